@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(coppice VERSION 0.1.0 LANGUAGES CXX)
+
+option(COPPICE_TESTS "Build the tests and their probes" ON)
+option(COPPICE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# A token's logits must not depend on which copy of a loop computed them, so the compiler may not fuse a * b + c.
+add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
+
+include(cmake/dependencies.cmake)
+include(cmake/module.cmake)
+
+add_subdirectory(src)
+if(COPPICE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,10 @@
+# Each module uses only those above it.
+coppice_module(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+coppice_module(format coppice_base PkgConfig::XXHASH)
+coppice_module(text coppice_base PkgConfig::PCRE2 PkgConfig::UTF8PROC)
+coppice_module(backend coppice_format)
+coppice_module(model coppice_backend)
+coppice_module(decode coppice_model)
+coppice_module(engine coppice_decode coppice_text)
+coppice_module(store coppice_model coppice_text CURL::libcurl OpenSSL::Crypto)
+coppice_module(api coppice_engine coppice_store)

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+
+namespace coppice {
+
+// An open file. Reads and writes are positioned, so threads may share one. Every error names the path.
+class File {
+ public:
+  static File open_to_read(const std::filesystem::path& path);
+  // Creates the file if it is missing, and keeps its contents if not.
+  static File open_to_write(const std::filesystem::path& path);
+
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  const std::filesystem::path& path() const { return path_; }
+  uint64_t size() const;
+
+  // Fills all of `out`; a file that ends early is kCorrupt.
+  void read_at(uint64_t offset, std::span<std::byte> out) const;
+  void write_at(uint64_t offset, std::span<const std::byte> bytes) const;
+  void resize(uint64_t size) const;
+  void sync() const;
+  // Takes an exclusive lock that lasts until the file closes or the process dies. False if another holds it.
+  bool try_lock() const;
+
+ private:
+  File(std::filesystem::path path, int flags);
+  [[noreturn]] void fail_to(const char* action) const;
+
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+// Reads a whole file or pipe, and refuses one of more than `limit` bytes.
+std::string read_file(const std::filesystem::path& path, size_t limit);
+
+}  // namespace coppice

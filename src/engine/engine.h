@@ -1,0 +1,96 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "model/model_info.h"
+
+namespace coppice {
+
+class Tokenizer;
+
+struct EngineOptions {
+  std::string device = "auto";  // auto, cpu or reference.
+  int threads = 0;              // 0: as many as the process may use.
+  int context = 0;              // The window in tokens. 0: the model's own, or what fits in `memory`.
+  uint64_t memory = 0;          // Bytes for weights, KV and scratch. 0: no limit.
+  bool lookup = true;           // Draft from earlier occurrences in the text.
+  bool recycle = true;          // Draft from the target's earlier runners-up.
+  std::optional<std::filesystem::path> draft_model;
+  int tree_size = 0;  // Nodes per pass, at most 32. 0: as measurements suggest.
+};
+
+struct Request {
+  std::vector<TokenId> prompt;
+  SamplingOptions sampling;
+  std::optional<uint64_t> seed;   // Unset: a fresh one.
+  std::optional<int> max_tokens;  // Unset: until the model stops or the window is full.
+  std::vector<std::string> stop;
+  bool ignore_stop_ids = false;
+  std::function<void(std::string_view)> on_text;  // Gets the reply in pieces, each of them valid UTF-8.
+  std::function<bool()> cancelled;                // Asked between passes, and between a prompt's layers.
+};
+
+enum class FinishReason { kStop, kLength, kCancelled };
+
+struct Reply {
+  std::string text;
+  std::vector<TokenId> tokens;  // Ends with the stop id, if one ended it.
+  FinishReason finish_reason = FinishReason::kStop;
+  uint64_t seed = 0;
+  int cached_tokens = 0;       // Prompt tokens that the previous request had already computed.
+  double prefill_seconds = 0;  // Up to the first token.
+  double decode_seconds = 0;   // All the other tokens, of which
+  double draft_seconds = 0;    // this much went on drafting.
+  int target_passes = 0;       // After the prompt's.
+  int drafted_tokens = 0;      // Sent to the target for checking.
+  int accepted_tokens = 0;
+  uint64_t disk_bytes_read = 0;  // Weights read during this request.
+};
+
+// Medians, with `prompt_tokens` tokens of context.
+struct PassTimings {
+  double prefill_tok_s = 0;
+  double decode_tok_s = 0;        // Without drafts.
+  std::map<int, double> pass_ms;  // By tree size: the target's pass,
+  std::map<int, double> step_ms;  // and drafting, pass and commit together.
+};
+
+// One loaded model with its drafters. It serves one call at a time.
+class Engine {
+ public:
+  Engine(const std::filesystem::path& model, const EngineOptions& options);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  const ModelInfo& info() const;
+  const Tokenizer& tokenizer() const;
+  int context() const;
+  std::string device() const;     // Such as "cpu (avx2, 2 threads)".
+  uint64_t weight_bytes() const;  // Of the target.
+  uint64_t memory_bytes() const;  // All weights, KV and scratch now held.
+
+  // Reuses the KV of whatever prefix the prompt shares with the previous request and its reply.
+  Reply generate(const Request& request);
+
+  // Forgets the cached text and all that the drafters learnt from it.
+  void reset();
+
+  // Calls visit(i, logits) with the prediction that follows tokens[i], for each i in order.
+  void score(std::span<const TokenId> tokens, const std::function<void(int, std::span<const float>)>& visit);
+
+  PassTimings measure(int prompt_tokens, int repeats);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace coppice
