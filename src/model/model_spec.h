@@ -8,6 +8,12 @@
 
 namespace coppice {
 
+constexpr int kMaxVocab = 1 << 22;
+constexpr int kMaxWidth = 1 << 18;
+constexpr int kMaxContext = 1 << 24;
+constexpr int kMaxLayers = 1024;
+constexpr int kMaxHeadDim = 1024;
+
 // Causal attention over the whole text, with grouped heads and split-half RoPE.
 struct AttentionSpec {
   int heads = 0;
@@ -48,8 +54,10 @@ struct ModelSpec {
   bool operator==(const ModelSpec&) const = default;
 };
 
+// Throws kCorrupt, naming `origin`, for impossible sizes.
+void check_spec(const ModelSpec& spec, std::string_view origin);
+
 Json spec_to_json(const ModelSpec& spec);
-// Throws kCorrupt, naming `origin`, for a spec that is malformed or has impossible sizes.
 ModelSpec spec_from_json(const Json& json, std::string_view origin);
 
 }  // namespace coppice

@@ -1,0 +1,57 @@
+#include "base/system.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <fstream>
+#include <string>
+#include <thread>
+
+namespace coppice {
+namespace {
+
+// Reads one control group's quota, in either version's files. "max" and -1 mean none.
+std::optional<int> group_quota(const std::filesystem::path& group) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return static_cast<int>(std::clamp<int64_t>(quota / period, 1, 1 << 20));
+}
+
+int affinity_count() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+}  // namespace
+
+std::optional<int> cpu_quota(const std::filesystem::path& root) {
+  std::optional<int> tightest;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    // Lines read "ID:CONTROLLERS:/PATH"; version 2 names no controllers.
+    const size_t first = line.find(':');
+    const size_t second = line.find(":/", first + 1);
+    if (second == std::string::npos) continue;
+    const auto mount = root / "sys/fs/cgroup" / line.substr(first + 1, second - first - 1);
+    for (std::filesystem::path group = line.substr(second + 2);; group = group.parent_path()) {
+      if (const auto quota = group_quota(mount / group)) tightest = std::min(*quota, tightest.value_or(*quota));
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return tightest;
+}
+
+int available_cpus() {
+  const int allowed = affinity_count();
+  return std::min(allowed, cpu_quota("/").value_or(allowed));
+}
+
+}  // namespace coppice

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+namespace coppice {
+
+// How many threads can run at once: the smaller of the affinity mask and any container quota, and at least 1.
+int available_cpus();
+
+// The tightest CPU quota on this process's control group and its parents, rounded down to at least 1.
+// `root` is "/" outside tests.
+std::optional<int> cpu_quota(const std::filesystem::path& root);
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace coppice

@@ -1,0 +1,109 @@
+#include "base/thread_pool.h"
+
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+
+namespace coppice {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+constexpr int kSpinsBeforeYield = 2000;   // Tens of microseconds: longer than the gaps inside a pass.
+constexpr int kSpinsBeforeSleep = 10000;  // Milliseconds: longer than the gaps between passes.
+
+void relax(int spins) {
+  if (spins >= kSpinsBeforeYield) {
+    std::this_thread::yield();
+    return;
+  }
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+int checked_thread_count(int threads) {
+  if (threads < 1 || threads > kMaxThreads) {
+    fail(ErrorKind::kInvalidArgument, "the thread count must be from 1 to {}, not {}", kMaxThreads, threads);
+  }
+  return threads;
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : shares_(checked_thread_count(threads)) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+  } catch (const std::system_error& error) {
+    stop();
+    fail(ErrorKind::kOutOfMemory, "cannot start {} threads: {}", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  state_ += kSerial;
+  state_.notify_all();
+  for (auto& worker : workers_) worker.join();
+}
+
+void ThreadPool::for_each(int count, Body body) {
+  if (count <= 1 || workers_.empty()) {
+    for (int item = 0; item < count; ++item) body(item, 0);
+    return;
+  }
+  for (int thread = 0; thread < threads(); ++thread) {
+    shares_[thread].next.store(static_cast<int>(int64_t{count} * thread / threads()), std::memory_order_relaxed);
+    shares_[thread].end = static_cast<int>(int64_t{count} * (thread + 1) / threads());
+  }
+  body_ = &body;
+  state_ += kSerial + kOpen;
+  state_.notify_all();
+  work(0);
+  state_ -= kOpen;
+  for (int spins = 0; (state_.load(std::memory_order_acquire) & kWorkerMask) != 0; spins += spins < kSpinsBeforeYield) {
+    relax(spins);
+  }
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void ThreadPool::serve(int thread) {
+  uint32_t finished = 0;  // The serial number of the last loop we were in.
+  for (int spins = 0;; ++spins) {
+    uint32_t state = state_.load(std::memory_order_acquire);
+    if (stopping_.load(std::memory_order_relaxed)) return;
+    if ((state & kOpen) != 0 && state / kSerial != finished) {
+      if (!state_.compare_exchange_weak(state, state + 1)) continue;
+      work(thread);
+      state_.fetch_sub(1, std::memory_order_release);
+      finished = state / kSerial;
+      spins = 0;
+    } else if (spins < kSpinsBeforeSleep) {
+      relax(spins);
+    } else {
+      state_.wait(state);
+      spins = 0;
+    }
+  }
+}
+
+void ThreadPool::work(int thread) {
+  try {
+    for (int offset = 0; offset < threads(); ++offset) {
+      Share& share = shares_[(thread + offset) % threads()];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const int item = share.next.fetch_add(1, std::memory_order_relaxed);
+        if (item < share.end) (*body_)(item, thread);
+      }
+    }
+  } catch (...) {
+    const std::lock_guard lock(failure_mutex_);
+    if (!failure_) failure_ = std::current_exception();
+  }
+}
+
+}  // namespace coppice

@@ -1,0 +1,173 @@
+#include "format/quantize.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "base/half.h"
+#include "format/tiles.h"
+
+namespace coppice {
+namespace {
+
+// The 4-bit search runs on four rows at once, a lane each: the width that every CPU has.
+using Quad = float __attribute__((vector_size(16)));
+constexpr int kQuadRows = 4;
+using QuadGroup = std::array<Quad, kGroupCols>;
+
+Quad splat(float value) { return Quad{} + value; }
+Quad lesser(Quad a, Quad b) { return a < b ? a : b; }
+Quad greater(Quad a, Quad b) { return a > b ? a : b; }
+Quad reciprocal(Quad value) { return value > 1e-30F ? 1.0F / greater(value, splat(1e-30F)) : Quad{}; }
+
+Quad round_within(Quad value, float low, float high) {
+  constexpr float kDropsFraction = 0x1.8p23F;
+  return (lesser(greater(value, splat(low)), splat(high)) + kDropsFraction) - kDropsFraction;
+}
+
+// The 16 levels origin + step * code, and the squared error they leave.
+struct Levels {
+  Quad step{};
+  Quad origin{};
+  Quad error = splat(INFINITY);
+
+  void keep_better(const Levels& other) {
+    const auto better = other.error < error;
+    step = better ? other.step : step;
+    origin = better ? other.origin : origin;
+    error = better ? other.error : error;
+  }
+};
+
+// Rounds the group to the given levels, then fits levels to those codes by least squares. The group must have zero
+// mean; the error leaves out the constant sum of its squares.
+Levels refit(const QuadGroup& group, Quad step, Quad origin) {
+  const Quad inverse = reciprocal(step);
+  Quad codes{};
+  Quad squares{};
+  Quad products{};
+  for (const Quad value : group) {
+    const Quad code = round_within((value - origin) * inverse, 0, 15);
+    codes += code;
+    squares += code * code;
+    products += code * value;
+  }
+  const Quad mean_code = codes / kGroupCols;
+  const Quad fitted = products * reciprocal(squares - codes * mean_code);
+  return {fitted, -fitted * mean_code, -fitted * products};
+}
+
+Levels search_levels(QuadGroup group) {
+  Quad mean{};
+  for (const Quad value : group) mean += value / kGroupCols;
+  Quad low{};
+  Quad high{};
+  for (Quad& value : group) {
+    value -= mean;
+    low = lesser(low, value);
+    high = greater(high, value);
+  }
+  // Each end of the range moves inward by a fraction of a step: clipping one extreme can refine all the rest.
+  constexpr std::array kInsets = {-0.2F, 0.1F, 0.4F, 0.7F};
+  const Quad full_step = (high - low) / 15;
+  Levels best;
+  for (const float low_inset : kInsets) {
+    for (const float high_inset : kInsets) {
+      best.keep_better(refit(group, full_step * (1 - (low_inset + high_inset) / 15), low + full_step * low_inset));
+    }
+  }
+  best.keep_better(refit(group, best.step, best.origin));
+  best.origin += mean;
+  // A stored zero point lies among the codes, so the levels of a group that is all of one sign must stretch to zero.
+  const Quad top = greater(best.origin + 15 * best.step, Quad{});
+  best.origin = lesser(best.origin, Quad{});
+  best.step = (top - best.origin) / 15;
+  return best;
+}
+
+Quad q4_code(Quad value, Quad inverse_step, Quad zero) { return round_within(value * inverse_step + zero / 8, 0, 15); }
+
+// Writes one group of four rows, with its levels moved to the best that the two stored bytes can express.
+void store_q4_group(const QuadGroup& group, const Levels& ideal, Quad unit, Q4Block& block, int half, int first_row) {
+  const Quad scale = round_within(ideal.step * reciprocal(unit), 1, 255);
+  const Quad step = scale * unit;
+  const Quad inverse = reciprocal(step);
+  const Quad centre = ideal.origin + 7.5F * ideal.step;
+  Levels best;  // Its origin holds the zero point.
+  for (const float nudge : {-0.5F, 0.5F}) {
+    const Quad zero = round_within((7.5F - centre * inverse) * 8 + nudge, 0, 127);
+    Quad error{};
+    for (const Quad value : group) {
+      const Quad miss = (q4_code(value, inverse, zero) - zero / 8) * step - value;
+      error += miss * miss;
+    }
+    best.keep_better({step, zero, error});
+  }
+  for (int col = 0; col < kGroupCols; ++col) {
+    const Quad code = q4_code(group[col], inverse, best.origin);
+    for (int lane = 0; lane < kQuadRows; ++lane) {
+      block.codes[half * 4 + col / 8][first_row + lane][col % 4] |= static_cast<int>(code[lane]) << (col & 4);
+    }
+  }
+  for (int lane = 0; lane < kQuadRows; ++lane) {
+    block.groups[first_row + lane][half] = {static_cast<uint8_t>(scale[lane]), static_cast<uint8_t>(best.origin[lane])};
+  }
+}
+
+}  // namespace
+
+void encode_q4_tile(std::span<const float> rows, std::byte* tile) {
+  const size_t cols = rows.size() / kTileRows;
+  auto* header = reinterpret_cast<Q4Header*>(tile);
+  auto* blocks = reinterpret_cast<Q4Block*>(header + 1);
+  std::memset(blocks, 0, cols / kBlockCols * sizeof(Q4Block));
+  std::vector<QuadGroup> groups(cols / kGroupCols);
+  std::vector<Levels> levels(groups.size());
+  for (int row = 0; row < kTileRows; row += kQuadRows) {
+    for (size_t col = 0; col < cols; ++col) {
+      const float* value = &rows[row * cols + col];
+      groups[col / kGroupCols][col % kGroupCols] = Quad{value[0], value[cols], value[2 * cols], value[3 * cols]};
+    }
+    Quad unit{};
+    for (size_t g = 0; g < groups.size(); ++g) {
+      levels[g] = search_levels(groups[g]);
+      unit = greater(unit, levels[g].step / 255);
+    }
+    for (size_t g = 0; g < groups.size(); ++g) {
+      store_q4_group(groups[g], levels[g], unit, blocks[g / 2], static_cast<int>(g % 2), row);
+    }
+    for (int lane = 0; lane < kQuadRows; ++lane) header->row_scales[row + lane] = unit[lane] / 8;
+  }
+}
+
+void encode_q8_tile(std::span<const float> rows, std::byte* tile) {
+  const size_t cols = rows.size() / kTileRows;
+  for (size_t start = 0; start < cols; start += kBlockCols) {
+    Q8Block& block = reinterpret_cast<Q8Block*>(tile)[start / kBlockCols];
+    for (int row = 0; row < kTileRows; ++row) {
+      const auto values = rows.subspan(row * cols + start, kBlockCols);
+      const auto [low, high] = std::ranges::minmax(values);
+      block.biases[row] = float_to_half(low);
+      const float bias = half_to_float(block.biases[row]);
+      // The next f16 up, so that the top code still reaches `high` when the scale is subnormal.
+      block.scales[row] = float_to_half(std::max(high - bias, 0.0F) / 255) + 1;
+      const float inverse = 1 / half_to_float(block.scales[row]);
+      for (int col = 0; col < kBlockCols; ++col) {
+        const float code = std::clamp((values[col] - bias) * inverse + 0.5F, 0.0F, 255.0F);
+        block.codes[col / 4][row][col % 4] = static_cast<uint8_t>(code);
+      }
+    }
+  }
+}
+
+void encode_f16_tile(std::span<const float> rows, std::byte* tile) {
+  const size_t cols = rows.size() / kTileRows;
+  auto* out = reinterpret_cast<uint16_t*>(tile);
+  for (int row = 0; row < kTileRows; ++row) {
+    for (size_t col = 0; col < cols; ++col) out[col * kTileRows + row] = float_to_half(rows[row * cols + col]);
+  }
+}
+
+}  // namespace coppice

@@ -1,0 +1,60 @@
+#include "model/families/config.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace coppice {
+
+Config::Config(const Json& object, std::string origin) : object_(&object), origin_(std::move(origin)) {
+  if (!object.is_object()) fail(ErrorKind::kCorrupt, "{}: expected a JSON object", origin_);
+}
+
+const Json* Config::find(const char* key) const {
+  const auto found = object_->find(key);
+  return found == object_->end() || found->is_null() ? nullptr : &*found;
+}
+
+void Config::reject(const char* key, std::string_view expected) const {
+  const Json* value = find(key);
+  if (value == nullptr) fail(ErrorKind::kCorrupt, "{}: \"{}\" is missing", origin_, key);
+  fail(ErrorKind::kCorrupt, "{}: \"{}\" must be {}, not {:.60}", origin_, key, expected, value->dump());
+}
+
+int Config::count(const char* key, int limit, std::optional<int> fallback) const {
+  const Json* value = find(key);
+  if (value == nullptr && fallback) return *fallback;
+  if (value == nullptr || !value->is_number() || *value < 1 || *value > limit || *value != value->get<int>()) {
+    reject(key, fmt::format("a whole number from 1 to {}", limit));
+  }
+  return value->get<int>();
+}
+
+double Config::positive(const char* key, std::optional<double> fallback) const {
+  const Json* value = find(key);
+  if (value == nullptr && fallback) return *fallback;
+  if (value == nullptr || !value->is_number() || *value <= 0) reject(key, "a positive number");
+  return value->get<double>();
+}
+
+bool Config::flag(const char* key, bool fallback) const {
+  const Json* value = find(key);
+  if (value == nullptr) return fallback;
+  if (!value->is_boolean()) reject(key, "true or false");
+  return value->get<bool>();
+}
+
+std::string Config::text(const char* key, const std::optional<std::string>& fallback) const {
+  const Json* value = find(key);
+  if (value == nullptr && fallback) return *fallback;
+  if (value == nullptr || !value->is_string()) reject(key, "a string");
+  return value->get<std::string>();
+}
+
+std::optional<Config> Config::object(const char* key) const {
+  const Json* value = find(key);
+  if (value == nullptr) return std::nullopt;
+  return Config(*value, fmt::format("{}: {}", origin_, key));
+}
+
+}  // namespace coppice

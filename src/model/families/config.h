@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+
+namespace coppice {
+
+// Typed access to an object of config.json. A null counts as missing, and errors name the file and the key.
+class Config {
+ public:
+  Config(const Json& object, std::string origin);
+
+  const std::string& origin() const { return origin_; }
+  bool has(const char* key) const { return find(key) != nullptr; }
+
+  // Without a fallback, the key is required.
+  int count(const char* key, int limit, std::optional<int> fallback = std::nullopt) const;  // From 1 to `limit`.
+  double positive(const char* key, std::optional<double> fallback = std::nullopt) const;
+  bool flag(const char* key, bool fallback) const;
+  std::string text(const char* key, const std::optional<std::string>& fallback = std::nullopt) const;
+  std::optional<Config> object(const char* key) const;
+
+ private:
+  const Json* find(const char* key) const;
+  [[noreturn]] void reject(const char* key, std::string_view expected) const;
+
+  const Json* object_;
+  std::string origin_;
+};
+
+}  // namespace coppice
