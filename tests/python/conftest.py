@@ -1,0 +1,71 @@
+"""Fixtures shared by the tests that drive the built programs."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+
+ROOT = Path(__file__).resolve().parents[2]
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class Cli:
+    """Runs `coppice` with a store of its own."""
+
+    def __init__(self, program, home):
+        self.program = program
+        self.home = home
+        self.env = {**os.environ, "COPPICE_HOME": str(home)}
+
+    def command(self, *args):
+        return [str(self.program), *map(os.fspath, (str(a) if isinstance(a, int | float) else a for a in args))]
+
+    def __call__(self, *args, stdin="", env=None, check=True):
+        result = subprocess.run(
+            self.command(*args),
+            input=stdin,
+            env={**self.env, **(env or {})},
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            timeout=600,
+            check=False,
+        )
+        assert result.returncode == 0 or not check, result.stderr
+        return result
+
+    def json(self, *args, **options):
+        return json.loads(self(*args, "--json", **options).stdout)
+
+    def error(self, *args, **options):
+        """The message of a command that must fail without crashing and without writing to stdout."""
+        result = self(*args, check=False, **options)
+        assert 0 < result.returncode < 128, result.stderr
+        assert result.stdout == ""
+        return result.stderr
+
+
+@pytest.fixture(scope="session")
+def bin_dir():
+    return Path(os.environ.get("COPPICE_BIN_DIR", ROOT / "build" / "bin")).resolve()
+
+
+@pytest.fixture(scope="session")
+def make_cli(bin_dir, tmp_path_factory):
+    """Makes a Cli with an empty store, for fixtures that outlive one test."""
+    return lambda: Cli(bin_dir / "coppice", tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def cli(make_cli):
+    return make_cli()
+
+
+@pytest.fixture(scope="session")
+def smollm2_folder():
+    """The SmolLM2-135M-Instruct checkpoint, in Hugging Face's cache."""
+    files = ["config.json", "generation_config.json", "model.safetensors", "special_tokens_map.json", "tokenizer*.json"]
+    return Path(snapshot_download(SMOLLM2, allow_patterns=files))
