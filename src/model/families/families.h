@@ -14,6 +14,6 @@ struct Family {
   ImportPlan (*plan)(const Config&);
 };
 
-constexpr std::array kFamilies = {Family{"llama", plan_llama}};
+inline constexpr std::array kFamilies = {Family{"llama", plan_llama}};
 
 }  // namespace coppice
