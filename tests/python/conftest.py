@@ -21,7 +21,7 @@ class Cli:
         self.env = {**os.environ, "COPPICE_HOME": str(home)}
 
     def command(self, *args):
-        return [str(self.program), *map(os.fspath, (str(a) if isinstance(a, int | float) else a for a in args))]
+        return [str(self.program), *map(str, args)]
 
     def __call__(self, *args, stdin="", env=None, check=True):
         result = subprocess.run(

@@ -1,0 +1,116 @@
+# shellcheck shell=bash
+# What the scripts share: packages, builds and the Python environment. Sourced; written for bash 3.2, as on macOS.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+venv=${COPPICE_VENV:-$root/build/venv}
+
+# Prints the packages that a purpose (build, test, lint or fuzz) needs.
+debian_packages() {
+  case $1 in
+    build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
+      libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev ;;
+    test) echo libgtest-dev libgmock-dev libsimde-dev python3 python3-venv ;;
+    lint) echo clang-format clang-tidy ;;
+    fuzz) echo clang libclang-rt-dev ;;
+  esac
+}
+
+homebrew_packages() {
+  case $1 in
+    build) echo cmake ninja pkgconf cli11 fmt nlohmann-json openssl@3 pcre2 utf8proc xxhash ;;
+    test) echo googletest simde python ;;
+    lint | fuzz) echo llvm ;;
+  esac
+}
+
+install_with_apt() {
+  local package missing=() sudo=()
+  for package in "$@"; do
+    # pkg-config is a name for pkgconf, and any of libcurl's TLS flavours will do.
+    case $package in
+      pkg-config) command -v pkg-config >/dev/null && continue ;;
+      libcurl4-*) pkg-config --exists libcurl 2>/dev/null && continue ;;
+    esac
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  [[ ${#missing[@]} -gt 0 ]] || return 0
+  if [[ $EUID -ne 0 ]]; then
+    if ! command -v sudo >/dev/null; then
+      echo "Packages are missing. As root, run: apt-get install ${missing[*]}"
+      return 1
+    fi
+    sudo=(sudo)
+  fi
+  echo "Installing ${missing[*]}"
+  local apt=(${sudo[@]+"${sudo[@]}"} env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
+  "${apt[@]}" update || echo "Could not refresh every package list; trying with those at hand."
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+}
+
+install_with_homebrew() {
+  local package prefix missing=()
+  prefix=$(brew --prefix)
+  for package in "$@"; do
+    [[ -d $prefix/opt/$package ]] || missing+=("$package")
+  done
+  [[ ${#missing[@]} -eq 0 ]] || brew install "${missing[@]}"
+}
+
+# install_packages PURPOSE...
+# shellcheck disable=SC2046
+install_packages() {
+  local purpose
+  if command -v apt-get >/dev/null; then
+    install_with_apt $(for purpose in "$@"; do debian_packages "$purpose"; done)
+  elif command -v brew >/dev/null; then
+    install_with_homebrew $(for purpose in "$@"; do homebrew_packages "$purpose"; done)
+  elif [[ ! -f $root/build/build.ninja ]]; then
+    echo "Found neither apt nor Homebrew. The build needs your system's equivalents of: $(debian_packages build)"
+  fi
+}
+
+# Homebrew keeps LLVM off the PATH.
+use_llvm() {
+  if ! command -v apt-get >/dev/null && command -v brew >/dev/null; then PATH=$(brew --prefix)/opt/llvm/bin:$PATH; fi
+}
+
+# locked NAME COMMAND... runs the command while no other script holds the lock NAME. It reads no input and writes only
+# to stderr. Perl takes the lock because macOS has no flock(1).
+locked() {
+  mkdir -p "$root/build"
+  (
+    perl -e 'flock(STDIN, 2) or die "cannot lock the build folder: $!\n"' <&9
+    cd "$root"
+    "${@:2}" 9>&-
+  ) 9>>"$root/build/$1.lock" </dev/null >&2
+}
+
+# configure PRESET [-DNAME=VALUE] runs CMake, unless the preset's folder is ready and already has that setting.
+configure() {
+  local folder=build/$1
+  [[ $1 != release ]] || folder=build
+  if ! grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$root" "$folder/CMakeCache.txt"; then
+    cmake --preset "$@" --fresh --log-level=WARNING # New, or copied from another checkout.
+  elif [[ ! -f $folder/build.ninja || CMakePresets.json -nt $folder/build.ninja ]] ||
+    { [[ ${2-} == -DCOPPICE_TESTS=ON ]] && ! grep -qx 'COPPICE_TESTS:BOOL=ON' "$folder/CMakeCache.txt"; }; then
+    cmake --preset "$@" --log-level=WARNING
+  fi
+}
+
+# build PRESET TARGET says nothing when the target is up to date.
+build() {
+  local line
+  cmake --build --preset "$1" --target "$2" | while IFS= read -r line; do
+    [[ $line == *"Re-checking globbed"* || $line == *"no work to do"* ]] || printf '%s\n' "$line"
+  done
+}
+
+# Creates or updates $venv. One named by COPPICE_VENV is its owner's to keep up.
+install_python_packages() {
+  [[ -z ${COPPICE_VENV-} ]] || return 0
+  ! cmp -s tests/requirements.txt "$venv/requirements.txt" || return 0
+  echo "Installing the tests' Python packages in $venv"
+  python3 -m venv "$venv"
+  "$venv/bin/python" -m pip install --quiet --no-compile --no-cache-dir -r tests/requirements.txt
+  cp tests/requirements.txt "$venv/requirements.txt"
+}

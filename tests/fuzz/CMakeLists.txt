@@ -1,0 +1,21 @@
+# NAME_fuzz.cpp becomes the libFuzzer program NAME_fuzz. Other builds only list the sources, so that they are linted.
+file(GLOB fuzzers CONFIGURE_DEPENDS *_fuzz.cpp)
+foreach(source ${fuzzers})
+  cmake_path(GET source STEM name)
+  if(COPPICE_FUZZ)
+    add_executable(${name} ${source})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT EXCLUDE_FROM_ALL ${source})
+  endif()
+  target_include_directories(${name} PRIVATE ..)
+
+  # A fuzzer links the modules whose headers it includes, so that it waits for no others to compile.
+  file(STRINGS ${source} includes REGEX "^#include \"[a-z]+/")
+  list(TRANSFORM includes REPLACE "^#include \"([a-z]+)/.*" "coppice_\\1")
+  foreach(module ${includes})
+    if(TARGET ${module})
+      target_link_libraries(${name} PRIVATE ${module})
+    endif()
+  endforeach()
+endforeach()
