@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/json.h"
+
+// Checks a conversation and gives it one shape. Errors name the field, as in "messages[2].content[0].type":
+// kUnsupported for what we do not implement, such as images, and kInvalidArgument for the rest.
+namespace coppice {
+
+// In the result:
+// - `role` is system, user, assistant or tool. `developer` counts as system, and leading system messages are merged.
+// - `content` is a string.
+// - `reasoning_content` and `tool_calls` are present only on assistant messages, and never empty.
+// - A call's `arguments` is an object, or the text that failed to parse as one.
+// Other fields pass through, unless they are null. Normalising twice changes nothing more.
+Json normalize_messages(const Json& messages);
+
+// Null, or a non-empty list of {"type": "function", "function": {"name": ...}}.
+Json normalize_tools(const Json& tools);
+
+// Null, or an object that does not redefine the conversation itself.
+void check_template_variables(const Json& variables, std::string_view path);
+
+Json make_message(std::string_view role, std::string_view content);
+// Turns the content of each normalised message into a list of one text part.
+void wrap_content_in_parts(Json& messages);
+// Adds to the content of a normalised message, after a blank line.
+void append_paragraph(Json& message, std::string_view text);
+
+}  // namespace coppice

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "text/chat_dialect.h"
+#include "text/jinja/template.h"
+#include "text/prompt_text.h"
+
+namespace coppice {
+
+// Turns a conversation into a model's prompt. Threads may share one.
+class ChatTemplate {
+ public:
+  // `special_tokens` maps names such as bos_token to their text. Throws, naming the line, if `source` does not parse
+  // or passes a limit on a tiny conversation.
+  ChatTemplate(std::string_view source, std::map<std::string, std::string> special_tokens);
+
+  // `messages` and `tools` (null or a list) are as in Chat Completions. `variables` is null or an object of further
+  // template variables, such as enable_thinking. Whatever the template would drop or refuse is first rewritten in a
+  // form it takes (see chat_translation.h). All text from these three arguments lies in the result's literal ranges.
+  PromptText render(const Json& messages, const Json& tools, const Json& variables,
+                    bool add_generation_prompt = true) const;
+
+ private:
+  PromptText render_as_given(const Json& messages, const Json& tools, const Json& variables, bool add_generation_prompt,
+                             const jinja::Limits& limits) const;
+
+  jinja::Template template_;
+  std::map<std::string, std::string> special_tokens_;
+  ChatDialect dialect_;
+};
+
+}  // namespace coppice

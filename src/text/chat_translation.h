@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/json.h"
+#include "text/chat_dialect.h"
+
+namespace coppice {
+
+// Rewrites normalised messages so that a template of this dialect loses none of their text. What it can take stays as
+// it is, and no message moves, so that a longer conversation keeps the same beginning.
+Json translate_messages(const Json& messages, const Json& tools, const ChatDialect& dialect);
+
+}  // namespace coppice
