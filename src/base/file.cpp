@@ -51,6 +51,19 @@ uint64_t File::size() const {
   return status.st_size;
 }
 
+uint64_t File::allocated_size() const {
+  struct stat status {};
+  if (::fstat(descriptor_, &status) != 0) fail_to("measure");
+  return static_cast<uint64_t>(status.st_blocks) * 512;
+}
+
+bool File::is_at_path() const {
+  struct stat opened {};
+  struct stat named {};
+  if (::fstat(descriptor_, &opened) != 0) fail_to("measure");
+  return ::stat(path_.c_str(), &named) == 0 && named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+}
+
 void File::read_at(uint64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
     const ssize_t count = ::pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));

@@ -20,6 +20,10 @@ class File {
 
   const std::filesystem::path& path() const { return path_; }
   uint64_t size() const;
+  // The disk space it takes, which leaves out what was never written.
+  uint64_t allocated_size() const;
+  // False once the file has been removed, renamed or replaced.
+  bool is_at_path() const;
 
   // Fills all of `out`; a file that ends early is kCorrupt.
   void read_at(uint64_t offset, std::span<std::byte> out) const;

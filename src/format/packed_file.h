@@ -1,21 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
-#include <optional>
 #include <string>
 
 #include "base/file.h"
-#include "format/matrix.h"
+#include "format/packed_header.h"
 
 namespace coppice {
-
-// A matrix, or else plain bytes: an f32 vector or a table.
-struct PackedEntry {
-  uint64_t offset = 0;
-  uint64_t size = 0;
-  std::optional<MatrixLayout> matrix;  // If set, size is matrix->bytes().
-};
 
 // A complete packed model file. Opening checks the header and that every entry lies inside the file.
 class PackedFile {
@@ -25,10 +18,18 @@ class PackedFile {
   const File& file() const { return file_; }
   const std::map<std::string, PackedEntry>& entries() const { return entries_; }
   const PackedEntry& entry(const std::string& name) const;  // kCorrupt if missing.
-  std::string read(const std::string& name) const;
+  std::string read(const std::string& name) const;          // kCorrupt if its checksums do not match.
+
+  // Checks every byte past the header, and throws kCorrupt naming the first damaged entry. After each piece it tells
+  // `on_progress` how far into the file it is.
+  void verify(const std::function<void(uint64_t)>& on_progress = {}) const;
 
  private:
+  void read_piece(const PackedEntry& entry, size_t piece, std::span<std::byte> out) const;
+  void verify_padding(uint64_t begin, const PackedEntry& next) const;
+
   File file_;
+  uint64_t header_bytes_ = 0;
   std::map<std::string, PackedEntry> entries_;
 };
 

@@ -1,0 +1,93 @@
+#include "model/model_info.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace coppice {
+namespace {
+
+constexpr uint64_t kMaxInfoBytes = uint64_t{16} << 20;
+
+// Calls visit(name, field) for each field of a const or mutable SamplingOptions.
+template <class Options, class Visit>
+void visit_sampling_fields(Options& options, Visit visit) {
+  visit("temperature", options.temperature);
+  visit("top_k", options.top_k);
+  visit("top_p", options.top_p);
+  visit("min_p", options.min_p);
+  visit("repetition_penalty", options.repetition_penalty);
+  visit("presence_penalty", options.presence_penalty);
+  visit("frequency_penalty", options.frequency_penalty);
+}
+
+// Checks the range before narrowing, which nlohmann's conversions do not.
+template <class Number>
+Number info_number(const Json& value, double low, double high, std::string_view name, std::string_view origin) {
+  const bool right_type = std::is_integral_v<Number> ? value.is_number_integer() : value.is_number();
+  if (!right_type || value.get<double>() < low || value.get<double>() > high) {
+    fail(ErrorKind::kCorrupt, "{}: {} is not a number from {} to {}", origin, name, low, high);
+  }
+  return value.get<Number>();
+}
+
+ModelInfo info_from_json(const Json& json, std::string_view origin) {
+  ModelInfo info;
+  info.spec = spec_from_json(json.at("spec"), origin);
+  json.at("family").get_to(info.family);
+  json.at("source").get_to(info.source);
+  json.at("revision").get_to(info.revision);
+  json.at("random_weights").get_to(info.random_weights);
+  json.at("chat_template").get_to(info.chat_template);
+  json.at("special_tokens").get_to(info.special_tokens);
+  const std::string quant = json.at("quant").get<std::string>();
+  if (!parse_encoding(quant)) fail(ErrorKind::kUnsupported, "{}: unknown quant \"{:.40}\"", origin, quant);
+  info.quant = *parse_encoding(quant);
+  for (const Json& id : json.at("stop_ids")) {
+    info.stop_ids.push_back(info_number<TokenId>(id, 0, info.spec.vocab - 1, "a stop id", origin));
+  }
+  const Json& sampling = json.at("sampling");
+  visit_sampling_fields(info.sampling, [&]<class Number>(const char* name, std::optional<Number>& field) {
+    if (sampling.contains(name)) field = info_number<Number>(sampling[name], -1e9, 1e9, name, origin);
+  });
+  return info;
+}
+
+}  // namespace
+
+std::string serialize_model_info(const ModelInfo& info) {
+  Json sampling = Json::object();
+  visit_sampling_fields(info.sampling, [&](const char* name, const auto& field) {
+    if (field) sampling[name] = *field;
+  });
+  Json json;
+  json["family"] = info.family;
+  json["source"] = info.source;
+  json["revision"] = info.revision;
+  json["quant"] = to_string(info.quant);
+  json["random_weights"] = info.random_weights;
+  json["chat_template"] = info.chat_template;
+  json["special_tokens"] = info.special_tokens;
+  json["stop_ids"] = info.stop_ids;
+  json["sampling"] = std::move(sampling);
+  json["spec"] = spec_to_json(info.spec);
+  try {
+    return json.dump();
+  } catch (const Json::type_error&) {
+    fail(ErrorKind::kInvalidArgument, "{}: the path or the chat template is not UTF-8 text", info.source);
+  }
+}
+
+ModelInfo read_model_info(const PackedFile& file) {
+  const std::string origin = file.file().path().string();
+  if (file.entry(kInfoEntry).size > kMaxInfoBytes) {
+    fail(ErrorKind::kCorrupt, "{}: the model's description is over {} bytes", origin, kMaxInfoBytes);
+  }
+  try {
+    return info_from_json(parse_json(file.read(kInfoEntry), origin), origin);
+  } catch (const Json::exception& error) {
+    fail(ErrorKind::kCorrupt, "{}: the model's description is malformed: {:.200}", origin, error.what());
+  }
+}
+
+}  // namespace coppice

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+#include "store/source.h"
+
+namespace coppice {
+
+// Symbolic links are followed, since Hugging Face's cache is made of them.
+std::unique_ptr<Source> open_folder_source(const std::filesystem::path& folder, Heartbeat heartbeat);
+
+// Covers the name, size and modification time of each file that an import could read.
+std::string folder_stamp(const std::filesystem::path& folder);
+
+}  // namespace coppice

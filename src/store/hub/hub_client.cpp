@@ -1,0 +1,174 @@
+#include "store/hub/hub_client.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "store/sha256.h"
+
+namespace coppice {
+namespace {
+
+constexpr int kMaxAttempts = 5;
+constexpr std::chrono::milliseconds kFirstRetryDelay{200};  // Doubling, so a dead host is reported in 3 seconds.
+constexpr std::chrono::milliseconds kNetworkPatience{50};
+constexpr size_t kMaxTokenBytes = 4096;
+constexpr size_t kMaxErrorPageBytes = 1 << 20;
+constexpr const char* kFileOfEveryModel = "config.json";
+
+std::string hub_variable(const char* name, const std::string& fallback = {}) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+std::string strip_ends(const std::string& text, const char* characters) {
+  const size_t first = text.find_first_not_of(characters);
+  return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(characters) - first + 1);
+}
+
+std::string find_hub_token() {
+  std::string token = hub_variable("HF_TOKEN", hub_variable("HUGGING_FACE_HUB_TOKEN"));
+  std::string origin = "HF_TOKEN";
+  if (token.empty()) {
+    const std::string cache = hub_variable("XDG_CACHE_HOME", hub_variable("HOME") + "/.cache");
+    origin = hub_variable("HF_TOKEN_PATH", hub_variable("HF_HOME", cache + "/huggingface") + "/token");
+    std::error_code unreachable;
+    if (std::filesystem::is_regular_file(origin, unreachable)) token = read_file(origin, kMaxTokenBytes);
+  }
+  token = strip_ends(token, " \t\r\n");
+  if (!std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; })) {
+    fail(ErrorKind::kInvalidArgument, "{} does not hold a token: it has spaces or other such characters", origin);
+  }
+  return token;
+}
+
+bool is_hex_digest(const std::string& text, size_t length) {
+  return text.size() == length && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+std::optional<uint64_t> parse_size_header(const std::string& text) {
+  uint64_t size = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return size;
+}
+
+}  // namespace
+
+HubSettings HubSettings::from_environment() {
+  std::string endpoint = strip_ends(hub_variable("HF_ENDPOINT", "https://huggingface.co"), "/ ");
+  if (!endpoint.starts_with("https://") && !endpoint.starts_with("http://")) {
+    fail(ErrorKind::kInvalidArgument, "HF_ENDPOINT must start with https:// or http://, but is \"{}\"", endpoint);
+  }
+  return {std::move(endpoint), find_hub_token()};
+}
+
+void Backoff::note_failure(const std::string& origin, const std::string& reason) {
+  if (++failures_ == kMaxAttempts) {
+    fail(ErrorKind::kNetwork, "cannot download {}: the connection failed {} times in a row: {}", origin, failures_,
+         reason);
+  }
+  retry_at_ = std::chrono::steady_clock::now() + kFirstRetryDelay * (1 << (failures_ - 1));
+}
+
+HubClient::HubClient(HubSettings settings, std::string repo, std::string revision, Heartbeat heartbeat)
+    : settings_(std::move(settings)),
+      repo_(std::move(repo)),
+      revision_(std::move(revision)),
+      heartbeat_(std::move(heartbeat)) {
+  const auto response = fetch(kFileOfEveryModel, true, 0);
+  if (!response) {
+    fail(ErrorKind::kNotFound, "{} was not found on the hub: there is no such repo, no revision \"{}\", or no {} in it",
+         repo_, revision_, kFileOfEveryModel);
+  }
+  if (std::string commit = response->earliest_header("X-Repo-Commit"); is_hex_digest(commit, 40)) {
+    commit_ = std::move(commit);
+  }
+}
+
+HttpRequest HubClient::request_for(const std::string& file) const {
+  HttpRequest request;
+  request.url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, repo_,
+                            escape_url_segment(commit_.empty() ? revision_ : commit_), escape_url_segment(file));
+  request.bearer_token = settings_.token;
+  return request;
+}
+
+void HubClient::advance() {
+  heartbeat_();
+  http_.advance(kNetworkPatience);
+}
+
+std::string HubClient::reason_to_retry(const HttpTransfer& transfer, const std::string& file) const {
+  const int status = transfer.status();
+  if (!transfer.failure_may_pass()) {
+    fail(ErrorKind::kNetwork, "cannot download {}: {}", origin(file), transfer.failure());
+  }
+  if (status < 400 && !transfer.failure().empty()) return transfer.failure();
+  if (status == 408 || status == 429 || status >= 500) return fmt::format("the host answered HTTP {}", status);
+  if (status == 401 || status == 403) {
+    const char* advice = settings_.token.empty() ? "set HF_TOKEN to a token that has access" : "check your HF_TOKEN";
+    if (transfer.header("X-Error-Code") == "GatedRepo") {
+      fail(ErrorKind::kNotFound, "{} is gated (HTTP {}): accept its terms on its page on the hub, and {}", repo_,
+           status, advice);
+    }
+    fail(ErrorKind::kNotFound, "{} was not found, or is private or gated (HTTP {} for {}): check the name, or {}",
+         repo_, status, file, advice);
+  }
+  fail(status == 404 ? ErrorKind::kNotFound : ErrorKind::kNetwork, "cannot download {}: the host answered HTTP {}",
+       origin(file), status);
+}
+
+std::unique_ptr<HttpTransfer> HubClient::fetch(const std::string& file, bool head_only, size_t limit) {
+  HttpRequest request = request_for(file);
+  request.head_only = head_only;
+  for (Backoff backoff;;) {
+    while (!backoff.ready()) advance();
+    auto transfer = std::make_unique<HttpTransfer>(http_, request);
+    while (!transfer->finished() && transfer->body().size() <= std::max(limit, kMaxErrorPageBytes)) advance();
+    // The hub's redirect says all that a HEAD asks, and some storage hosts answer only GET.
+    if (head_only && !transfer->earliest_header("X-Linked-Size").empty()) return transfer;
+    if (transfer->status() == 404) return nullptr;
+    if (transfer->status() == 200 && transfer->body().size() > limit) {
+      fail(ErrorKind::kInvalidArgument, "{} is larger than the limit of {} bytes", origin(file), limit);
+    }
+    if (transfer->status() == 200 && transfer->failure().empty()) return transfer;
+    backoff.note_failure(origin(file), reason_to_retry(*transfer, file));
+  }
+}
+
+// A storage host's own ETag can look like a SHA-256 without being one, so only the hub's counts.
+std::string HubClient::published_etag(const HttpTransfer& transfer) const {
+  std::string etag = transfer.earliest_header("X-Linked-Etag");
+  if (etag.empty()) etag = is_on_hub(transfer.url()) ? transfer.header("ETag") : transfer.first_header("ETag");
+  return strip_ends(etag.starts_with("W/") ? etag.substr(2) : etag, "\"");
+}
+
+std::optional<HubFileInfo> HubClient::describe(const std::string& file) {
+  const auto response = fetch(file, true, 0);
+  if (!response) return std::nullopt;
+  std::optional<uint64_t> size = parse_size_header(response->earliest_header("X-Linked-Size"));
+  if (!size) size = parse_size_header(response->header("Content-Length"));
+  if (!size) fail(ErrorKind::kNetwork, "cannot download {}: the host does not give its size", origin(file));
+  HubFileInfo info{*size, {}, published_etag(*response)};
+  if (is_hex_digest(info.version, Sha256::kHexLength)) info.sha256 = info.version;
+  if (info.version.empty()) info.version = response->header("ETag");
+  if (info.version.empty()) info.version = commit_;
+  return info;
+}
+
+std::optional<std::string> HubClient::download(const std::string& file, size_t limit) {
+  const auto response = fetch(file, false, limit);
+  if (!response) return std::nullopt;
+  if (const std::string etag = published_etag(*response); is_hex_digest(etag, Sha256::kHexLength)) {
+    Sha256 hash;
+    hash.update(std::as_bytes(std::span(response->body())));
+    hash.expect(etag, origin(file));
+  }
+  return std::move(response->body());
+}
+
+}  // namespace coppice

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "format/packed_writer.h"
+#include "model/model_info.h"
+#include "store/import/journal.h"
+#include "store/meter.h"
+#include "store/source.h"
+
+namespace coppice {
+
+// All of a packed model but its weights.
+struct ModelOutline {
+  ModelInfo info;
+  std::string tokenizer;           // Serialised.
+  std::vector<EntryPlan> tensors;  // They become the file's first entries, in this order.
+};
+
+// Turns one kind of checkpoint into a packed model. Making one checks all that can be checked without reading the
+// weights. It must not outlive its source.
+class Importer {
+ public:
+  virtual ~Importer() = default;
+
+  virtual const ModelOutline& outline() const = 0;
+  // Writes every piece of every tensor, or adopts it from an earlier attempt that the journal records.
+  virtual void write_tensors(PackedWriter& writer, const Journal& journal, Meter& meter) = 0;
+};
+
+// A Hugging Face checkpoint of floats, in one safetensors file or in shards.
+std::unique_ptr<Importer> make_safetensors_importer(Source& source, Encoding quant);
+// Seeded noise in the shapes that config.json gives, with a byte tokenizer.
+std::unique_ptr<Importer> make_random_importer(Source& source, Encoding quant);
+
+}  // namespace coppice

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+#include "format/matrix.h"
+#include "store/meter.h"
+#include "store/source.h"
+#include "store/staging.h"
+
+namespace coppice {
+
+// The entry that holds Source::stamp() as it was at the import.
+constexpr const char* kStampEntry = "source_stamp";
+
+struct InstallRequest {
+  std::function<std::unique_ptr<Source>()> open_source;  // Called again if the source changes on the way.
+  Encoding quant = Encoding::kQ4;
+  bool random_weights = false;
+  bool keep_if_current = false;  // Leave alone an installed model that has the source's stamp and verifies.
+};
+
+// Imports into the staged file, continuing what it holds if that came from the same source, and publishes it.
+void install(const InstallRequest& request, const Staging& staging, Meter& meter);
+
+}  // namespace coppice

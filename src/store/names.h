@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "format/matrix.h"
+
+namespace coppice {
+
+// A SOURCE as the user wrote it, taken apart.
+struct SourceName {
+  bool is_folder = false;
+  std::string location;  // "owner/repo", or the folder's canonical path.
+  std::string revision;  // Empty unless one was given.
+  std::optional<Encoding> quant;
+};
+
+// A folder that exists wins over a repo of the same spelling. Throws for what is neither.
+SourceName parse_source_name(const std::string& text);
+
+// The name a model gets when the user gives none.
+std::string default_model_name(const SourceName& source, Encoding quant, bool random_weights);
+
+bool is_valid_model_name(std::string_view name);
+
+// A model's files are named by this stem, which has no folder part whatever the name. Throws for an invalid name.
+std::string file_stem_for(std::string_view name);
+// Nothing for a stem that no name gives.
+std::optional<std::string> model_name_for(std::string_view stem);
+
+}  // namespace coppice

@@ -1,0 +1,237 @@
+#include "store/store.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "format/checksum.h"
+#include "store/folder_source.h"
+#include "store/hub/hub_source.h"
+#include "store/install.h"
+#include "store/names.h"
+
+namespace coppice {
+namespace {
+
+// Gives std::filesystem's errors the library's own type.
+template <class Action>
+auto with_io_errors(Action action) {
+  try {
+    return action();
+  } catch (const std::filesystem::filesystem_error& error) {
+    fail(ErrorKind::kIo, "cannot use {}: {}", error.path1().string(), error.code().message());
+  }
+}
+
+InstalledModel load_installed(const ModelPaths& paths) {
+  const PackedFile file(paths.model);
+  return {paths.name, paths.model, file.file().size(), read_model_info(file)};
+}
+
+bool is_installed(const std::filesystem::path& home, const std::string& name) {
+  return is_valid_model_name(name) && exists(ModelPaths(home, name).model);
+}
+
+bool has_files(const std::filesystem::path& home, const std::string& name) {
+  return is_installed(home, name) || (is_valid_model_name(name) && exists(ModelPaths(home, name).partial));
+}
+
+uint64_t disk_bytes_of(const std::filesystem::path& path) {
+  try {
+    const File file = File::open_to_read(path);
+    return std::min(file.size(), file.allocated_size());
+  } catch (const Error&) {
+    return 0;  // Gone or unreadable, which must not stop a listing or a removal.
+  }
+}
+
+// `name` itself, or the only width of it that `present` accepts.
+template <class Present>
+std::optional<std::string> complete_name(const std::string& name, Present present) {
+  if (present(name)) return name;
+  const bool q8 = present(name + ":q8");
+  const bool f16 = present(name + ":f16");
+  if (q8 && f16) fail(ErrorKind::kInvalidArgument, "say which is meant: {0}:q8 or {0}:f16", name);
+  if (!q8 && !f16) return std::nullopt;
+  return name + (q8 ? ":q8" : ":f16");
+}
+
+[[noreturn]] void fail_as_not_installed(const std::string& name) {
+  fail(ErrorKind::kNotFound, "no model named {:.300} is installed", name);
+}
+
+// The default name, made distinct if a model from elsewhere has it: only --name replaces another source's model.
+std::string choose_name(const StoreListing& listing, const SourceName& source, Encoding quant, bool random_weights) {
+  const std::string name = default_model_name(source, quant, random_weights);
+  const bool taken = std::any_of(listing.models.begin(), listing.models.end(), [&](const InstalledModel& model) {
+    return model.name == name && (model.info.source != source.location || model.info.quant != quant ||
+                                  model.info.random_weights != random_weights);
+  });
+  return taken ? fmt::format("{}-{:06x}", name, checksum(source.location) & 0xFFFFFF) : name;
+}
+
+bool is_stale(const InstalledModel& model, const SourceName& source) {
+  return source.is_folder && PackedFile(model.path).read(kStampEntry) != folder_stamp(source.location);
+}
+
+bool holds_safetensors(const std::filesystem::path& folder) {
+  const std::filesystem::directory_iterator files(folder);
+  return std::any_of(begin(files), end(files),
+                     [](const auto& file) { return file.path().extension() == ".safetensors"; });
+}
+
+// The installed model that best stands for a source: a fresh one, then the narrowest, then one with a default name.
+std::optional<InstalledModel> best_from_source(const StoreListing& listing, const SourceName& source,
+                                               const PullOptions& options) {
+  const std::optional<Encoding> quant = options.quant ? options.quant : source.quant;
+  const auto has_default_name = [&](const InstalledModel& model) {
+    return model.name == default_model_name(source, model.info.quant, model.info.random_weights);
+  };
+  std::optional<InstalledModel> best;
+  std::tuple<bool, bool, bool, uint64_t> best_rank;
+  for (const InstalledModel& model : listing.models) {
+    const ModelInfo& info = model.info;
+    if (info.source != source.location || (quant && info.quant != *quant)) continue;
+    if (!source.revision.empty() && info.revision != source.revision && !has_default_name(model)) continue;
+    // Noise stands in for a source only when asked for, or when the source is a config alone.
+    if (info.random_weights != options.random_weights &&
+        (options.random_weights || !source.is_folder || holds_safetensors(source.location))) {
+      continue;
+    }
+    const std::tuple rank(is_stale(model, source), info.quant != Encoding::kQ4, !has_default_name(model), model.bytes);
+    if (best && rank >= best_rank) continue;
+    best = model;
+    best_rank = rank;
+  }
+  return best;
+}
+
+bool is_folder_at(const std::string& text, const std::string& location) {
+  std::error_code unreachable;
+  return std::filesystem::is_directory(text, unreachable) && std::filesystem::canonical(text, unreachable) == location;
+}
+
+}  // namespace
+
+std::filesystem::path Store::default_home() {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return std::filesystem::path(value != nullptr ? value : "");
+  };
+  if (auto home = variable("COPPICE_HOME"); !home.empty()) return home;
+  if (const auto data = variable("XDG_DATA_HOME"); data.is_absolute()) return data / "coppice";
+  if (const auto home = variable("HOME"); !home.empty()) return home / ".local/share/coppice";
+  fail(ErrorKind::kInvalidArgument, "there is nowhere to keep models: set COPPICE_HOME or HOME");
+}
+
+Store::Store(std::filesystem::path home) : home_(std::move(home)) {}
+
+InstalledModel Store::pull(const std::string& source, const PullOptions& options) const {
+  return with_io_errors([&] {
+    const SourceName from = parse_source_name(source);
+    if (options.quant && from.quant && options.quant != from.quant) {
+      fail(ErrorKind::kInvalidArgument, "{} contradicts the quant {}", source, to_string(*options.quant));
+    }
+    InstallRequest request;
+    request.quant = options.quant.value_or(from.quant.value_or(Encoding::kQ4));
+    request.random_weights = options.random_weights;
+    // A folder's stamp rests on modification times, so an explicit pull does not trust it.
+    request.keep_if_current = !from.is_folder;
+    const ModelPaths paths(
+        home_, options.name.empty() ? choose_name(list(), from, request.quant, request.random_weights) : options.name);
+    Meter meter(paths.name, options.on_progress);
+    request.open_source = [&] {
+      const Heartbeat heartbeat = [&meter] { meter.beat(); };
+      return from.is_folder ? open_folder_source(from.location, heartbeat)
+                            : open_hub_source(from.location, from.revision.empty() ? "main" : from.revision, heartbeat);
+    };
+    install(request, Staging(paths), meter);
+    return load_installed(paths);
+  });
+}
+
+InstalledModel Store::resolve(const std::string& model, const PullOptions& options) const {
+  return with_io_errors([&] {
+    if (is_installed(home_, model)) {
+      InstalledModel named = load_installed(ModelPaths(home_, model));
+      // A relative path can spell the name of its own import, and then means the folder as it is now.
+      if (!is_folder_at(model, named.info.source) && options.quant.value_or(named.info.quant) == named.info.quant) {
+        return named;
+      }
+    } else if (std::error_code unreachable; !options.quant && !std::filesystem::exists(model, unreachable)) {
+      for (const std::string& name : {model + ":q8", model + ":f16"}) {
+        if (is_installed(home_, name)) return load_installed(ModelPaths(home_, name));
+      }
+    }
+    const SourceName source = parse_source_name(model);
+    const std::optional<InstalledModel> installed = best_from_source(list(), source, options);
+    if (!installed) return pull(model, options);
+    if (!is_stale(*installed, source)) return *installed;
+    // Under the default name: a model that the user named is a snapshot, and stays as it is.
+    return pull(model, {installed->info.quant, options.name, installed->info.random_weights, options.on_progress});
+  });
+}
+
+StoreListing Store::list() const {
+  return with_io_errors([&] {
+    StoreListing listing;
+    if (!exists(home_ / ModelPaths::kFolder)) return listing;
+    std::map<std::string, std::vector<std::filesystem::path>> files;
+    for (const auto& file : std::filesystem::directory_iterator(home_ / ModelPaths::kFolder)) {
+      if (const auto name = model_name_for(file.path().stem().string())) files[*name].push_back(file.path());
+    }
+    for (const auto& [name, paths] : files) {
+      for (const std::filesystem::path& path : paths) {
+        if (path.extension() == ModelPaths::kPartialExtension) {
+          listing.unfinished.push_back({name, disk_bytes_of(path), "its pull has not finished"});
+        }
+        if (path.extension() != ModelPaths::kModelExtension) continue;
+        try {
+          listing.models.push_back(load_installed(ModelPaths(home_, name)));
+        } catch (const Error& error) {
+          listing.damaged.push_back({name, disk_bytes_of(path), error.what()});
+        }
+      }
+    }
+    return listing;
+  });
+}
+
+InstalledModel Store::find(const std::string& name) const {
+  return with_io_errors([&] {
+    const auto full_name = complete_name(name, [&](const std::string& text) { return is_installed(home_, text); });
+    if (full_name) return load_installed(ModelPaths(home_, *full_name));
+    if (has_files(home_, name)) {
+      fail(ErrorKind::kNotFound, "{} is not installed: its pull has not finished; pull it again to resume", name);
+    }
+    for (const InstalledModel& model : list().models) {
+      if (name == model.info.source || is_folder_at(name, model.info.source)) return model;
+    }
+    fail_as_not_installed(name);
+  });
+}
+
+InstalledModel Store::verify(const std::string& name, const ProgressCallback& on_progress) const {
+  InstalledModel model = find(name);
+  const PackedFile file(model.path);
+  Meter meter(model.name, on_progress);
+  meter.start(model.bytes, 0);
+  file.verify([&](uint64_t done) { meter.reach(done); });
+  meter.finish();
+  return model;
+}
+
+uint64_t Store::remove(const std::string& name) const {
+  return with_io_errors([&] {
+    const auto full_name = complete_name(name, [&](const std::string& text) { return has_files(home_, text); });
+    if (!full_name) fail_as_not_installed(name);
+    const ModelPaths paths(home_, *full_name);
+    const uint64_t freed = disk_bytes_of(paths.model) + disk_bytes_of(paths.partial);
+    // Taking the lock creates the partial file, which a full disk may refuse; without one there is no pull to stop.
+    if (exists(paths.partial)) Staging(paths).clear();
+    std::filesystem::remove(paths.model);
+    return freed;
+  });
+}
+
+}  // namespace coppice
