@@ -17,6 +17,7 @@ include(cmake/dependencies.cmake)
 include(cmake/module.cmake)
 
 add_subdirectory(src)
+add_subdirectory(apps/cli)
 if(COPPICE_TESTS)
   enable_testing()
   add_subdirectory(tests)

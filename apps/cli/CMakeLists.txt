@@ -1,0 +1,12 @@
+find_package(CLI11 2.1 REQUIRED)
+find_path(EDITLINE_INCLUDE_DIR histedit.h REQUIRED)
+find_library(EDITLINE_LIBRARY edit REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(coppice ${sources})
+target_include_directories(coppice PRIVATE .. ${EDITLINE_INCLUDE_DIR})
+target_link_libraries(coppice PRIVATE coppice_api CLI11::CLI11 ${EDITLINE_LIBRARY})
+# Little time is spent in this code, and it compiles in half the time.
+target_compile_options(coppice PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0
+                            COMPILE_DEFINITIONS COPPICE_VERSION="${PROJECT_VERSION}")

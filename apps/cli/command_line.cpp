@@ -1,0 +1,212 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include "cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <limits>
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/numbers.h"
+
+namespace coppice::cli {
+namespace {
+
+constexpr int kMaxInt = std::numeric_limits<int>::max();
+
+// Declares one command's arguments. Values reach us as typed: CLI11's own conversions read 010 as octal, let NaN
+// through a range, and give brackets in text a meaning.
+class Arguments {
+ public:
+  explicit Arguments(CLI::App* command) : command_(command) {}
+
+  // Puts the arguments that follow under this heading in --help.
+  void heading(const char* name) { command_->option_defaults()->group(name); }
+
+  CLI::Option* value(const char* name, const char* type, const char* help,
+                     const std::function<void(const std::string&)>& store) {
+    const CLI::callback_t store_each = [store](const CLI::results_t& values) {
+      for (const std::string& value : values) store(value);
+      return true;
+    };
+    CLI::Option* option = command_->add_option(name, store_each, help)->type_name(type);
+    return name[0] == '-' ? option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll) : option;
+  }
+
+  CLI::Option* text(const char* name, const char* type, const char* help, auto& target) {
+    return value(name, type, help, [&target](const std::string& text) { target = text; });
+  }
+
+  CLI::Option* integer(const char* name, const char* help, int low, int high, auto& target) {
+    return value(name, "N", help, [=, &target](const std::string& text) {
+      target = static_cast<int>(parse_integer(text, name, low, high));
+    });
+  }
+
+  void real(const char* name, const char* help, float low, float high, std::optional<float>& target) {
+    value(name, "X", help, [=, &target](const std::string& text) { target = parse_real(text, name, low, high); });
+  }
+
+  CLI::Option* flag(const char* name, const char* help, bool& target) {
+    return command_->add_flag_callback(
+        name, [&target] { target = true; }, help);
+  }
+
+ private:
+  CLI::App* command_;
+};
+
+[[noreturn]] void refuse_choice(const char* name, const char* choices, const std::string& text) {
+  fail(ErrorKind::kInvalidArgument, "{} must be {}, not \"{}\"", name, choices, text);
+}
+
+void add_json_flag(Arguments& add, Options& options) { add.flag("--json", "Print one JSON object", options.json); }
+
+CLI::Option* add_model(Arguments& add, Options& options) {
+  return add.text("MODEL", "", "An installed name, or a hub repo or folder to pull on first use", options.model);
+}
+
+void add_name(Arguments& add, Options& options) {
+  add.text("NAME", "", "An installed model", options.model)->required();
+}
+
+void add_machine_options(Arguments& add, EngineOptions& engine) {
+  add.heading("Machine");
+  add.integer("--threads", "CPU threads (default: all that this process may use)", 1, 1024, engine.threads);
+  add.value("--device", "auto|cpu|cuda", "Where the model runs", [&engine](const std::string& text) {
+    if (text == "cuda")
+      fail(ErrorKind::kUnsupported, "--device cuda is not available: this build runs on the CPU only");
+    if (text != "auto" && text != "cpu" && text != "reference") refuse_choice("--device", "auto, cpu or cuda", text);
+    engine.device = text;
+  });
+  add.value("--memory", "SIZE", "Limit for weights, KV and scratch, such as 2G (binary units)",
+            [&engine](const std::string& text) { engine.memory = parse_size(text, "--memory"); });
+}
+
+void add_generation_options(Arguments& add, Options& options) {
+  add.heading("Reply");
+  add.integer("--max-tokens", "The longest reply", 1, kMaxInt, options.max_tokens);
+  add.value("--stop", "TEXT", "End the reply before this text; may be repeated", [&options](const std::string& text) {
+    if (text.empty()) fail(ErrorKind::kInvalidArgument, "--stop must not be empty");
+    options.stop.push_back(text);
+  });
+  add.flag("--ignore-eos", "Go on past the model's own end of reply", options.ignore_eos);
+  add.value("--thinking", "on|off", "Sets the chat template's enable_thinking", [&options](const std::string& text) {
+    if (text != "on" && text != "off") refuse_choice("--thinking", "on or off", text);
+    options.thinking = text == "on";
+  });
+  add.integer("--ctx", "The window in tokens (default: the model's)", 2, kMaxContext, options.engine.context);
+
+  add.heading("Sampling (defaults come from the model)");
+  SamplingOptions& sampling = options.sampling;
+  add.real("--temperature", "0 always takes the likeliest token", 0, 100, sampling.temperature);
+  add.integer("--top-k", "Keep the N likeliest tokens; 0 keeps all", 0, kMaxInt, sampling.top_k);
+  add.real("--top-p", "Keep the likeliest tokens up to this total probability", 0, 1, sampling.top_p);
+  add.real("--min-p", "Drop tokens less than X times as likely as the best", 0, 1, sampling.min_p);
+  add.real("--repetition-penalty", "Scales the logits of tokens seen; 1 is off", 0.01F, 100,
+           sampling.repetition_penalty);
+  add.real("--presence-penalty", "Taken from the logit of a token in the reply", -2, 2, sampling.presence_penalty);
+  add.real("--frequency-penalty", "The same, for each time it appeared", -2, 2, sampling.frequency_penalty);
+  add.value("--seed", "N", "The same seed gives the same reply (default: a fresh one)",
+            [&options](const std::string& text) {
+              options.seed = parse_integer(text, "--seed", 0, std::numeric_limits<uint64_t>::max());
+            });
+
+  add.heading("Drafts (they change the speed, never the text)");
+  add.value("--draft", "auto|off|lookup|recycle|MODEL", "Where drafts come from", [&options](const std::string& text) {
+    if (text == "mtp") fail(ErrorKind::kUnsupported, "--draft mtp is not available: no supported model has MTP layers");
+    options.draft = text;
+  });
+  add.integer("--tree-size", "Nodes in each pass (default: chosen by measurement)", 1, 32, options.engine.tree_size);
+  add_machine_options(add, options.engine);
+}
+
+void declare_pull(Arguments add, Options& options) {
+  add.text("SOURCE", "", "A hub repo (owner/name or owner/name@revision) or a folder", options.model)->required();
+  add.value("--quant", "q4|q8|f16", "Bits for each weight (default: q4)", [&options](const std::string& text) {
+    options.quant = parse_encoding(text);
+    if (!options.quant) refuse_choice("--quant", "q4, q8 or f16", text);
+  });
+  add.text("--name", "NAME", "Install it under this name", options.name);
+  add.flag("--random-weights", "Build it from config.json alone, for timing", options.random_weights);
+}
+
+void declare_run(Arguments add, Options& options) {
+  add_model(add, options)->required();
+  add.text("PROMPT", "", "Read from standard input if there is no prompt and no messages file", options.prompt);
+  CLI::Option* messages = add.text("--messages-file", "FILE", "A JSON list of messages or a Chat Completions request",
+                                   options.messages_file);
+  CLI::Option* system = add.text("--system", "TEXT", "The system message", options.system);
+  add.flag("--raw", "Continue the prompt without the chat template", options.raw)->excludes(messages)->excludes(system);
+  add_json_flag(add, options);
+  add_generation_options(add, options);
+}
+
+void declare_chat(Arguments add, Options& options) {
+  add_model(add, options);
+  add.text("--system", "TEXT", "The system message", options.system);
+  add_generation_options(add, options);
+}
+
+void declare_bench(Arguments add, Options& options) {
+  add_model(add, options)->required();
+  CLI::Option* prompts =
+      add.text("--prompts", "FILE", "Also answer these JSON lines of {task, id, messages}", options.prompts_file);
+  add.flag("--prompts-only", "Skip the timing of single passes", options.prompts_only)->needs(prompts);
+  add.integer("--prompt-tokens", "Context for the timed passes (default: 256)", 1, kMaxContext, options.prompt_tokens);
+  add.integer("--repeats", "Timings behind each median (default: 5)", 1, 1000, options.repeats);
+  add_json_flag(add, options);
+  add_generation_options(add, options);
+}
+
+void declare_eval(Arguments add, Options& options) {
+  add_model(add, options)->required();
+  add.text("--text", "FILE", "The UTF-8 text to score", options.text_file)->required();
+  add.text("--against", "MODEL", "Also give KL and top-1 agreement against this model", options.against);
+  add.integer("--ctx", "Tokens in each window (default: 1024)", 2, kMaxContext, options.engine.context);
+  add.integer("--max-tokens", "Score only the start of the text", 2, kMaxInt, options.max_tokens);
+  add_json_flag(add, options);
+  add_machine_options(add, options.engine);
+}
+
+}  // namespace
+
+Invocation parse_command_line(int argc, const char* const* argv) {
+  Invocation invocation;
+  Options& options = invocation.options;
+  CLI::App app("Runs language models on this machine, checking a tree of drafted tokens in each pass.", "coppice");
+  app.set_version_flag("--version", "coppice " COPPICE_VERSION);
+  app.require_subcommand(0, 1);
+  const auto command = [&](const char* name, const char* help, void (*function)(const Options&)) {
+    return Arguments(
+        app.add_subcommand(name, help)->callback([&invocation, function] { invocation.command = function; }));
+  };
+
+  declare_run(command("run", "Answer one prompt", run_command), options);
+  declare_chat(command("chat", "Hold a conversation", chat_command), options);
+  declare_pull(command("pull", "Download and install a model", pull_command), options);
+  Arguments list = command("list", "List the installed models", list_command);
+  add_json_flag(list, options);
+  Arguments show = command("show", "Describe an installed model", show_command);
+  add_name(show, options);
+  add_json_flag(show, options);
+  Arguments verify = command("verify", "Check an installed model against its checksums", verify_command);
+  add_name(verify, options);
+  Arguments rm = command("rm", "Remove a model, or an unfinished pull", rm_command);
+  add_name(rm, options);
+  declare_bench(command("bench", "Measure speed", bench_command), options);
+  declare_eval(command("eval", "Measure perplexity, or distance from another model", eval_command), options);
+
+  try {
+    app.parse(argc, argv);
+    if (invocation.command == nullptr) throw CLI::CallForHelp();
+  } catch (const CLI::Success& answer) {
+    app.exit(answer);
+    invocation.command = nullptr;
+  } catch (const CLI::ParseError& error) {
+    fail(ErrorKind::kInvalidArgument, "{} (see --help)", error.what());
+  }
+  return invocation;
+}
+
+}  // namespace coppice::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/options.h"
+
+namespace coppice::cli {
+
+// Each reports failure by throwing.
+void pull_command(const Options& options);
+void list_command(const Options& options);
+void show_command(const Options& options);
+void verify_command(const Options& options);
+void rm_command(const Options& options);
+void run_command(const Options& options);
+void chat_command(const Options& options);
+void bench_command(const Options& options);
+void eval_command(const Options& options);
+
+}  // namespace coppice::cli

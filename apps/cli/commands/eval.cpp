@@ -1,0 +1,72 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "api/evaluation.h"
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/models.h"
+#include "cli/terminal.h"
+#include "cli/text_input.h"
+
+namespace coppice::cli {
+namespace {
+
+constexpr int kDefaultEvalWindow = 1024;
+
+// With plain line endings, so that a text scores the same wherever it was saved.
+std::string read_eval_text(const std::string& path) {
+  const std::string saved = read_text_file(path);
+  if (saved.find('\0') != std::string::npos) {
+    fail(ErrorKind::kInvalidArgument, "{} is not UTF-8 text: it has zero bytes", path);
+  }
+  if (is_blank(saved)) fail(ErrorKind::kInvalidArgument, "{} is empty", path);
+  std::string text;
+  for (size_t at = 0; at < saved.size(); ++at) {
+    if (saved[at] != '\r') {
+      text += saved[at];
+    } else if (saved[at + 1] != '\n') {
+      text += '\n';
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+void eval_command(const Options& options) {
+  const std::string text = read_eval_text(options.text_file);
+  const InstalledModel model = resolve_model(options.model);
+  const std::optional<InstalledModel> against =
+      options.against ? std::optional(resolve_model(*options.against)) : std::nullopt;
+
+  EngineOptions settings = options.engine;
+  if (settings.context == 0) {
+    settings.context =
+        std::min({kDefaultEvalWindow, model.info.spec.context, against.value_or(model).info.spec.context});
+  }
+  const std::unique_ptr<Engine> engine = load_engine(model, settings, "off");
+  const std::unique_ptr<Engine> reference = against ? load_engine(*against, settings, "off") : nullptr;
+  const Evaluation result = evaluate(*engine, reference.get(), text, options.max_tokens);
+
+  if (options.json) {
+    Json json = model_json(model);
+    json["tokens"] = result.predictions;
+    json["window"] = engine->context();
+    json["perplexity"] = result.perplexity;
+    if (against) {
+      json["against"] = model_json(*against);
+      json["against"]["perplexity"] = result.reference_perplexity;
+      json["kl"] = result.kl;
+      json["top1_agreement"] = result.top1_agreement;
+    }
+    return print_json(json);
+  }
+  print(
+      fmt::format("{}: perplexity {:.4f} over {} tokens\n", model_label(model), result.perplexity, result.predictions));
+  if (against) {
+    print(fmt::format("{}: perplexity {:.4f}\nKL {:.6f} nats, top-1 agreement {:.2f}%\n", model_label(*against),
+                      result.reference_perplexity, result.kl, 100 * result.top1_agreement));
+  }
+}
+
+}  // namespace coppice::cli

@@ -1,0 +1,109 @@
+#include "cli/line_reader.h"
+
+#include <histedit.h>
+#include <langinfo.h>
+
+#include <clocale>
+#include <new>
+
+#include "base/error.h"
+#include "cli/terminal.h"
+#include "cli/text_input.h"
+
+namespace coppice::cli {
+namespace {
+
+constexpr int kHistoryLines = 1000;
+
+std::optional<std::string> read_piped_line() {
+  std::string line;
+  for (int byte = std::getchar(); byte != EOF; byte = std::getchar()) {
+    line += static_cast<char>(byte);
+    if (byte == '\n') break;
+    if (line.size() > kMaxInputBytes) {
+      fail(ErrorKind::kInvalidArgument, "a line of input is longer than the limit of {} bytes", kMaxInputBytes);
+    }
+  }
+  return line.empty() ? std::nullopt : std::optional(std::move(line));
+}
+
+// libedit drops what the locale cannot spell, and containers often set no locale.
+void use_utf8_locale() {
+  for (const char* name : {"", "C.UTF-8", "en_US.UTF-8"}) {
+    if (std::setlocale(LC_CTYPE, name) != nullptr && std::string_view(nl_langinfo(CODESET)) == "UTF-8") return;
+  }
+}
+
+}  // namespace
+
+class LineReader::Editor {
+ public:
+  explicit Editor(std::filesystem::path history_file)
+      : history_file_(std::move(history_file)),
+        history_(history_init(), history_end),
+        // It draws on stderr, so that stdout carries only replies.
+        line_(el_init("coppice", stdin, stderr, stderr), el_end) {
+    if (!history_ || !line_) throw std::bad_alloc();
+    HistEvent event;
+    history(history_.get(), &event, H_SETSIZE, kHistoryLines);
+    history(history_.get(), &event, H_SETUNIQUE, 1);
+    history(history_.get(), &event, H_LOAD, history_file_.c_str());
+    el_set(line_.get(), EL_CLIENTDATA, this);
+    el_set(line_.get(), EL_PROMPT, &Editor::prompt_of);
+    el_set(line_.get(), EL_EDITOR, "emacs");
+    el_set(line_.get(), EL_SIGNAL, 1);
+    el_set(line_.get(), EL_HIST, history, history_.get());
+    el_source(line_.get(), nullptr);
+  }
+
+  std::optional<std::string> read(const char* prompt) {
+    prompt_ = prompt;
+    const InterruptScope interrupt;
+    int count = 0;
+    const char* typed = el_gets(line_.get(), &count);
+    if (typed == nullptr || interrupt.interrupted()) {
+      note("");
+      if (interrupt.interrupted()) fail(ErrorKind::kCancelled, "interrupted");
+      return std::nullopt;
+    }
+    std::string line = typed;
+    if (!is_blank(line)) remember(line.substr(0, line.find_last_not_of('\n') + 1));
+    return line;
+  }
+
+ private:
+  static char* prompt_of(EditLine* line) {
+    void* editor = nullptr;
+    el_get(line, EL_CLIENTDATA, &editor);
+    return static_cast<Editor*>(editor)->prompt_.data();
+  }
+
+  // libedit makes the file private to its owner. A store that cannot be written only loses the history.
+  void remember(const std::string& line) {
+    HistEvent event;
+    history(history_.get(), &event, H_ENTER, line.c_str());
+    history(history_.get(), &event, H_SAVE, history_file_.c_str());
+  }
+
+  std::filesystem::path history_file_;
+  std::string prompt_;
+  std::unique_ptr<History, decltype(&history_end)> history_;
+  std::unique_ptr<EditLine, decltype(&el_end)> line_;
+};
+
+LineReader::LineReader(const std::filesystem::path& history_file) {
+  if (!is_terminal(stdin) || !is_terminal(stderr)) return;
+  use_utf8_locale();
+  editor_ = std::make_unique<Editor>(history_file);
+}
+
+LineReader::~LineReader() = default;
+
+std::optional<std::string> LineReader::read(const char* prompt) {
+  std::optional<std::string> line = editor_ ? editor_->read(prompt) : read_piped_line();
+  if (line && line->ends_with('\n')) line->pop_back();
+  if (line && line->ends_with('\r')) line->pop_back();
+  return line;
+}
+
+}  // namespace coppice::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace coppice::cli {
+
+// Reads lines from stdin: with editing and saved history on a terminal, and plainly from a pipe.
+class LineReader {
+ public:
+  explicit LineReader(const std::filesystem::path& history_file);
+  ~LineReader();
+
+  bool interactive() const { return editor_ != nullptr; }
+
+  // The next line without its ending, or nothing at the end of input. Ctrl-C on a terminal throws kCancelled.
+  std::optional<std::string> read(const char* prompt);
+
+ private:
+  class Editor;
+  std::unique_ptr<Editor> editor_;
+};
+
+}  // namespace coppice::cli

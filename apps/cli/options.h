@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+
+namespace coppice::cli {
+
+// What the command line said. Each command reads only its own fields.
+struct Options {
+  std::string model;  // A MODEL, SOURCE or NAME.
+  bool json = false;
+
+  // pull
+  std::optional<Encoding> quant;
+  std::string name;
+  bool random_weights = false;
+
+  // Loading a model. `draft` decides the engine's drafters.
+  EngineOptions engine;
+  std::string draft = "auto";
+
+  // Generating
+  SamplingOptions sampling;
+  std::optional<uint64_t> seed;
+  std::optional<int> max_tokens;
+  std::vector<std::string> stop;
+  std::optional<bool> thinking;
+  bool ignore_eos = false;
+
+  // run and chat
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  std::optional<std::string> messages_file;
+  bool raw = false;
+
+  // bench
+  std::optional<std::string> prompts_file;
+  std::optional<int> prompt_tokens;
+  int repeats = 5;
+  bool prompts_only = false;
+
+  // eval
+  std::string text_file;
+  std::optional<std::string> against;
+};
+
+}  // namespace coppice::cli

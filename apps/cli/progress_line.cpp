@@ -1,0 +1,48 @@
+#include "cli/progress_line.h"
+
+#include <fmt/core.h>
+
+#include "cli/numbers.h"
+
+namespace coppice::cli {
+namespace {
+
+constexpr double kSecondsBetweenLogLines = 5;
+
+}  // namespace
+
+ProgressLine::~ProgressLine() {
+  if (drawn_) std::fputs("\r\033[K", stderr);
+}
+
+ProgressCallback ProgressLine::callback() {
+  return [this](const StoreProgress& progress) {
+    show(progress);
+    return !interrupt_.interrupted();
+  };
+}
+
+void ProgressLine::show(const StoreProgress& progress) {
+  const double seconds = clock_.seconds();
+  std::string line = fmt::format("{} {}", verb_, progress.name);
+  if (progress.total_bytes > 0) {
+    line +=
+        fmt::format(": {}% of {}", progress.done_bytes * 100 / progress.total_bytes, format_size(progress.total_bytes));
+  }
+  if (progress.done_bytes > progress.resumed_bytes && progress.done_bytes < progress.total_bytes && seconds > 1) {
+    const double speed = static_cast<double>(progress.done_bytes - progress.resumed_bytes) / seconds;
+    const auto left = static_cast<uint64_t>(static_cast<double>(progress.total_bytes - progress.done_bytes) / speed);
+    line += fmt::format(", {}/s, {}:{:02} left", format_size(static_cast<uint64_t>(speed)), left / 60, left % 60);
+  }
+
+  if (is_terminal(stderr)) {
+    // Wrapping is off while it is drawn, so that a narrow window cuts the line and the next one still covers it.
+    std::fputs(fmt::format("\r\033[?7l{}\033[K\033[?7h", printable(line)).c_str(), stderr);
+    drawn_ = true;
+  } else if (seconds >= next_log_seconds_ && progress.total_bytes > 0) {
+    note(line);
+    next_log_seconds_ = seconds + kSecondsBetweenLogLines;
+  }
+}
+
+}  // namespace coppice::cli

@@ -1,0 +1,76 @@
+#include "cli/replies.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/numbers.h"
+#include "cli/text_input.h"
+#include "text/chat_messages.h"
+
+namespace coppice::cli {
+namespace {
+
+std::string speed_line(const ChatTurn& turn) {
+  const Reply& reply = turn.reply;
+  std::string line = fmt::format(
+      "{} token{}, {:.1f} tok/s, {:.2f} tokens per pass", reply.tokens.size(), reply.tokens.size() == 1 ? "" : "s",
+      ratio(decoded_tokens(reply), reply.decode_seconds), ratio(decoded_tokens(reply), reply.target_passes));
+  if (reply.drafted_tokens > 0) {
+    line += fmt::format(", {:.0f}% of drafts accepted", 100 * ratio(reply.accepted_tokens, reply.drafted_tokens));
+  }
+  line += fmt::format("; prompt of {}", turn.prompt.size());
+  if (reply.cached_tokens > 0) line += fmt::format(" ({} cached)", reply.cached_tokens);
+  line += fmt::format(" in {:.2f} s", reply.prefill_seconds);
+  if (reply.finish_reason == FinishReason::kLength) line += "; cut off at the token limit";
+  if (reply.finish_reason == FinishReason::kCancelled) line += "; stopped";
+  return line;
+}
+
+}  // namespace
+
+ChatRequest with_flags(ChatRequest request, const Options& options) {
+  const auto replace = [](auto& setting, const auto& flag) {
+    if (flag) setting = flag;
+  };
+  replace(request.temperature, options.sampling.temperature);
+  replace(request.top_k, options.sampling.top_k);
+  replace(request.top_p, options.sampling.top_p);
+  replace(request.min_p, options.sampling.min_p);
+  replace(request.repetition_penalty, options.sampling.repetition_penalty);
+  replace(request.presence_penalty, options.sampling.presence_penalty);
+  replace(request.frequency_penalty, options.sampling.frequency_penalty);
+  replace(request.seed, options.seed);
+  replace(request.max_tokens, options.max_tokens);
+  if (!options.stop.empty()) request.stop = options.stop;
+  if (options.thinking) request.template_variables["enable_thinking"] = *options.thinking;
+  if (options.system) {
+    require_utf8(*options.system, "--system");
+    Json& messages = request.messages;
+    if (!messages.empty() && messages[0]["role"] == "system") messages.erase(messages.begin());
+    messages.insert(messages.begin(), make_message("system", *options.system));
+  }
+  return request;
+}
+
+const char* finish_reason_name(FinishReason reason) {
+  if (reason == FinishReason::kCancelled) return "cancelled";
+  return reason == FinishReason::kLength ? "length" : "stop";
+}
+
+int decoded_tokens(const Reply& reply) { return std::max(static_cast<int>(reply.tokens.size()) - 1, 0); }
+
+ReplyControls ReplyDisplay::controls() {
+  ReplyControls controls;
+  if (!options_.json) controls.on_text = print;
+  controls.cancelled = [this] { return interrupt_.interrupted(); };
+  controls.ignore_stop_ids = options_.ignore_eos;
+  return controls;
+}
+
+void ReplyDisplay::finish(const ChatTurn& turn) const {
+  if (!options_.json && !turn.reply.text.ends_with('\n')) print("\n");
+  note(speed_line(turn));
+}
+
+}  // namespace coppice::cli

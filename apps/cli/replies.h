@@ -1,0 +1,32 @@
+#pragma once
+
+#include "api/chat_session.h"
+#include "cli/options.h"
+#include "cli/terminal.h"
+
+namespace coppice::cli {
+
+// Returns the request with every setting that the command line gives in place of its own.
+ChatRequest with_flags(ChatRequest request, const Options& options);
+
+const char* finish_reason_name(FinishReason reason);
+
+// The tokens that decoding made. The first of a reply comes from the prompt's pass.
+int decoded_tokens(const Reply& reply);
+
+// Streams one reply to stdout, unless it is wanted as JSON. Ctrl-C stops it.
+class ReplyDisplay {
+ public:
+  explicit ReplyDisplay(const Options& options) : options_(options) {}
+
+  // Valid for this object's lifetime.
+  ReplyControls controls();
+  // Ends the reply's last line, and gives its speed on stderr.
+  void finish(const ChatTurn& turn) const;
+
+ private:
+  const Options& options_;
+  InterruptScope interrupt_;
+};
+
+}  // namespace coppice::cli

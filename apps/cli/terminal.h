@@ -1,0 +1,37 @@
+#pragma once
+
+#include <csignal>
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+
+namespace coppice::cli {
+
+bool is_terminal(std::FILE* stream);
+
+// Replaces whatever could drive a terminal: control characters other than tab and newline, and stray bytes.
+std::string printable(std::string_view text);
+
+// Writes to stdout at once: exactly to a file or pipe, and made printable for a terminal. Throws if it cannot.
+void print(std::string_view text);
+void print_json(const Json& json);
+// Writes a line to stderr.
+void note(std::string_view line);
+
+// While one exists, a first Ctrl-C is only recorded, and interrupts a waiting read. A second ends the process.
+class InterruptScope {
+ public:
+  InterruptScope();
+  InterruptScope(const InterruptScope&) = delete;
+  InterruptScope& operator=(const InterruptScope&) = delete;
+  ~InterruptScope();
+
+  bool interrupted() const;
+
+ private:
+  struct sigaction previous_ {};
+};
+
+}  // namespace coppice::cli
