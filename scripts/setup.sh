@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the scripts share: packages, builds and the Python environment. Sourced; written for bash 3.2, as on macOS.
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+root=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 venv=${COPPICE_VENV:-$root/build/venv}
 
 # Prints the packages that a purpose (build, test, lint or fuzz) needs.
