@@ -111,6 +111,13 @@ bool is_folder_at(const std::string& text, const std::string& location) {
   return std::filesystem::is_directory(text, unreachable) && std::filesystem::canonical(text, unreachable) == location;
 }
 
+// Whether `text` is a checkpoint folder that only shares its last name with the folder at `location`.
+bool is_namesake_folder(const std::string& text, const std::filesystem::path& location) {
+  std::error_code unreachable;
+  return location.is_absolute() && location.filename() == text && !is_folder_at(text, location.string()) &&
+         exists(std::filesystem::path(text) / "config.json", unreachable);
+}
+
 }  // namespace
 
 std::filesystem::path Store::default_home() {
@@ -145,7 +152,12 @@ InstalledModel Store::pull(const std::string& source, const PullOptions& options
       return from.is_folder ? open_folder_source(from.location, heartbeat)
                             : open_hub_source(from.location, from.revision.empty() ? "main" : from.revision, heartbeat);
     };
-    install(request, Staging(paths), meter);
+    try {
+      install(request, Staging(paths), meter);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kBusy || !exists(paths.partial)) throw;
+      fail(error.kind(), "{} (pull it again to resume, or remove the unfinished {})", error.what(), paths.name);
+    }
     return load_installed(paths);
   });
 }
@@ -154,9 +166,12 @@ InstalledModel Store::resolve(const std::string& model, const PullOptions& optio
   return with_io_errors([&] {
     if (is_installed(home_, model)) {
       InstalledModel named = load_installed(ModelPaths(home_, model));
-      // A relative path can spell the name of its own import, and then means the folder as it is now.
-      if (!is_folder_at(model, named.info.source) && options.quant.value_or(named.info.quant) == named.info.quant) {
-        return named;
+      if (options.quant.value_or(named.info.quant) == named.info.quant) {
+        // A relative path can spell the name of its own import, and then means the folder as it is now.
+        if (is_folder_at(model, named.info.source) && is_stale(named, parse_source_name(model))) {
+          return pull(model, {named.info.quant, model, named.info.random_weights, options.on_progress});
+        }
+        if (!is_namesake_folder(model, named.info.source)) return named;
       }
     } else if (std::error_code unreachable; !options.quant && !std::filesystem::exists(model, unreachable)) {
       for (const std::string& name : {model + ":q8", model + ":f16"}) {

@@ -1,0 +1,208 @@
+#include "format/packed_writer.h"
+#include "store/names.h"
+#include "store/staging.h"
+#include "store/tiny_checkpoint.h"
+
+namespace coppice {
+namespace {
+
+class StoreTest : public StoreFixture {
+ protected:
+  void SetUp() override { checkpoint_.write(folder_); }
+  void TearDown() override { current_path(original_folder_); }
+
+  // Gives the folder a stop id by which its imports can be told apart.
+  void change_folder() { put_file(folder_ / "generation_config.json", R"({"eos_token_id": 9})"); }
+  static bool has_change(const InstalledModel& model) { return model.info.stop_ids.back() == 9; }
+
+  std::filesystem::path original_folder_ = std::filesystem::current_path();
+};
+
+TEST_F(StoreTest, AnEmptyStoreCreatesNothing) {
+  EXPECT_TRUE(store_.list().models.empty());
+  EXPECT_TRUE(is_refused(ErrorKind::kNotFound, "no model named x", [&] { store_.find("x"); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kNotFound, "no model named x", [&] { store_.remove("x"); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kNotFound, "x was not found", [&] { store_.resolve("x"); }));
+  EXPECT_FALSE(exists(store_.home()));
+}
+
+TEST_F(StoreTest, WidthsOfOneSourceCoexist) {
+  EXPECT_EQ(store_.pull(folder_, pull_as(Encoding::kF16)).name, "tiny:f16");
+  for (const std::string& spelling : {std::string("tiny"), std::string("tiny:f16"), folder_.string() + "/."}) {
+    EXPECT_EQ(store_.resolve(spelling).name, "tiny:f16");
+    EXPECT_EQ(store_.find(spelling).name, "tiny:f16");
+  }
+  EXPECT_EQ(store_.resolve(folder_.string() + ":q8").name, "tiny:q8");
+  EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "tiny:q8 or tiny:f16", [&] { store_.remove("tiny"); }));
+  EXPECT_EQ(store_.resolve(folder_, pull_as(Encoding::kQ4)).name, "tiny");
+  EXPECT_EQ(store_.resolve(folder_).name, "tiny");
+  store_.remove("tiny");
+  EXPECT_THAT(files_in_store(), testing::UnorderedElementsAre("tiny:q8.coppice", "tiny:f16.coppice"));
+}
+
+TEST_F(StoreTest, AChangedFolderIsImportedAgainButANameIsASnapshot) {
+  store_.pull(folder_, pull_as(Encoding::kQ8, "kept"));
+  EXPECT_EQ(store_.resolve(folder_).name, "kept");
+  change_folder();
+  const InstalledModel fresh = store_.resolve(folder_);
+  EXPECT_TRUE(has_change(fresh));
+  EXPECT_EQ(fresh.name, "tiny:q8");
+  EXPECT_FALSE(has_change(store_.resolve("kept")));
+
+  const auto touched = last_write_time(folder_ / "model.safetensors") + std::chrono::seconds(5);
+  const std::string before = contents_of(fresh.path);
+  flip_bit(folder_ / "model.safetensors", file_size(folder_ / "model.safetensors") - 2);
+  last_write_time(folder_ / "model.safetensors", touched);
+  EXPECT_FALSE(contents_of(store_.resolve(folder_).path) == before);
+}
+
+TEST_F(StoreTest, ARelativePathThatSpellsANameMeansTheFolder) {
+  current_path(folder_.parent_path());
+  store_.pull("tiny", pull_as(Encoding::kF16, "tiny"));
+  store_.pull("tiny", pull_as(Encoding::kQ4, "narrow"));
+  EXPECT_EQ(store_.resolve("tiny").name, "tiny");
+  change_folder();
+  EXPECT_TRUE(has_change(store_.resolve("tiny")));
+
+  const std::string namesake = checkpoint_.write(temporary_ / "elsewhere/tiny");
+  current_path(temporary_ / "elsewhere");
+  EXPECT_EQ(store_.resolve("tiny").info.source, namesake);
+}
+
+TEST_F(StoreTest, ADefaultNameNeverReplacesAnotherSourcesModel) {
+  store_.pull(folder_);
+  const std::string namesake = checkpoint_.write(temporary_ / "elsewhere/tiny");
+  const std::string name = store_.pull(namesake).name;
+  EXPECT_THAT(name, testing::StartsWith("tiny-"));
+  EXPECT_EQ(store_.pull(namesake).name, name);
+  EXPECT_EQ(store_.find("tiny").info.source, folder_.string());
+}
+
+TEST_F(StoreTest, RandomWeightsNeverStandInForRealOnes) {
+  TinyCheckpoint(300).write(folder_);
+  store_.pull(folder_, pull_as({}, "", true));
+  EXPECT_FALSE(store_.resolve(folder_).info.random_weights);
+}
+
+TEST_F(StoreTest, AFailedOrCancelledPullLeavesTheInstalledModelWhole) {
+  const std::string before = contents_of(store_.pull(folder_).path);
+  PullOptions cancelling;
+  cancelling.on_progress = [](const StoreProgress& progress) { return progress.total_bytes == 0; };
+  EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "tiny", [&] { store_.pull(folder_, cancelling); }));
+  checkpoint_.tensors["model.norm.weight"].scale = std::numeric_limits<float>::infinity();
+  checkpoint_.write(folder_);
+  EXPECT_THROW(store_.pull(folder_), Error);
+  EXPECT_TRUE(contents_of(store_.verify("tiny").path) == before);
+  EXPECT_THAT(files_in_store(), testing::ElementsAre("tiny.coppice"));
+}
+
+TEST_F(StoreTest, ProgressEndsAtTheSourcesSize) {
+  uint64_t done = 0;
+  PullOptions options;
+  options.on_progress = [&](const StoreProgress& progress) {
+    EXPECT_EQ(progress.name, "tiny");
+    EXPECT_TRUE(done <= progress.done_bytes && progress.done_bytes <= progress.total_bytes);
+    done = progress.done_bytes;
+    return true;
+  };
+  store_.pull(folder_, options);
+  EXPECT_EQ(done, file_size(folder_ / "model.safetensors"));
+}
+
+TEST_F(StoreTest, ANameBeingPulledIsBusyButStillUsable) {
+  store_.pull(folder_);
+  const Staging held(ModelPaths(store_.home(), "tiny"));
+  EXPECT_TRUE(is_refused(ErrorKind::kBusy, "tiny is already being pulled", [&] { store_.pull(folder_); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kBusy, "tiny is already being pulled", [&] { store_.remove("tiny"); }));
+  EXPECT_TRUE(held.file().is_at_path());
+  EXPECT_EQ(store_.resolve("tiny").name, "tiny");
+  EXPECT_EQ(store_.pull(folder_, pull_as({}, "other")).name, "other");
+}
+
+TEST_F(StoreTest, DamageIsReportedAndMendedByAPull) {
+  const std::filesystem::path path = store_.pull(folder_).path;
+  flip_bit(path, PackedFile(path).entry("layers.0.ffn.gate").offset);
+  EXPECT_TRUE(is_refused(ErrorKind::kCorrupt, "layers.0.ffn.gate", [&] { store_.verify("tiny"); }));
+  resize_file(store_.pull(folder_, pull_as({}, "cut")).path, 5000);
+  put_file(path.parent_path() / "notes.txt", "not ours");
+  const StoreListing listing = store_.list();
+  EXPECT_EQ(listing.models.size(), 1U);
+  ASSERT_EQ(listing.damaged.size(), 1U);
+  EXPECT_THAT(listing.damaged[0].reason, testing::HasSubstr("cut.coppice is cut short"));
+  store_.remove("cut");
+  store_.pull(folder_);
+  store_.verify("tiny");
+}
+
+TEST_F(StoreTest, AWellSealedDescriptionIsStillChecked) {
+  const InstalledModel model = store_.pull(folder_);
+  const std::string good = serialize_model_info(model.info);
+  const std::pair<std::string_view, const char*> changes[] = {{"\"stop_ids\":[1]", "\"stop_ids\":[20]"},
+                                                              {"\"stop_ids\":[1]", "\"stop_ids\":[4294967297]"},
+                                                              {"\"sampling\":{}", R"("sampling":{"top_k":1e30})"},
+                                                              {"\"family\"", "\"other\""},
+                                                              {"\"random_weights\":false", "\"random_weights\":[]"}};
+  for (const auto& [from, to] : changes) {
+    const std::string text = std::string(good).replace(good.find(from), from.size(), to);
+    const File file = File::open_to_write(model.path);
+    PackedWriter writer(file, lay_out_entries({{kInfoEntry, text.size(), {}}}));
+    writer.write_entry(0, text);
+    writer.finish();
+    EXPECT_TRUE(is_refused(ErrorKind::kCorrupt, "tiny.coppice", [&] { store_.find("tiny"); })) << to;
+  }
+}
+
+TEST_F(StoreTest, NamesStayInsideTheStore) {
+  put_file(store_.home() / "outside.coppice", "kept");
+  for (const std::string& name : std::vector<std::string>{"../outside", "/tmp/x", "a/../../b", "..", ".", "a//b", "a/",
+                                                          "-x", "a\nb", "\xFF", std::string(241, 'n')}) {
+    EXPECT_TRUE(
+        is_refused(ErrorKind::kInvalidArgument, "cannot name", [&] { store_.pull(folder_, pull_as({}, name)); }));
+    EXPECT_TRUE(is_refused(ErrorKind::kNotFound, "no model named", [&] { store_.remove(name); }));
+  }
+  EXPECT_THAT(files_in_store(), testing::ElementsAre("outside.coppice"));
+
+  const std::vector<std::string> names = {".x", "a%2Fb", "a.partial", "a/b", "mod\u00E8le 1.5"};
+  for (const std::string& name : names) {
+    EXPECT_EQ(store_.pull(folder_, pull_as({}, name)).path.parent_path(), store_.home() / "models");
+  }
+  std::vector<std::string> listed;
+  for (const InstalledModel& model : store_.list().models) listed.push_back(model.name);
+  EXPECT_EQ(listed, names);
+}
+
+TEST_F(StoreTest, SourcesAreTakenApart) {
+  const SourceName source = parse_source_name("Owner/repo-1.7B@refs/pr/2:q8");
+  EXPECT_TRUE(!source.is_folder && source.location == "Owner/repo-1.7B" && source.revision == "refs/pr/2" &&
+              source.quant == Encoding::kQ8);
+  EXPECT_EQ(default_model_name(source, Encoding::kQ8, false), "Owner/repo-1.7B@refs/pr/2:q8");
+  for (const char* bad : {"", "repo", "a/b/c", "../absent", "a/..", "a/b?x=1", "a/b#c", "a/b%2F", "a b/c",
+                          "a/b\r\nX: y", "a/b@", "a/b@..", "a/b@x/../y", "a/b:q3", "/absent/folder"}) {
+    EXPECT_THROW(parse_source_name(bad), Error) << bad;
+  }
+  EXPECT_TRUE(is_refused(ErrorKind::kUnsupported, "is a file", [&] { store_.pull(folder_ / "config.json"); }));
+}
+
+TEST_F(StoreTest, AHomeThatCannotBeMadeIsAnIoError) {
+  EXPECT_TRUE(is_refused(ErrorKind::kIo, "config.json", [&] { Store(folder_ / "config.json").pull(folder_); }));
+}
+
+TEST(DefaultDrafter, FollowsTheShapeWhateverTheSource) {
+  ModelInfo info;
+  info.family = "llama";
+  info.source = "/a/folder";
+  info.spec.vocab = 49152;
+  info.spec.width = 2048;
+  info.spec.layers.resize(24);
+  ASSERT_TRUE(default_drafter(info));
+  EXPECT_EQ(default_drafter(info)->source, "HuggingFaceTB/SmolLM2-135M-Instruct");
+  EXPECT_EQ(default_drafter(info)->quant, Encoding::kQ4);
+  info.random_weights = true;
+  EXPECT_FALSE(default_drafter(info));
+  info.random_weights = false;
+  info.spec.width = 576;
+  EXPECT_FALSE(default_drafter(info));
+}
+
+}  // namespace
+}  // namespace coppice
