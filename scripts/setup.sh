@@ -24,14 +24,15 @@ homebrew_packages() {
 }
 
 install_with_apt() {
-  local package missing=() sudo=()
+  local package states missing=() sudo=()
+  states=$(dpkg-query -W -f ' ${Package}=${db:Status-Status}' "$@" 2>/dev/null || true)
   for package in "$@"; do
     # pkg-config is a name for pkgconf, and any of libcurl's TLS flavours will do.
     case $package in
       pkg-config) command -v pkg-config >/dev/null && continue ;;
       libcurl4-*) pkg-config --exists libcurl 2>/dev/null && continue ;;
     esac
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    [[ $states == *" $package=installed"* ]] || missing+=("$package")
   done
   [[ ${#missing[@]} -gt 0 ]] || return 0
   if [[ $EUID -ne 0 ]]; then
