@@ -25,6 +25,6 @@ foreach(source ${probes})
   cmake_path(GET source PARENT_PATH folder)
   cmake_path(GET folder FILENAME module)
   add_executable(probe_${name} ${source})
-  target_compile_options(probe_${name} PRIVATE -O0) # Only glue, and quicker to compile.
+  target_compile_options(probe_${name} PRIVATE $<$<CONFIG:Release>:-O1>) # Only glue, and quicker to compile.
   target_link_libraries(probe_${name} PRIVATE coppice_${module})
 endforeach()
