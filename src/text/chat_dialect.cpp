@@ -31,6 +31,8 @@ class DialectTrials {
         "parameters": {"type": "object", "properties": {"zq_key": {"type": "string", "description": "A key"}},
         "required": ["zq_key"]}}}])");
     dialect_.tools = shows({ask}, {"zq_tool"}, tools) && shows({rule, ask}, {"zq_tool"}, tools);
+    dialect_.lone_system =
+        dialect_.system && shows({rule}, {"zq-rule"}) && (!dialect_.tools || shows({rule}, {"zq_tool"}, tools));
     try_tool_history(ask, dialect_.tools ? tools : Json());
     dialect_.stray_results = dialect_.results && shows({ask, reply, result("zqcall001"), again}, {"zq-result"});
     return dialect_;
@@ -106,7 +108,7 @@ ChatDialect without_tool_history(ChatDialect dialect) {
 }
 
 ChatDialect plain_turns(ChatDialect dialect) {
-  dialect.system = dialect.late_system = dialect.free_order = dialect.tools = false;
+  dialect.system = dialect.lone_system = dialect.late_system = dialect.free_order = dialect.tools = false;
   return without_tool_history(std::move(dialect));
 }
 

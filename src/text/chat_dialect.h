@@ -11,6 +11,7 @@ namespace coppice {
 struct ChatDialect {
   bool string_content = true;    // Else content must be a list of parts.
   bool system = true;            // A system message at the start,
+  bool lone_system = true;       // even with nothing after it,
   bool late_system = true;       // or later on, rendered where it stands.
   bool free_order = true;        // Else user and assistant must take turns, user first.
   bool tools = true;             // The list of tools on offer.

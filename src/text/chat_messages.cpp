@@ -82,9 +82,9 @@ Json read_message(const JsonField& message) {
   const std::string role = read_role(message["role"]);
   Json result = make_message(role, read_content(message["content"]));
   const bool is_assistant = role == "assistant";
-  if (is_assistant) {
-    read_assistant_fields(message, result);
-  } else if (!message.json().contains("content")) {
+  if (is_assistant) read_assistant_fields(message, result);
+  // Text under a misspelt key must not pass for an empty message.
+  if (!message.json().contains("content") && result == make_message(role, "")) {
     message["content"].expected("a string, null or a list of text parts");
   }
   for (const auto& [key, value] : message.json().get_ref<const Json::object_t&>()) {

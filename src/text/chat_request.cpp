@@ -56,10 +56,10 @@ bool asks_for_nothing(const std::string& key, const Json& value) {
   return value.is_null() || (kDefaults.contains(key) && kDefaults[key] == value);
 }
 
-void refuse_unimplemented_fields(const JsonField& body) {
+void refuse_unimplemented_fields(const JsonField& body, bool offers_tools) {
   for (const auto& [key, value] : body.object().get_ref<const Json::object_t&>()) {
     if (std::ranges::count(kImplementedFields, key) || std::ranges::count(kIgnoredFields, key)) continue;
-    if (key == "parallel_tool_calls" && body["tools"].json().empty()) continue;
+    if (key == "parallel_tool_calls" && !offers_tools) continue;
     if (!asks_for_nothing(key, value)) body[key].unsupported("this field");
   }
 }
@@ -154,8 +154,8 @@ ChatRequest read_request(const Json& json) {
   JsonField(json, "the request").check_depth();
   const JsonField body(json, "");
   request.messages = normalize_messages(body["messages"].json());
-  refuse_unimplemented_fields(body);
   read_offered_tools(body, request);
+  refuse_unimplemented_fields(body, !request.tools.is_null());
   read_template_variables(body, request);
   read_sampling_fields(body, request);
   request.stop = read_stop_strings(body["stop"]);

@@ -46,6 +46,7 @@ void add_calling_message(Json message, const ChatDialect& dialect, Json& out) {
 // Gives each message a role and a form that the template renders.
 Json fit_roles(Json messages, const ChatDialect& dialect) {
   Json out = Json::array();
+  const bool first_system = messages.size() == 1 ? dialect.lone_system : dialect.system;
   bool after_calls = false;
   for (Json& message : messages) {
     const std::string role = message["role"];
@@ -56,7 +57,7 @@ Json fit_roles(Json messages, const ChatDialect& dialect) {
     }
     if (role != "tool") after_calls = message.contains("tool_calls");
 
-    if (role == "system" && !(out.empty() ? dialect.system : dialect.late_system)) {
+    if (role == "system" && !(out.empty() ? first_system : dialect.late_system)) {
       out.push_back(make_message("user", content_of(message)));
     } else if (role == "tool" && !(after_calls ? dialect.results : dialect.stray_results)) {
       out.push_back(make_message("user", "Tool result:\n" + content_of(message)));

@@ -226,6 +226,8 @@ class Evaluator {
       case Type::kPredicate:
         return apply(expression, scope);
       case Type::kNamed:
+      case Type::kSpreadList:
+      case Type::kSpreadDict:
         return operand(0);
       case Type::kNot:
         return Value::boolean(!operand(0).truthy());
@@ -283,13 +285,22 @@ class Evaluator {
     Arguments arguments;
     for (size_t i = 1; i < expression.operands.size(); ++i) {
       const Expression& argument = expression.operands[i];
-      if (argument.type == Expression::Type::kNamed) {
-        set_entry(arguments.named, argument.value, evaluate(argument, scope));
-      } else {
-        arguments.positional.push_back(evaluate(argument, scope));
-      }
+      add_argument(argument, evaluate(argument, scope), arguments);
     }
     return arguments;
+  }
+
+  static void add_argument(const Expression& argument, const Value& value, Arguments& arguments) {
+    if (argument.type == Expression::Type::kNamed) {
+      set_entry(arguments.named, argument.value, value);
+    } else if (argument.type == Expression::Type::kSpreadDict) {
+      for (const auto& [name, item] : value.entries()) set_entry(arguments.named, name, item);
+    } else if (argument.type == Expression::Type::kSpreadList) {
+      const Value all = iterate(value);
+      arguments.positional.insert(arguments.positional.end(), all.items().begin(), all.items().end());
+    } else {
+      arguments.positional.push_back(value);
+    }
   }
 
   Value apply(const Expression& expression, const Scope& scope) {

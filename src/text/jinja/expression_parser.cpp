@@ -12,7 +12,6 @@ struct Infix {
 };
 
 constexpr int kComparisonLevel = 0;
-constexpr int kTightestLevel = 4;
 constexpr Infix kInfixes[] = {
     {"==", Operator::kEqual, 0},       {"!=", Operator::kNotEqual, 0}, {"<", Operator::kLess, 0},
     {"<=", Operator::kLessEqual, 0},   {">", Operator::kGreater, 0},   {">=", Operator::kGreaterEqual, 0},
@@ -128,7 +127,6 @@ Expression ExpressionParser::comparison() {
 // Every operator groups to the left in Jinja, ** included.
 Expression ExpressionParser::binary(int level) {
   Expression result = filters_and_tests(signed_operand());
-  if (level > kTightestLevel) return result;
   for (const Infix* infix; (infix = peek_infix(tokens_)) && infix->level >= level;) {
     tokens_.next();
     result = node(Type::kBinary, {}, std::move(result), binary(infix->level + 1));
@@ -186,6 +184,9 @@ Expression ExpressionParser::with_arguments(Expression call) {
       Value keyword = name();
       tokens_.next();
       attach(call, node(Type::kNamed, std::move(keyword), expression()));
+    } else if (tokens_.at("*") || tokens_.at("**")) {
+      const Type type = tokens_.next().text == "*" ? Type::kSpreadList : Type::kSpreadDict;
+      attach(call, node(type, {}, expression()));
     } else {
       attach(call, expression());
     }

@@ -144,6 +144,7 @@ Value round_filter(const Value& value, const Arguments& arguments) {
     const Value rounded = unscaled(std::nearbyint(scaled));
     return value.is_integral() ? Value::integer(truncate_to_int(rounded)) : rounded;
   }
+  Budget::spend(500);  // For up to 600 digits.
   // Going through decimal digits rounds the exact value, where scaling would round twice.
   return value.is_integral() ? value : float_filter(Value::string(fmt::format("{:.{}f}", number, digits)), {});
 }

@@ -22,6 +22,8 @@ struct Expression {
     kFilter,       // operands[0] | value(operands[1...])
     kPredicate,    // operands[0] is value(operands[1...])
     kNamed,        // value=operands[0], in a list of arguments or parameters
+    kSpreadList,   // *operands[0], in a list of arguments
+    kSpreadDict,   // **operands[0], in a list of arguments
     kNot,          // not operands[0]
     kNegate,       // -operands[0]
     kBinary,       // operands[0] operators[0] operands[1]

@@ -12,31 +12,39 @@
 namespace coppice {
 namespace {
 
-PromptText render_case(const Json& job, const Json& variables) {
-  const std::string source = job.at("template");
-  const std::map<std::string, std::string> special_tokens = job.at("special_tokens");
-  if (job.value("chat", false)) {
-    return ChatTemplate(source, special_tokens)
-        .render(variables.at("messages"), variables.value("tools", Json()), variables.value("variables", Json()));
-  }
-  jinja::Context context;
-  context.markup = special_tokens;
-  context.now = job.at("now");
-  for (const auto& variable : variables.items()) context.data[variable.key()] = &variable.value();
-  return jinja::Template(source).render(context);
-}
-
-Json run_job(const Json& job) {
+template <class Render>
+Json render_cases(const Json& job, Render render) {
   Json results = Json::array();
   for (const Json& variables : job.at("cases")) {
     try {
-      const PromptText prompt = render_case(job, variables);
+      const PromptText prompt = render(variables);
       results.push_back({{"text", prompt.text}, {"literal_ranges", prompt.literal_ranges}});
     } catch (const Error& error) {
       results.push_back({{"error", error.what()}});
     }
   }
   return results;
+}
+
+Json run_job(const Json& job) try {
+  const std::string source = job.at("template");
+  const std::map<std::string, std::string> special_tokens = job.at("special_tokens");
+  if (job.at("chat")) {
+    const ChatTemplate chat(source, special_tokens);
+    return render_cases(job, [&](const Json& each) {
+      return chat.render(each.at("messages"), each.value("tools", Json()), each.value("variables", Json()));
+    });
+  }
+  const jinja::Template parsed(source);
+  return render_cases(job, [&](const Json& variables) {
+    jinja::Context context;
+    context.markup = special_tokens;
+    context.now = job.at("now");
+    for (const auto& variable : variables.items()) context.data[variable.key()] = &variable.value();
+    return parsed.render(context);
+  });
+} catch (const Error& error) {
+  return Json(job.at("cases").size(), Json{{"error", error.what()}});
 }
 
 }  // namespace
