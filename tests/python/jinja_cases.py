@@ -27,7 +27,8 @@ d.get('b'), d.get('z'), d.get('z', 5), d.keys() | list, d.values() | list, d.cop
 dict(d, **{'b': 2}), range(*[1, 3]) | list, numbers.index(1), numbers.count(0)
 range(3) | list, range(1, 9, 3) | list, range(3, 0, -1) | list, range(0) | length, range(5)[1:] | list, range(5)[-1]
 s.strip(), s.lstrip(), s.rstrip(), s.strip(' Gr\n\u00a0🦊'), s | trim, s | trim(' '), 12 | trim, missing | trim
-s.split(), s.split(None, 1), s.rsplit(None, 1), s.split(' '), s.split(' ', 2), s.rsplit(' ', 1), ''.split(), ''.split(',')
+s.split(), s.split(None, 1), s.rsplit(None, 1), s.split(' '), s.split(' ', 2), s.rsplit(' ', 1)
+''.split(), ''.split(',')
 'aaa'.split('aa'), 'aaa'.rsplit('aa'), 'a b '.split(None, 1), 'a b'.split(maxsplit=0), 'a '.split(None, 1)
 'a\r\nb\n\nc\u2028d'.splitlines(), 'a\nb\n'.splitlines(true)
 s.partition(','), s.partition('#'), s.rpartition(' '), s.rpartition('#')
@@ -49,7 +50,8 @@ people | map(attribute='name') | unique | list, people | map(attribute='pet', de
 ['a'] | map('replace', 'a', 'b') | list, numbers | select | list, numbers | reject('gt', 1) | list
 people | selectattr('pet') | map(attribute='pet.kind') | list, people | rejectattr('age', 'equalto', 30) | list
 'true' if [] | select else 'false'
-'12' | int, ' -3 ' | int, '2.9' | int, 'x' | int(7), 2.9 | int, none | int, 'ff' | int(base=16), '1e3' | float, 'x' | float
+'12' | int, ' -3 ' | int, '2.9' | int, 'x' | int(7), 2.9 | int, none | int, 'ff' | int(base=16)
+'1e3' | float, 'x' | float
 -3 | abs, -2.5 | abs, 2.5 | round, 2.675 | round(2), 7 | round, 1250 | round(-2), 2.1 | round(0, 'ceil')
 'a\n\nb' | indent, 'a\n\nb\n' | indent(2, true), 'a\n\nb' | indent('>', blank=true), '' | indent(first=true)
 '<a href="x">&\'' | e
@@ -79,7 +81,8 @@ STATEMENTS = [
     "{% for a, (b, c) in [(1, 'xy')] %}{{ c, b, a }}{% endfor %}{% set p, q = 1, 2 %}{{ q, p }}",
     "{% set x = 0 %}{% for n in [1, 2] %}{{ x }}{% set x = n %}{{ x }}{% endfor %}{{ x }}{{ n }}",
     "{% if true %}{% set x = 1 %}{% endif %}{{ x }}{% with x = 2, y = x %}{{ x, y }}{% endwith %}{{ x }}",
-    "{% set ns = namespace({'a': 1}, b=2) %}{% for n in [1, 2] %}{% set ns.a = ns.a + n %}{% endfor %}{{ ns.a, ns['b'] }}",
+    "{% set ns = namespace({'a': 1}, b=2) %}{% for n in [1, 2] %}{% set ns.a = ns.a + n %}{% endfor %}"
+    "{{ ns.a, ns['b'] }}",
     "{% set x | upper | trim %} a{% set y = 1 %} {% endset %}{{ x, y }}{% filter replace('a', 'b') %}aa{% endfilter %}",
     "{% macro m(a, b=a ~ '!', c=none) %}{{ a, b, c }}{% endmacro %}{{ m(1) }}{{ m(1, c=2) }}{{ m() }}",
     "{% macro f(n) %}{{ n }}{{ f(n - 1) if n }}{% endmacro %}{{ f(30) | length }}",
