@@ -11,7 +11,7 @@ namespace coppice {
 namespace {
 
 constexpr long kConnectSeconds = 10;
-constexpr long kStallSeconds = 20;
+constexpr long kStallSeconds = 15;
 constexpr long kMaxRedirects = 10;
 constexpr long kReceiveBufferBytes = 256 << 10;
 constexpr long kIdleConnections = 16;

@@ -14,6 +14,7 @@ namespace {
 
 constexpr int kMaxAttempts = 5;
 constexpr std::chrono::milliseconds kFirstRetryDelay{200};  // Doubling, so a dead host is reported in 3 seconds.
+constexpr std::chrono::seconds kMaxTimeFailing{8};          // Less than any timeout, so a silent host gets two tries.
 constexpr std::chrono::milliseconds kNetworkPatience{50};
 constexpr size_t kMaxTokenBytes = 4096;
 constexpr size_t kMaxErrorPageBytes = 1 << 20;
@@ -67,11 +68,13 @@ HubSettings HubSettings::from_environment() {
 }
 
 void Backoff::note_failure(const std::string& origin, const std::string& reason) {
-  if (++failures_ == kMaxAttempts) {
+  const auto now = std::chrono::steady_clock::now();
+  if (++failures_ == 1) first_failure_at_ = now;
+  if (failures_ == kMaxAttempts || now - first_failure_at_ > kMaxTimeFailing) {
     fail(ErrorKind::kNetwork, "cannot download {}: the connection failed {} times in a row: {}", origin, failures_,
          reason);
   }
-  retry_at_ = std::chrono::steady_clock::now() + kFirstRetryDelay * (1 << (failures_ - 1));
+  retry_at_ = now + kFirstRetryDelay * (1 << (failures_ - 1));
 }
 
 HubClient::HubClient(HubSettings settings, std::string repo, std::string revision, Heartbeat heartbeat)

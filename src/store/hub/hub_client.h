@@ -29,13 +29,14 @@ struct HubFileInfo {
 // Counts the failures in a row of one request, and spaces its retries.
 class Backoff {
  public:
-  // Throws kNetwork, naming the file and the reason, once there have been too many.
+  // Throws kNetwork, naming the file and the reason, once they have been too many or taken too long.
   void note_failure(const std::string& origin, const std::string& reason);
   void note_progress() { failures_ = 0; }
   bool ready() const { return std::chrono::steady_clock::now() >= retry_at_; }
 
  private:
   int failures_ = 0;
+  std::chrono::steady_clock::time_point first_failure_at_;
   std::chrono::steady_clock::time_point retry_at_;
 };
 
