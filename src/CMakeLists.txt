@@ -8,3 +8,16 @@ coppice_module(decode coppice_model)
 coppice_module(engine coppice_decode coppice_text)
 coppice_module(store coppice_model coppice_text CURL::libcurl OpenSSL::Crypto)
 coppice_module(api coppice_engine coppice_store)
+
+# Each instruction set's kernels are compiled alone, with its flags; the rest of the binary stays portable.
+function(coppice_kernels folder)
+  set_source_files_properties(backend/cpu/${folder}/kernels.cpp PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "${ARGN}")
+  if(ARGN AND NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set_source_files_properties(backend/cpu/${folder}/kernels.cpp PROPERTIES HEADER_FILE_ONLY ON)
+  endif()
+endfunction()
+coppice_kernels(portable)
+coppice_kernels(avx2 -mavx2 -mfma -mf16c)
+coppice_kernels(avx_vnni -mavx2 -mfma -mf16c -mavxvnni)
+coppice_kernels(avx512 -mavx512f -mavx512bw -mavx512vl -mavx512dq -mavx512vnni -mfma -mf16c)

@@ -1,7 +1,5 @@
 #include "format/rotation.h"
 
-#include <array>
-
 #include "format/tiles.h"
 
 namespace coppice {
@@ -31,14 +29,20 @@ void hadamard(std::span<float> values) {
 }
 
 void flip_and_scale(std::span<float> values, uint64_t signs) {
-  std::array<float, kBlockCols> factors{};
-  for (int i = 0; i < kBlockCols; ++i) factors[i] = ((signs >> i) & 1U) != 0 ? -kHadamardScale : kHadamardScale;
+  const auto factors = rotation_factors(signs);
   for (size_t start = 0; start < values.size(); start += kBlockCols) {
     for (int i = 0; i < kBlockCols; ++i) values[start + i] *= factors[i];
   }
 }
 
 }  // namespace
+
+std::array<float, kBlockCols> rotation_factors(uint64_t signs) {
+  constexpr float kScale = 0.17677669529663687F;
+  std::array<float, kBlockCols> factors{};
+  for (int i = 0; i < kBlockCols; ++i) factors[i] = ((signs >> i) & 1U) != 0 ? -kScale : kScale;
+  return factors;
+}
 
 void rotate(std::span<float> values, uint64_t signs) {
   flip_and_scale(values, signs);

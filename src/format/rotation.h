@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
+
+#include "format/matrix.h"
 
 namespace coppice {
 
@@ -11,6 +14,7 @@ namespace coppice {
 void rotate(std::span<float> values, uint64_t signs);
 void unrotate(std::span<float> values, uint64_t signs);
 
-constexpr float kHadamardScale = 0.17677669529663687F;  // 1 / sqrt(32)
+// What each column of a block is multiplied by before the butterflies: its sign over sqrt(32).
+std::array<float, kBlockCols> rotation_factors(uint64_t signs);
 
 }  // namespace coppice

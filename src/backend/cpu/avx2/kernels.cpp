@@ -1,0 +1,22 @@
+#include <immintrin.h>
+
+#define COPPICE_WIDE_SUMS false
+#define COPPICE_INT8_ROWS 5
+#include "backend/cpu/avx2/ymm.h"
+
+namespace coppice {
+namespace {
+
+COPPICE_INLINE Ints dot_bytes(Ints sums, Ints unsigned_bytes, Ints signed_bytes) {
+  return Ints(_mm256_add_epi16(__m256i(sums), _mm256_maddubs_epi16(__m256i(unsigned_bytes), __m256i(signed_bytes))));
+}
+
+COPPICE_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
+  return sums + Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+}
+
+}  // namespace
+
+extern const Kernels kAvx2Kernels = kernel_table("avx2");
+
+}  // namespace coppice

@@ -1,0 +1,24 @@
+#ifndef COPPICE_EMULATED  // The tests also build this file on emulated intrinsics.
+#include <immintrin.h>
+#endif
+
+#define COPPICE_WIDE_SUMS true
+#define COPPICE_INT8_ROWS 6
+#include "backend/cpu/avx2/ymm.h"
+
+namespace coppice {
+namespace {
+
+COPPICE_INLINE Ints dot_bytes(Ints sums, Ints unsigned_bytes, Ints signed_bytes) {
+  return Ints(_mm256_dpbusd_avx_epi32(__m256i(sums), __m256i(unsigned_bytes), __m256i(signed_bytes)));
+}
+
+COPPICE_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
+  return Ints(_mm256_dpwssd_avx_epi32(__m256i(sums), __m256i(a), __m256i(b)));
+}
+
+}  // namespace
+
+extern const Kernels kAvxVnniKernels = kernel_table("avx-vnni");
+
+}  // namespace coppice

@@ -1,0 +1,93 @@
+#pragma once
+
+#include "backend/cpu/generic/vectors.h"
+
+// Turns a row into what a product reads: normalised, rotated and rounded in one sweep.
+// NOLINTBEGIN(modernize-avoid-c-arrays, misc-definitions-in-headers)
+namespace coppice {
+namespace {
+
+constexpr int kBlockVectors = kBlockCols / kLanes;
+constexpr int kGroupVectors = kGroupCols / kLanes;
+
+inline float norm_scale(const InputRow& row) {
+  if (row.norm == nullptr) return 1;
+  Floats squares{};
+  for (int i = 0; i < row.cols; i += kLanes) {
+    const Floats values = load_first(row.values + i, row.cols - i);
+    squares += values * values;
+  }
+  return 1 / __builtin_sqrtf(lane_sum(squares)[0] / static_cast<float>(row.cols) + row.epsilon);
+}
+
+template <int Distance = 1>
+COPPICE_INLINE void hadamard(Floats (&block)[kBlockVectors]) {
+  COPPICE_UNROLL
+  for (int i = 0; i < kBlockVectors; ++i) {
+    if constexpr (Distance < kLanes) {
+      const Floats signs = (lane_numbers(AllLanes{}) & Distance) != 0 ? splat(-1) : splat(1);
+      block[i] = multiply_add(block[i], signs, swap_lanes<Distance>(block[i], AllLanes{}));
+    } else if ((i & (Distance / kLanes)) == 0) {
+      const Floats other = block[i | (Distance / kLanes)];
+      block[i | (Distance / kLanes)] = block[i] - other;
+      block[i] += other;
+    }
+  }
+  if constexpr (2 * Distance < kGroupCols) hadamard<2 * Distance>(block);
+}
+
+COPPICE_INLINE void load_block(const InputRow& row, int start, float scale, Floats (&block)[kBlockVectors]) {
+  COPPICE_UNROLL
+  for (int i = 0; i < kBlockVectors; ++i) {
+    const int at = start + i * kLanes;
+    block[i] = load_first(row.values + at, row.cols - at);
+    if (row.norm != nullptr) block[i] = block[i] * scale * load_first(row.norm + at, row.cols - at);
+    if (row.signs != nullptr) block[i] *= load<Floats>(row.signs + at - start);
+  }
+  if (row.signs != nullptr) hadamard(block);
+}
+
+inline void float_row(const InputRow& row, float* out) {
+  const float scale = norm_scale(row);
+  for (int start = 0; start < row.cols; start += kBlockCols) {
+    Floats block[kBlockVectors];
+    load_block(row, start, scale, block);
+    std::memcpy(out + start, block, sizeof block);
+  }
+}
+
+inline void quantize_row(const InputRow& row, InputBlock* out, int stride) {
+  const float scale = norm_scale(row);
+  for (int start = 0; start < row.cols; start += kBlockCols, out += stride) {
+    Floats block[kBlockVectors];
+    load_block(row, start, scale, block);
+    Floats magnitudes = splat(1e-30F);
+    COPPICE_UNROLL
+    for (const Floats values : block) magnitudes = larger(magnitudes, Floats(Ints(values) & 0x7FFFFFFF));
+    const float largest = lane_max(magnitudes)[0];
+
+    Ints sums[2] = {};
+    COPPICE_UNROLL
+    for (int i = 0; i < kBlockVectors; i += 4) {
+      Ints codes[4];
+      COPPICE_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        // Only the low byte counts, so that even a NaN gives sums that cannot overflow.
+        codes[j] = Ints(block[i + j] * (127 / largest) + kRounder) << 24 >> 24;
+        sums[(i + j) / kGroupVectors] += codes[j];
+      }
+      store_bytes(&out->codes[static_cast<ptrdiff_t>(i) * kLanes], codes);
+    }
+    const int32_t totals[2] = {lane_sum(sums[0])[0], lane_sum(sums[1])[0]};
+    out->scale = largest / 127;
+    out->sum = out->scale * static_cast<float>(totals[0] + totals[1]);
+    for (int group = 0; group < 2; ++group) {
+      out->negated_sums[group] = static_cast<int16_t>(-totals[group]);
+      out->centring[group] = -8 * totals[group];
+    }
+  }
+}
+
+}  // namespace
+}  // namespace coppice
+// NOLINTEND(modernize-avoid-c-arrays, misc-definitions-in-headers)

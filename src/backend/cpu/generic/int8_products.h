@@ -1,0 +1,161 @@
+#pragma once
+
+#include "backend/cpu/generic/vectors.h"
+
+// A q4 or q8 tile times int8 rows. Within a block the arithmetic is exact, and blocks are added in order, so a row's
+// result is the same however many rows share the call.
+// NOLINTBEGIN(modernize-avoid-c-arrays, misc-definitions-in-headers)
+namespace coppice {
+namespace {
+
+constexpr bool kWideSums = COPPICE_WIDE_SUMS;
+constexpr int kInt8Rows = COPPICE_INT8_ROWS;  // How many rows' sums fit in registers.
+constexpr int kPrefetchBytes = 2304;
+constexpr int kLineBytes = 64;
+
+using TileRow = Floats[kParts];  // One input row's results for a tile.
+
+COPPICE_INLINE Ints load_part(const void* line, ptrdiff_t part) {
+  return load<Ints>(static_cast<const std::byte*>(line) + part * static_cast<ptrdiff_t>(sizeof(Ints)));
+}
+
+// Adds four columns: the bits `Mask` at `shift` in each byte of a line of codes, times each row's inputs at `col`.
+template <int Mask, int Rows>
+COPPICE_INLINE void add_columns(const void* line, int shift, const InputBlock* in, int col,
+                                Ints (&sums)[Rows][kParts]) {
+  Ints codes[kParts];
+  COPPICE_UNROLL
+  for (int part = 0; part < kParts; ++part) codes[part] = (load_part(line, part) >> shift) & Mask;
+  COPPICE_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    const Ints inputs = splat_word(&in[row].codes[col]);
+    COPPICE_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      sums[row][part] = dot_bytes(sums[row][part], codes[part], inputs);
+      pin(sums[row][part]);
+    }
+  }
+}
+
+constexpr int kNibbles = 0x0F0F0F0F;
+
+// A group's sum must fit in 16 bits for dot_shorts to scale it. Narrow sums do, at 16 products a half. A wide sum does
+// if the codes count from -8, so it starts at -8 times the inputs' sum and the zero points move by as much.
+template <int Rows>
+COPPICE_INLINE void add_block(const Q4Block& block, const InputBlock* in, TileRow* out) {
+  Ints totals[Rows][kParts];
+  COPPICE_UNROLL
+  for (int group = 0; group < 2; ++group) {
+    Ints sums[Rows][kParts];
+    COPPICE_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      COPPICE_UNROLL
+      for (Ints& sum : sums[row]) sum = kWideSums ? splat_word(&in[row].centring[group]) : Ints{};
+    }
+    COPPICE_UNROLL
+    for (int col = group * kGroupCols; col < (group + 1) * kGroupCols; col += 4) {
+      add_columns<kNibbles>(block.codes[col / 8], col & 4, in, col, sums);
+    }
+    COPPICE_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      const Ints groups = load_part(block.groups, part);
+      Ints scales = (groups >> (16 * group) & 0xFF) << 3;
+      if constexpr (!kWideSums) scales |= scales << 16;
+      const Ints zeros = Ints((Shorts(groups) & 0xFF) * ((Shorts(groups) >> 8) - (kWideSums ? 64 : 0)));
+      COPPICE_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        Ints& total = totals[row][part];
+        if (group == 0) {
+          total = dot_shorts(Ints{}, sums[row][part], scales);
+        } else {
+          total = dot_shorts(dot_shorts(total, sums[row][part], scales), zeros, splat_word(in[row].negated_sums));
+          out[row][part] = multiply_add(to_floats(total), splat(in[row].scale), out[row][part]);
+        }
+      }
+    }
+  }
+}
+
+// Whole bytes would overflow narrow sums, so there each code counts as two nibbles.
+template <int Rows>
+COPPICE_INLINE void add_block(const Q8Block& block, const InputBlock* in, TileRow* out) {
+  Ints totals[Rows][kParts] = {};
+  if constexpr (kWideSums) {
+    COPPICE_UNROLL
+    for (int col = 0; col < kBlockCols; col += 4) add_columns<-1>(block.codes[col / 4], 0, in, col, totals);
+  } else {
+    for (int start = 0; start < kBlockCols; start += kGroupCols) {
+      COPPICE_UNROLL
+      for (int shift = 0; shift <= 4; shift += 4) {
+        Ints sums[Rows][kParts] = {};
+        COPPICE_UNROLL
+        for (int i = 0; i < kGroupCols; i += 4) {
+          add_columns<kNibbles>(block.codes[start / 4 + i / 4], shift, in, start + i, sums);
+        }
+        COPPICE_UNROLL
+        for (int i = 0; i < Rows * kParts; ++i) {
+          Ints& total = totals[i / kParts][i % kParts];
+          total = dot_shorts(total, sums[i / kParts][i % kParts], Ints{} + (0x10001 << shift));
+        }
+      }
+    }
+  }
+  COPPICE_UNROLL
+  for (ptrdiff_t part = 0; part < kParts; ++part) {
+    const Floats scales = load_halves(&block.scales[part * kLanes]);
+    const Floats biases = load_halves(&block.biases[part * kLanes]);
+    COPPICE_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const Floats biased = multiply_add(biases, splat(in[row].sum), out[row][part]);
+      out[row][part] = multiply_add(to_floats(totals[row][part]) * scales, splat(in[row].scale), biased);
+    }
+  }
+}
+
+// The rows go in `full` batches of Rows and then batches of one fewer. Every batch uses a block before the next is
+// touched, so the weights are read at an even pace while the arithmetic goes on.
+template <int Rows, class Block>
+[[gnu::noinline]] void add_blocks(const Block* block, int blocks, const InputBlock* in, int rows, int full,
+                                  TileRow* out) {
+  for (const Block* end = block + blocks; block < end; ++block, in += rows) {
+    const char* ahead = reinterpret_cast<const char*>(block) + kPrefetchBytes;
+    _Pragma("GCC unroll 17") for (size_t i = 0; i < sizeof(Block); i += kLineBytes) __builtin_prefetch(ahead + i);
+    int row = 0;
+    for (; row < full * Rows; row += Rows) {
+      const Block* fresh = block;
+      asm("" : "+r"(fresh) : "r"(row));  // Unpacking again is cheaper than the spills of hoisting it.
+      add_block<Rows>(*fresh, in + row, out + row);
+    }
+    if constexpr (Rows > 1) {
+      for (; row < rows; row += Rows - 1) {
+        const Block* fresh = block;
+        asm("" : "+r"(fresh) : "r"(row));
+        add_block<Rows - 1>(*fresh, in + row, out + row);
+      }
+    }
+  }
+}
+
+template <class Block>
+COPPICE_INLINE void multiply_blocks(const Product& product, const void* blocks, TileRow* out) {
+  const int batches = (product.rows + kInt8Rows - 1) / kInt8Rows;
+  const int size = (product.rows + batches - 1) / batches;
+  with_count<kInt8Rows>(size, [&]<int Rows>(Count<Rows>) {
+    add_blocks<Rows>(static_cast<const Block*>(blocks), product.blocks, static_cast<const InputBlock*>(product.input),
+                     product.rows, product.rows - batches * (Rows - 1), out);
+  });
+}
+
+inline void multiply_int8_tile(const Product& product, const std::byte* tile, TileRow* out) {
+  std::memset(out, 0, product.rows * sizeof(TileRow));
+  if (product.encoding == Encoding::kQ8) return multiply_blocks<Q8Block>(product, tile, out);
+  __builtin_prefetch(tile + kPrefetchBytes);
+  multiply_blocks<Q4Block>(product, tile + sizeof(Q4Header), out);
+  for (int row = 0; row < product.rows; ++row) {
+    for (int part = 0; part < kParts; ++part) out[row][part] *= Floats(load_part(tile, part));
+  }
+}
+
+}  // namespace
+}  // namespace coppice
+// NOLINTEND(modernize-avoid-c-arrays, misc-definitions-in-headers)

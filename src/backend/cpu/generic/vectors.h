@@ -1,0 +1,136 @@
+#pragma once
+
+#include <cstring>
+#include <utility>
+
+#include "backend/cpu/kernels.h"
+
+// The kernels in this folder are written once, on the compiler's vector types. An instruction set's source file defines
+// COPPICE_LANES, includes table.h, and then defines the few primitives declared here. Everything has internal linkage,
+// and uses C arrays and no standard algorithms, so that no code is shared with another instruction set.
+// NOLINTBEGIN(modernize-avoid-c-arrays, misc-definitions-in-headers)
+#define COPPICE_INLINE [[gnu::always_inline]] inline
+#define COPPICE_UNROLL _Pragma("GCC unroll 16")
+
+namespace coppice {
+namespace {
+
+constexpr int kLanes = COPPICE_LANES;
+constexpr int kParts = kTileRows / kLanes;  // Vectors across a tile.
+
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+using Shorts = int16_t __attribute__((vector_size(4 * kLanes)));
+
+// Primitives.
+inline Floats multiply_add(Floats a, Floats b, Floats c);
+inline Floats load_halves(const uint16_t* from);
+inline void store_halves(uint16_t* to, Floats values);
+inline void store_bytes(int8_t* to, const Ints (&values)[4]);  // Each value fits in a byte.
+// Adds each lane's four products of an unsigned and a signed byte: into the lane if COPPICE_WIDE_SUMS, or else two each
+// into its 16-bit halves.
+inline Ints dot_bytes(Ints sums, Ints unsigned_bytes, Ints signed_bytes);
+inline Ints dot_shorts(Ints sums, Ints a, Ints b);  // Adds each lane's two products of signed 16-bit halves.
+// Hides a value's history from the compiler, which would otherwise reorder a long integer sum and run out of registers.
+inline void pin(Ints& value);
+
+template <class T>
+COPPICE_INLINE T load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+COPPICE_INLINE void store(void* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+COPPICE_INLINE Floats splat(float value) { return value - Floats{}; }
+COPPICE_INLINE Ints splat_word(const void* from) { return load<int32_t>(from) - Ints{}; }
+COPPICE_INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
+
+template <class T>
+COPPICE_INLINE T larger(T a, T b) {
+  return a > b ? a : b;
+}
+
+template <class T>
+COPPICE_INLINE T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+
+// The first `count` lanes, with zeros after them.
+COPPICE_INLINE Floats load_first(const float* from, int count) {
+  if (count >= kLanes) return load<Floats>(from);
+  float lanes[kLanes] = {};
+  for (int i = 0; i < count; ++i) lanes[i] = from[i];
+  return load<Floats>(lanes);
+}
+
+COPPICE_INLINE void store_first(float* to, Floats values, int count) {
+  if (count >= kLanes) return store(to, values);
+  for (int i = 0; i < count; ++i) to[i] = values[i];
+}
+
+// Lane i takes the value of lane i ^ Distance.
+template <int Distance, class Vector, int... Lane>
+COPPICE_INLINE Vector swap_lanes(Vector values, std::integer_sequence<int, Lane...> /*lanes*/) {
+  return __builtin_shufflevector(values, values, (Lane ^ Distance)...);
+}
+
+using AllLanes = std::make_integer_sequence<int, kLanes>;
+
+template <int... Lane>
+COPPICE_INLINE Ints lane_numbers(std::integer_sequence<int, Lane...> /*lanes*/) {
+  return Ints{Lane...};
+}
+
+// These two leave their result in every lane.
+template <int Distance = kLanes / 2, class Vector>
+COPPICE_INLINE Vector lane_sum(Vector values) {
+  values += swap_lanes<Distance>(values, AllLanes{});
+  if constexpr (Distance > 1) values = lane_sum<Distance / 2>(values);
+  return values;
+}
+
+template <int Distance = kLanes / 2>
+COPPICE_INLINE Floats lane_max(Floats values) {
+  values = larger(values, swap_lanes<Distance>(values, AllLanes{}));
+  if constexpr (Distance > 1) values = lane_max<Distance / 2>(values);
+  return values;
+}
+
+// Adding this to a small float rounds it to an integer, which then stands in the low bits of the sum.
+constexpr float kRounder = 0x1.8p23F;
+
+// Good to 2 ulp. The argument is held within +-60, so that no product of the result is subnormal and slow.
+COPPICE_INLINE Floats exponential(Floats x) {
+  x = smaller(splat(60), larger(splat(-60), x));
+  const Floats rounded = multiply_add(x, splat(1.44269504F), splat(kRounder));
+  const Floats power = rounded - kRounder;
+  const Floats rest = multiply_add(power, splat(2.12194440e-4F), multiply_add(power, splat(-0.693359375F), x));
+  Floats series = multiply_add(rest, splat(1.0F / 720), splat(1.0F / 120));
+  series = multiply_add(series, rest, splat(1.0F / 24));
+  series = multiply_add(series, rest, splat(1.0F / 6));
+  series = multiply_add(series, rest, splat(0.5F));
+  series = multiply_add(series, rest, splat(1));
+  series = multiply_add(series, rest, splat(1));
+  return series * Floats(((Ints(rounded) + 127) & 0xFF) << 23);
+}
+
+// Calls body(Count<n>{}) with n = count, which is from 1 to Most.
+template <int N>
+using Count = std::integral_constant<int, N>;
+
+template <int Most, class Body>
+COPPICE_INLINE void with_count(int count, const Body& body) {
+  if constexpr (Most > 1) {
+    if (count < Most) return with_count<Most - 1>(count, body);
+  }
+  body(Count<Most>{});
+}
+
+}  // namespace
+}  // namespace coppice
+// NOLINTEND(modernize-avoid-c-arrays, misc-definitions-in-headers)

@@ -1,0 +1,51 @@
+#include "backend/cpu/instruction_sets.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include <cstdlib>
+#include <string>
+
+#include "base/error.h"
+
+namespace coppice {
+
+extern const Kernels kAvx512Kernels;
+extern const Kernels kAvxVnniKernels;
+extern const Kernels kAvx2Kernels;
+extern const Kernels kPortableKernels;
+
+std::vector<InstructionSet> instruction_sets() {
+  std::vector<InstructionSet> sets;
+#ifdef __x86_64__
+  // The compilers' own tests also ask the system whether it saves the wide registers, but lack these two features.
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+  const bool avx_vnni = __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & (1U << 4)) != 0;
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && f16c;
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vnni");
+  sets = {{&kAvx512Kernels, avx2 && avx512}, {&kAvxVnniKernels, avx2 && avx_vnni}, {&kAvx2Kernels, avx2}};
+#endif
+  sets.push_back({&kPortableKernels, true});
+  return sets;
+}
+
+const Kernels& chosen_kernels() {
+  const char* variable = std::getenv("COPPICE_ISA");
+  const std::string wanted = variable == nullptr ? "" : variable;
+  std::string supported;
+  for (const InstructionSet& set : instruction_sets()) {
+    if (!set.supported) continue;
+    if (wanted.empty() || wanted == set.kernels->name) return *set.kernels;
+    supported += fmt::format("{}{}", supported.empty() ? "" : ", ", set.kernels->name);
+  }
+  fail(ErrorKind::kUnsupported, "COPPICE_ISA is \"{}\", but this CPU runs only: {}", wanted, supported);
+}
+
+}  // namespace coppice

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backend/row_place.h"
+#include "format/tiles.h"
+
+// What the CPU backend asks of an instruction set. Plain data only: a shared inline function could be compiled with
+// wide instructions here and then be the copy that the linker keeps for everyone.
+namespace coppice {
+
+// The most rows of one product or attention call. Their prepared inputs should fit in L2.
+constexpr int kMaxKernelRows = 32;
+
+// 64 values of one input row, rounded to int8.
+struct InputBlock {
+  int8_t codes[kBlockCols];  // NOLINT(modernize-avoid-c-arrays)
+  float scale;
+  float sum;                // Of the values that the codes stand for.
+  int16_t negated_sums[2];  // NOLINT(modernize-avoid-c-arrays): of each group's codes.
+  int32_t centring[2];      // NOLINT(modernize-avoid-c-arrays): 8 * negated_sums.
+};
+
+struct InputRow {
+  const float* values;
+  int cols;
+  const float* norm;  // Or null.
+  float epsilon;
+  const float* signs;  // 64 of +-1/sqrt(32), or null for no rotation.
+};
+
+struct KernelMatrix {
+  const std::byte* tiles;
+  const float* bias;  // Or null.
+};
+
+struct Product {
+  Encoding encoding;
+  int outputs;
+  int blocks;
+  size_t tile_bytes;
+  KernelMatrix matrix;
+  KernelMatrix gate;  // If it has tiles, the result is multiplied by silu(gate input).
+  const void* input;  // InputBlock[blocks][rows], or for f16 float[rows][blocks * 64].
+  int rows;
+  float* out;  // [rows][outputs]
+  bool accumulate;
+};
+
+struct AttentionCall {
+  int rows;
+  int heads;
+  int kv_heads;
+  int head_dim;
+  int rope_pairs;
+  float scale;
+  const RowPlace* places;
+  const float* turns;
+  float* queries;
+  float* keys;
+  const float* values;
+  uint16_t* const* pages;
+  float* out;
+};
+
+struct Kernels {
+  const char* name;
+  // Writes block b to out[b * stride].
+  void (*quantize_row)(const InputRow& row, InputBlock* out, int stride);
+  void (*float_row)(const InputRow& row, float* out);
+  void (*multiply)(const Product& product, int first_tile, int end_tile);
+  void (*store_kv)(const AttentionCall& call, int kv_head);
+  // A KV head's queries are numbered by row, then head. Scratch holds, for each of the `count` queries, two padded
+  // heads and `score_stride` floats: the slots rounded up to a page.
+  void (*attend)(const AttentionCall& call, int kv_head, int first, int count, float* scratch, size_t score_stride);
+};
+
+}  // namespace coppice

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <bit>
+#include <span>
+
+#include "backend/backend.h"
+
+namespace coppice {
+
+// An array in backend memory that is reused from pass to pass, so that a steady state allocates nothing.
+template <class T>
+class GrowingArray {
+ public:
+  // Growing discards the contents.
+  DevicePtr<T> reserve(Backend& backend, size_t count) {
+    if (buffer_.size() < count * sizeof(T)) {
+      buffer_ = {};
+      buffer_ = backend.allocate(std::bit_ceil(count) * sizeof(T));
+    }
+    return data();
+  }
+
+  DevicePtr<T> assign(Backend& backend, std::span<const T> values) {
+    backend.write(values, reserve(backend, values.size()));
+    return data();
+  }
+
+  DevicePtr<T> data() const { return buffer_.template as<T>(); }
+
+ private:
+  Buffer buffer_;
+};
+
+}  // namespace coppice

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "base/types.h"
+
+namespace coppice {
+
+// A token that may follow a node, with each source's evidence for it. A source that did not propose it leaves zeros.
+struct Candidate {
+  TokenId token = 0;
+
+  float model = 0;  // The draft model's probability, with the target's noise.
+
+  int match_length = 0;   // Of the longest earlier suffix that this token followed.
+  int match_count = 0;    // Earlier suffixes that it followed.
+  float match_share = 0;  // Their part of all matches, with long ones weighing more.
+
+  std::array<float, 2> recycled{};  // The target's probability when last it saw the same one, and two, tokens.
+
+  float probability = 0;  // That the target picks it: the EdgeModel's verdict on all of the above.
+  int node = -1;          // In the draft tree, once it has one.
+};
+
+class Candidates {
+ public:
+  // The entry for a token, made if need be. Null when full.
+  Candidate* entry(TokenId token) {
+    for (Candidate& candidate : all()) {
+      if (candidate.token == token) return &candidate;
+    }
+    if (size_ == items_.size()) return nullptr;
+    items_[size_] = {.token = token};
+    return &items_[size_++];
+  }
+
+  std::span<Candidate> all() { return {items_.data(), size_}; }
+  std::span<const Candidate> all() const { return {items_.data(), size_}; }
+  void clear() { size_ = 0; }
+
+  static constexpr size_t kCapacity = 24;
+
+ private:
+  std::array<Candidate, kCapacity> items_{};
+  size_t size_ = 0;
+};
+
+}  // namespace coppice

@@ -1,0 +1,69 @@
+#include "decode/decoder.h"
+
+#include "base/error.h"
+#include "base/system.h"
+
+namespace coppice {
+
+Decoder::Decoder(Model& target, int vocab, Drafters drafters, int tree_size)
+    : target_(target),
+      sequence_(target.new_sequence()),
+      sampler_(vocab),
+      budget_(target.weight_bytes(), tree_size),
+      grower_(std::move(drafters), sampler_, budget_) {}
+
+TokenId Decoder::settle(std::span<const float> logits) {
+  const TokenId token = sampler_.sample(logits);
+  sampler_.accept(token);
+  text_.push_back(token);
+  return token;
+}
+
+int Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling, const PassOptions& options, Emit emit) {
+  if (prompt.empty()) fail(ErrorKind::kInvalidArgument, "the prompt is empty");
+  sampler_.start(sampling, prompt);
+  const auto shared = std::ranges::mismatch(text_, prompt.first(prompt.size() - 1)).in1 - text_.begin();
+  sequence_.truncate(static_cast<int>(shared));
+  const int reused = sequence_.length();
+  text_.assign(prompt.begin(), prompt.end());
+  grower_.follow(text_, reused);
+  grower_.read_prompt(options);
+  const TokenId token = settle(target_.prefill(sequence_, prompt.subspan(reused), true, options));
+  grower_.follow(text_, prompt.size());
+  emit(token);
+  return reused;
+}
+
+Step Decoder::step(int max_tokens, Emit emit) {
+  const Stopwatch watch;
+  const TokenTree& tree = grower_.grow(max_tokens - 1);
+  const double draft_seconds = watch.seconds();
+  const auto logits = target_.forward({.sequence = &sequence_, .tree = &tree, .logit_rows = tree.size()}).logits;
+  const double pass_seconds = watch.seconds() - draft_seconds;
+
+  // Only the nodes on the path are sampled, each after its ancestors have been accepted for real.
+  const size_t before = text_.size();
+  std::array<int, TokenTree::kMaxNodes> nodes{};
+  size_t count = 0;
+  for (int node = 0; node >= 0;) {
+    nodes[count++] = node;
+    const TokenId token = settle(logits.subspan(static_cast<size_t>(node) * target_.spec().vocab));
+    node = emit(token) ? tree.child(node, token) : -1;
+  }
+  const auto path = std::span(nodes).first(count);
+  grower_.learn(logits, path, std::span(text_).subspan(before));
+  sequence_.commit(path);
+  grower_.follow(text_, before);
+  budget_.observe(tree.size(), pass_seconds, draft_seconds, static_cast<int>(count));
+  return {tree.size(), static_cast<int>(count) - 1, draft_seconds, pass_seconds};
+}
+
+void Decoder::reset() {
+  text_.clear();
+  sequence_.truncate(0);
+  grower_.follow(text_, 0);
+  grower_.forget();
+  budget_.forget_rate();
+}
+
+}  // namespace coppice

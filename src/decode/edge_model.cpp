@@ -1,0 +1,82 @@
+#include "decode/edge_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace coppice {
+namespace {
+
+constexpr EdgeModel::Weights kWeightsWithModel = {-1, 3, 0, 2, 0.5, 0, 0.3, 0.5, 0.5, 0, 0, 0, 0, 0.3, 0, 0.3, 0, 0};
+constexpr EdgeModel::Weights kWeightsWithoutModel = {-4, 0, 0, 0, 0, 0.5, 0.5, 1.5, 2, 0, 0, 0, 0, 2, 0, 2, 0, 0};
+
+constexpr float kLearningRate = 0.03F;
+
+float flag(bool value) { return value ? 1.0F : 0.0F; }
+
+}  // namespace
+
+EdgeModel::EdgeModel(bool with_draft_model)
+    : with_draft_model_(with_draft_model), weights_(with_draft_model ? kWeightsWithModel : kWeightsWithoutModel) {}
+
+bool EdgeModel::considers(const Candidate& candidate) const {
+  const bool only_from_model =
+      candidate.model > 0 && candidate.match_count == 0 && candidate.recycled[0] == 0 && candidate.recycled[1] == 0;
+  return with_draft_model_ || !only_from_model;
+}
+
+EdgeModel::Weights EdgeModel::features(const Candidates& /*candidates*/, const Candidate& candidate) const {
+  const float model = with_draft_model_ ? candidate.model : 0;
+  const float length = std::log1p(static_cast<float>(candidate.match_length)) / 2;
+  const float share = candidate.match_share;
+  const auto [after_token, after_pair] = candidate.recycled;
+  return {1,
+          std::log1p(model * 1000) / 4,
+          std::sqrt(model),
+          model,
+          -std::log(1.001F - model) / 4,
+          flag(candidate.match_count > 0),
+          length,
+          share,
+          share * length,
+          std::log1p(static_cast<float>(candidate.match_count)) / 2,
+          share * flag(candidate.match_length == 1),
+          share * length * model,
+          flag(after_token > 0),
+          after_token,
+          flag(after_pair > 0),
+          after_pair,
+          std::sqrt(after_token),
+          std::pow(after_pair, 8.0F)};
+}
+
+EdgeModel::Probabilities EdgeModel::probabilities(const Candidates& candidates) const {
+  Probabilities odds{};
+  float total = 1;  // None of them.
+  for (size_t i = 0; const Candidate& candidate : candidates.all()) {
+    if (considers(candidate)) {
+      const Weights values = features(candidates, candidate);
+      odds[i] = std::exp(std::min(std::inner_product(values.begin(), values.end(), weights_.begin(), 0.0F), 30.0F));
+    }
+    total += odds[i++];
+  }
+  for (float& value : odds) value /= total;
+  return odds;
+}
+
+void EdgeModel::score(Candidates& candidates) const {
+  const Probabilities values = probabilities(candidates);
+  for (size_t i = 0; Candidate & candidate : candidates.all()) candidate.probability = values[i++];
+}
+
+void EdgeModel::learn(const Candidates& candidates, TokenId picked) {
+  const Probabilities predicted = probabilities(candidates);
+  for (size_t i = 0; const Candidate& candidate : candidates.all()) {
+    const float error = flag(candidate.token == picked) - predicted[i++];
+    if (!considers(candidate)) continue;
+    const Weights values = features(candidates, candidate);
+    for (int f = 0; f < kFeatures; ++f) weights_[f] += kLearningRate * error * values[f];
+  }
+}
+
+}  // namespace coppice

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "decode/candidates.h"
+
+namespace coppice {
+
+// Turns the drafters' evidence into the probability that the target picks each candidate: a softmax over the
+// candidates and "none of them", linear in a few features. It starts from fitted weights and goes on learning from
+// every token, so it soon distrusts a source that keeps failing.
+class EdgeModel {
+ public:
+  static constexpr int kFeatures = 18;
+  using Weights = std::array<float, kFeatures>;
+
+  // Evidence weighs differently once the draft model has spoken, so each case has a model of its own.
+  explicit EdgeModel(bool with_draft_model);
+
+  void score(Candidates& candidates) const;
+  void learn(const Candidates& candidates, TokenId picked);
+
+  Weights features(const Candidates& candidates, const Candidate& candidate) const;
+  bool considers(const Candidate& candidate) const;
+
+ private:
+  using Probabilities = std::array<float, Candidates::kCapacity>;
+  Probabilities probabilities(const Candidates& candidates) const;
+
+  bool with_draft_model_;
+  Weights weights_;
+};
+
+}  // namespace coppice

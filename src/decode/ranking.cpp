@@ -1,0 +1,42 @@
+#include "decode/ranking.h"
+
+#include <cstring>
+
+namespace coppice {
+
+void Ranking::normalize() {
+  const float top = best_[0].score;
+  float total = 0;
+  for (const ScoredToken& entry : tokens()) total += std::exp(entry.score - top);
+  for (int i = 0; i < size_; ++i) best_[i].score = best_[i].score - top - std::log(total);
+}
+
+float LogitScan::start(std::span<const float> logits) {
+  using Four = float __attribute__((vector_size(16)));
+  logits_ = logits;
+  peaks_.resize(ceil_div(logits.size(), kRun));
+  float largest = -INFINITY;
+  for (size_t run = 0; run < peaks_.size(); ++run) {
+    const size_t end = std::min(logits.size(), (run + 1) * kRun);
+    size_t i = run * kRun;
+    Four peaks = Four{} - INFINITY;
+    for (; i + 4 <= end; i += 4) {
+      Four next;
+      std::memcpy(&next, &logits[i], sizeof next);
+      peaks = next > peaks ? next : peaks;
+    }
+    float peak = std::max({peaks[0], peaks[1], peaks[2], peaks[3]});
+    for (; i < end; ++i) peak = std::max(peak, logits[i]);
+    peaks_[run] = peak;
+    largest = std::max(largest, peak);
+  }
+  return largest;
+}
+
+Ranking LogitScan::best(int count) const {
+  Ranking ranking(count);
+  above([&] { return ranking.bar(); }, [&](TokenId token, float logit) { ranking.offer(token, logit); });
+  return ranking;
+}
+
+}  // namespace coppice

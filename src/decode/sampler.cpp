@@ -1,0 +1,153 @@
+#include "decode/sampler.h"
+
+#include <bit>
+#include <functional>
+
+#include "base/error.h"
+#include "base/hash.h"
+
+namespace coppice {
+namespace {
+
+// Noise made from 32 bits lies between -3.13 and 22.88, so a token this far below the best cannot win.
+constexpr float kNoiseRange = 26.1F;
+
+uint32_t noise_bits(uint64_t key, TokenId token) { return hash_append(key, token) >> 32; }
+
+// -log(-log(u)) for u = 1 - (bits + 1/2) / 2^32.
+float gumbel(uint32_t bits) { return static_cast<float>(-std::log(-std::log1p(-(bits + 0.5) * 0x1p-32))); }
+
+// At least gumbel(bits), with no logarithm.
+float gumbel_bound(uint32_t bits) { return static_cast<float>(std::countl_zero(bits) + 1) * 0.6932F; }
+
+}  // namespace
+
+void check_sampling(const Sampling& sampling) {
+  const auto within = [](std::string_view name, double value, double low, double high) {
+    if (value >= low && value <= high) return;
+    fail(ErrorKind::kInvalidArgument, "{} must be from {} to {}, not {:g}", name, low, high, value);
+  };
+  within("temperature", sampling.temperature, 0, 100);
+  within("top-k", sampling.top_k, 0, INT32_MAX);
+  within("top-p", sampling.top_p, 0, 1);
+  within("min-p", sampling.min_p, 0, 1);
+  within("the repetition penalty", sampling.repetition_penalty, 0.001, 1000);
+  within("the presence penalty", sampling.presence_penalty, -100, 100);
+  within("the frequency penalty", sampling.frequency_penalty, -100, 100);
+}
+
+Sampler::Sampler(int vocab) : counts_(vocab), penalized_(vocab) {
+  seen_.reserve(vocab);
+  contenders_.reserve(vocab);
+}
+
+void Sampler::start(const Sampling& sampling, std::span<const TokenId> prompt) {
+  check_sampling(sampling);
+  sampling_ = sampling;
+  for (const TokenId token : seen_) counts_[token] = {};
+  seen_.clear();
+  for (const TokenId token : prompt) mark_seen(token);
+  length_ = prompt.size();
+}
+
+void Sampler::mark_seen(TokenId token) {
+  if (token < 0 || token >= vocab() || counts_[token].seen) return;
+  counts_[token].seen = true;
+  seen_.push_back(token);
+}
+
+void Sampler::accept(TokenId token) {
+  mark_seen(token);
+  ++counts_[token].in_reply;
+  ++length_;
+}
+
+uint64_t Sampler::noise_key(size_t depth) const { return hash_append(mix64(sampling_.seed), length_ + depth); }
+
+float Sampler::noise(int depth, TokenId token) const {
+  return sampling_.temperature == 0 ? 0 : sampling_.temperature * gumbel(noise_bits(noise_key(depth), token));
+}
+
+std::span<const float> Sampler::penalize(std::span<const float> logits, std::span<const TokenId> drafted) {
+  if (sampling_.repetition_penalty == 1 && sampling_.presence_penalty == 0 && sampling_.frequency_penalty == 0) {
+    return logits;
+  }
+  std::ranges::copy(logits, penalized_.begin());
+  const auto apply = [&](TokenId token, int times) {
+    const float logit = logits[token];
+    penalized_[token] = (logit > 0 ? logit / sampling_.repetition_penalty : logit * sampling_.repetition_penalty) -
+                        (times > 0 ? sampling_.presence_penalty : 0) -
+                        sampling_.frequency_penalty * static_cast<float>(times);
+  };
+  for (const TokenId token : seen_) apply(token, counts_[token].in_reply);
+  for (const TokenId token : drafted) {
+    if (token < vocab()) apply(token, counts_[token].in_reply + static_cast<int>(std::ranges::count(drafted, token)));
+  }
+  return penalized_;
+}
+
+// Each filter keeps the tokens from some logit up, so together they come to one number. Ties stay together.
+float Sampler::lowest_allowed(float largest) {
+  const float temperature = sampling_.temperature;
+  float lowest = largest - kNoiseRange * temperature;
+  if (sampling_.top_k > 0 || sampling_.top_p < 1) {
+    const size_t keep = sampling_.top_k > 0 ? sampling_.top_k : counts_.size();
+    const auto trim = [&] {
+      if (contenders_.size() <= keep) return;
+      std::ranges::nth_element(contenders_, contenders_.begin() + static_cast<ptrdiff_t>(keep) - 1, std::greater());
+      contenders_.resize(keep);
+      lowest = contenders_.back();
+    };
+    contenders_.clear();
+    scan_.above([&] { return lowest; },
+                [&](TokenId /*token*/, float logit) {
+                  contenders_.push_back(logit);
+                  if (contenders_.size() >= 2 * keep) trim();
+                });
+    trim();
+  }
+  if (sampling_.top_p < 1) {
+    const auto weight = [&](float logit) { return std::exp((logit - largest) / temperature); };
+    double total = 0;
+    for (const float logit : contenders_) total += weight(logit);
+    // Tokens so light that all of them together fit outside the nucleus need no sorting.
+    const double light = (1 - sampling_.top_p) * total / static_cast<double>(contenders_.size());
+    const float cut = std::min(largest, largest + temperature * static_cast<float>(std::log(light)));
+    std::erase_if(contenders_, [&](float logit) { return logit < cut; });
+    std::ranges::sort(contenders_, std::greater());
+    double mass = 0;
+    for (const float logit : contenders_) {
+      lowest = logit;
+      mass += weight(logit);
+      if (mass >= sampling_.top_p * total) break;
+    }
+  }
+  return sampling_.min_p > 0 ? std::max(lowest, largest + temperature * std::log(sampling_.min_p)) : lowest;
+}
+
+Ranking Sampler::rank(std::span<const float> logits, std::span<const TokenId> drafted, int count) {
+  const float largest = scan_.start(penalize(logits.first(counts_.size()), drafted));
+  Ranking ranking(count);
+  if (!std::isfinite(largest)) return ranking;
+  const float temperature = sampling_.temperature;
+  if (temperature == 0) return scan_.best(count);
+  const float lowest = lowest_allowed(largest);
+  const uint64_t key = noise_key(drafted.size());
+  scan_.above([&] { return lowest; },
+              [&](TokenId token, float logit) {
+                const uint32_t bits = noise_bits(key, token);
+                if (logit - largest + temperature * gumbel_bound(bits) < ranking.bar()) return;
+                ranking.offer(token, logit - largest + temperature * gumbel(bits));
+              });
+  return ranking;
+}
+
+TokenId Sampler::sample(std::span<const float> logits) {
+  const Ranking ranking = rank(logits, {}, 1);
+  if (ranking.tokens().empty()) {
+    fail(ErrorKind::kCorrupt, "the model's output is not finite; its file may be damaged, which `verify` can tell");
+  }
+  return ranking.tokens().front().token;
+}
+
+}  // namespace coppice

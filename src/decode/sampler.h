@@ -1,0 +1,65 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "decode/ranking.h"
+
+namespace coppice {
+
+// The defaults change nothing.
+struct Sampling {
+  float temperature = 1;  // 0 is greedy.
+  int top_k = 0;
+  float top_p = 1;
+  float min_p = 0;
+  float repetition_penalty = 1;  // On tokens of the prompt and the reply.
+  float presence_penalty = 0;    // These two on tokens of the reply.
+  float frequency_penalty = 0;
+  uint64_t seed = 0;
+};
+
+// Throws kInvalidArgument, naming the setting, for a value out of range.
+void check_sampling(const Sampling& sampling);
+
+// Gumbel-max sampling. The noise is a function of seed, position and token, so every node of a tree draws what plain
+// decoding would have drawn there, and a drafter can know the noise beforehand.
+// The steps and their order are those of transformers: penalties, temperature, top-k, top-p, min-p.
+class Sampler {
+ public:
+  explicit Sampler(int vocab);  // Logits from `vocab` up are ignored.
+
+  int vocab() const { return static_cast<int>(counts_.size()); }
+
+  void start(const Sampling& sampling, std::span<const TokenId> prompt);
+  void accept(TokenId token);
+
+  // The likeliest winners after the accepted text and then `drafted`, scored by logit + temperature * noise.
+  // The first is the sample. Empty only if the logits are not numbers.
+  Ranking rank(std::span<const float> logits, std::span<const TokenId> drafted, int count);
+  TokenId sample(std::span<const float> logits);
+
+  // What `rank` adds to a token's logit, `depth` drafted tokens after the accepted text.
+  float noise(int depth, TokenId token) const;
+
+ private:
+  struct Count {
+    bool seen = false;
+    int in_reply = 0;
+  };
+
+  void mark_seen(TokenId token);
+  uint64_t noise_key(size_t depth) const;
+  std::span<const float> penalize(std::span<const float> logits, std::span<const TokenId> drafted);
+  float lowest_allowed(float largest);
+
+  Sampling sampling_;
+  size_t length_ = 0;
+  std::vector<Count> counts_;
+  std::vector<TokenId> seen_;
+  std::vector<float> penalized_;
+  std::vector<float> contenders_;
+  LogitScan scan_;
+};
+
+}  // namespace coppice

@@ -1,0 +1,63 @@
+#include "decode/tree_budget.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace coppice {
+namespace {
+
+constexpr double kRateMemory = 0.97;  // Per step.
+constexpr double kFirstSteps = 6;     // The weight of the first guess,
+constexpr double kFirstSpeedUp = 2;   // and the guess.
+
+}  // namespace
+
+TreeBudget::TreeBudget(uint64_t target_bytes, int fixed_size) : costs_(target_bytes) {
+  fix_size(fixed_size);
+  forget_rate();
+}
+
+void TreeBudget::fix_size(int size) {
+  if (size < 0 || size > PassCosts::kMaxRows) {
+    fail(ErrorKind::kInvalidArgument, "the tree size must be from 1 to {}, not {}", PassCosts::kMaxRows, size);
+  }
+  fixed_size_ = size;
+}
+
+void TreeBudget::forget_rate() {
+  time_ = kFirstSteps;
+  tokens_ = kFirstSteps * kFirstSpeedUp;
+}
+
+float TreeBudget::price(double seconds) const {
+  return static_cast<float>(std::max(tokens_ / time_, 1.0) * seconds / costs_.seconds(1));
+}
+
+TreeBudget::Choice TreeBudget::choose(const DraftTree& tree, std::span<const int> ranked) const {
+  const int most = std::min(static_cast<int>(ranked.size()), fixed_size_ > 0 ? fixed_size_ : PassCosts::kMaxRows);
+  const auto weakest = [&](int size) { return tree[ranked[size - 1]].reach; };
+  if (fixed_size_ > 0) return {most, most < fixed_size_ ? 0 : weakest(most)};
+
+  int best = 1;
+  float best_profit = 0;
+  float tokens = 0;
+  for (int size = 2; size <= most; ++size) {
+    tokens += weakest(size);
+    const float profit = tokens - price(costs_.seconds(size) - costs_.seconds(1));
+    if (profit > best_profit) {
+      best = size;
+      best_profit = profit;
+    }
+  }
+  // A newcomer either makes the tree larger or takes the weakest node's place.
+  return {best, std::min(weakest(best), price(costs_.seconds(best + 1) - costs_.seconds(best)))};
+}
+
+void TreeBudget::observe(int nodes, double pass_seconds, double draft_seconds, int tokens) {
+  costs_.observe(nodes, pass_seconds);
+  tokens_ = kRateMemory * tokens_ + tokens;
+  time_ = kRateMemory * time_ + (costs_.seconds(nodes) + draft_seconds) / costs_.seconds(1);
+}
+
+}  // namespace coppice

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "decode/draft_tree.h"
+#include "decode/pass_costs.h"
+
+namespace coppice {
+
+// Prices time in tokens. A second is worth the tokens that decoding has lately made in one, so a node or a draft pass
+// is bought only if it is expected to bring more tokens than its time would have.
+class TreeBudget {
+ public:
+  // A `fixed_size` above 0 overrides the choice of size.
+  TreeBudget(uint64_t target_bytes, int fixed_size);
+
+  struct Choice {
+    int size;
+    float entry_price;  // The reach that one more node would need to be worth checking.
+  };
+
+  Choice choose(const DraftTree& tree, std::span<const int> ranked) const;
+  float price(double seconds) const;
+  int fixed_size() const { return fixed_size_; }
+  void fix_size(int size);
+
+  void observe(int nodes, double pass_seconds, double draft_seconds, int tokens);
+  void forget_rate();  // The pass costs stay: they belong to the machine, not the text.
+
+ private:
+  PassCosts costs_;
+  int fixed_size_ = 0;
+  // Decaying sums. Time is in passes of one node, so that the rate holds when the machine's speed changes.
+  double tokens_ = 0;
+  double time_ = 0;
+};
+
+}  // namespace coppice

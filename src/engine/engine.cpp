@@ -1,0 +1,205 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <random>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "decode/decoder.h"
+#include "decode/drafters/suffix_lookup.h"
+#include "decode/drafters/token_recycling.h"
+#include "engine/memory_plan.h"
+#include "engine/pass_timer.h"
+#include "text/reply_text.h"
+
+namespace coppice {
+namespace {
+
+Tokenizer read_tokenizer(const PackedFile& file) {
+  return Tokenizer::deserialize(file.read(kTokenizerEntry), file.file().path().string());
+}
+
+// The request's settings, then the model's, then those that change nothing.
+Sampling resolve_sampling(const Request& request, const SamplingOptions& model) {
+  const SamplingOptions& asked = request.sampling;
+  Sampling sampling;
+  const auto pick = [&](auto& setting, auto option) {
+    setting = (asked.*option).value_or((model.*option).value_or(setting));
+  };
+  pick(sampling.temperature, &SamplingOptions::temperature);
+  pick(sampling.top_k, &SamplingOptions::top_k);
+  pick(sampling.top_p, &SamplingOptions::top_p);
+  pick(sampling.min_p, &SamplingOptions::min_p);
+  pick(sampling.repetition_penalty, &SamplingOptions::repetition_penalty);
+  pick(sampling.presence_penalty, &SamplingOptions::presence_penalty);
+  pick(sampling.frequency_penalty, &SamplingOptions::frequency_penalty);
+  sampling.seed = request.seed ? *request.seed : std::random_device()();
+  check_sampling(sampling);
+  return sampling;
+}
+
+// Collects a reply's tokens, streams its text, and knows when it is over.
+class ReplyBuilder {
+ public:
+  ReplyBuilder(const Request& request, const ModelInfo& info, const Tokenizer& tokenizer, int limit, Reply& reply)
+      : request_(request), stop_ids_(info.stop_ids), text_(tokenizer, request.stop), limit_(limit), reply_(reply) {}
+
+  int room() const { return stopped_ ? 0 : limit_ - static_cast<int>(reply_.tokens.size()); }
+
+  bool add(TokenId token) {
+    reply_.tokens.push_back(token);
+    stopped_ = !request_.ignore_stop_ids && std::ranges::count(stop_ids_, token) > 0;
+    if (!stopped_) stream(text_.push(token));
+    stopped_ = stopped_ || text_.stopped();
+    return room() > 0;
+  }
+
+  void finish() {
+    stream(text_.finish());
+    reply_.finish_reason = stopped_      ? FinishReason::kStop
+                           : room() == 0 ? FinishReason::kLength
+                                         : FinishReason::kCancelled;
+  }
+
+ private:
+  void stream(const std::string& piece) {
+    reply_.text += piece;
+    if (!piece.empty() && request_.on_text) request_.on_text(piece);
+  }
+
+  const Request& request_;
+  const std::vector<TokenId>& stop_ids_;
+  ReplyText text_;
+  int limit_;
+  Reply& reply_;
+  bool stopped_ = false;
+};
+
+}  // namespace
+
+struct Engine::Parts {
+  Parts(const PackedFile& file, const EngineOptions& chosen)
+      : options(chosen),
+        info(read_model_info(file)),
+        tokenizer(read_tokenizer(file)),
+        vocab(std::min(info.spec.vocab, tokenizer.size())),
+        backend(make_backend(options.device, options.threads)) {
+    std::optional<PackedFile> draft_file;
+    if (options.draft_model) draft_file.emplace(*options.draft_model);
+    check_weights_fit(loaded_bytes(file) + (draft_file ? loaded_bytes(*draft_file) : 0), options.memory);
+    if (draft_file) load_draft_model(*draft_file);
+    std::vector<const Model*> models = {&target.emplace(*backend, file, info.spec)};
+    if (draft) models.push_back(&*draft);
+    context = plan_context(models, options.context, options.memory);
+    decoder.emplace(*target, vocab, drafters(), options.tree_size);
+  }
+
+  void load_draft_model(const PackedFile& file) {
+    const ModelInfo draft_info = read_model_info(file);
+    if (draft_info.spec.vocab < vocab || !read_tokenizer(file).same_vocabulary(tokenizer)) {
+      fail(ErrorKind::kInvalidArgument, "{} cannot draft for {}: it has another vocabulary", draft_info.source,
+           info.source);
+    }
+    draft.emplace(*backend, file, draft_info.spec);
+  }
+
+  Drafters drafters() {
+    Drafters chosen{{}, draft ? &*draft : nullptr};
+    if (options.lookup) chosen.cheap.push_back(std::make_unique<SuffixLookup>());
+    if (options.recycle) chosen.cheap.push_back(std::make_unique<TokenRecycling>());
+    return chosen;
+  }
+
+  void check_fits(size_t tokens, size_t room_after) const {
+    if (tokens + room_after <= static_cast<size_t>(context)) return;
+    fail(ErrorKind::kContextLength, "the prompt is too long: it has {} tokens, and the maximum context length is {}{}",
+         tokens, context, tokens <= static_cast<size_t>(context) ? ", which leaves no room for what follows" : "");
+  }
+
+  EngineOptions options;
+  ModelInfo info;
+  Tokenizer tokenizer;
+  int vocab;  // Rows of logits beyond the tokenizer's last id are padding.
+  int context = 0;
+  std::unique_ptr<Backend> backend;
+  std::optional<Model> target;
+  std::optional<Model> draft;
+  std::optional<Decoder> decoder;
+};
+
+Engine::Engine(const std::filesystem::path& model, const EngineOptions& options)
+    : parts_(std::make_unique<Parts>(PackedFile(model), options)) {}
+
+Engine::~Engine() = default;
+
+const ModelInfo& Engine::info() const { return parts_->info; }
+const Tokenizer& Engine::tokenizer() const { return parts_->tokenizer; }
+int Engine::context() const { return parts_->context; }
+std::string Engine::device() const { return parts_->backend->description(); }
+uint64_t Engine::weight_bytes() const { return parts_->target->weight_bytes(); }
+uint64_t Engine::memory_bytes() const { return parts_->backend->bytes_in_use(); }
+void Engine::reset() { parts_->decoder->reset(); }
+
+Reply Engine::generate(const Request& request) {
+  parts_->check_fits(request.prompt.size(), 1);
+  if (request.max_tokens.value_or(0) < 0) {
+    fail(ErrorKind::kInvalidArgument, "the token limit cannot be negative, but is {}", *request.max_tokens);
+  }
+  const int room = context() - static_cast<int>(request.prompt.size());
+  const Sampling sampling = resolve_sampling(request, info().sampling);
+  Reply reply;
+  reply.seed = sampling.seed;
+  ReplyBuilder builder(request, info(), tokenizer(), std::min(room, request.max_tokens.value_or(room)), reply);
+  const auto emit = [&](TokenId token) { return builder.add(token); };
+
+  Decoder& decoder = *parts_->decoder;
+  const Stopwatch watch;
+  bool cancelled = false;
+  try {
+    if (builder.room() > 0) {
+      reply.cached_tokens = decoder.start(request.prompt, sampling, {.cancelled = &request.cancelled}, emit);
+    }
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kCancelled) throw;
+    cancelled = true;
+  }
+  reply.prefill_seconds = watch.seconds();
+
+  while (builder.room() > 0 && !cancelled && !(request.cancelled && request.cancelled())) {
+    const Step step = decoder.step(builder.room(), emit);
+    reply.target_passes += 1;
+    reply.drafted_tokens += step.nodes - 1;
+    reply.accepted_tokens += step.accepted;
+    reply.draft_seconds += step.draft_seconds;
+    reply.decode_seconds = watch.seconds() - reply.prefill_seconds;
+  }
+  builder.finish();
+  return reply;
+}
+
+void Engine::score(std::span<const TokenId> tokens, const std::function<void(int, std::span<const float>)>& visit) {
+  constexpr size_t kRows = 60;  // Bounds the memory of the logits.
+  parts_->check_fits(tokens.size(), 0);
+  reset();
+  Sequence sequence = parts_->target->new_sequence();
+  const size_t vocab = info().spec.vocab;
+  for (size_t first = 0; first < tokens.size(); first += kRows) {
+    const auto part = tokens.subspan(first, std::min(kRows, tokens.size() - first));
+    const PassResult result =
+        parts_->target->forward({.sequence = &sequence, .prompt = part, .logit_rows = static_cast<int>(part.size())});
+    for (size_t row = 0; row < part.size(); ++row) {
+      visit(static_cast<int>(first + row), result.logits.subspan(row * vocab, vocab));
+    }
+  }
+}
+
+PassTimings Engine::measure(int prompt_tokens, int repeats) {
+  if (prompt_tokens < 1 || repeats < 1) {
+    fail(ErrorKind::kInvalidArgument, "a benchmark needs at least one prompt token and one repeat");
+  }
+  parts_->check_fits(prompt_tokens, 1);
+  reset();
+  return time_passes(*parts_->target, parts_->vocab, parts_->drafters(), prompt_tokens, repeats);
+}
+
+}  // namespace coppice

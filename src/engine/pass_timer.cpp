@@ -1,0 +1,75 @@
+#include "engine/pass_timer.h"
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "base/system.h"
+
+namespace coppice {
+namespace {
+
+constexpr std::array kTimedSizes = {1, 2, 4, 8, 16, 32};
+constexpr int kPlainTokensPerRepeat = 8;
+
+// Proposes anything, so that a timed tree is full even where the real drafters have nothing to say.
+class FillerDrafter final : public Drafter {
+ public:
+  void propose(const DraftPoint& point, const Sampler& sampler, Candidates& candidates) override {
+    for (int i = 0; i < 2; ++i) {
+      candidates.entry(static_cast<TokenId>(hash_append(point.text.back(), i) % sampler.vocab()));
+    }
+  }
+};
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+}
+
+}  // namespace
+
+PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_tokens, int repeats) {
+  std::vector<TokenId> prompt(prompt_tokens);
+  for (size_t i = 0; i < prompt.size(); ++i) prompt[i] = static_cast<TokenId>(mix64(i + 1) % vocab);
+  const auto go_on = [](TokenId /*token*/) { return true; };
+  const auto stop = [](TokenId /*token*/) { return false; };
+  const Sampling greedy{.temperature = 0};
+
+  std::vector<double> prefill;
+  std::vector<double> plain;
+  {
+    Decoder decoder(target, vocab, {}, 1);
+    // A long prompt's time hardly varies, and repeating it would take minutes.
+    for (int i = 0; i < repeats; ++i) {
+      if (prompt_tokens <= 1024) decoder.reset();
+      const Stopwatch reading;
+      if (decoder.start(prompt, greedy, {}, go_on) == 0) prefill.push_back(reading.seconds());
+      const Stopwatch decoding;
+      for (int token = 0; token < kPlainTokensPerRepeat; ++token) decoder.step(1, go_on);
+      plain.push_back(decoding.seconds());
+    }
+  }
+
+  std::map<int, std::vector<double>> passes;
+  std::map<int, std::vector<double>> steps;
+  drafters.cheap.push_back(std::make_unique<FillerDrafter>());
+  Decoder decoder(target, vocab, std::move(drafters), 1);
+  decoder.start(prompt, greedy, {}, go_on);
+  for (int i = 0; i < repeats; ++i) {
+    for (const int size : kTimedSizes) {
+      decoder.budget().fix_size(size);
+      const Stopwatch watch;
+      passes[size].push_back(decoder.step(size, stop).pass_seconds);
+      steps[size].push_back(watch.seconds());
+    }
+  }
+
+  PassTimings timings{prompt_tokens / median(prefill), kPlainTokensPerRepeat / median(plain), {}, {}};
+  for (const int size : kTimedSizes) {
+    timings.pass_ms[size] = 1000 * median(passes[size]);
+    timings.step_ms[size] = 1000 * median(steps[size]);
+  }
+  return timings;
+}
+
+}  // namespace coppice
