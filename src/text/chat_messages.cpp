@@ -54,7 +54,7 @@ JsonField function_of(const JsonField& entry) {
   if (const JsonField type = entry["type"]; type.given() && type.string() != "function") {
     entry.unsupported(fmt::format("a tool of type '{:.40}'", type.string()));
   }
-  const JsonField function = entry["function"].given() || !entry["name"].given() ? entry["function"] : entry;
+  JsonField function = entry["function"].given() || !entry["name"].given() ? entry["function"] : entry;
   if (function["name"].string().empty()) function["name"].expected("a name");
   return function;
 }

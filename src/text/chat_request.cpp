@@ -48,19 +48,21 @@ constexpr std::string_view kIgnoredFields[] = {"model",
                                                "prediction"};
 
 // Clients often spell out the default of a feature they do not use.
-bool asks_for_nothing(const std::string& key, const Json& value) {
+void refuse_unless_default(const JsonField& field, const std::string& key) {
   static const Json kDefaults = Json::parse(R"({
     "n": 1, "best_of": 1, "logprobs": false, "top_logprobs": 0, "logit_bias": {}, "response_format": {"type": "text"},
     "modalities": ["text"], "parallel_tool_calls": true, "verbosity": "medium", "echo": false, "ignore_eos": false,
     "min_tokens": 0, "typical_p": 1, "add_generation_prompt": true, "continue_final_message": false})");
-  return value.is_null() || (kDefaults.contains(key) && kDefaults[key] == value);
+  if (!field.given()) return;
+  if (!kDefaults.contains(key)) field.unsupported("this field");
+  if (field.json() != kDefaults[key]) field.unsupported(fmt::format("a value other than {}", kDefaults[key].dump()));
 }
 
 void refuse_unimplemented_fields(const JsonField& body, bool offers_tools) {
   for (const auto& [key, value] : body.object().get_ref<const Json::object_t&>()) {
     if (std::ranges::count(kImplementedFields, key) || std::ranges::count(kIgnoredFields, key)) continue;
     if (key == "parallel_tool_calls" && !offers_tools) continue;
-    if (!asks_for_nothing(key, value)) body[key].unsupported("this field");
+    refuse_unless_default(body[key], key);
   }
 }
 

@@ -116,7 +116,7 @@ TEST(ChatRequest, RefusesByNameWhatIsNotImplemented) {
   expect_refusal(ErrorKind::kUnsupported, R"([{"role": "user", "content": "", "images": ["AA=="]}])",
                  "messages[0].images: ");
   const std::pair<const char*, const char*> cases[] = {
-      {R"("n": 2)", "n: "},
+      {R"("n": 2)", "n: a value other than 1 is not supported"},
       {R"("logit_bias": {"5": 1})", "logit_bias: "},
       {R"("response_format": {"type": "json_object"})", "response_format: "},
       {R"("temprature": 1)", "temprature: "},

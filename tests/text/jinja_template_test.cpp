@@ -95,8 +95,8 @@ TEST(JinjaLimits, StopRunawayTemplates) {
       {"{{ 'abcdefghijklmnop' * 9000000000000000000 }}", "1048576 bytes of memory"},
       {repeated("1", "[n.v]"), "nested more than 160"},
       {repeated("1", "{'k': n.v}.get"), "nested more than 160"},
-      {"{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "nested more than 1000"},
-      {"{% macro m(a=m()) %}{% endmacro %}{{ m() }}", "nested more than 1000"},
+      {"{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "nested more than 700"},
+      {"{% macro m(a=m()) %}{% endmacro %}{{ m() }}", "nested more than 700"},
       {"{% for i in range(9999) %}0123456789{% endfor %}", "longer than 65536 bytes"},
   };
   for (const auto& [source, message] : cases) {

@@ -45,7 +45,7 @@ struct Metered {
 
   Metered() = default;
   template <class U>
-  Metered(const Metered<U>& /*other*/) {}
+  Metered(const Metered<U>& /*other*/) {}  // NOLINT(google-explicit-constructor): allocators convert implicitly.
 
   T* allocate(size_t count) {
     Budget::acquire(count * sizeof(T));

@@ -137,7 +137,7 @@ class Evaluator {
   }
 
   Value loop_items(const Statement& statement, Scope& body) {
-    const Value all = iterate(evaluate(statement.expressions[1], body));
+    Value all = iterate(evaluate(statement.expressions[1], body));
     if (statement.expressions.size() == 2) return all;
     Items kept;
     for (const Value& item : all.items()) {

@@ -64,9 +64,7 @@ Value Value::name_space(Entries& attributes) {
   return Value(Kind::kNamespace, std::shared_ptr<void>(std::shared_ptr<void>(), &attributes));
 }
 
-Value Value::loop(std::shared_ptr<const Loop> loop) {
-  return Value(Kind::kLoop, std::const_pointer_cast<Loop>(loop), loop->sequence.depth_);
-}
+Value Value::loop(const std::shared_ptr<Loop>& loop) { return Value(Kind::kLoop, loop, loop->sequence.depth_); }
 
 Value Value::callable(Callable callable) {
   const int depth = callable.self.depth_;

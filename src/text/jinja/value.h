@@ -37,7 +37,7 @@ enum class Kind : uint8_t {
 class Value {
  public:
   Value() = default;
-  Value(Text text);
+  Value(Text text);  // NOLINT(google-explicit-constructor): most operations return their Text as a value.
 
   // `name` is the variable or key that was missing, for error messages.
   static Value undefined(const Value& name);
@@ -52,7 +52,7 @@ class Value {
   static Value strings(Vector<Text> texts);
   static Value dict(Entries entries);
   static Value name_space(Entries& attributes);
-  static Value loop(std::shared_ptr<const Loop> loop);
+  static Value loop(const std::shared_ptr<Loop>& loop);
   static Value callable(Callable callable);
 
   Kind kind() const { return kind_; }
