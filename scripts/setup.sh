@@ -9,7 +9,7 @@ debian_packages() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
       libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev ;;
-    test) echo libgtest-dev libgmock-dev libsimde-dev python3 python3-venv ;;
+    test) echo libgtest-dev libgmock-dev python3 python3-venv ;;
     lint) echo clang-format clang-tidy ;;
     fuzz) echo clang libclang-rt-dev ;;
   esac
@@ -18,7 +18,7 @@ debian_packages() {
 homebrew_packages() {
   case $1 in
     build) echo cmake ninja pkgconf cli11 fmt nlohmann-json openssl@3 pcre2 utf8proc xxhash ;;
-    test) echo googletest simde python ;;
+    test) echo googletest python ;;
     lint | fuzz) echo llvm ;;
   esac
 }

@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_path(SIMDE_INCLUDE_DIR simde/simde-common.h)
 
 add_custom_target(unit_tests)
 
@@ -10,12 +9,19 @@ foreach(module base format text backend model decode engine store api)
     add_executable(test_${module} ${sources})
     target_include_directories(test_${module} PRIVATE .)
     target_link_libraries(test_${module} PRIVATE coppice_${module} GTest::gmock GTest::gtest_main)
+    target_compile_options(test_${module} PRIVATE -O0) # Halves the time to compile them.
     add_dependencies(unit_tests test_${module})
     add_test(NAME ${module} COMMAND test_${module})
   endif()
 endforeach()
-if(TARGET test_backend AND SIMDE_INCLUDE_DIR)
-  target_include_directories(test_backend SYSTEM PRIVATE ${SIMDE_INCLUDE_DIR})
+
+# The VNNI kernels, built once more on emulated intrinsics.
+set_source_files_properties(backend/emulated/avx512.cpp PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")
+set_source_files_properties(backend/emulated/avx_vnni.cpp PROPERTIES COMPILE_OPTIONS "-O1;-mavx2;-mfma;-mf16c")
+set(emulated backend/emulated/avx512.cpp backend/emulated/avx_vnni.cpp)
+set_source_files_properties(${emulated} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(${emulated} PROPERTIES HEADER_FILE_ONLY ON)
 endif()
 
 # tests/probes/MODULE/NAME.cpp becomes probe_NAME, through which the Python tests compare a module with its oracle.

@@ -14,6 +14,7 @@ namespace coppice {
 // The packed file's entries that are not tensors.
 constexpr const char* kInfoEntry = "info";            // ModelInfo as JSON.
 constexpr const char* kTokenizerEntry = "tokenizer";  // Tokenizer::serialize().
+constexpr const char* kStampEntry = "source_stamp";   // Source::stamp() as it was at the import.
 
 // Sampling settings as a model or a user gives them. What is unset falls to the next default.
 struct SamplingOptions {

@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint64_t kTensorAlignment = 256;
 
-bool is_tensor(const std::string& name) { return name != kInfoEntry && name != kTokenizerEntry; }
+bool is_tensor(const std::string& name) { return name != kInfoEntry && name != kTokenizerEntry && name != kStampEntry; }
 
 }  // namespace
 

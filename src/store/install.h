@@ -9,9 +9,6 @@
 
 namespace coppice {
 
-// The entry that holds Source::stamp() as it was at the import.
-constexpr const char* kStampEntry = "source_stamp";
-
 struct InstallRequest {
   std::function<std::unique_ptr<Source>()> open_source;  // Called again if the source changes on the way.
   Encoding quant = Encoding::kQ4;

@@ -119,7 +119,8 @@ template <int Rows, class Block>
                                   TileRow* out) {
   for (const Block* end = block + blocks; block < end; ++block, in += rows) {
     const char* ahead = reinterpret_cast<const char*>(block) + kPrefetchBytes;
-    _Pragma("GCC unroll 17") for (size_t i = 0; i < sizeof(Block); i += kLineBytes) __builtin_prefetch(ahead + i);
+    COPPICE_UNROLL
+    for (size_t i = 0; i < sizeof(Block); i += kLineBytes) __builtin_prefetch(ahead + i);
     int row = 0;
     for (; row < full * Rows; row += Rows) {
       const Block* fresh = block;

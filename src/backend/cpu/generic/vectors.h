@@ -9,8 +9,13 @@
 // COPPICE_LANES, includes table.h, and then defines the few primitives declared here. Everything has internal linkage,
 // and uses C arrays and no standard algorithms, so that no code is shared with another instruction set.
 // NOLINTBEGIN(modernize-avoid-c-arrays, misc-definitions-in-headers)
+#if defined(COPPICE_EMULATED) || !defined(NDEBUG)  // Unrolled, these builds would take minutes to compile.
+#define COPPICE_INLINE inline
+#define COPPICE_UNROLL
+#else
 #define COPPICE_INLINE [[gnu::always_inline]] inline
-#define COPPICE_UNROLL _Pragma("GCC unroll 16")
+#define COPPICE_UNROLL _Pragma("GCC unroll 17")
+#endif
 
 namespace coppice {
 namespace {

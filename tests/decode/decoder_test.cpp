@@ -1,0 +1,126 @@
+#include "decode/decoder.h"
+
+#include "decode/drafters/suffix_lookup.h"
+#include "decode/drafters/token_recycling.h"
+#include "model/tiny_model.h"
+
+namespace coppice {
+namespace {
+
+using Tokens = std::vector<TokenId>;
+constexpr int kReplyTokens = 70;
+
+// Knows the right text. It proposes, with full confidence, either that or anything but that.
+class ScriptedDrafter final : public Drafter {
+ public:
+  ScriptedDrafter(Tokens text, bool right) : text_(std::move(text)), right_(right) {}
+
+  void propose(const DraftPoint& point, const Sampler& /*sampler*/, Candidates& candidates) override {
+    const TokenId next = text_[std::min(point.text.size(), text_.size() - 1)];
+    *candidates.entry(right_ ? next : (next + 1) % kTinyVocab) = {
+        .token = right_ ? next : (next + 1) % kTinyVocab, .match_length = 60, .match_count = 3, .match_share = 1};
+    candidates.entry((next + 2) % kTinyVocab);
+  }
+
+ private:
+  Tokens text_;
+  bool right_;
+};
+
+struct Decoded {
+  Tokens text;  // The prompt and the reply.
+  std::vector<Step> steps;
+  int reused = 0;
+};
+
+Decoded decode(Decoder& decoder, const Tokens& prompt, const Sampling& sampling, int count = kReplyTokens,
+               int depth_limit = 1000) {
+  Decoded result{prompt, {}, 0};
+  const auto emit = [&](TokenId token) {
+    result.text.push_back(token);
+    return --count > 0;
+  };
+  result.reused = decoder.start(prompt, sampling, {}, emit);
+  while (count > 0) result.steps.push_back(decoder.step(depth_limit, emit));
+  return result;
+}
+
+class Speculation : public testing::TestWithParam<Sampling> {
+ protected:
+  Tokens plain(const Tokens& prompt) {
+    const auto one_thread = make_backend("cpu", 1);
+    const auto model = tiny_model(*one_thread);
+    Decoder decoder(*model, kTinyVocab, {}, 0);
+    return decode(decoder, prompt, GetParam()).text;
+  }
+
+  static Drafters every_drafter(Model& model) {
+    Drafters drafters{{}, &model};
+    drafters.cheap.push_back(std::make_unique<SuffixLookup>());
+    drafters.cheap.push_back(std::make_unique<TokenRecycling>());
+    return drafters;
+  }
+
+  Drafters scripted(bool right) {
+    Drafters drafters;
+    drafters.cheap.push_back(std::make_unique<ScriptedDrafter>(expected_, right));
+    return drafters;
+  }
+
+  std::mt19937 random_{11};
+  std::unique_ptr<Backend> backend_ = make_backend("cpu", 3);
+  std::unique_ptr<Model> target_ = tiny_model(*backend_);
+  Tokens prompt_ = random_tokens(random_, 20);
+  Tokens expected_ = plain(prompt_);
+};
+
+TEST_P(Speculation, TheTextIsThatOfPlainDecodingWithAnyDrafterAndTreeSize) {
+  const auto similar = tiny_model(*backend_, Encoding::kQ8);
+  const auto unrelated = tiny_model(*backend_, Encoding::kQ4, 2);
+  for (const int size : {0, 1, 2, 5, 16, 32}) {
+    std::array choices = {every_drafter(*similar), every_drafter(*unrelated), scripted(true), scripted(false)};
+    for (size_t i = 0; i < choices.size(); ++i) {
+      Decoder decoder(*target_, kTinyVocab, std::move(choices[i]), size);
+      const Decoded decoded = decode(decoder, prompt_, GetParam());
+      ASSERT_EQ(decoded.text, expected_) << "drafters " << i << ", size " << size;
+      if (i == 2 && size > 1) {
+        EXPECT_LE(std::ssize(decoded.steps), kReplyTokens / 2);
+      }
+    }
+  }
+}
+
+TEST_P(Speculation, AStopInsideAPathLeavesTheNextTurnUnchanged) {
+  const auto draft = tiny_model(*backend_, Encoding::kQ8);
+  Drafters drafters = scripted(true);
+  drafters.model = draft.get();
+  Decoder decoder(*target_, kTinyVocab, std::move(drafters), 16);
+  Tokens next = decode(decoder, prompt_, GetParam(), 4).text;
+  next.insert(next.end(), {7, 8});
+  const Decoded turn = decode(decoder, next, GetParam());
+  EXPECT_EQ(turn.reused, std::ssize(next) - 3);
+  EXPECT_EQ(turn.text, plain(next));
+
+  next[9] = (next[9] + 1) % kTinyVocab;
+  const Decoded edited = decode(decoder, next, GetParam());
+  EXPECT_EQ(edited.reused, 9);
+  EXPECT_EQ(edited.text, plain(next));
+}
+
+TEST_P(Speculation, ADrafterEqualToTheTargetIsAcceptedToFullDepth) {
+  const auto twin = tiny_model(*backend_);
+  for (const int depth : {1, 2, 3}) {
+    Decoder decoder(*target_, kTinyVocab, {{}, twin.get()}, 32);
+    const Decoded decoded = decode(decoder, prompt_, GetParam(), 1 + 60, depth + 1);
+    EXPECT_EQ(decoded.text, Tokens(expected_.begin(), expected_.begin() + 20 + 61));
+    for (const Step& step : decoded.steps) ASSERT_EQ(step.accepted, depth);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Samplers, Speculation,
+                         testing::Values(Sampling{.temperature = 0}, Sampling{.temperature = 1.5F, .seed = 1},
+                                         Sampling{0.8F, 30, 0.9F, 0.02F, 1.2F, 0.3F, 0.2F, 2}),
+                         [](const auto& sampling) { return std::to_string(sampling.index); });
+
+}  // namespace
+}  // namespace coppice

@@ -1,0 +1,114 @@
+#include <gmock/gmock.h>
+
+#include "decode/drafters/suffix_lookup.h"
+#include "decode/drafters/token_recycling.h"
+#include "decode/edge_model.h"
+#include "decode/tree_budget.h"
+
+namespace coppice {
+namespace {
+
+Candidates proposals(Drafter& drafter, const std::vector<TokenId>& text) {
+  Sampler sampler(100);
+  sampler.start({.temperature = 0}, {});
+  Candidates candidates;
+  drafter.propose({text, 0}, sampler, candidates);
+  return candidates;
+}
+
+TEST(SuffixLookup, PrefersTheLongestMatchAndForgetsReplacedText) {
+  SuffixLookup lookup;
+  std::vector<TokenId> text = {1, 2, 3, 50, 9, 3, 60, 8, 1, 2, 3};
+  lookup.follow(text, 0);
+  const Candidates found = proposals(lookup, text);
+  ASSERT_EQ(found.all().size(), 2U);
+  EXPECT_EQ(found.all()[0].token, 50);
+  EXPECT_EQ(found.all()[0].match_length, 3);
+  EXPECT_EQ(found.all()[1].token, 60);
+  EXPECT_EQ(found.all()[1].match_length, 1);
+  EXPECT_FLOAT_EQ(found.all()[0].match_share + found.all()[1].match_share, 1);
+
+  text = {1, 2, 3, 70, 3};
+  lookup.follow(text, 3);
+  const Candidates again = proposals(lookup, text);
+  ASSERT_EQ(again.all().size(), 1U);
+  EXPECT_EQ(again.all()[0].token, 70);
+}
+
+TEST(TokenRecycling, ProposesWhatTheTargetLikedAfterTheSameTokens) {
+  TokenRecycling recycling;
+  std::vector<float> logits(100, -20);
+  logits[42] = std::log(3.0F);
+  logits[7] = 0;
+  recycling.observe(std::array{1, 2}, logits);
+  EXPECT_THAT(proposals(recycling, {5, 1, 2}).entry(42)->recycled, testing::Each(testing::FloatNear(0.75, 1e-5)));
+  EXPECT_THAT(proposals(recycling, {9, 2}).entry(7)->recycled, testing::ElementsAre(testing::FloatNear(0.25, 1e-5), 0));
+  recycling.forget();
+  EXPECT_TRUE(proposals(recycling, {1, 2}).all().empty());
+}
+
+TEST(EdgeModel, LearnsToDistrustASourceThatKeepsFailing) {
+  for (const bool with_model : {false, true}) {
+    EdgeModel edges(with_model);
+    Candidates candidates;
+    *candidates.entry(1) = {.token = 1, .model = 0.95F, .match_length = 20, .match_count = 1, .match_share = 1};
+    edges.score(candidates);
+    EXPECT_GT(candidates.all()[0].probability, 0.7);
+    for (int i = 0; i < 100; ++i) edges.learn(candidates, 2);
+    edges.score(candidates);
+    EXPECT_LT(candidates.all()[0].probability, 0.1);
+  }
+}
+
+// A chain in which each token follows with the same probability.
+DraftTree chain(float probability) {
+  DraftTree tree;
+  tree.restart(0);
+  for (int node = 0; node >= 0 && node < 40; node = tree.sprout(0))
+    tree[node].candidates.entry(1)->probability = probability;
+  return tree;
+}
+
+// The size that a budget settles on, on a simulated machine whose passes cost `seconds(nodes)`.
+template <class Seconds>
+int settled_size(float probability, const Seconds& seconds) {
+  TreeBudget budget(1'000'000'000, 0);
+  DraftTree tree = chain(probability);
+  int size = 0;
+  for (int step = 0; step < 400; ++step) {
+    size = budget.choose(tree, tree.ranked()).size;
+    float tokens = 0;
+    for (int node = 0; node < size; ++node) tokens += tree[node].reach;
+    budget.observe(size, seconds(size), 0, static_cast<int>(tokens + static_cast<float>(step * 7 % 10) / 10));
+  }
+  return size;
+}
+
+TEST(TreeBudget, FollowsMeasuredCostAndAcceptance) {
+  const auto knee = [](int nodes) { return 0.03 * std::max(1.0, nodes / 4.0); };
+  EXPECT_THAT(settled_size(0.8F, knee), testing::AllOf(testing::Ge(3), testing::Le(5)));
+  EXPECT_GE(settled_size(0.95F, [](int nodes) { return 0.004 + 0.00001 * nodes; }), 24);
+  EXPECT_EQ(settled_size(0.5F, [](int nodes) { return 0.1 * nodes; }), 1);
+  EXPECT_EQ(settled_size(0.005F, knee), 1);
+}
+
+TEST(DraftTree, PrunesToTheLikeliestNodesWithTheBestPathFirst) {
+  DraftTree tree;
+  tree.restart(9);
+  tree[0].candidates.entry(1)->probability = 0.35F;
+  tree[0].candidates.entry(2)->probability = 0.6F;
+  tree[0].candidates.entry(3)->probability = 0.05F;
+  tree[tree.sprout(0)].candidates.entry(4)->probability = 0.5F;
+  while (tree.sprout(0) >= 0) continue;
+  TokenTree pruned;
+  std::array<int, 4> sources{};
+  tree.prune(tree.ranked().first(4), pruned, sources);
+  ASSERT_EQ(pruned.size(), 4);
+  EXPECT_EQ(pruned.child(0, 2), 1);
+  EXPECT_EQ(pruned.child(1, 4), 2);
+  EXPECT_EQ(pruned.child(0, 1), 3);
+  EXPECT_EQ(tree[sources[2]].token, 4);
+}
+
+}  // namespace
+}  // namespace coppice

@@ -1,0 +1,120 @@
+#include "engine/engine.h"
+
+#include "model/tiny_model.h"
+#include "text/tokenizer.h"
+
+namespace coppice {
+namespace {
+
+class EngineTest : public testing::Test {
+ protected:
+  // With the byte tokenizer and 100 rows of logits, every token is one ASCII character.
+  Engine load(const ModelInfo& info = {}) {
+    write_tiny_model(folder_ / "model", Encoding::kQ4, 1, info, Tokenizer::bytes().serialize());
+    return {folder_ / "model", options_};
+  }
+
+  static Request request(int max_tokens) {
+    Request asked;
+    asked.prompt = {65, 66, 67};
+    asked.seed = 4;
+    asked.max_tokens = max_tokens;
+    return asked;
+  }
+
+  TemporaryFolder folder_;
+  EngineOptions options_;
+};
+
+TEST_F(EngineTest, StopsAtTheLimitAStopStringOrAStopId) {
+  options_.draft_model = folder_ / "model";
+  options_.tree_size = 16;
+  const Reply whole = load().generate(request(40));
+  ASSERT_EQ(whole.text.size(), 40U);
+  EXPECT_EQ(whole.finish_reason, FinishReason::kLength);
+  EXPECT_EQ(whole.accepted_tokens + whole.target_passes + 1, 40);
+  EXPECT_LT(whole.target_passes, 20);
+
+  Request stopped = request(40);
+  stopped.stop = {whole.text.substr(20, 3)};
+  std::string streamed;
+  stopped.on_text = [&](std::string_view piece) { streamed += piece; };
+  const Reply cut = load().generate(stopped);
+  EXPECT_EQ(cut.text, whole.text.substr(0, whole.text.find(stopped.stop[0])));
+  EXPECT_EQ(streamed, cut.text);
+  EXPECT_EQ(cut.finish_reason, FinishReason::kStop);
+
+  ModelInfo info;
+  info.stop_ids = {whole.tokens[10]};
+  const Reply ended = load(info).generate(request(40));
+  EXPECT_EQ(ended.text, whole.text.substr(0, whole.text.find(whole.text[10])));
+  EXPECT_EQ(ended.tokens.back(), whole.tokens[10]);
+  EXPECT_EQ(ended.finish_reason, FinishReason::kStop);
+}
+
+TEST_F(EngineTest, SamplingFallsBackToTheModelsDefaults) {
+  Request greedy = request(20);
+  greedy.sampling.temperature = 0;
+  Request warm = request(20);
+  warm.sampling.temperature = 1;
+  const auto greedy_tokens = load().generate(greedy).tokens;
+  const auto warm_tokens = load().generate(request(20)).tokens;
+  EXPECT_NE(greedy_tokens, warm_tokens);
+  ModelInfo info;
+  info.sampling.temperature = 0;
+  EXPECT_EQ(load(info).generate(request(20)).tokens, greedy_tokens);
+  EXPECT_EQ(load(info).generate(warm).tokens, warm_tokens);
+}
+
+TEST_F(EngineTest, ACancelledRequestDoesNotDisturbTheNext) {
+  Engine engine = load();
+  const Reply expected = load().generate(request(30));
+  for (const int checks : {0, 1, 5}) {
+    engine.reset();
+    Request cancelled = request(300);
+    cancelled.cancelled = [left = checks]() mutable { return left-- <= 0; };
+    EXPECT_EQ(engine.generate(cancelled).finish_reason, FinishReason::kCancelled);
+    EXPECT_EQ(engine.generate(request(30)).tokens, expected.tokens);
+  }
+}
+
+TEST_F(EngineTest, TheWindowBoundsPromptAndReply) {
+  options_.context = 10;
+  Engine engine = load();
+  Request asked = request(50);
+  EXPECT_EQ(engine.generate(asked).tokens.size(), 7U);
+  asked.prompt.resize(11);
+  EXPECT_TRUE(is_refused(ErrorKind::kContextLength, "11 tokens, and the maximum context length is 10",
+                         [&] { engine.generate(asked); }));
+  asked.prompt.clear();
+  EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "empty", [&] { engine.generate(asked); }));
+  options_.context = 2001;
+  EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "2000 tokens", [&] { load(); }));
+}
+
+TEST_F(EngineTest, AMemoryLimitShortensTheWindowOrIsRefused) {
+  options_.memory = (96 << 20) + (512 << 10);
+  const int context = load().context();
+  EXPECT_GE(context, 256);
+  EXPECT_LT(context, 1000);
+  options_.context = 2000;
+  EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, "a window of 2000 tokens takes 98 MiB", [&] { load(); }));
+  options_.memory = 1 << 20;
+  EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, "97 MiB", [&] { load(); }));
+}
+
+TEST_F(EngineTest, ALongPromptIsReadInPiecesWithTheSameResult) {
+  std::mt19937 random(2);
+  Request asked = request(1);
+  asked.prompt = random_tokens(random, 1000);
+  asked.sampling.temperature = 0;
+  Engine engine = load();
+  TokenId best = -1;
+  engine.score(asked.prompt, [&](int /*index*/, std::span<const float> logits) {
+    best = static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin());
+  });
+  EXPECT_EQ(engine.generate(asked).tokens, std::vector{best});
+}
+
+}  // namespace
+}  // namespace coppice

@@ -1,0 +1,42 @@
+#include "model/tiny_model.h"
+
+namespace coppice {
+namespace {
+
+ImportPlan plan_with(std::string_view changes) {
+  Json config = tiny_config();
+  config.update(parse_json(changes, "changes"));
+  return plan_import(config, "config.json");
+}
+
+TEST(Family, NamesWhatItCannotRun) {
+  for (const auto& refusal : {std::pair{R"({"model_type": "mamba"})", "\"mamba\""},
+                              {R"({"hidden_act": "gelu"})", "\"gelu\""},
+                              {R"({"rope_scaling": {"type": "yarn"}})", "\"yarn\""},
+                              {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
+                              {R"({"quantization_config": {}})", "already quantised"}}) {
+    EXPECT_TRUE(is_refused(ErrorKind::kUnsupported, refusal.second, [&] { plan_with(refusal.first); }));
+  }
+}
+
+TEST(Family, NamesAnImpossibleField) {
+  for (const auto& refusal : {std::pair{R"({"hidden_size": null})", "\"hidden_size\" is missing"},
+                              {R"({"hidden_size": "72"})", "hidden_size"},
+                              {R"({"vocab_size": 1.5})", "vocab_size"},
+                              {R"({"num_hidden_layers": 1e12})", "num_hidden_layers"},
+                              {R"({"num_key_value_heads": 3})", "divide evenly"},
+                              {R"({"rope_scaling": {"rope_type": "llama3"}})", "low_freq_factor"},
+                              {R"({"rms_norm_eps": -1})", "rms_norm_eps"}}) {
+    EXPECT_TRUE(is_refused(ErrorKind::kCorrupt, refusal.second, [&] { plan_with(refusal.first); }));
+  }
+}
+
+TEST(Family, ReadsBothSpellingsOfRope) {
+  const ModelSpec spec = plan_with(R"({"rope_theta": 1024, "rope_scaling": {"type": "linear", "factor": 2}})").spec;
+  EXPECT_EQ(spec, plan_with(R"({"rope_parameters": {"rope_type": "linear", "factor": 2, "rope_theta": 1024}})").spec);
+  EXPECT_FLOAT_EQ(spec.ropes[0][1], 0.25F);
+  EXPECT_EQ(spec_from_json(parse_json(spec_to_json(spec).dump(), "spec"), "spec"), spec);
+}
+
+}  // namespace
+}  // namespace coppice

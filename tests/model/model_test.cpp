@@ -1,0 +1,159 @@
+#include "model/tiny_model.h"
+
+namespace coppice {
+namespace {
+
+using Logits = std::vector<float>;
+
+Logits kept(std::span<const float> logits) { return {logits.begin(), logits.end()}; }
+
+Logits next_logits(Model& model, Sequence& sequence, TokenId token) {
+  TokenTree tree;
+  tree.add(token, -1);
+  Logits logits = kept(model.forward({.sequence = &sequence, .tree = &tree, .logit_rows = 1}).logits);
+  sequence.commit(std::array{0});
+  return logits;
+}
+
+Logits logits_after(Model& model, std::span<const TokenId> text) {
+  Sequence sequence = model.new_sequence();
+  return kept(model.prefill(sequence, text, true));
+}
+
+TokenTree random_tree(std::mt19937& random, int size) {
+  TokenTree tree;
+  for (const TokenId token : random_tokens(random, size)) {
+    tree.add(token, tree.size() == 0 ? -1 : tree.size() - 1 - static_cast<int>(random() % std::min(tree.size(), 5)));
+  }
+  return tree;
+}
+
+std::vector<int> path_to(const TokenTree& tree, int node) {
+  std::vector<int> path;
+  for (; node >= 0; node = tree.parent(node)) path.insert(path.begin(), node);
+  return path;
+}
+
+class TreePass : public testing::TestWithParam<Encoding> {
+ protected:
+  std::mt19937 random_{3};
+  std::unique_ptr<Backend> backend_ = make_backend("cpu", 3);
+  std::unique_ptr<Model> model_ = tiny_model(*backend_, GetParam());
+  Sequence sequence_ = model_->new_sequence();
+};
+
+TEST_P(TreePass, EachNodeIsBitIdenticalToDecodingItsPathAndRejectedNodesLeaveNoTrace) {
+  const auto one_thread = make_backend("cpu", 1);
+  const auto plain_model = tiny_model(*one_thread, GetParam());
+  Sequence plain = plain_model->new_sequence();
+  const auto prompt = random_tokens(random_, 45);
+  model_->prefill(sequence_, prompt, false);
+  for (const TokenId token : prompt) next_logits(*plain_model, plain, token);
+
+  for (const int size : {1, 2, 7, 32, 5, 64, 13}) {
+    const TokenTree tree = random_tree(random_, size);
+    const auto logits = model_->forward({.sequence = &sequence_, .tree = &tree, .logit_rows = size}).logits;
+    std::vector<Sequence> after;
+    for (int node = 0; node < size; ++node) {
+      after.push_back((node == 0 ? plain : after[tree.parent(node)]).snapshot());
+      ASSERT_EQ(kept(logits.subspan(node * kTinyVocab, kTinyVocab)),
+                next_logits(*plain_model, after.back(), tree.token(node)))
+          << "node " << node << " of " << size;
+    }
+    const int last = size - 1 - static_cast<int>(random_() % std::min(size, 4));
+    sequence_.commit(path_to(tree, last));
+    plain = std::move(after[last]);
+    ASSERT_EQ(sequence_.length(), plain.length());
+  }
+  EXPECT_GT(sequence_.length(), kPageSlots);
+}
+
+TEST_P(TreePass, ATreeCanGrowOverSeveralPasses) {
+  const TokenTree whole = random_tree(random_, 20);
+  const Logits expected = kept(model_->forward({.sequence = &sequence_, .tree = &whole, .logit_rows = 20}).logits);
+  Sequence other = model_->new_sequence();
+  TokenTree tree;
+  Logits grown;
+  for (int first = 0; first < 20; first += 4) {
+    for (int node = first; node < first + 4; ++node) tree.add(whole.token(node), whole.parent(node));
+    const auto part = model_->forward({.sequence = &other, .tree = &tree, .first_node = first, .logit_rows = 4}).logits;
+    grown.insert(grown.end(), part.begin(), part.end());
+  }
+  EXPECT_EQ(grown, expected);
+}
+
+TEST_P(TreePass, ChunksBatchesAndTruncationChangeNothing) {
+  const auto text = random_tokens(random_, 290);
+  const auto other_text = random_tokens(random_, 131);
+  Logits expected = logits_after(*model_, text);
+  const Logits other_expected = logits_after(*model_, other_text);
+  expected.insert(expected.end(), other_expected.begin(), other_expected.end());
+
+  model_->prefill(sequence_, std::span(text).first(77), false);
+  model_->prefill(sequence_, other_text, false);
+  sequence_.truncate(70);
+  Sequence other = model_->new_sequence();
+  const std::array items = {PassItem{.sequence = &sequence_, .prompt = std::span(text).subspan(70), .logit_rows = 1},
+                            PassItem{.sequence = &other, .prompt = other_text, .logit_rows = 1}};
+  EXPECT_EQ(kept(model_->forward(items).logits), expected);
+}
+
+TEST_P(TreePass, AgreesWithTheReferenceBackend) {
+  const auto reference = make_backend("reference");
+  const auto text = random_tokens(random_, 30);
+  EXPECT_LT(relative_error(logits_after(*model_, text), logits_after(*tiny_model(*reference, GetParam()), text)),
+            GetParam() == Encoding::kF16 ? 1e-3 : 5e-2);
+}
+
+INSTANTIATE_TEST_SUITE_P(Encodings, TreePass, testing::Values(Encoding::kQ4, Encoding::kQ8, Encoding::kF16),
+                         [](const auto& encoding) { return std::string(to_string(encoding.param)); });
+
+TEST(Model, ACancelledPassLeavesTheSequenceAsItWas) {
+  const auto backend = make_backend("cpu", 2);
+  const auto model = tiny_model(*backend);
+  const std::vector<TokenId> text = {1, 2, 3, 4};
+  Sequence sequence = model->new_sequence();
+  int layers = 0;
+  const std::function<bool()> cancelled = [&] { return ++layers == 2; };
+  EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "", [&] {
+    model->prefill(sequence, std::array{9, 9, 9}, true, {.cancelled = &cancelled});
+  }));
+  EXPECT_TRUE(
+      is_refused(ErrorKind::kInvalidArgument, "token 100", [&] { model->prefill(sequence, std::array{100}, true); }));
+  EXPECT_EQ(sequence.length(), 0);
+  const Logits logits = kept(model->prefill(sequence, text, true));
+  EXPECT_EQ(logits, logits_after(*model, text));
+}
+
+TEST(Model, TapsGiveEachLayersOutput) {
+  const auto backend = make_backend("cpu", 2);
+  const auto model = tiny_model(*backend);
+  const auto tapped = [&](const std::vector<int>& taps) {
+    Sequence sequence = model->new_sequence();
+    const std::array prompt = {5, 6};
+    const auto result = model->forward({.sequence = &sequence, .prompt = prompt}, {.taps = taps});
+    return kept(backend->view(result.taps, taps.size() * 2 * model->spec().width));
+  };
+  Logits expected = tapped({1});
+  const Logits first = tapped({0});
+  EXPECT_NE(first, expected);
+  expected.insert(expected.end(), first.begin(), first.end());
+  EXPECT_EQ(tapped({1, 0}), expected);
+}
+
+TEST(Model, NamesATensorThatDoesNotFitItsSpec) {
+  const TemporaryFolder folder;
+  write_tiny_model(folder / "model", Encoding::kQ4, 1);
+  const PackedFile file(folder / "model");
+  const auto backend = make_backend("cpu", 1);
+  ModelSpec spec = read_model_info(file).spec;
+  spec.layers.pop_back();
+  EXPECT_TRUE(
+      is_refused(ErrorKind::kCorrupt, "layers.1.ffn.down belongs to no part", [&] { Model(*backend, file, spec); }));
+  spec.layers[0].feed_forward.width = 64;
+  EXPECT_TRUE(
+      is_refused(ErrorKind::kCorrupt, "layers.0.ffn.gate is not a matrix", [&] { Model(*backend, file, spec); }));
+}
+
+}  // namespace
+}  // namespace coppice
