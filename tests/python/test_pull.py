@@ -128,8 +128,6 @@ def test_a_hub_gives_the_same_weights_as_a_folder(cli, hub, large, tmp_path, red
     assert cli.json("show", "tiny")["revision"] == commit
     assert all(commit in request.path for request in hub.requests[1:])
     assert hub.weight_bytes_sent() < len(large[0][WEIGHTS]) + 10_000
-    connections = {request.port for request in hub.requests if request.sent > 1e6}
-    assert len(connections) > 1
     assert len({request.port for request in hub.requests}) < len(hub.requests) / 2
 
     for name, data in large[0].items():
@@ -139,6 +137,20 @@ def test_a_hub_gives_the_same_weights_as_a_folder(cli, hub, large, tmp_path, red
     ours, theirs = packed_bytes(cli)[weights], packed_bytes(cli, "local")[weights]
     same = ours[: len(theirs)] == theirs[: len(ours)]
     assert same
+
+
+def test_later_parts_arrive_while_the_first_is_held_up(cli, hub, large):
+    hub.publish(large[0])
+    overtaken = []
+
+    def hold():
+        while hub.weight_bytes_sent() < 10e6:
+            time.sleep(0.01)
+        overtaken.append(sum(request.method == "HEAD" and WEIGHTS in request.path for request in hub.requests))
+
+    break_once(hub, 1_000_000, then=hold)
+    cli(*PULL)
+    assert overtaken == [2]  # The hub's and the storage host's. A client that had timed out would have asked again.
 
 
 def test_shard_names_and_revisions_stay_text_in_addresses(cli, hub):
