@@ -53,17 +53,21 @@ class LineReader::Editor {
     el_set(line_.get(), EL_EDITOR, "emacs");
     el_set(line_.get(), EL_SIGNAL, 1);
     el_set(line_.get(), EL_HIST, history, history_.get());
+    // While a line is edited Ctrl-C is a key. As a signal it is lost if it comes between two of libedit's reads.
+    el_set(line_.get(), EL_SETTY, "-d", "-intr", nullptr);
+    el_set(line_.get(), EL_ADDFN, "drop-line", "Drop the line", &Editor::drop_line);
+    el_set(line_.get(), EL_BIND, "^C", "drop-line", nullptr);
     el_source(line_.get(), nullptr);
   }
 
   std::optional<std::string> read(const char* prompt) {
     prompt_ = prompt;
-    const InterruptScope interrupt;
+    dropped_ = false;
     int count = 0;
     const char* typed = el_gets(line_.get(), &count);
-    if (typed == nullptr || interrupt.interrupted()) {
+    if (typed == nullptr || dropped_) {
       note("");
-      if (interrupt.interrupted()) fail(ErrorKind::kCancelled, "interrupted");
+      if (dropped_) fail(ErrorKind::kCancelled, "interrupted");
       return std::nullopt;
     }
     std::string line = typed;
@@ -72,10 +76,17 @@ class LineReader::Editor {
   }
 
  private:
-  static char* prompt_of(EditLine* line) {
+  static Editor& owner_of(EditLine* line) {
     void* editor = nullptr;
     el_get(line, EL_CLIENTDATA, &editor);
-    return static_cast<Editor*>(editor)->prompt_.data();
+    return *static_cast<Editor*>(editor);
+  }
+
+  static char* prompt_of(EditLine* line) { return owner_of(line).prompt_.data(); }
+
+  static unsigned char drop_line(EditLine* line, int /*key*/) {
+    owner_of(line).dropped_ = true;
+    return CC_EOF;
   }
 
   // libedit makes the file private to its owner. A store that cannot be written only loses the history.
@@ -87,6 +98,7 @@ class LineReader::Editor {
 
   std::filesystem::path history_file_;
   std::string prompt_;
+  bool dropped_ = false;
   std::unique_ptr<History, decltype(&history_end)> history_;
   std::unique_ptr<EditLine, decltype(&el_end)> line_;
 };

@@ -97,7 +97,7 @@ class Terminal:
     def expect(self, text):
         """Returns what was shown before `text`."""
         while text.encode() not in self.unread:
-            assert select.select([self.master], [], [], 120)[0], self.unread
+            assert select.select([self.master], [], [], 30)[0], self.unread
             self.unread += os.read(self.master, 4096)
         before, self.unread = self.unread.split(text.encode(), 1)
         return before.decode()
@@ -231,9 +231,17 @@ def test_bad_prompts(app, tmp_path):
     assert "no prompt" in app.error("run", "small")
     assert "0xE9" in app.error("run", "small", stdin="caf\udce9")
     assert "absent.json" in app.error("run", "small", "--messages-file", tmp_path / "absent.json")
-    assert "no chat template" in app.error("run", "noise", "Hello", "--system", "Be brief.")
     error = app.error("run", "small", "--ctx", 4096, stdin="q" * 300_000)
     assert "maximum context length" in error and "4096" in error
+
+
+def test_a_model_without_a_template_continues_raw_text(cli, smollm2_folder, tokenizer, tmp_path):
+    for name in ["config.json", "tokenizer.json", "model.safetensors"]:
+        (tmp_path / name).symlink_to(smollm2_folder / name)
+    cli("pull", tmp_path, "--name", "base", "--quant", "f16")
+    assert cli.json("run", "base", QUESTION, "--max-tokens", 1)["prompt_tokens"] == tokenizer.encode(QUESTION)
+    assert "no chat template" in cli.error("run", "base", QUESTION, "--system", "Be brief.")
+    assert "no chat template" in cli.error("chat", "base")
 
 
 def test_a_draft_model_needs_the_same_vocabulary(app):
@@ -317,7 +325,8 @@ def test_chat_on_a_terminal(app):
     with Terminal(app, "chat", "small", *GREEDY) as terminal:
         terminal.prompt()
         terminal.type("\x1b[A\r")  # The up arrow recalls the last chat's line.
-        assert QUESTION in terminal.prompt()
+        terminal.expect(QUESTION)
+        terminal.expect("Paris")
 
 
 def test_bench(app, write):
