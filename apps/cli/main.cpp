@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstdlib>
 #include <new>
 
@@ -14,6 +15,7 @@ constexpr int kExitInterrupted = 130;  // What a shell reports for Ctrl-C.
 
 int main(int argc, char** argv) {
   using coppice::cli::note;
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past the file size limit then fails with an error that names the file.
   int failure = kExitUsage;
   try {
     const coppice::cli::Invocation invocation = coppice::cli::parse_command_line(argc, argv);

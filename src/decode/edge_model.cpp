@@ -10,8 +10,6 @@ namespace {
 constexpr EdgeModel::Weights kWeightsWithModel = {-1, 3, 0, 2, 0.5, 0, 0.3, 0.5, 0.5, 0, 0, 0, 0, 0.3, 0, 0.3, 0, 0};
 constexpr EdgeModel::Weights kWeightsWithoutModel = {-4, 0, 0, 0, 0, 0.5, 0.5, 1.5, 2, 0, 0, 0, 0, 2, 0, 2, 0, 0};
 
-constexpr float kLearningRate = 0.03F;
-
 float flag(bool value) { return value ? 1.0F : 0.0F; }
 
 }  // namespace
@@ -25,7 +23,7 @@ bool EdgeModel::considers(const Candidate& candidate) const {
   return with_draft_model_ || !only_from_model;
 }
 
-EdgeModel::Weights EdgeModel::features(const Candidates& /*candidates*/, const Candidate& candidate) const {
+EdgeModel::Weights EdgeModel::features(const Candidate& candidate) const {
   const float model = with_draft_model_ ? candidate.model : 0;
   const float length = std::log1p(static_cast<float>(candidate.match_length)) / 2;
   const float share = candidate.match_share;
@@ -55,7 +53,7 @@ EdgeModel::Probabilities EdgeModel::probabilities(const Candidates& candidates) 
   float total = 1;  // None of them.
   for (size_t i = 0; const Candidate& candidate : candidates.all()) {
     if (considers(candidate)) {
-      const Weights values = features(candidates, candidate);
+      const Weights values = features(candidate);
       odds[i] = std::exp(std::min(std::inner_product(values.begin(), values.end(), weights_.begin(), 0.0F), 30.0F));
     }
     total += odds[i++];
@@ -69,14 +67,18 @@ void EdgeModel::score(Candidates& candidates) const {
   for (size_t i = 0; Candidate & candidate : candidates.all()) candidate.probability = values[i++];
 }
 
-void EdgeModel::learn(const Candidates& candidates, TokenId picked) {
+float EdgeModel::learn(const Candidates& candidates, TokenId picked, float rate) {
   const Probabilities predicted = probabilities(candidates);
+  float likelihood = 1 - std::accumulate(predicted.begin(), predicted.end(), 0.0F);
   for (size_t i = 0; const Candidate& candidate : candidates.all()) {
-    const float error = flag(candidate.token == picked) - predicted[i++];
+    const float probability = predicted[i++];
     if (!considers(candidate)) continue;
-    const Weights values = features(candidates, candidate);
-    for (int f = 0; f < kFeatures; ++f) weights_[f] += kLearningRate * error * values[f];
+    if (candidate.token == picked) likelihood = probability;
+    const Weights values = features(candidate);
+    for (int f = 0; f < kFeatures; ++f)
+      weights_[f] += rate * (flag(candidate.token == picked) - probability) * values[f];
   }
+  return -std::log(std::max(likelihood, 1e-6F));
 }
 
 }  // namespace coppice

@@ -16,12 +16,15 @@ class EdgeModel {
   explicit EdgeModel(bool with_draft_model);
 
   void score(Candidates& candidates) const;
-  void learn(const Candidates& candidates, TokenId picked);
-
-  Weights features(const Candidates& candidates, const Candidate& candidate) const;
-  bool considers(const Candidate& candidate) const;
+  // One step of gradient descent. Returns the loss before it.
+  float learn(const Candidates& candidates, TokenId picked, float rate = kOnlineRate);
+  const Weights& weights() const { return weights_; }
 
  private:
+  static constexpr float kOnlineRate = 0.03F;
+
+  bool considers(const Candidate& candidate) const;
+  Weights features(const Candidate& candidate) const;
   using Probabilities = std::array<float, Candidates::kCapacity>;
   Probabilities probabilities(const Candidates& candidates) const;
 

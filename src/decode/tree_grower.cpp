@@ -24,6 +24,7 @@ TreeGrower::TreeGrower(Drafters drafters, Sampler& sampler, const TreeBudget& bu
     : sampler_(sampler),
       budget_(budget),
       drafters_(std::move(drafters.cheap)),
+      on_outcome_(std::move(drafters.on_outcome)),
       model_costs_(drafters.model == nullptr ? 0 : drafters.model->weight_bytes()) {
   if (drafters.model != nullptr) model_.emplace(*drafters.model);
   model_rows_.reserve(kMostModelRows);
@@ -138,6 +139,7 @@ void TreeGrower::learn(std::span<const float> logits, std::span<const int> path,
   if (model_ && draft_[0].model_node < 0) model_skill_ += kSkillRecovery * std::max(kFirstSkill - model_skill_, 0.0F);
   for (size_t i = 0; i < path.size(); ++i) {
     DraftTree::Node& node = draft_[sources_[path[i]]];
+    if (on_outcome_) on_outcome_(node.candidates, node.model_node >= 0, picked[i]);
     if (node.model_node >= 0) {
       const auto was_right = [&] {
         const Candidate* best = likeliest(node.candidates);

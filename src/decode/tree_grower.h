@@ -13,6 +13,8 @@ namespace coppice {
 struct Drafters {
   std::vector<std::unique_ptr<Drafter>> cheap;
   Model* model = nullptr;
+  // Told each verified node's candidates and the target's pick, so that the EdgeModel's first weights can be fitted.
+  std::function<void(const Candidates&, bool with_model, TokenId picked)> on_outcome{};
 };
 
 // Grows one tree from all the drafters and cuts it back to what is worth checking. The cheap drafters run ahead; each
@@ -43,6 +45,7 @@ class TreeGrower {
   const TreeBudget& budget_;
   std::vector<std::unique_ptr<Drafter>> drafters_;
   std::optional<ModelDrafter> model_;
+  decltype(Drafters::on_outcome) on_outcome_;
   PassCosts model_costs_;
   EdgeModel edges_with_model_{true};
   EdgeModel edges_without_model_{false};

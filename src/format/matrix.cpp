@@ -32,8 +32,8 @@ float stored_value(const MatrixLayout& layout, const std::byte* tile, int row, i
   }
   if (layout.encoding == Encoding::kQ8) {
     const Q8Block& q8 = reinterpret_cast<const Q8Block*>(tile)[block];
-    return half_to_float(q8.scales[row]) * static_cast<float>(q8.codes[col / 4][row][col % 4]) +
-           half_to_float(q8.biases[row]);
+    const uint8_t code = q8.codes[col / 4][row][col % 4];
+    return half_to_float(q8.scales[row]) * static_cast<float>(code) + half_to_float(q8.biases[row]);
   }
   const auto* header = reinterpret_cast<const Q4Header*>(tile);
   const Q4Block& q4 = reinterpret_cast<const Q4Block*>(header + 1)[block];

@@ -1,7 +1,8 @@
 #include <immintrin.h>
 
 #define COPPICE_WIDE_SUMS false
-#define COPPICE_INT8_ROWS 5
+#define COPPICE_INT8_ROWS 6
+#define COPPICE_PREFETCH_BYTES 1728  // On Zen 3, 1 to 2 KiB reads 25% faster than no prefetch, and 4 KiB is slower.
 #include "backend/cpu/avx2/ymm.h"
 
 namespace coppice {

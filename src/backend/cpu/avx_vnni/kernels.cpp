@@ -4,6 +4,7 @@
 
 #define COPPICE_WIDE_SUMS true
 #define COPPICE_INT8_ROWS 6
+#define COPPICE_PREFETCH_BYTES 4096  // Intel's longer memory latency wants more in flight.
 #include "backend/cpu/avx2/ymm.h"
 
 namespace coppice {

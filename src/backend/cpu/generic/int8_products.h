@@ -10,7 +10,7 @@ namespace {
 
 constexpr bool kWideSums = COPPICE_WIDE_SUMS;
 constexpr int kInt8Rows = COPPICE_INT8_ROWS;  // How many rows' sums fit in registers.
-constexpr int kPrefetchBytes = 2304;
+constexpr int kPrefetchBytes = COPPICE_PREFETCH_BYTES;
 constexpr int kLineBytes = 64;
 
 using TileRow = Floats[kParts];  // One input row's results for a tile.
@@ -39,6 +39,17 @@ COPPICE_INLINE void add_columns(const void* line, int shift, const InputBlock* i
 
 constexpr int kNibbles = 0x0F0F0F0F;
 
+template <int Half, int... Lane>
+COPPICE_INLINE Ints spread_half(Ints pairs, std::integer_sequence<int, Lane...> /*halves*/) {
+  return Ints(__builtin_shufflevector(Shorts(pairs), Shorts(pairs), ((Lane & ~1) | Half)...));
+}
+
+// Copies one 16-bit half of each lane to both.
+COPPICE_INLINE Ints spread_half(Ints pairs, int half) {
+  using Halves = std::make_integer_sequence<int, 2 * kLanes>;
+  return half == 0 ? spread_half<0>(pairs, Halves{}) : spread_half<1>(pairs, Halves{});
+}
+
 // A group's sum must fit in 16 bits for dot_shorts to scale it. Narrow sums do, at 16 products a half. A wide sum does
 // if the codes count from -8, so it starts at -8 times the inputs' sum and the zero points move by as much.
 template <int Rows>
@@ -58,10 +69,10 @@ COPPICE_INLINE void add_block(const Q4Block& block, const InputBlock* in, TileRo
     }
     COPPICE_UNROLL
     for (int part = 0; part < kParts; ++part) {
-      const Ints groups = load_part(block.groups, part);
-      Ints scales = (groups >> (16 * group) & 0xFF) << 3;
-      if constexpr (!kWideSums) scales |= scales << 16;
-      const Ints zeros = Ints((Shorts(groups) & 0xFF) * ((Shorts(groups) >> 8) - (kWideSums ? 64 : 0)));
+      const auto groups = Shorts(load_part(block.groups, part));
+      Ints scales = spread_half(Ints((groups & 0xFF) << 3), group);
+      if constexpr (kWideSums) scales &= 0xFFFF;
+      const auto zeros = Ints((groups & 0xFF) * ((groups >> 8) - (kWideSums ? 64 : 0)));
       COPPICE_UNROLL
       for (int row = 0; row < Rows; ++row) {
         Ints& total = totals[row][part];

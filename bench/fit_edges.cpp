@@ -1,0 +1,90 @@
+// fit_edges TARGET DRAFT PROMPTS.jsonl answers the prompts with two installed models, and prints the weights that
+// src/decode/edge_model.cpp starts from. Give it bench/tuning_prompts.jsonl, never the prompts of a benchmark.
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <random>
+#include <sstream>
+
+#include "decode/decoder.h"
+#include "decode/drafters/suffix_lookup.h"
+#include "decode/drafters/token_recycling.h"
+#include "store/store.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace coppice {
+namespace {
+
+constexpr int kReplyTokens = 256;
+constexpr int kEpochs = 60;
+
+struct Outcome {
+  Candidates candidates;
+  bool with_model;
+  TokenId picked;
+};
+
+std::vector<Outcome> collect_outcomes(const InstalledModel& target_model, const InstalledModel& draft_model,
+                                      const std::string& prompts_file) {
+  const auto backend = make_backend("cpu");
+  const PackedFile file(target_model.path);
+  const ModelInfo& info = target_model.info;
+  Model target(*backend, file, info.spec);
+  Model draft(*backend, PackedFile(draft_model.path), draft_model.info.spec);
+  const Tokenizer tokenizer = Tokenizer::deserialize(file.read(kTokenizerEntry), target_model.name);
+  const ChatTemplate chat(info.chat_template, info.special_tokens);
+
+  std::vector<Outcome> outcomes;
+  Drafters drafters{{}, &draft, [&](const Candidates& candidates, bool with_model, TokenId picked) {
+                      outcomes.push_back({candidates, with_model, picked});
+                    }};
+  drafters.cheap.push_back(std::make_unique<SuffixLookup>());
+  drafters.cheap.push_back(std::make_unique<TokenRecycling>());
+  Decoder decoder(target, std::min(tokenizer.size(), info.spec.vocab), std::move(drafters), 0);
+
+  std::istringstream lines(read_file(prompts_file, 64 << 20));
+  uint64_t seed = 0;
+  for (std::string line; std::getline(lines, line); ++seed) {
+    const Json messages = parse_json(line, prompts_file).at("messages");
+    int room = kReplyTokens;
+    const auto emit = [&](TokenId token) {
+      room = std::ranges::count(info.stop_ids, token) > 0 ? 0 : room - 1;
+      return room > 0;
+    };
+    decoder.reset();
+    const Sampling sampling{.temperature = seed % 3 == 2 ? 0.7F : 0.0F, .seed = seed};
+    decoder.start(tokenizer.encode(chat.render(messages, nullptr, Json::object())), sampling, {}, emit);
+    while (room > 0) decoder.step(room, emit);
+  }
+  return outcomes;
+}
+
+void print_fit(std::vector<Outcome> outcomes, bool with_model) {
+  std::erase_if(outcomes, [&](const Outcome& outcome) { return with_model && !outcome.with_model; });
+  EdgeModel edges(with_model);
+  std::mt19937 random(1);
+  double loss = 0;
+  for (int epoch = 0; epoch < kEpochs; ++epoch) {
+    std::ranges::shuffle(outcomes, random);
+    const float rate = 0.05F * std::pow(0.92F, static_cast<float>(epoch));
+    loss = 0;
+    for (const Outcome& outcome : outcomes) loss += edges.learn(outcome.candidates, outcome.picked, rate);
+  }
+  fmt::print("{} the draft model, {} tokens, loss {:.3f}:\n{{{:.2f}F}}\n", with_model ? "With" : "Without",
+             outcomes.size(), loss / static_cast<double>(outcomes.size()), fmt::join(edges.weights(), "F, "));
+}
+
+}  // namespace
+}  // namespace coppice
+
+int main(int argc, char** argv) try {
+  if (argc != 4) throw std::invalid_argument("usage: fit_edges TARGET DRAFT PROMPTS.jsonl");
+  const coppice::Store store;
+  const auto outcomes = coppice::collect_outcomes(store.resolve(argv[1]), store.resolve(argv[2]), argv[3]);
+  coppice::print_fit(outcomes, true);
+  coppice::print_fit(outcomes, false);
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
+}
