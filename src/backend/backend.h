@@ -19,6 +19,8 @@ struct Matrix {
 
 // The rows that matrices are applied to. With `norm`, each is first RMS-normalised and multiplied by it.
 // For a q4 or q8 matrix a row is then rotated as the matrix is, and rounded to int8 in blocks of 64 values.
+// A block's largest magnitude becomes 127. For q8 it is the largest sum of the magnitudes of columns 2i and 2i + 1:
+// that costs half a bit, and lets a pair of products fit in the 16 bits that AVX2 has for it.
 struct Input {
   DevicePtr<const float> values;  // [rows][cols]
   int rows = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 
@@ -37,7 +38,11 @@ class Candidates {
 
   std::span<Candidate> all() { return {items_.data(), size_}; }
   std::span<const Candidate> all() const { return {items_.data(), size_}; }
-  void clear() { size_ = 0; }
+
+  // A blank one if there is none.
+  Candidate likeliest() const {
+    return size_ == 0 ? Candidate{.token = -1} : *std::ranges::max_element(all(), {}, &Candidate::probability);
+  }
 
   static constexpr size_t kCapacity = 24;
 

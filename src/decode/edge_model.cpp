@@ -7,8 +7,12 @@
 namespace coppice {
 namespace {
 
-constexpr EdgeModel::Weights kWeightsWithModel = {-1, 3, 0, 2, 0.5, 0, 0.3, 0.5, 0.5, 0, 0, 0, 0, 0.3, 0, 0.3, 0, 0};
-constexpr EdgeModel::Weights kWeightsWithoutModel = {-4, 0, 0, 0, 0, 0.5, 0.5, 1.5, 2, 0, 0, 0, 0, 2, 0, 2, 0, 0};
+// From bench/fit_edges.cpp, for SmolLM2-1.7B with its 135M sibling on bench/tuning_prompts.jsonl.
+constexpr EdgeModel::Weights kWeightsWithModel = {-3.63F, 3.53F,  0.80F, -1.21F, 2.70F,  -0.09F,
+                                                  0.35F,  -0.56F, 0.34F, 0.36F,  -0.15F, -0.48F,
+                                                  -0.01F, -0.35F, 0.19F, 0.73F,  1.10F,  -0.85F};
+constexpr EdgeModel::Weights kWeightsWithoutModel = {-1.78F, 0,      0, 0,      0,      -0.98F, 1.48F, 0.07F, 1.87F,
+                                                     1.43F,  -0.24F, 0, -0.56F, -0.34F, 0.60F,  0.01F, 1.84F, 0.36F};
 
 float flag(bool value) { return value ? 1.0F : 0.0F; }
 

@@ -9,10 +9,10 @@ namespace {
 // The first guess: a memory speed, and the rows at which arithmetic takes as long as reading. Hoping for a little more
 // than most CPUs give makes larger trees get tried.
 constexpr double kGuessedBytesPerSecond = 25e9;
-constexpr double kGuessedFreeRows = 6;
+constexpr double kGuessedFreeRows = 5;
 
 constexpr double kLargestSurprise = 0.25;  // In log time. More than this is the system's doing, not the tree's.
-constexpr double kScaleRate = 0.25;
+constexpr double kScaleRate = 0.15;
 constexpr double kSlowestShapeRate = 0.04;
 constexpr double kShapeSpread = 0.35;  // In log rows.
 

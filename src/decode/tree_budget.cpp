@@ -7,9 +7,20 @@
 namespace coppice {
 namespace {
 
-constexpr double kRateMemory = 0.97;  // Per step.
+constexpr double kRateMemory = 0.98;  // Per step.
 constexpr double kFirstSteps = 6;     // The weight of the first guess,
 constexpr double kFirstSpeedUp = 2;   // and the guess.
+
+// Reaching a node yields the token after it. One that the drafters already foresee could be had cheaply in the next
+// step, while one that they cannot would cost a pass of its own. Chosen by replaying bench/tuning_prompts.jsonl.
+constexpr float kForeseenWorth = 0.7F;
+constexpr float kUnforeseenBonus = 0.8F;
+constexpr float kDoubtLeftByModel = 0.45F;  // Of the cheap drafters' doubt, where the draft model has yet to look.
+
+float worth(const DraftTree::Node& node) {
+  const float doubt = (1 - node.candidates.likeliest().probability) * (node.model_node < 0 ? kDoubtLeftByModel : 1);
+  return node.reach * (kForeseenWorth + kUnforeseenBonus * doubt);
+}
 
 }  // namespace
 
@@ -43,7 +54,7 @@ TreeBudget::Choice TreeBudget::choose(const DraftTree& tree, std::span<const int
   float best_profit = 0;
   float tokens = 0;
   for (int size = 2; size <= most; ++size) {
-    tokens += weakest(size);
+    tokens += worth(tree[ranked[size - 1]]);
     const float profit = tokens - price(costs_.seconds(size) - costs_.seconds(1));
     if (profit > best_profit) {
       best = size;

@@ -5,18 +5,14 @@
 namespace coppice {
 namespace {
 
-constexpr float kReachFloor = 0.03F;
-constexpr int kMostModelRows = 16;
-constexpr float kFirstSkill = 0.65F;
-constexpr float kSkillRate = 0.04F;      // Per token that tests it.
-constexpr float kSkillRecovery = 0.01F;  // Per step without the draft model, so that it is tried again now and then.
-constexpr float kGainFactor = 1.3F;
-constexpr float kFixedSizePassPrice = 0.1F;
+// Chosen by replaying the replies to bench/tuning_prompts.jsonl; speed changes by under 1% for a third more or less.
+constexpr float kReachFloor = 0.06F;     // Less likely nodes are not grown.
+constexpr float kSecondOpinion = 0.15F;  // The worth of confirming a cheap draft before the target pays to check it.
+constexpr float kEntryMargin = 1.1F;
 
-const Candidate* likeliest(const Candidates& candidates) {
-  const auto all = candidates.all();
-  return all.empty() ? nullptr : &*std::ranges::max_element(all, {}, &Candidate::probability);
-}
+constexpr int kMostModelRows = 16;
+constexpr float kLongestRun = 3;  // Tokens that a draft pass is credited with at most, counting those it leads to.
+constexpr float kFixedSizePassPrice = 0.1F;  // In tokens. A fixed size is filled however slow the draft model is.
 
 }  // namespace
 
@@ -35,7 +31,7 @@ void TreeGrower::forget() {
   for (const auto& drafter : drafters_) drafter->forget();
   edges_with_model_ = EdgeModel(true);
   edges_without_model_ = EdgeModel(false);
-  model_skill_ = kFirstSkill;
+  model_record_ = {};
 }
 
 void TreeGrower::follow(std::span<const TokenId> text, size_t kept) {
@@ -58,7 +54,7 @@ const TokenTree& TreeGrower::grow(int max_depth) {
     grow_cheaply();
     const auto ranked = draft_.ranked();
     const auto [size, entry_price] = budget_.choose(draft_, ranked);
-    if (!model_ || !choose_model_rows(ranked, entry_price)) {
+    if (!model_ || !choose_model_rows(ranked, kEntryMargin * entry_price)) {
       draft_.prune(ranked.first(size), tree_, sources_);
       return tree_;
     }
@@ -85,13 +81,16 @@ void TreeGrower::grow_cheaply() {
 }
 
 // Picks the nodes for the draft model's next pass, and says whether that pass is worth its time. At a node, the model
-// gains a token when the walk gets there, the cheap drafters are wrong and it is right.
+// gains a token when the walk gets there, the cheap drafters are wrong and it is right; and it may then be
+// right about the next, and so on.
 bool TreeGrower::choose_model_rows(std::span<const int> ranked, float entry_price) {
   const auto price = [&](size_t rows) {
     const double seconds = model_costs_.seconds(static_cast<int>(rows));
     if (budget_.fixed_size() == 0) return budget_.price(seconds);
     return static_cast<float>(kFixedSizePassPrice * seconds / model_costs_.seconds(1));
   };
+  const float skill = model_record_.skill();
+  const float run = skill / std::max(1 - skill, 1 / kLongestRun);
   model_rows_.clear();
   size_t best_rows = 0;
   float best_profit = 0;
@@ -101,8 +100,7 @@ bool TreeGrower::choose_model_rows(std::span<const int> ranked, float entry_pric
     if (node.reach <= entry_price || std::ssize(model_rows_) == std::min(kMostModelRows, model_->room())) break;
     if (node.model_node >= 0 || !node.expanded) continue;
     model_rows_.push_back(index);
-    const Candidate* best = likeliest(node.candidates);
-    gain += kGainFactor * model_skill_ * (node.reach - entry_price) * (1 - (best == nullptr ? 0 : best->probability));
+    gain += run * (node.reach - entry_price) * (1 - node.candidates.likeliest().probability + kSecondOpinion);
     if (const float profit = gain - price(model_rows_.size()); profit > best_profit) {
       best_rows = model_rows_.size();
       best_profit = profit;
@@ -136,18 +134,15 @@ void TreeGrower::run_model() {
 }
 
 void TreeGrower::learn(std::span<const float> logits, std::span<const int> path, std::span<const TokenId> picked) {
-  if (model_ && draft_[0].model_node < 0) model_skill_ += kSkillRecovery * std::max(kFirstSkill - model_skill_, 0.0F);
+  model_record_.step_ended(draft_[0].model_node >= 0);
   for (size_t i = 0; i < path.size(); ++i) {
     DraftTree::Node& node = draft_[sources_[path[i]]];
     if (on_outcome_) on_outcome_(node.candidates, node.model_node >= 0, picked[i]);
     if (node.model_node >= 0) {
-      const auto was_right = [&] {
-        const Candidate* best = likeliest(node.candidates);
-        return best != nullptr && best->probability > 0 && best->token == picked[i];
-      };
-      const bool with_model = was_right();
+      const bool right_with_model = node.candidates.likeliest().token == picked[i];
       edges_without_model_.score(node.candidates);
-      if (!was_right()) model_skill_ += kSkillRate * ((with_model ? 1.0F : 0.0F) - model_skill_);
+      const Candidate cheap = node.candidates.likeliest();
+      if (cheap.token != picked[i] || cheap.probability == 0) model_record_.tested(right_with_model);
       edges_with_model_.learn(node.candidates, picked[i]);
     }
     edges_without_model_.learn(node.candidates, picked[i]);

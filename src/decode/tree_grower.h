@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "decode/drafter_record.h"
 #include "decode/drafters/drafter.h"
 #include "decode/drafters/model_drafter.h"
 #include "decode/edge_model.h"
@@ -49,7 +50,7 @@ class TreeGrower {
   PassCosts model_costs_;
   EdgeModel edges_with_model_{true};
   EdgeModel edges_without_model_{false};
-  float model_skill_ = 0;  // How often the draft model is right where the cheap drafters are wrong.
+  DrafterRecord model_record_;
 
   std::vector<TokenId> text_;  // The accepted text, and after it the path last asked about.
   size_t accepted_ = 0;

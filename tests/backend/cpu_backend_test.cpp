@@ -110,7 +110,7 @@ TEST_P(CpuKernels, TheLargestCodesDoNotOverflow) {
     Values values(128, 1);
     values.resize(256, -1);
     EXPECT_THAT(projected(cpu_, {device(values), 2, {}, 0}, {layout, device(tiles), {}}),
-                testing::Pointwise(testing::FloatNear(1), Values{124, -124, -124, 124}));
+                testing::Pointwise(testing::FloatNear(1.1F), Values{124, -124, -124, 124}));
   }
 }
 

@@ -18,7 +18,7 @@ constexpr int kParallelValues = 4096;       // Below this, one thread prepares a
 constexpr size_t kScoreFloats = 128 << 10;  // Per thread, so that attention's scores stay in L2.
 
 bool takes_same_input(const MatrixLayout& a, const MatrixLayout& b) {
-  return a.rotation == b.rotation && (a.encoding == Encoding::kF16) == (b.encoding == Encoding::kF16);
+  return a.rotation == b.rotation && a.encoding == b.encoding;
 }
 
 KernelMatrix for_kernel(const Matrix& matrix) { return {matrix.tiles.address, matrix.bias.address}; }
@@ -73,8 +73,12 @@ const void* CpuBackend::prepare(const Input& input, const MatrixLayout& layout, 
   const size_t padded_cols = round_up(layout.cols, kBlockCols);
   std::byte* out = scratch(rows * padded_cols * sizeof(float));
   const auto prepare_row = [&](int row, int /*thread*/) {
-    const InputRow source{input.values.address + static_cast<size_t>(first_row + row) * layout.cols, layout.cols,
-                          input.norm.address, input.epsilon, layout.rotation ? signs.data() : nullptr};
+    const InputRow source{input.values.address + static_cast<size_t>(first_row + row) * layout.cols,
+                          layout.cols,
+                          input.norm.address,
+                          input.epsilon,
+                          layout.rotation ? signs.data() : nullptr,
+                          layout.encoding == Encoding::kQ8};
     if (layout.encoding == Encoding::kF16) {
       kernels_.float_row(source, reinterpret_cast<float*>(out) + row * padded_cols);
     } else {

@@ -28,6 +28,7 @@ struct InputRow {
   const float* norm;  // Or null.
   float epsilon;
   const float* signs;  // 64 of +-1/sqrt(32), or null for no rotation.
+  bool by_pairs;       // Round for a q8 matrix.
 };
 
 struct KernelMatrix {

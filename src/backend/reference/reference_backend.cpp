@@ -16,9 +16,10 @@ double dot(std::span<const float> a, std::span<const float> b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(), std::multiplies<double>());
 }
 
-void round_to_int8(std::span<float> block) {
+void round_to_int8(std::span<float> block, bool by_pairs) {
   float largest = 0;
-  for (const float value : block) largest = std::max(largest, std::abs(value));
+  for (size_t i = 0; i < block.size(); ++i)
+    largest = std::max(largest, std::abs(block[i]) + (by_pairs ? std::abs(block[i ^ 1]) : 0));
   if (largest == 0) return;
   for (float& value : block) value = std::nearbyint(value * (127 / largest)) * (largest / 127);
 }
@@ -34,7 +35,9 @@ std::vector<float> prepared_row(const Input& input, int row, const MatrixLayout&
   values.resize(round_up(layout.cols, kBlockCols));
   if (layout.rotation) rotate(values, *layout.rotation);
   if (layout.encoding != Encoding::kF16) {
-    for (size_t i = 0; i < values.size(); i += kBlockCols) round_to_int8(std::span(values).subspan(i, kBlockCols));
+    for (size_t i = 0; i < values.size(); i += kBlockCols) {
+      round_to_int8(std::span(values).subspan(i, kBlockCols), layout.encoding == Encoding::kQ8);
+    }
   }
   return values;
 }

@@ -63,7 +63,10 @@ inline void quantize_row(const InputRow& row, InputBlock* out, int stride) {
     load_block(row, start, scale, block);
     Floats magnitudes = splat(1e-30F);
     COPPICE_UNROLL
-    for (const Floats values : block) magnitudes = larger(magnitudes, Floats(Ints(values) & 0x7FFFFFFF));
+    for (const Floats values : block) {
+      const auto sizes = Floats(Ints(values) & 0x7FFFFFFF);
+      magnitudes = larger(magnitudes, row.by_pairs ? sizes + swap_lanes<1>(sizes, AllLanes{}) : sizes);
+    }
     const float largest = lane_max(magnitudes)[0];
 
     Ints sums[2] = {};

@@ -19,6 +19,9 @@ COPPICE_INLINE Ints load_part(const void* line, ptrdiff_t part) {
   return load<Ints>(static_cast<const std::byte*>(line) + part * static_cast<ptrdiff_t>(sizeof(Ints)));
 }
 
+constexpr int kNibbles = 0x0F0F0F0F;
+constexpr int kBytes = -1;
+
 // Adds four columns: the bits `Mask` at `shift` in each byte of a line of codes, times each row's inputs at `col`.
 template <int Mask, int Rows>
 COPPICE_INLINE void add_columns(const void* line, int shift, const InputBlock* in, int col,
@@ -31,13 +34,16 @@ COPPICE_INLINE void add_columns(const void* line, int shift, const InputBlock* i
     const Ints inputs = splat_word(&in[row].codes[col]);
     COPPICE_UNROLL
     for (int part = 0; part < kParts; ++part) {
-      sums[row][part] = dot_bytes(sums[row][part], codes[part], inputs);
-      pin(sums[row][part]);
+      Ints& sum = sums[row][part];
+      if constexpr (kWideSums || Mask == kNibbles) {
+        sum = dot_bytes(sum, codes[part], inputs);
+      } else {
+        sum = dot_shorts(sum, dot_bytes(Ints{}, codes[part], inputs), Ints{} + 0x10001);
+      }
+      pin(sum);
     }
   }
 }
-
-constexpr int kNibbles = 0x0F0F0F0F;
 
 template <int Half, int... Lane>
 COPPICE_INLINE Ints spread_half(Ints pairs, std::integer_sequence<int, Lane...> /*halves*/) {
@@ -87,30 +93,12 @@ COPPICE_INLINE void add_block(const Q4Block& block, const InputBlock* in, TileRo
   }
 }
 
-// Whole bytes would overflow narrow sums, so there each code counts as two nibbles.
+// Narrow sums hold only one pair of products of whole bytes, and only because of how the inputs were rounded.
 template <int Rows>
 COPPICE_INLINE void add_block(const Q8Block& block, const InputBlock* in, TileRow* out) {
   Ints totals[Rows][kParts] = {};
-  if constexpr (kWideSums) {
-    COPPICE_UNROLL
-    for (int col = 0; col < kBlockCols; col += 4) add_columns<-1>(block.codes[col / 4], 0, in, col, totals);
-  } else {
-    for (int start = 0; start < kBlockCols; start += kGroupCols) {
-      COPPICE_UNROLL
-      for (int shift = 0; shift <= 4; shift += 4) {
-        Ints sums[Rows][kParts] = {};
-        COPPICE_UNROLL
-        for (int i = 0; i < kGroupCols; i += 4) {
-          add_columns<kNibbles>(block.codes[start / 4 + i / 4], shift, in, start + i, sums);
-        }
-        COPPICE_UNROLL
-        for (int i = 0; i < Rows * kParts; ++i) {
-          Ints& total = totals[i / kParts][i % kParts];
-          total = dot_shorts(total, sums[i / kParts][i % kParts], Ints{} + (0x10001 << shift));
-        }
-      }
-    }
-  }
+  COPPICE_UNROLL
+  for (int col = 0; col < kBlockCols; col += 4) add_columns<kBytes>(block.codes[col / 4], 0, in, col, totals);
   COPPICE_UNROLL
   for (ptrdiff_t part = 0; part < kParts; ++part) {
     const Floats scales = load_halves(&block.scales[part * kLanes]);
@@ -150,9 +138,10 @@ template <int Rows, class Block>
 
 template <class Block>
 COPPICE_INLINE void multiply_blocks(const Product& product, const void* blocks, TileRow* out) {
-  const int batches = (product.rows + kInt8Rows - 1) / kInt8Rows;
+  constexpr int kMost = kInt8Rows - (!kWideSums && std::is_same_v<Block, Q8Block> ? 1 : 0);
+  const int batches = (product.rows + kMost - 1) / kMost;
   const int size = (product.rows + batches - 1) / batches;
-  with_count<kInt8Rows>(size, [&]<int Rows>(Count<Rows>) {
+  with_count<kMost>(size, [&]<int Rows>(Count<Rows>) {
     add_blocks<Rows>(static_cast<const Block*>(blocks), product.blocks, static_cast<const InputBlock*>(product.input),
                      product.rows, product.rows - batches * (Rows - 1), out);
   });

@@ -31,6 +31,10 @@ inline void multiply(const Product& product, int first_tile, int end_tile) {
   const bool gated = product.gate.tiles != nullptr;
   for (int tile = first_tile, tiles = 0; tile < end_tile; tile += tiles) {
     tiles = product.encoding == Encoding::kF16 ? smaller(kF16PanelTiles, end_tile - tile) : 1;
+    // The rows' lines of output lie far apart, and another core has often just read them.
+    for (size_t row = 0; row < static_cast<size_t>(product.rows); ++row) {
+      __builtin_prefetch(product.out + row * product.outputs + static_cast<size_t>(tile) * kTileRows, 1);
+    }
     if (gated) multiply_tiles(product, product.gate, tile, tiles, gates);
     multiply_tiles(product, product.matrix, tile, tiles, results);
     for (int i = 0; i < tiles * kParts; ++i) {

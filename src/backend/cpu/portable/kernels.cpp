@@ -26,9 +26,9 @@ inline void store_bytes(int8_t* to, const Ints (&values)[4]) {  // NOLINT(modern
 }
 
 COPPICE_INLINE Ints dot_bytes(Ints sums, Ints unsigned_bytes, Ints signed_bytes) {
-  const auto a = Shorts(unsigned_bytes);  // Never more than a nibble each.
+  const auto a = Shorts(unsigned_bytes);
   const auto b = Shorts(signed_bytes);
-  return Ints(Shorts(sums) + (a & 0xFF) * (b << 8 >> 8) + (a >> 8) * (b >> 8));
+  return Ints(Shorts(sums) + (a & 0xFF) * (b << 8 >> 8) + (a >> 8 & 0xFF) * (b >> 8));
 }
 
 COPPICE_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
