@@ -5,25 +5,19 @@ quantised models are then judged by their mean KL divergence from those.
 """
 
 import argparse
-import json
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
+from engines import BIN, coppice_json, output_of
 from numpy.typing import NDArray
 
-BIN = Path(__file__).resolve().parents[1] / "build" / "bin"
 WINDOW = 512
 NEGLIGIBLE = -16.0  # llama-perplexity leaves out tokens whose log-probability is below this, and so do we.
 
 
-def output_of(*command: object) -> bytes:
-    return subprocess.run([str(word) for word in command], capture_output=True, check=True).stdout
-
-
 def read_reference(path: Path) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """The tokens [window][position] and log-probabilities [window][judged position][token] of a --kl-divergence-base."""
+    """Tokens [window][position], and log-probabilities [window][judged position][token]."""
     window, vocab, windows = (int(size) for size in np.fromfile(path, np.int32, 3, offset=8))
     tokens = np.fromfile(path, np.int32, windows * window, offset=20).reshape(windows, window)
     rows = np.fromfile(path, np.uint16, offset=20 + tokens.nbytes).reshape(windows, window // 2 - 1, -1)
@@ -32,7 +26,7 @@ def read_reference(path: Path) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
 
 
 def judge_coppice(model: str, reference: Path) -> str:
-    path = Path(json.loads(output_of(BIN / "coppice", "show", model, "--json"))["path"])
+    path = Path(coppice_json("show", model)["path"])
     divergences, agreements = [], []
     for tokens, theirs in zip(*read_reference(reference), strict=True):
         logits = np.frombuffer(output_of(BIN / "probe_logits", path, "cpu", *tokens), np.float32)

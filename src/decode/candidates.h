@@ -12,7 +12,8 @@ namespace coppice {
 struct Candidate {
   TokenId token = 0;
 
-  float model = 0;  // The draft model's probability, with the target's noise.
+  float model = 0;           // The draft model's probability, with the target's noise.
+  bool model_first = false;  // Whether it is what the draft model would have sampled.
 
   int match_length = 0;   // Of the longest earlier suffix that this token followed.
   int match_count = 0;    // Earlier suffixes that it followed.

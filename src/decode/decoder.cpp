@@ -28,7 +28,9 @@ int Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling, co
   text_.assign(prompt.begin(), prompt.end());
   grower_.follow(text_, reused);
   grower_.read_prompt(options);
+  const Stopwatch watch;
   const TokenId token = settle(target_.prefill(sequence_, prompt.subspan(reused), true, options));
+  budget_.observe_prompt(sequence_.length() - reused, watch.seconds());
   grower_.follow(text_, prompt.size());
   emit(token);
   return reused;

@@ -8,11 +8,14 @@ namespace coppice {
 namespace {
 
 // From bench/fit_edges.cpp, for SmolLM2-1.7B with its 135M sibling on bench/tuning_prompts.jsonl.
-constexpr EdgeModel::Weights kWeightsWithModel = {-3.63F, 3.53F,  0.80F, -1.21F, 2.70F,  -0.09F,
-                                                  0.35F,  -0.56F, 0.34F, 0.36F,  -0.15F, -0.48F,
-                                                  -0.01F, -0.35F, 0.19F, 0.73F,  1.10F,  -0.85F};
-constexpr EdgeModel::Weights kWeightsWithoutModel = {-1.78F, 0,      0, 0,      0,      -0.98F, 1.48F, 0.07F, 1.87F,
-                                                     1.43F,  -0.24F, 0, -0.56F, -0.34F, 0.60F,  0.01F, 1.84F, 0.36F};
+constexpr EdgeModel::Weights kWeightsWithModel = {-3.59F, 3.23F,  1.66F, -1.50F, 2.65F,  -0.40F,
+                                                  0.60F,  -0.63F, 0.47F, 0.64F,  -0.11F, -0.34F,
+                                                  -0.06F, -0.58F, 0.18F, 0.63F,  1.39F,  -0.77F};
+constexpr EdgeModel::Weights kWeightsWithoutModel = {-1.81F, 0,      0, 0,      0,      -1.14F, 1.99F,  0.06F, 1.61F,
+                                                     1.43F,  -0.24F, 0, -0.57F, -0.76F, 0.55F,  -0.23F, 2.18F, 0.63F};
+
+// Even the surest copy ends somewhere, and the small overconfidence of each edge would compound along a long chain.
+constexpr float kSurest = 0.97F;
 
 float flag(bool value) { return value ? 1.0F : 0.0F; }
 
@@ -42,7 +45,7 @@ EdgeModel::Weights EdgeModel::features(const Candidate& candidate) const {
           share,
           share * length,
           std::log1p(static_cast<float>(candidate.match_count)) / 2,
-          share * flag(candidate.match_length == 1),
+          flag(with_draft_model_ && candidate.model_first),
           share * length * model,
           flag(after_token > 0),
           after_token,
@@ -68,7 +71,7 @@ EdgeModel::Probabilities EdgeModel::probabilities(const Candidates& candidates) 
 
 void EdgeModel::score(Candidates& candidates) const {
   const Probabilities values = probabilities(candidates);
-  for (size_t i = 0; Candidate & candidate : candidates.all()) candidate.probability = values[i++];
+  for (size_t i = 0; Candidate & candidate : candidates.all()) candidate.probability = std::min(values[i++], kSurest);
 }
 
 float EdgeModel::learn(const Candidates& candidates, TokenId picked, float rate) {

@@ -21,7 +21,7 @@ class EdgeModel {
   const Weights& weights() const { return weights_; }
 
  private:
-  static constexpr float kOnlineRate = 0.03F;
+  static constexpr float kOnlineRate = 0.02F;
 
   bool considers(const Candidate& candidate) const;
   Weights features(const Candidate& candidate) const;

@@ -6,55 +6,64 @@
 namespace coppice {
 namespace {
 
-// The first guess: a memory speed, and the rows at which arithmetic takes as long as reading. Hoping for a little more
-// than most CPUs give makes larger trees get tried.
+// The first guess: a memory speed, and the rows at which arithmetic takes as long as reading.
 constexpr double kGuessedBytesPerSecond = 25e9;
-constexpr double kGuessedFreeRows = 5;
+constexpr double kGuessedFreeRows = 6;
 
-constexpr double kLargestSurprise = 0.25;  // In log time. More than this is the system's doing, not the tree's.
-constexpr double kScaleRate = 0.15;
-constexpr double kSlowestShapeRate = 0.04;
-constexpr double kShapeSpread = 0.35;  // In log rows.
+// The shape of the curve, fitted to passes of 1 to 32 rows on Zen 3.
+constexpr double kKneeSharpness = 3;
+constexpr double kUnpackingRows = 0.5;  // Unpacking the weights costs as much as this many rows.
+
+// Standard deviations of log time: of the first guess, of its drift in one pass, and of a measurement.
+constexpr double kFirstSharedDoubt = 3;
+constexpr double kFirstSeparateDoubt = 0.5;
+constexpr double kSharedDrift = 0.03;
+constexpr double kSeparateDrift = 0.01;
+constexpr double kTimingNoise = 0.1;
+constexpr double kLargestSurprise = 2.5;  // In deviations. More is the system's doing, not the pass's.
 
 }  // namespace
 
-PassCosts::PassCosts(uint64_t weight_bytes)
-    : log_scale_(std::log(static_cast<double>(weight_bytes + 1) / kGuessedBytesPerSecond)) {
-  for (int rows = 1; rows <= kMaxRows; ++rows) {
-    log_shape_[rows] = std::log(0.02 * rows + std::cbrt(1 + std::pow(rows / kGuessedFreeRows, 3)));
-  }
+PassCosts::PassCosts(uint64_t weight_bytes) {
+  const double reading = static_cast<double>(weight_bytes + 1) / kGuessedBytesPerSecond;
+  logs_ = {std::log(reading), std::log(reading / kGuessedFreeRows)};
+  add_doubt(kFirstSharedDoubt, kFirstSeparateDoubt);
   tabulate();
 }
 
-double PassCosts::seconds(int rows) const {
-  return rows <= kMaxRows ? seconds_[rows] : seconds_[kMaxRows] * rows / kMaxRows;
+PassCosts::Prediction PassCosts::predict(int rows) const {
+  const double reading = std::exp(kKneeSharpness * logs_[0]);
+  const double arithmetic = std::exp(kKneeSharpness * (logs_[1] + std::log(rows + kUnpackingRows)));
+  const double both = reading + arithmetic;
+  return {std::pow(both, 1 / kKneeSharpness), {reading / both, arithmetic / both}};
+}
+
+void PassCosts::add_doubt(double shared, double separate) {
+  for (size_t i = 0; i < 2; ++i) {
+    for (size_t j = 0; j < 2; ++j) covariance_[i][j] += shared * shared + (i == j ? separate * separate : 0);
+  }
 }
 
 void PassCosts::observe(int rows, double seconds) {
-  if (rows > kMaxRows || seconds <= 0) return;
-  const double surprise = std::log(seconds) - log_scale_ - log_shape_[rows];
-  // A first pass may be slowed by cold memory, so the second sets the scale too.
-  if (++observations_ <= 2) {
-    log_scale_ += surprise;
-  } else {
-    const double step = std::clamp(surprise, -kLargestSurprise, kLargestSurprise);
-    log_scale_ += kScaleRate * step;
-    const double rate = std::max(kSlowestShapeRate, 1 / (3 + evidence_[rows]));
-    for (int size = 1; size <= kMaxRows; ++size) {
-      const double distance = std::log(static_cast<double>(size) / rows) / kShapeSpread;
-      // Sizes above that have never run follow this one, as nothing better is known of them.
-      const double nearness = std::exp(-distance * distance / 2);
-      log_shape_[size] += rate * step * (size > rows && evidence_[size] < 1 ? 1 : nearness);
-      evidence_[size] += nearness;
-    }
+  if (seconds <= 0) return;
+  add_doubt(kSharedDrift, kSeparateDrift);
+  // A part that no recent pass has shown must not drift out of reach.
+  logs_[0] = std::clamp(logs_[0], logs_[1], logs_[1] + std::log(4 * kMaxRows));
+  const auto [expected, shares] = predict(rows);
+  Pair spread{};
+  for (size_t i = 0; i < 2; ++i) spread[i] = covariance_[i][0] * shares[0] + covariance_[i][1] * shares[1];
+  const double variance = spread[0] * shares[0] + spread[1] * shares[1] + kTimingNoise * kTimingNoise;
+  const double limit = kLargestSurprise * std::sqrt(variance);
+  const double surprise = std::clamp(std::log(seconds / expected), -limit, limit);
+  for (size_t i = 0; i < 2; ++i) {
+    logs_[i] += spread[i] / variance * surprise;
+    for (size_t j = 0; j < 2; ++j) covariance_[i][j] -= spread[i] * spread[j] / variance;
   }
   tabulate();
 }
 
 void PassCosts::tabulate() {
-  for (int rows = 1; rows <= kMaxRows; ++rows) {
-    seconds_[rows] = std::max(std::exp(log_scale_ + log_shape_[rows]), seconds_[rows - 1] * 1.01);
-  }
+  for (int rows = 1; rows <= kMaxRows; ++rows) seconds_[rows] = predict(rows).seconds;
 }
 
 }  // namespace coppice

@@ -5,24 +5,31 @@
 
 namespace coppice {
 
-// How long a model's pass takes for each number of rows, learnt from the passes it runs. A change in the whole
-// machine's speed moves every size at once; what is left over bends the curve near the size that was measured.
+// How long a model's pass takes for each number of rows, learnt from the passes it runs. A pass takes about the longer
+// of a fixed time, to read the weights and KV, and a time per row, for the arithmetic. A Kalman filter tracks the
+// logarithms of the two. A prompt measures the second for free, so no pass is ever run just to explore.
 class PassCosts {
  public:
   static constexpr int kMaxRows = 32;
 
   explicit PassCosts(uint64_t weight_bytes);
 
-  double seconds(int rows) const;  // Never falls as rows are added.
+  double seconds(int rows) const { return rows <= kMaxRows ? seconds_[rows] : predict(rows).seconds; }
   void observe(int rows, double seconds);
 
  private:
+  using Pair = std::array<double, 2>;  // Reading, then arithmetic.
+  struct Prediction {
+    double seconds;
+    Pair shares;  // How far each part decides it; they add up to 1.
+  };
+
+  Prediction predict(int rows) const;
+  void add_doubt(double shared, double separate);
   void tabulate();
 
-  double log_scale_;
-  int observations_ = 0;
-  std::array<double, kMaxRows + 1> log_shape_{};
-  std::array<double, kMaxRows + 1> evidence_{};
+  Pair logs_;
+  std::array<Pair, 2> covariance_{};
   std::array<double, kMaxRows + 1> seconds_{};
 };
 

@@ -22,6 +22,7 @@ class TreeBudget {
   int fixed_size() const { return fixed_size_; }
   void fix_size(int size);
 
+  void observe_prompt(int rows, double seconds) { costs_.observe(rows, seconds); }
   void observe(int nodes, double pass_seconds, double draft_seconds, int tokens);
   void forget_rate();  // The pass costs stay: they belong to the machine, not the text.
 

@@ -11,7 +11,7 @@ constexpr float kSecondOpinion = 0.15F;  // The worth of confirming a cheap draf
 constexpr float kEntryMargin = 1.1F;
 
 constexpr int kMostModelRows = 16;
-constexpr float kLongestRun = 3;  // Tokens that a draft pass is credited with at most, counting those it leads to.
+constexpr float kLongestRun = 2;  // Tokens that a draft pass is credited with at most, counting those it leads to.
 constexpr float kFixedSizePassPrice = 0.1F;  // In tokens. A fixed size is filled however slow the draft model is.
 
 }  // namespace
@@ -125,7 +125,10 @@ void TreeGrower::run_model() {
     ranking.normalize();
     Candidates& candidates = draft_[index].candidates;
     for (const auto [token, score] : ranking.tokens()) {
-      if (Candidate* candidate = candidates.entry(token)) candidate->model = std::exp(std::max(score, -20.0F));
+      if (Candidate* candidate = candidates.entry(token)) {
+        candidate->model = std::exp(std::max(score, -20.0F));
+        candidate->model_first = token == ranking.tokens().front().token;
+      }
     }
     edges_with_model_.score(candidates);
   }

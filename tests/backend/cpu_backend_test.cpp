@@ -199,7 +199,8 @@ TEST_P(CpuKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(InstructionSets, CpuKernels, testing::ValuesIn(kernel_sets()),
+const std::vector<KernelSet> kKernelSets = kernel_sets();
+INSTANTIATE_TEST_SUITE_P(InstructionSets, CpuKernels, testing::ValuesIn(kKernelSets),
                          [](const auto& set) { return set.param.name; });
 
 TEST(InstructionSet, CanBeOverridden) {

@@ -5,6 +5,9 @@
 #include "model/tiny_model.h"
 
 namespace coppice {
+
+static void PrintTo(const Sampling& sampling, std::ostream* out) { *out << "seed" << sampling.seed; }
+
 namespace {
 
 using Tokens = std::vector<TokenId>;
@@ -109,18 +112,27 @@ TEST_P(Speculation, AStopInsideAPathLeavesTheNextTurnUnchanged) {
 
 TEST_P(Speculation, ADrafterEqualToTheTargetIsAcceptedToFullDepth) {
   const auto twin = tiny_model(*backend_);
-  for (const int depth : {1, 2, 3}) {
-    Decoder decoder(*target_, kTinyVocab, {{}, twin.get()}, 32);
-    const Decoded decoded = decode(decoder, prompt_, GetParam(), 1 + 60, depth + 1);
-    EXPECT_EQ(decoded.text, Tokens(expected_.begin(), expected_.begin() + 20 + 61));
-    for (const Step& step : decoded.steps) ASSERT_EQ(step.accepted, depth);
+  int judged = 0;
+  const auto first_choice_is_picked = [&](Candidates candidates, bool with_model, TokenId picked) {
+    judged += with_model ? 1 : 0;
+    EXPECT_EQ(candidates.entry(picked)->model_first, with_model);
+  };
+  Decoder decoder(*target_, kTinyVocab, {{}, twin.get(), first_choice_is_picked}, 32);
+  EXPECT_EQ(decode(decoder, prompt_, GetParam()).text, expected_);
+  EXPECT_GT(judged, kReplyTokens / 2);
+
+  // Once it has earned the trust, every tree holds its whole chain.
+  decode(decoder, prompt_, GetParam(), 400);
+  constexpr int kDepth = 5;
+  for (const Step& step : decode(decoder, prompt_, GetParam(), 1 + 10 * (kDepth + 1), kDepth + 1).steps) {
+    EXPECT_EQ(step.accepted, kDepth);
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(Samplers, Speculation,
                          testing::Values(Sampling{.temperature = 0}, Sampling{.temperature = 1.5F, .seed = 1},
                                          Sampling{0.8F, 30, 0.9F, 0.02F, 1.2F, 0.3F, 0.2F, 2}),
-                         [](const auto& sampling) { return std::to_string(sampling.index); });
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace coppice

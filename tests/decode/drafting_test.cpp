@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "decode/drafter_record.h"
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
 #include "decode/edge_model.h"
@@ -60,6 +61,19 @@ TEST(EdgeModel, LearnsToDistrustASourceThatKeepsFailing) {
   }
 }
 
+TEST(DrafterRecord, AFailingDrafterIsRetriedEverMoreRarely) {
+  DrafterRecord record;
+  std::vector<int> runs_by_thousand(3);
+  for (int step = 0; step < 3000; ++step) {
+    const bool used = record.skill() > 0.1F;
+    runs_by_thousand[step / 1000] += used ? 1 : 0;
+    record.step_ended(used);
+    if (used) record.tested(false);
+  }
+  EXPECT_THAT(runs_by_thousand, testing::ElementsAre(testing::Le(40), testing::Le(6), testing::Le(6)));
+  EXPECT_GT(runs_by_thousand[2], 0);
+}
+
 // A chain in which each token follows with the same probability.
 DraftTree chain(float probability) {
   DraftTree tree;
@@ -74,6 +88,7 @@ template <class Seconds>
 int settled_size(float probability, const Seconds& seconds) {
   TreeBudget budget(1'000'000'000, 0);
   DraftTree tree = chain(probability);
+  budget.observe_prompt(40, seconds(40));
   int size = 0;
   for (int step = 0; step < 400; ++step) {
     size = budget.choose(tree, tree.ranked()).size;
@@ -87,8 +102,8 @@ int settled_size(float probability, const Seconds& seconds) {
 TEST(TreeBudget, FollowsMeasuredCostAndAcceptance) {
   const auto knee = [](int nodes) { return 0.03 * std::max(1.0, nodes / 4.0); };
   EXPECT_THAT(settled_size(0.8F, knee), testing::AllOf(testing::Ge(3), testing::Le(5)));
-  EXPECT_GE(settled_size(0.95F, [](int nodes) { return 0.004 + 0.00001 * nodes; }), 24);
-  EXPECT_EQ(settled_size(0.5F, [](int nodes) { return 0.1 * nodes; }), 1);
+  EXPECT_GE(settled_size(0.95F, [](int nodes) { return 0.004 + 0.00001 * nodes; }), 20);
+  EXPECT_EQ(settled_size(0.4F, [](int nodes) { return 0.1 * nodes; }), 1);
   EXPECT_EQ(settled_size(0.005F, knee), 1);
 }
 

@@ -60,7 +60,7 @@ COPPICE_INLINE Ints spread_half(Ints pairs, int half) {
 // if the codes count from -8, so it starts at -8 times the inputs' sum and the zero points move by as much.
 template <int Rows>
 COPPICE_INLINE void add_block(const Q4Block& block, const InputBlock* in, TileRow* out) {
-  Ints totals[Rows][kParts];
+  Ints totals[Rows][kParts] = {};
   COPPICE_UNROLL
   for (int group = 0; group < 2; ++group) {
     Ints sums[Rows][kParts];

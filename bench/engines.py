@@ -1,0 +1,97 @@
+"""Runs Coppice and its peers, each the way its users would, and reads back their own timings."""
+
+import json
+import socket
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+BIN = Path(__file__).resolve().parents[1] / "build" / "bin"
+LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+Messages = list[dict[str, str]]
+
+
+@dataclass
+class Decoding:
+    """The tokens after a reply's first, and what they took."""
+
+    tokens: int
+    seconds: float
+    passes: int = 0
+
+
+def output_of(*command: object, stdin: str = "") -> bytes:
+    result = subprocess.run([str(word) for word in command], input=stdin.encode(), capture_output=True, check=False)
+    if result.returncode != 0:
+        raise SystemExit(f"{command[0]} failed:\n{result.stderr.decode(errors='replace')[-2000:]}")
+    return result.stdout
+
+
+def coppice_json(*arguments: object, stdin: str = "") -> Any:
+    return json.loads(output_of(BIN / "coppice", *arguments, "--json", stdin=stdin))
+
+
+def coppice_reply(model: str, messages: Messages, *flags: object) -> Decoding:
+    """A fresh process each time, so that nothing is carried from one prompt to the next."""
+    reply = coppice_json("run", model, "--messages-file", "/dev/stdin", *flags, stdin=json.dumps(messages))
+    return Decoding(len(reply["tokens"]) - 1, reply["decode_seconds"], reply["target_passes"])
+
+
+@contextmanager
+def llama_server(program: Path, flags: Sequence[object]) -> Iterator[str]:
+    """Yields the address of a llama-server on a free loopback port."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    address = f"http://127.0.0.1:{port}"
+    command = [program, "--host", "127.0.0.1", "--port", port, "-c", 2048, "-np", 1, "-fa", "on", *flags]
+    with subprocess.Popen(
+        [str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            for _ in range(1200):
+                try:
+                    LOOPBACK.open(f"{address}/health").close()
+                    break
+                except urllib.error.URLError:
+                    if server.poll() is not None:
+                        raise SystemExit(f"llama-server did not start with {flags}") from None
+                    time.sleep(0.1)
+            yield address
+        finally:
+            server.kill()
+
+
+def llama_reply(address: str, messages: Messages, max_tokens: int) -> Decoding:
+    body = json.dumps({"messages": messages, "temperature": 0, "max_tokens": max_tokens}).encode()
+    request = urllib.request.Request(f"{address}/v1/chat/completions", body, {"Content-Type": "application/json"})
+    with LOOPBACK.open(request) as response:
+        timings = json.load(response)["timings"]
+    return Decoding(timings["predicted_n"] - 1, timings["predicted_ms"] / 1000)
+
+
+def llama_bench(program: Path, flags: Sequence[object]) -> dict[str, float]:
+    """Pass times in milliseconds and speeds in tokens a second, under the names that `coppice bench` results get."""
+    figures = {}
+    for sizes, tokens, repeats in (("2,4,8,16", 16, 3), ("256", 0, 1)):
+        report = output_of(program, "-fa", 1, "-p", sizes, "-n", tokens, "-r", repeats, "-o", "json", *flags).decode()
+        for test in json.loads(report[report.index("[\n") :]):
+            rows, speed = test["n_prompt"], sorted(test["samples_ts"])[repeats // 2]
+            if rows == 256:
+                figures["prefill tok/s"] = speed
+            else:
+                figures[f"pass of {max(rows, 1)}, ms"] = 1000 * max(rows, 1) / speed
+            if rows == 0:
+                figures["plain tok/s"] = speed
+    return figures
+
+
+def coppice_bench(model: str, *flags: object) -> dict[str, float]:
+    report = coppice_json("bench", model, "--draft", "off", "--repeats", 3, *flags)
+    passes = {f"pass of {nodes}, ms": ms for nodes, ms in report["pass_ms"].items()}
+    return {"plain tok/s": report["decode_tok_s"], "prefill tok/s": report["prefill_tok_s"], **passes}
