@@ -16,7 +16,7 @@ constexpr double kUnpackingRows = 0.5;  // Unpacking the weights costs as much a
 
 // Standard deviations of log time: of the first guess, of its drift in one pass, and of a measurement.
 constexpr double kFirstSharedDoubt = 3;
-constexpr double kFirstSeparateDoubt = 0.5;
+constexpr double kFirstSeparateDoubt = 0.8;
 constexpr double kSharedDrift = 0.03;
 constexpr double kSeparateDrift = 0.01;
 constexpr double kTimingNoise = 0.1;

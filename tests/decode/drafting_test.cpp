@@ -83,14 +83,16 @@ DraftTree chain(float probability) {
   return tree;
 }
 
-// The size that a budget settles on, on a simulated machine whose passes cost `seconds(nodes)`.
+// The size that a budget settles on, on a simulated machine whose passes cost `seconds(nodes)`. As in real text,
+// some steps have poor drafts.
 template <class Seconds>
 int settled_size(float probability, const Seconds& seconds) {
   TreeBudget budget(1'000'000'000, 0);
-  DraftTree tree = chain(probability);
+  std::array trees = {chain(probability), chain(probability / 8)};
   budget.observe_prompt(40, seconds(40));
   int size = 0;
-  for (int step = 0; step < 400; ++step) {
+  for (int step = 0; step < 100; ++step) {
+    DraftTree& tree = trees[step % 5 == 2 ? 1 : 0];
     size = budget.choose(tree, tree.ranked()).size;
     float tokens = 0;
     for (int node = 0; node < size; ++node) tokens += tree[node].reach;

@@ -4,7 +4,7 @@
 #define COPPICE_LANES 4
 #define COPPICE_WIDE_SUMS false
 #define COPPICE_INT8_ROWS 2
-#define COPPICE_PREFETCH_BYTES 1728
+#define COPPICE_PREFETCH_BYTES 2880
 #define COPPICE_F16_SUMS 16
 #include "backend/cpu/generic/table.h"
 
