@@ -19,10 +19,11 @@ Tokenizer read_tokenizer(const PackedFile& file) {
   return Tokenizer::deserialize(file.read(kTokenizerEntry), file.file().path().string());
 }
 
-// The request's settings, then the model's, then those that change nothing.
+// The request's settings, then the model's. Where both are silent nothing is filtered or penalised, and the temperature
+// is one at which small models neither ramble nor loop.
 Sampling resolve_sampling(const Request& request, const SamplingOptions& model) {
   const SamplingOptions& asked = request.sampling;
-  Sampling sampling;
+  Sampling sampling{.temperature = 0.7F};
   const auto pick = [&](auto& setting, auto option) {
     setting = (asked.*option).value_or((model.*option).value_or(setting));
   };

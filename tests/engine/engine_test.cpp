@@ -56,7 +56,7 @@ TEST_F(EngineTest, SamplingFallsBackToTheModelsDefaults) {
   Request greedy = request(20);
   greedy.sampling.temperature = 0;
   Request warm = request(20);
-  warm.sampling.temperature = 1;
+  warm.sampling.temperature = 0.7F;
   const auto greedy_tokens = load().generate(greedy).tokens;
   const auto warm_tokens = load().generate(request(20)).tokens;
   EXPECT_NE(greedy_tokens, warm_tokens);

@@ -9,8 +9,9 @@
 namespace coppice {
 namespace {
 
-COPPICE_INLINE Ints dot_bytes(Ints sums, Ints unsigned_bytes, Ints signed_bytes) {
-  return Ints(_mm256_add_epi16(__m256i(sums), _mm256_maddubs_epi16(__m256i(unsigned_bytes), __m256i(signed_bytes))));
+COPPICE_INLINE Ints dot_bytes(Ints sums, Ints unsigned_bytes, const int8_t* inputs) {
+  return Ints(
+      _mm256_add_epi16(__m256i(sums), _mm256_maddubs_epi16(__m256i(unsigned_bytes), __m256i(splat_word(inputs)))));
 }
 
 COPPICE_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {

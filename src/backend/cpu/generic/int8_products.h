@@ -31,7 +31,7 @@ COPPICE_INLINE void add_columns(const void* line, int shift, const InputBlock* i
   for (int part = 0; part < kParts; ++part) codes[part] = (load_part(line, part) >> shift) & Mask;
   COPPICE_UNROLL
   for (int row = 0; row < Rows; ++row) {
-    const Ints inputs = splat_word(&in[row].codes[col]);
+    const int8_t* inputs = &in[row].codes[col];
     COPPICE_UNROLL
     for (int part = 0; part < kParts; ++part) {
       Ints& sum = sums[row][part];

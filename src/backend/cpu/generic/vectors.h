@@ -32,9 +32,9 @@ inline Floats multiply_add(Floats a, Floats b, Floats c);
 inline Floats load_halves(const uint16_t* from);
 inline void store_halves(uint16_t* to, Floats values);
 inline void store_bytes(int8_t* to, const Ints (&values)[4]);  // Each value fits in a byte.
-// Adds each lane's four products of an unsigned and a signed byte: into the lane if COPPICE_WIDE_SUMS, or else two each
-// into its 16-bit halves.
-inline Ints dot_bytes(Ints sums, Ints unsigned_bytes, Ints signed_bytes);
+// Multiplies each lane's four bytes by the same four inputs, and adds the products: into the lane if COPPICE_WIDE_SUMS,
+// or else two each into its 16-bit halves.
+inline Ints dot_bytes(Ints sums, Ints unsigned_bytes, const int8_t* inputs);
 inline Ints dot_shorts(Ints sums, Ints a, Ints b);  // Adds each lane's two products of signed 16-bit halves.
 // Hides a value's history from the compiler, which would otherwise reorder a long integer sum and run out of registers.
 inline void pin(Ints& value);

@@ -25,9 +25,9 @@ inline void store_bytes(int8_t* to, const Ints (&values)[4]) {  // NOLINT(modern
   for (int i = 0; i < 4 * kLanes; ++i) to[i] = static_cast<int8_t>(values[i / kLanes][i % kLanes]);
 }
 
-COPPICE_INLINE Ints dot_bytes(Ints sums, Ints unsigned_bytes, Ints signed_bytes) {
+COPPICE_INLINE Ints dot_bytes(Ints sums, Ints unsigned_bytes, const int8_t* inputs) {
   const auto a = Shorts(unsigned_bytes);
-  const auto b = Shorts(signed_bytes);
+  const auto b = Shorts(splat_word(inputs));
   return Ints(Shorts(sums) + (a & 0xFF) * (b << 8 >> 8) + (a >> 8 & 0xFF) * (b >> 8));
 }
 
