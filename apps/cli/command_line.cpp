@@ -124,7 +124,7 @@ void add_generation_options(Arguments& add, Options& options) {
 void declare_pull(Arguments add, Options& options) {
   add.text("SOURCE", "", "A hub repo (owner/name or owner/name@revision) or a folder", options.model)->required();
   add.value("--quant", "q4|q8|f16", "Bits for each weight (default: q4)", [&options](const std::string& text) {
-    options.quant = parse_encoding(text);
+    options.quant = parse_quant(text);
     if (!options.quant) refuse_choice("--quant", "q4, q8 or f16", text);
   });
   add.text("--name", "NAME", "Install it under this name", options.name);

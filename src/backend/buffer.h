@@ -12,6 +12,10 @@ struct DevicePtr {
   T* address = nullptr;
 
   DevicePtr operator+(size_t count) const { return {address + count}; }
+  template <class Other>
+  DevicePtr<Other> as() const {
+    return {reinterpret_cast<Other*>(address)};
+  }
   explicit operator bool() const { return address != nullptr; }
   operator DevicePtr<const T>() const  // NOLINT(google-explicit-constructor): converts as a pointer does.
       requires(!std::is_const_v<T>) {

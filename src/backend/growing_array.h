@@ -20,6 +20,15 @@ class GrowingArray {
     return data();
   }
 
+  // Growing keeps the first `kept` values. For floats only.
+  DevicePtr<T> extend(Backend& backend, size_t kept, size_t count) {
+    const Buffer old = buffer_;
+    if (reserve(backend, count).address != old.template as<T>().address && kept > 0) {
+      backend.copy(old.template as<const T>(), kept, data());
+    }
+    return data();
+  }
+
   DevicePtr<T> assign(Backend& backend, std::span<const T> values) {
     backend.write(values, reserve(backend, values.size()));
     return data();

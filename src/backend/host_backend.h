@@ -6,7 +6,7 @@
 
 namespace coppice {
 
-// What every backend in ordinary memory shares: all but the matrix products and attention.
+// What every backend in ordinary memory shares: all but the arithmetic that is worth tuning.
 class HostBackend : public Backend {
  public:
   explicit HostBackend(int threads) : pool_(threads) {}
@@ -14,11 +14,14 @@ class HostBackend : public Backend {
   Buffer allocate(size_t bytes) final;
   uint64_t bytes_in_use() const final { return allocator_.bytes_in_use(); }
   size_t kv_page_bytes(const KvShape& shape) const final;
+  size_t delta_state_bytes(const DeltaNetShape& shape) const final;
   void load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) final;
   void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) final;
-  std::span<const float> view(DevicePtr<const float> from, size_t count) final { return {from.address, count}; }
-  void embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, DevicePtr<float> out) final;
+  const std::byte* view_bytes(DevicePtr<const std::byte> from, size_t /*size*/) final { return from.address; }
+  void embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale, DevicePtr<float> out) final;
   void copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) final;
+  void clear(DevicePtr<float> values, size_t count) final;
+  void route(const Routing& routing) final;
   void rope_turns(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
                   DevicePtr<float> turns) final;
   void compact_kv(const KvPages& cache, int base, std::span<const int> path) final;
@@ -27,11 +30,6 @@ class HostBackend : public Backend {
  protected:
   ThreadPool& pool() { return pool_; }
   const ThreadPool& pool() const { return pool_; }
-
-  // The page that holds a slot; host_kv.h indexes into it.
-  static uint16_t* page_of(const KvPages& cache, int slot) {
-    return reinterpret_cast<uint16_t*>(cache.table.address[slot / kPageSlots].address);
-  }
 
  private:
   Allocator allocator_;

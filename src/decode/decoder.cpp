@@ -9,7 +9,7 @@ Decoder::Decoder(Model& target, int vocab, Drafters drafters, int tree_size)
     : target_(target),
       sequence_(target.new_sequence()),
       sampler_(vocab),
-      budget_(target.weight_bytes(), tree_size),
+      budget_(target.traffic(), tree_size),
       grower_(std::move(drafters), sampler_, budget_) {}
 
 TokenId Decoder::settle(std::span<const float> logits) {
@@ -40,7 +40,8 @@ Step Decoder::step(int max_tokens, Emit emit) {
   const Stopwatch watch;
   const TokenTree& tree = grower_.grow(max_tokens - 1);
   const double draft_seconds = watch.seconds();
-  const auto logits = target_.forward({.sequence = &sequence_, .tree = &tree, .logit_rows = tree.size()}).logits;
+  const PassResult pass = target_.forward({.sequence = &sequence_, .tree = &tree, .logit_rows = tree.size()});
+  const auto logits = pass.logits;
   const double pass_seconds = watch.seconds() - draft_seconds;
 
   // Only the nodes on the path are sampled, each after its ancestors have been accepted for real.
@@ -56,7 +57,7 @@ Step Decoder::step(int max_tokens, Emit emit) {
   grower_.learn(logits, path, std::span(text_).subspan(before));
   sequence_.commit(path);
   grower_.follow(text_, before);
-  budget_.observe(tree.size(), pass_seconds, draft_seconds, static_cast<int>(count));
+  budget_.observe(tree.size(), pass_seconds, draft_seconds, static_cast<int>(count), pass.expert_bytes);
   return {tree.size(), static_cast<int>(count) - 1, draft_seconds, pass_seconds};
 }
 

@@ -10,6 +10,9 @@ namespace {
 constexpr double kGuessedBytesPerSecond = 25e9;
 constexpr double kGuessedFreeRows = 6;
 
+constexpr double kGuessedExpertPower = 0.7;  // As in published traces of Gemma 4.
+constexpr double kExpertPowerMemory = 0.9;
+
 // The shape of the curve, fitted to passes of 1 to 32 rows on Zen 3.
 constexpr double kKneeSharpness = 3;
 constexpr double kUnpackingRows = 0.5;  // Unpacking the weights costs as much as this many rows.
@@ -24,15 +27,23 @@ constexpr double kLargestSurprise = 2.5;  // In deviations. More is the system's
 
 }  // namespace
 
-PassCosts::PassCosts(uint64_t weight_bytes) {
-  const double reading = static_cast<double>(weight_bytes + 1) / kGuessedBytesPerSecond;
+PassCosts::PassCosts(const WeightTraffic& traffic) : traffic_(traffic), expert_power_(kGuessedExpertPower) {
+  traffic_.shared += 1;
+  const double reading = static_cast<double>(traffic_.shared + traffic_.row_experts) / kGuessedBytesPerSecond;
   logs_ = {std::log(reading), std::log(reading / kGuessedFreeRows)};
   add_doubt(kFirstSharedDoubt, kFirstSeparateDoubt);
   tabulate();
 }
 
-PassCosts::Prediction PassCosts::predict(int rows) const {
-  const double reading = std::exp(kKneeSharpness * logs_[0]);
+double PassCosts::expert_bytes(int rows) const {
+  return std::min(static_cast<double>(traffic_.row_experts) * std::pow(rows, expert_power_),
+                  static_cast<double>(traffic_.all_experts));
+}
+
+PassCosts::Prediction PassCosts::predict(int rows, double expert_bytes) const {
+  const auto shared = static_cast<double>(traffic_.shared);
+  const double growth = (shared + expert_bytes) / (shared + static_cast<double>(traffic_.row_experts));
+  const double reading = std::exp(kKneeSharpness * (logs_[0] + std::log(growth)));
   const double arithmetic = std::exp(kKneeSharpness * (logs_[1] + std::log(rows + kUnpackingRows)));
   const double both = reading + arithmetic;
   return {std::pow(both, 1 / kKneeSharpness), {reading / both, arithmetic / both}};
@@ -44,12 +55,17 @@ void PassCosts::add_doubt(double shared, double separate) {
   }
 }
 
-void PassCosts::observe(int rows, double seconds) {
+void PassCosts::observe(int rows, double seconds, uint64_t used_bytes) {
   if (seconds <= 0) return;
+  const double used = used_bytes > 0 ? static_cast<double>(used_bytes) : expert_bytes(rows);
+  if (used_bytes > 0 && rows > 1) {
+    const double power = std::log(used / static_cast<double>(traffic_.row_experts)) / std::log(rows);
+    expert_power_ = std::lerp(power, expert_power_, kExpertPowerMemory);
+  }
   add_doubt(kSharedDrift, kSeparateDrift);
   // A part that no recent pass has shown must not drift out of reach.
   logs_[0] = std::clamp(logs_[0], logs_[1], logs_[1] + std::log(4 * kMaxRows));
-  const auto [expected, shares] = predict(rows);
+  const auto [expected, shares] = predict(rows, used);
   Pair spread{};
   for (size_t i = 0; i < 2; ++i) spread[i] = covariance_[i][0] * shares[0] + covariance_[i][1] * shares[1];
   const double variance = spread[0] * shares[0] + spread[1] * shares[1] + kTimingNoise * kTimingNoise;
@@ -63,7 +79,7 @@ void PassCosts::observe(int rows, double seconds) {
 }
 
 void PassCosts::tabulate() {
-  for (int rows = 1; rows <= kMaxRows; ++rows) seconds_[rows] = predict(rows).seconds;
+  for (int rows = 1; rows <= kMaxRows; ++rows) seconds_[rows] = predict(rows, expert_bytes(rows)).seconds;
 }
 
 }  // namespace coppice

@@ -24,7 +24,7 @@ float worth(const DraftTree::Node& node) {
 
 }  // namespace
 
-TreeBudget::TreeBudget(uint64_t target_bytes, int fixed_size) : costs_(target_bytes) {
+TreeBudget::TreeBudget(const WeightTraffic& target, int fixed_size) : costs_(target) {
   fix_size(fixed_size);
   forget_rate();
 }
@@ -65,8 +65,8 @@ TreeBudget::Choice TreeBudget::choose(const DraftTree& tree, std::span<const int
   return {best, std::min(weakest(best), price(costs_.seconds(best + 1) - costs_.seconds(best)))};
 }
 
-void TreeBudget::observe(int nodes, double pass_seconds, double draft_seconds, int tokens) {
-  costs_.observe(nodes, pass_seconds);
+void TreeBudget::observe(int nodes, double pass_seconds, double draft_seconds, int tokens, uint64_t expert_bytes) {
+  costs_.observe(nodes, pass_seconds, expert_bytes);
   tokens_ = kRateMemory * tokens_ + tokens;
   time_ = kRateMemory * time_ + (costs_.seconds(nodes) + draft_seconds) / costs_.seconds(1);
 }

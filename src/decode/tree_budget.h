@@ -10,7 +10,7 @@ namespace coppice {
 class TreeBudget {
  public:
   // A `fixed_size` above 0 overrides the choice of size.
-  TreeBudget(uint64_t target_bytes, int fixed_size);
+  TreeBudget(const WeightTraffic& target, int fixed_size);
 
   struct Choice {
     int size;
@@ -23,7 +23,7 @@ class TreeBudget {
   void fix_size(int size);
 
   void observe_prompt(int rows, double seconds) { costs_.observe(rows, seconds); }
-  void observe(int nodes, double pass_seconds, double draft_seconds, int tokens);
+  void observe(int nodes, double pass_seconds, double draft_seconds, int tokens, uint64_t expert_bytes = 0);
   void forget_rate();  // The pass costs stay: they belong to the machine, not the text.
 
  private:

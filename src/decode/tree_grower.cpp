@@ -21,7 +21,7 @@ TreeGrower::TreeGrower(Drafters drafters, Sampler& sampler, const TreeBudget& bu
       budget_(budget),
       drafters_(std::move(drafters.cheap)),
       on_outcome_(std::move(drafters.on_outcome)),
-      model_costs_(drafters.model == nullptr ? 0 : drafters.model->weight_bytes()) {
+      model_costs_(drafters.model == nullptr ? WeightTraffic{} : drafters.model->traffic()) {
   if (drafters.model != nullptr) model_.emplace(*drafters.model);
   model_rows_.reserve(kMostModelRows);
   forget();

@@ -89,7 +89,7 @@ struct Engine::Parts {
     if (options.draft_model) draft_file.emplace(*options.draft_model);
     check_weights_fit(loaded_bytes(file) + (draft_file ? loaded_bytes(*draft_file) : 0), options.memory);
     if (draft_file) load_draft_model(*draft_file);
-    std::vector<const Model*> models = {&target.emplace(*backend, file, info.spec)};
+    std::vector<const Model*> models = {&target.emplace(*backend, file, info.spec, ModelOptions{options.kv_type})};
     if (draft) models.push_back(&*draft);
     context = plan_context(models, options.context, options.memory);
     decoder.emplace(*target, vocab, drafters(), options.tree_size);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/half.h"
+#include "format/affine.h"
 #include "format/quantize.h"
 #include "format/rotation.h"
 #include "format/tiles.h"
@@ -14,7 +15,7 @@
 namespace coppice {
 namespace {
 
-constexpr std::array<std::string_view, 3> kEncodingNames = {"f16", "q8", "q4"};
+constexpr std::array<std::string_view, 5> kEncodingNames = {"f16", "q8", "q4", "q4g32", "q4g64"};
 
 // Any balanced pattern serves. Matrices that share one can share a prepared input.
 constexpr uint64_t kDefaultSigns = 0x9E3779B97F4A7C15ULL;
@@ -26,6 +27,14 @@ void check_range(std::span<const float> values, Encoding encoding) {
        to_string(encoding));
 }
 
+template <int Groups>
+float affine_value(const std::byte* tile, int row, int block, int col) {
+  const auto& q4 = reinterpret_cast<const Q4AffineBlock<Groups>*>(tile)[block];
+  const int group = col * Groups / kBlockCols;
+  const int code = (q4.codes[col / 8][row][col % 4] >> (col & 4)) & 15;
+  return half_to_float(q4.scales[group][row]) * static_cast<float>(code) + half_to_float(q4.biases[group][row]);
+}
+
 float stored_value(const MatrixLayout& layout, const std::byte* tile, int row, int block, int col) {
   if (layout.encoding == Encoding::kF16) {
     return half_to_float(reinterpret_cast<const F16Block*>(tile)[block].values[col][row]);
@@ -35,6 +44,8 @@ float stored_value(const MatrixLayout& layout, const std::byte* tile, int row, i
     const uint8_t code = q8.codes[col / 4][row][col % 4];
     return half_to_float(q8.scales[row]) * static_cast<float>(code) + half_to_float(q8.biases[row]);
   }
+  if (layout.encoding == Encoding::kQ4G32) return affine_value<2>(tile, row, block, col);
+  if (layout.encoding == Encoding::kQ4G64) return affine_value<1>(tile, row, block, col);
   const auto* header = reinterpret_cast<const Q4Header*>(tile);
   const Q4Block& q4 = reinterpret_cast<const Q4Block*>(header + 1)[block];
   const Q4Block::Group group = q4.groups[row][col / kGroupCols];
@@ -52,8 +63,15 @@ std::optional<Encoding> parse_encoding(std::string_view name) {
   return static_cast<Encoding>(found - kEncodingNames.begin());
 }
 
+std::optional<Encoding> parse_quant(std::string_view name) {
+  const std::optional<Encoding> encoding = parse_encoding(name);
+  return encoding <= Encoding::kQ4 ? encoding : std::nullopt;
+}
+
 size_t MatrixLayout::tile_bytes() const {
   if (encoding == Encoding::kQ4) return sizeof(Q4Header) + blocks() * sizeof(Q4Block);
+  if (encoding == Encoding::kQ4G32) return blocks() * sizeof(Q4AffineBlock<2>);
+  if (encoding == Encoding::kQ4G64) return blocks() * sizeof(Q4AffineBlock<1>);
   return blocks() * (encoding == Encoding::kQ8 ? sizeof(Q8Block) : sizeof(F16Block));
 }
 
@@ -77,6 +95,7 @@ void pack_rows(const MatrixLayout& layout, std::span<const float> values, std::s
     if (layout.encoding == Encoding::kQ4) encode_q4_tile(padded, tile);
     if (layout.encoding == Encoding::kQ8) encode_q8_tile(padded, tile);
     if (layout.encoding == Encoding::kF16) encode_f16_tile(padded, tile);
+    if (layout.encoding >= Encoding::kQ4G32) encode_affine_tile(layout.encoding, padded, tile);
   }
 }
 

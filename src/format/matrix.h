@@ -20,10 +20,15 @@ enum class Encoding : uint8_t {
   kF16,
   kQ8,  // Groups of 64 with an f16 scale and bias: 8.5 bits a weight.
   kQ4,  // Groups of 32 with a byte each of scale and zero point, under an f32 scale per row: 4.5 bits a weight.
+  // These two hold other engines' 4-bit codes exactly, with an f16 scale and bias for each group.
+  kQ4G32,  // 5 bits a weight.
+  kQ4G64,  // 4.5 bits a weight.
 };
 
-std::string_view to_string(Encoding encoding);  // "f16", "q8" or "q4"
+std::string_view to_string(Encoding encoding);  // "f16", "q8", "q4", "q4g32" or "q4g64"
 std::optional<Encoding> parse_encoding(std::string_view name);
+// Only the encodings that a model of floats can be given: f16, q8 and q4.
+std::optional<Encoding> parse_quant(std::string_view name);
 
 struct MatrixLayout {
   int rows = 0;  // Outputs.

@@ -27,6 +27,14 @@ struct Q4Header {
 };
 
 // weight = scale * code + bias
+template <int Groups>
+struct Q4AffineBlock {
+  uint8_t codes[kBlockCols / 8][kTileRows][4];  // As in Q4Block.
+  uint16_t scales[Groups][kTileRows];           // f16
+  uint16_t biases[Groups][kTileRows];           // f16
+};
+
+// weight = scale * code + bias
 struct Q8Block {
   uint8_t codes[kBlockCols / 4][kTileRows][4];  // codes[i][row][j] is column 4i + j.
   uint16_t scales[kTileRows];                   // f16

@@ -4,24 +4,23 @@
 #include <string_view>
 #include <vector>
 
-#include "format/matrix.h"
-#include "model/model_spec.h"
+#include "model/tensors.h"
 
 namespace coppice {
 
-enum class TensorRole {
-  kProjection,
-  kVocabulary,  // The embedding table or the output head.
-  kNorm,        // An f32 vector whose neutral value is 1.
-  kBias,        // An f32 vector whose neutral value is 0.
+// What an importer does to each value.
+enum class Transform { kNone, kAddOne, kNegativeExp };
+
+// Some rows of a checkpoint's tensor, which is read as a matrix as wide as the packed one.
+struct SourceSlice {
+  std::string tensor;           // As canonical_tensor_name gives it.
+  std::vector<uint64_t> shape;  // Of the whole tensor. Sides of 1 may come and go.
+  uint64_t first_row = 0;
 };
 
-struct TensorPlan {
-  std::string source;  // Its name in the checkpoint.
-  std::string name;    // Its name in the packed file.
-  TensorRole role;
-  int rows;  // 1 for a vector.
-  int cols;
+struct TensorPlan : TensorSpec {
+  std::vector<SourceSlice> sources;  // Where checkpoints keep it. Exactly one must be there.
+  Transform transform = Transform::kNone;
 };
 
 // How a Hugging Face checkpoint becomes a packed model.
@@ -29,13 +28,15 @@ struct ImportPlan {
   std::string family;
   ModelSpec spec;
   std::vector<TensorPlan> tensors;
-  std::vector<std::string> redundant;  // Tensors a checkpoint may also hold, which carry nothing we need.
+  std::vector<std::string> unneeded;  // How the names start of tensors that carry nothing a text model needs.
+
+  bool is_unneeded(std::string_view canonical_name) const;
 };
 
 // Throws, naming `origin`, for an architecture or a feature that no family implements.
 ImportPlan plan_import(const Json& config, std::string_view origin);
 
-// How a tensor is stored in a model of the given width; nothing for a vector.
-std::optional<MatrixLayout> stored_layout(const TensorPlan& tensor, Encoding quant);
+// The name that the tensor would have in a text-only checkpoint.
+std::string canonical_tensor_name(std::string_view name);
 
 }  // namespace coppice

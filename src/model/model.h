@@ -1,24 +1,10 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
-#include "model/blocks/feed_forward.h"
-#include "model/blocks/kv_cache.h"
-#include "model/sequence.h"
-#include "model/token_tree.h"
+#include "model/blocks/layer.h"
 
 namespace coppice {
-
-// One sequence's part in a pass: a draft tree, which changes nothing until Sequence::commit, or else a prompt, which
-// is a tree without branches that the pass commits.
-struct PassItem {
-  Sequence* sequence = nullptr;
-  const TokenTree* tree = nullptr;
-  int first_node = 0;  // Earlier nodes went through earlier passes, as when a drafter grows its tree.
-  std::span<const TokenId> prompt{};
-  int logit_rows = 0;  // How many of its last rows need logits.
-};
 
 struct PassOptions {
   std::span<const int> taps{};                       // Layers whose outputs a drafter wants.
@@ -29,22 +15,35 @@ struct PassOptions {
 struct PassResult {
   std::span<const float> logits;  // [rows that asked][vocab]
   DevicePtr<const float> taps;    // [tap][row][width]
+  uint64_t expert_bytes = 0;      // Of the experts that any row used.
+};
+
+// The bytes of weights that a pass reads.
+struct WeightTraffic {
+  uint64_t shared = 0;       // Whatever its rows.
+  uint64_t row_experts = 0;  // The experts of one row.
+  uint64_t all_experts = 0;
+};
+
+struct ModelOptions {
+  KvType kv_type = KvType::kF16;
 };
 
 class Model {
  public:
-  Model(Backend& backend, const PackedFile& file, ModelSpec spec);
+  Model(Backend& backend, const PackedFile& file, ModelSpec spec, const ModelOptions& options = {});
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
   ~Model() = default;
 
   const ModelSpec& spec() const { return spec_; }
   uint64_t weight_bytes() const { return weights_.size(); }
+  WeightTraffic traffic() const;
   uint64_t state_bytes(int tokens) const;  // Of a sequence that long.
 
   Sequence new_sequence() const;
 
-  // The only forward pass. Each layer runs over all rows before the next, so it holds `width` floats a row.
+  // The only forward pass. Each layer runs over all rows before the next, so it holds a few times `width` floats a row.
   // If it throws, kCancelled included, every sequence is as it was.
   PassResult forward(std::span<const PassItem> items, const PassOptions& options = {});
   PassResult forward(const PassItem& item, const PassOptions& options = {}) { return forward({&item, 1}, options); }
@@ -54,17 +53,6 @@ class Model {
                                  const PassOptions& options = {});
 
  private:
-  struct Layer {
-    std::unique_ptr<Mixer> mixer;
-    FeedForward feed_forward;
-  };
-  struct Rope {
-    GrowingArray<float> frequencies;
-    GrowingArray<float> turns;
-  };
-
-  void lay_out_rows(std::span<const PassItem> items);
-  void run_layer(const Layer& layer);
   std::span<const float> run_head(std::span<const PassItem> items);
 
   Backend& backend_;
@@ -75,16 +63,10 @@ class Model {
   std::vector<Layer> layers_;
   DevicePtr<const float> norm_;
   Matrix head_;
-  std::vector<Rope> ropes_;
 
   // The pass in progress.
-  std::vector<TokenId> tokens_;
-  std::vector<RowPlace> places_;
-  std::vector<Segment> segments_;  // By item, with rows counted over the whole pass.
-  std::vector<Segment> chunk_segments_;
-  std::vector<DevicePtr<const float>> chunk_turns_;
-  GrowingArray<TokenId> device_tokens_;
-  GrowingArray<RowPlace> device_places_;
+  PassRows rows_;
+  GrowingArray<TokenId> tokens_;
   GrowingArray<float> residual_;
   GrowingArray<float> taps_;
   GrowingArray<float> logits_;

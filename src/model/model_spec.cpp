@@ -2,56 +2,93 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 
 namespace coppice {
+namespace {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AttentionSpec, heads, kv_heads, head_dim, scale, rope, bias)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedForwardSpec, width, bias)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerSpec, attention, feed_forward)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSpec, vocab, width, context, norm_epsilon, tied_head, ropes, layers)
+class SpecChecker {
+ public:
+  SpecChecker(const ModelSpec& spec, std::string_view origin) : spec_(spec), origin_(origin) {}
 
-void check_spec(const ModelSpec& spec, std::string_view origin) {
-  const auto require = [&](bool holds, std::string_view what) {
-    if (!holds) fail(ErrorKind::kCorrupt, "{}: {}", origin, what);
-  };
-  const auto within = [&](std::string_view what, int64_t value, int limit) {
-    if (value < 1 || value > limit) {
-      fail(ErrorKind::kCorrupt, "{}: the {} is {}, but must be from 1 to {}", origin, what, value, limit);
+  void check_model() const {
+    within("vocabulary size", spec_.vocab, kMaxVocab);
+    within("hidden size", spec_.width, kMaxWidth);
+    within("context length", spec_.context, kMaxContext);
+    within("number of layers", std::ssize(spec_.layers), kMaxLayers);
+    require(spec_.norm_epsilon > 0 && spec_.norm_epsilon < 1, "the norm's epsilon must lie between 0 and 1");
+    finite({spec_.embedding_scale, spec_.block_scale, spec_.logit_scale, spec_.logit_cap}, "a scale");
+    for (const auto& rope : spec_.ropes) finite(rope, "a RoPE frequency");
+    int experts = 0;
+    for (const LayerSpec& layer : spec_.layers) {
+      std::visit(*this, layer.mixer);
+      check_feed_forward(layer);
+      experts += layer.routed.experts;
     }
-  };
-  within("vocabulary size", spec.vocab, kMaxVocab);
-  within("hidden size", spec.width, kMaxWidth);
-  within("context length", spec.context, kMaxContext);
-  within("number of layers", std::ssize(spec.layers), kMaxLayers);
-  require(spec.norm_epsilon > 0 && spec.norm_epsilon < 1, "the norm's epsilon must lie between 0 and 1");
-  for (const auto& rope : spec.ropes) {
-    require(std::ranges::all_of(rope, [](float f) { return std::isfinite(f); }), "a RoPE frequency is not finite");
+    if (experts > 0) within("number of experts in all layers", experts, kMaxExpertsInAll);
   }
-  for (const auto& [attention, feed_forward] : spec.layers) {
-    within("feed-forward size", feed_forward.width, kMaxWidth);
+
+  void operator()(const AttentionSpec& attention) const {
     within("head size", attention.head_dim, kMaxHeadDim);
     within("number of heads", attention.heads, kMaxWidth / attention.head_dim);
     within("number of key-value heads", attention.kv_heads, attention.heads);
     require(attention.heads % attention.kv_heads == 0, "the heads do not divide evenly among the key-value heads");
-    require(attention.rope >= 0 && attention.rope < std::ssize(spec.ropes), "a layer names a missing RoPE");
-    require(2 * std::ssize(spec.ropes[attention.rope]) <= attention.head_dim, "RoPE is wider than a head");
+    require(attention.rope >= 0 && attention.rope < std::ssize(spec_.ropes), "a layer names a missing RoPE");
+    require(2 * std::ssize(spec_.ropes[attention.rope]) <= attention.head_dim, "RoPE is wider than a head");
+    finite({attention.scale}, "the attention scale");
+    if (attention.window != 0) within("sliding window", attention.window, kMaxContext);
   }
-}
 
-Json spec_to_json(const ModelSpec& spec) { return nlohmann::json(spec); }
-
-ModelSpec spec_from_json(const Json& json, std::string_view origin) {
-  ModelSpec spec;
-  try {
-    nlohmann::json(json).get_to(spec);
-  } catch (const nlohmann::json::exception& error) {
-    fail(ErrorKind::kCorrupt, "{}: the model's description is damaged: {}", origin, error.what());
+  void operator()(const DeltaNetSpec& delta_net) const {
+    const DeltaNetShape& shape = delta_net.shape;
+    within("DeltaNet key size", shape.key_dim, kMaxHeadDim);
+    within("DeltaNet value size", shape.value_dim, kMaxHeadDim);
+    within("number of DeltaNet value heads", shape.value_heads, kMaxWidth / std::max(shape.key_dim, shape.value_dim));
+    within("number of DeltaNet key heads", shape.key_heads, shape.value_heads);
+    require(shape.value_heads % shape.key_heads == 0, "the value heads do not divide evenly among the key heads");
+    within("convolution length", delta_net.taps, kMaxTaps);
   }
-  check_spec(spec, origin);
-  return spec;
-}
+
+  void operator()(const ConvolutionSpec& convolution) const {
+    within("convolution length", convolution.taps, kMaxTaps);
+  }
+
+ private:
+  void check_feed_forward(const LayerSpec& layer) const {
+    const RoutedSpec& routed = layer.routed;
+    if (layer.dense.width != 0 || routed.experts == 0) within("feed-forward size", layer.dense.width, kMaxWidth);
+    const bool both = layer.dense.width > 0 && routed.experts > 0;
+    require(both || !(layer.branch_norms || layer.dense.has_share), "a layer weighs a branch that it lacks");
+    if (routed.experts == 0) return;
+    within("number of experts", routed.experts, kMaxExperts);
+    within("number of experts per token", routed.active, std::min(routed.experts, kMaxActiveExperts));
+    within("expert size", routed.width, kMaxWidth);
+    finite({routed.logit_scale, routed.scale}, "a router's scale");
+  }
+
+  void require(bool holds, std::string_view what) const {
+    if (!holds) fail(ErrorKind::kCorrupt, "{}: {}", origin_, what);
+  }
+
+  void within(std::string_view what, int64_t value, int limit) const {
+    if (value < 1 || value > limit) {
+      fail(ErrorKind::kCorrupt, "{}: the {} is {}, but must be from 1 to {}", origin_, what, value, limit);
+    }
+  }
+
+  void finite(const std::vector<float>& values, std::string_view what) const {
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+      fail(ErrorKind::kCorrupt, "{}: {} is not finite", origin_, what);
+    }
+  }
+
+  const ModelSpec& spec_;
+  std::string_view origin_;
+};
+
+}  // namespace
+
+void check_spec(const ModelSpec& spec, std::string_view origin) { SpecChecker(spec, origin).check_model(); }
 
 }  // namespace coppice

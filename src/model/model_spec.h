@@ -2,8 +2,10 @@
 
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
+#include "backend/shapes.h"
 #include "base/json.h"
 
 namespace coppice {
@@ -13,30 +15,80 @@ constexpr int kMaxWidth = 1 << 18;
 constexpr int kMaxContext = 1 << 24;
 constexpr int kMaxLayers = 1024;
 constexpr int kMaxHeadDim = 1024;
+constexpr int kMaxTaps = 16;
+constexpr int kMaxExperts = 1024;
+constexpr int kMaxActiveExperts = 32;
+constexpr int kMaxExpertsInAll = 1 << 16;
 
-// Causal attention over the whole text, with grouped heads and split-half RoPE.
+// Causal attention with grouped heads and split-half RoPE.
 struct AttentionSpec {
   int heads = 0;
   int kv_heads = 0;
   int head_dim = 0;
   float scale = 0;
-  int rope = 0;  // Index into ModelSpec::ropes.
-  bool bias = false;
+  int rope = 0;       // Index into ModelSpec::ropes.
+  int window = 0;     // The tokens that a token sees, itself included. 0: all.
+  bool bias = false;  // On the query, key and value.
+  bool out_bias = false;
+  bool head_norms = false;    // Each query and key head is RMS-normalised, with weights.
+  bool value_norm = false;    // Each value head is, without.
+  bool key_is_value = false;  // The values are the keys as projected.
+  bool gated = false;         // Each query head is followed by a gate, whose sigmoid multiplies the head's result.
 
   bool operator==(const AttentionSpec&) const = default;
 };
 
-// down(silu(gate x) * up x)
-struct FeedForwardSpec {
-  int width = 0;
+// A causal convolution of the queries, keys and values, then the gated delta rule.
+struct DeltaNetSpec {
+  DeltaNetShape shape;
+  int taps = 0;
+
+  int channels() const { return 2 * shape.key_heads * shape.key_dim + value_width(); }
+  int value_width() const { return shape.value_heads * shape.value_dim; }
+  bool operator==(const DeltaNetSpec&) const = default;
+};
+
+// out(c * convolve(b * x)), where b, c and x are the thirds of one projection.
+struct ConvolutionSpec {
+  int taps = 0;
   bool bias = false;
 
-  bool operator==(const FeedForwardSpec&) const = default;
+  bool operator==(const ConvolutionSpec&) const = default;
+};
+
+using MixerSpec = std::variant<AttentionSpec, DeltaNetSpec, ConvolutionSpec>;
+
+// down(activation(gate x) * up x)
+struct DenseSpec {
+  int width = 0;  // 0: the layer has no dense branch.
+  bool bias = false;
+  bool has_share = false;  // The result is multiplied by the sigmoid of one more projection of x.
+
+  bool operator==(const DenseSpec&) const = default;
+};
+
+// The weighted sum of a few of many blocks like the dense one.
+struct RoutedSpec {
+  int experts = 0;  // 0: the layer has no routed branch.
+  int active = 0;
+  int width = 0;
+  float logit_scale = 1;
+  bool sigmoid = false;         // Scores are sigmoids of the router's logits, rather than their softmax.
+  bool selection_bias = false;  // Added to the scores to choose experts, but not to weigh them.
+  bool renormalize = true;      // The chosen scores are divided by their sum,
+  float scale = 1;              // then multiplied by this,
+  bool expert_scales = false;   // and by a number for each expert.
+
+  bool operator==(const RoutedSpec&) const = default;
 };
 
 struct LayerSpec {
-  AttentionSpec attention;
-  FeedForwardSpec feed_forward;
+  MixerSpec mixer;
+  DenseSpec dense;
+  RoutedSpec routed;
+  bool post_norms = false;    // The mixer's result, and the branches' sum, are normalised before they are added.
+  bool branch_norms = false;  // The router and each branch have a norm of their own before, and each branch after.
+  bool scaled = false;        // The layer ends by multiplying the residual by a number.
 
   bool operator==(const LayerSpec&) const = default;
 };
@@ -48,6 +100,11 @@ struct ModelSpec {
   int context = 0;  // The longest text it was trained for.
   float norm_epsilon = 0;
   bool tied_head = false;
+  Activation activation = Activation::kSilu;
+  float embedding_scale = 1;
+  float block_scale = 1;  // Multiplies what each block adds to the residual.
+  float logit_scale = 1;
+  float logit_cap = 0;                    // If set, a logit x becomes cap * tanh(x / cap).
   std::vector<std::vector<float>> ropes;  // Radians per position, for each rotated pair of a head.
   std::vector<LayerSpec> layers;
 

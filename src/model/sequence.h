@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "model/blocks/block.h"
@@ -9,7 +10,10 @@ namespace coppice {
 // What a model remembers of one text. The model must outlive it.
 class Sequence {
  public:
+  explicit Sequence(std::vector<std::unique_ptr<MixerState>> states) : states_(std::move(states)) {}
+
   int length() const { return length_; }  // Committed tokens.
+  MixerState& state(int layer) { return *states_[layer]; }
 
   // Appends a path, from the root down, of the tree that was last passed. All other nodes leave no trace.
   void commit(std::span<const int> path) {
@@ -18,24 +22,28 @@ class Sequence {
     length_ += static_cast<int>(path.size());
   }
 
+  // Appends the prompt that was last passed. Model::forward calls it.
+  void keep_prompt(int tokens) {
+    length_ += tokens;
+    for (const auto& state : states_) state->keep_prompt(length_);
+  }
+
+  // Keeps at most `length` tokens: none at all if a mixer cannot go back that far.
   void truncate(int length) {
     if (length >= length_) return;
-    for (const auto& state : states_) state->truncate(length);
-    length_ = length;
+    length_ = std::ranges::all_of(states_, [&](const auto& state) { return state->can_truncate(length); }) ? length : 0;
+    for (const auto& state : states_) state->truncate(length_);
   }
 
   // An independent copy, which shares memory for as long as it can. Assign it back to restore it.
   Sequence snapshot() const {
-    Sequence copy;
+    Sequence copy({});
     copy.length_ = length_;
     for (const auto& state : states_) copy.states_.push_back(state->snapshot());
     return copy;
   }
 
  private:
-  friend class Model;
-  Sequence() = default;
-
   int length_ = 0;
   std::vector<std::unique_ptr<MixerState>> states_;  // By layer.
 };

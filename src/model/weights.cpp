@@ -1,5 +1,7 @@
 #include "model/weights.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "model/model_info.h"
 
@@ -12,18 +14,19 @@ bool is_tensor(const std::string& name) { return name != kInfoEntry && name != k
 
 }  // namespace
 
-uint64_t loaded_bytes(const PackedFile& file) {
+uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix) {
   uint64_t total = 0;
   for (const auto& [name, entry] : file.entries()) {
-    if (is_tensor(name)) total += round_up(entry.size, kTensorAlignment);
+    if (!is_tensor(name) || !name.starts_with(prefix)) continue;
+    total += round_up(entry.size, entry.matrix ? kMatrixAlignment : kTensorAlignment);
   }
   return total;
 }
 
-WeightLoader::WeightLoader(Backend& backend, const PackedFile& file)
-    : backend_(backend), file_(file), memory_(backend.allocate(loaded_bytes(file))) {
+WeightLoader::WeightLoader(Backend& backend, const PackedFile& file, std::string_view prefix)
+    : backend_(backend), file_(file), memory_(backend.allocate(loaded_bytes(file, prefix))) {
   for (const auto& [name, entry] : file.entries()) {
-    if (is_tensor(name)) unused_.insert(name);
+    if (is_tensor(name) && name.starts_with(prefix)) unused_.insert(name);
   }
 }
 
@@ -31,26 +34,64 @@ void WeightLoader::reject(const std::string& name, std::string_view problem) con
   fail(ErrorKind::kCorrupt, "{}: the tensor {} {}", file_.file().path().string(), name, problem);
 }
 
-DevicePtr<std::byte> WeightLoader::load(const std::string& name, const PackedEntry& entry) {
-  if (unused_.erase(name) == 0) reject(name, "is used twice");
-  const auto address = memory_.as<std::byte>(used_);
-  backend_.load(file_.file(), entry, address);
-  used_ += round_up(entry.size, kTensorAlignment);
-  return address;
-}
-
-Matrix WeightLoader::matrix(const std::string& name, int rows, int cols, bool bias) {
+const PackedEntry& WeightLoader::claim_matrix(const std::string& name, int rows, int cols) {
   const PackedEntry& entry = file_.entry(name);
   if (!entry.matrix || entry.matrix->rows != rows || entry.matrix->cols != cols) {
     reject(name, fmt::format("is not a matrix of {} by {}", rows, cols));
   }
-  return {*entry.matrix, load(name, entry), bias ? vector(name + ".bias", rows) : DevicePtr<const float>{}};
+  if (unused_.erase(name) == 0) reject(name, "is used twice");
+  return entry;
+}
+
+const PackedEntry& WeightLoader::claim_floats(const std::string& name, size_t count) {
+  const PackedEntry& entry = file_.entry(name);
+  if (entry.matrix || entry.size != count * sizeof(float)) reject(name, fmt::format("is not a vector of {}", count));
+  if (unused_.erase(name) == 0) reject(name, "is used twice");
+  return entry;
+}
+
+DevicePtr<std::byte> WeightLoader::take(uint64_t bytes) {
+  return memory_.as<std::byte>(std::exchange(used_, used_ + round_up(bytes, kTensorAlignment)));
+}
+
+DevicePtr<std::byte> WeightLoader::load(const PackedEntry& entry) {
+  const auto address = take(entry.size);
+  backend_.load(file_.file(), entry, address);
+  return address;
+}
+
+Matrix WeightLoader::matrix(const std::string& name, int rows, int cols, bool bias) {
+  const PackedEntry& entry = claim_matrix(name, rows, cols);
+  return {*entry.matrix, load(entry), bias ? vector(name + ".bias", rows) : DevicePtr<const float>{}};
 }
 
 DevicePtr<const float> WeightLoader::vector(const std::string& name, int size) {
-  const PackedEntry& entry = file_.entry(name);
-  if (entry.matrix || entry.size != size * sizeof(float)) reject(name, fmt::format("is not a vector of {}", size));
-  return {reinterpret_cast<const float*>(load(name, entry).address)};
+  return load(claim_floats(name, size)).as<const float>();
+}
+
+DevicePtr<const float> WeightLoader::transposed(const std::string& name, int rows, int cols) {
+  std::vector<float> stored(static_cast<size_t>(rows) * cols);
+  const PackedEntry& entry = claim_floats(name, stored.size());
+  file_.file().read_at(entry.offset, std::as_writable_bytes(std::span(stored)));
+  std::vector<float> turned(stored.size());
+  for (size_t i = 0; i < stored.size(); ++i) turned[i % cols * rows + i / cols] = stored[i];
+  const auto address = take(entry.size).as<float>();
+  backend_.write<float>(turned, address);
+  return address;
+}
+
+std::pair<ExpertLayout, DevicePtr<const std::byte>> WeightLoader::expert(const std::string& prefix, int hidden, int width) {
+  const PackedEntry& gate = claim_matrix(prefix + "gate", hidden, width);
+  const PackedEntry& up = claim_matrix(prefix + "up", hidden, width);
+  const PackedEntry& down = claim_matrix(prefix + "down", width, hidden);
+  const uint64_t step = round_up(gate.size, kMatrixAlignment);
+  if (gate.matrix != up.matrix || up.offset != gate.offset + step || down.offset != up.offset + step) {
+    reject(gate.name, "is not followed by its up and down matrices, or is not stored as its up matrix is");
+  }
+  const ExpertLayout layout{*gate.matrix, *down.matrix, step, 2 * step, 2 * step + round_up(down.size, kMatrixAlignment)};
+  const auto start = take(layout.bytes);
+  for (const PackedEntry* part : {&gate, &up, &down}) backend_.load(file_.file(), *part, start + (part->offset - gate.offset));
+  return {layout, start};
 }
 
 Buffer WeightLoader::finish() {

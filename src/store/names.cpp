@@ -66,7 +66,7 @@ SourceName parse_source_name(const std::string& text) {
   SourceName source;
   source.location = text;
   if (const size_t colon = text.rfind(':'); colon != std::string::npos && !std::filesystem::exists(text, unreachable)) {
-    source.quant = parse_encoding(std::string_view(text).substr(colon + 1));
+    source.quant = parse_quant(std::string_view(text).substr(colon + 1));
     if (source.quant) source.location.resize(colon);
   }
   const std::filesystem::file_status status = std::filesystem::status(source.location, unreachable);

@@ -150,7 +150,7 @@ TEST(Model, NamesATensorThatDoesNotFitItsSpec) {
   spec.layers.pop_back();
   EXPECT_TRUE(
       is_refused(ErrorKind::kCorrupt, "layers.1.ffn.down belongs to no part", [&] { Model(*backend, file, spec); }));
-  spec.layers[0].feed_forward.width = 64;
+  spec.layers[0].dense.width = 64;
   EXPECT_TRUE(
       is_refused(ErrorKind::kCorrupt, "layers.0.ffn.gate is not a matrix", [&] { Model(*backend, file, spec); }));
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "backend/cpu/kernels.h"
 #include "backend/host_backend.h"
 
@@ -11,18 +13,40 @@ class CpuBackend final : public HostBackend {
   CpuBackend(const Kernels& kernels, int threads) : HostBackend(threads), kernels_(kernels) {}
 
   std::string description() const override;
+  void sum_rows(const RowSum& sum) override;
   void project(const Input& input, std::span<const Projection> projections) override;
-  void project_gated(const Input& input, const Matrix& gate, const Matrix& up, DevicePtr<float> out) override;
+  void project_gated(const Input& input, const Matrix& gate, const Matrix& up, Activation activation,
+                     DevicePtr<float> out) override;
+  void apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) override;
   void attend(const Attention& attention) override;
+  void convolve(const Convolution& convolution) override;
+  void delta_net(const DeltaNet& net) override;
+  void advance_delta_net(const DeltaNet& net, std::span<const int> path) override;
 
  private:
+  // Some of one expert's rows: `rows` of `pairs_` from `first` on.
+  struct ExpertJob {
+    const std::byte* weights;
+    int first;
+    int rows;
+    int input_job;  // The first job with the same rows.
+  };
+
   // The matrices all take their input in the form that `layout` does.
-  void multiply(const Input& input, const MatrixLayout& layout, std::span<Product> products);
-  const void* prepare(const Input& input, const MatrixLayout& layout, int first_row, int rows);
+  void multiply(const Input& input, const MatrixLayout& layout, std::span<Product> products,
+                std::span<const RowTarget> first_rows);
+  void run_expert_jobs(const ExpertPass& pass);
+  void run_delta_steps(const DeltaNet& net);
+  // Calls body(index) for each row, on as many threads as their values are worth. Each takes a run of neighbours.
+  void for_each_row(int rows, int cols, FunctionRef<void(int)> body);
   std::byte* scratch(size_t bytes);
 
   const Kernels& kernels_;
   Buffer scratch_;
+  std::vector<ExpertJob> jobs_;
+  std::vector<int> pairs_;  // Indices of routes.
+  std::vector<RowTarget> targets_;
+  std::vector<DeltaStep> steps_;
 };
 
 }  // namespace coppice

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "backend/row_place.h"
+#include "backend/operations.h"
 #include "format/tiles.h"
 
 // What the CPU backend asks of an instruction set. Plain data only: a shared inline function could be compiled with
@@ -36,34 +36,41 @@ struct KernelMatrix {
   const float* bias;  // Or null.
 };
 
+// Where one row's results go.
+struct RowTarget {
+  float* out;
+  float scale;
+};
+
 struct Product {
   Encoding encoding;
   int outputs;
   int blocks;
   size_t tile_bytes;
   KernelMatrix matrix;
-  KernelMatrix gate;  // If it has tiles, the result is multiplied by silu(gate input).
+  KernelMatrix gate;  // If it has tiles, the result is multiplied by activation(gate input).
+  Activation activation;
   const void* input;  // InputBlock[blocks][rows], or for f16 float[rows][blocks * 64].
   int rows;
-  float* out;  // [rows][outputs]
+  const RowTarget* targets;
   bool accumulate;
+  float cap;
 };
 
-struct AttentionCall {
-  int rows;
-  int heads;
-  int kv_heads;
-  int head_dim;
-  int rope_pairs;
-  float scale;
-  const RowPlace* places;
-  const float* turns;
-  float* queries;
-  float* keys;
-  const float* values;
-  uint16_t* const* pages;
-  float* out;
+// One step of the delta rule, from one copy of the state to another.
+struct DeltaStep {
+  static constexpr int kNowhere = -1;
+  static constexpr int kState = 0;
+  static constexpr int kNextState = 1;
+  static constexpr int kFirstSpare = 2;
+
+  int node;
+  int row;  // Negative if no result is wanted.
+  int from;
+  int to;
 };
+
+constexpr int kDeltaStepFloats = 5;
 
 struct Kernels {
   const char* name;
@@ -71,10 +78,14 @@ struct Kernels {
   void (*quantize_row)(const InputRow& row, InputBlock* out, int stride);
   void (*float_row)(const InputRow& row, float* out);
   void (*multiply)(const Product& product, int first_tile, int end_tile);
-  void (*store_kv)(const AttentionCall& call, int kv_head);
+  void (*sum_row)(const RowSum& sum, int row);
+  void (*store_kv)(const Attention& call, int kv_head);
   // A KV head's queries are numbered by row, then head. Scratch holds, for each of the `count` queries, two padded
-  // heads and `score_stride` floats: the slots rounded up to a page.
-  void (*attend)(const AttentionCall& call, int kv_head, int first, int count, float* scratch, size_t score_stride);
+  // heads and `score_stride` floats: the slots that any of them sees, widened to whole pages.
+  void (*attend)(const Attention& call, int kv_head, int first, int count, float* scratch, size_t score_stride);
+  void (*convolve)(const Convolution& call, int first_channel, int end_channel);
+  // `factors` has kDeltaStepFloats for each step, and `spares` a strip for each spare copy of the state.
+  void (*delta_head)(const DeltaNet& call, int head, const DeltaStep* steps, int count, float* factors, float* spares);
 };
 
 }  // namespace coppice

@@ -2,19 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <numbers>
 #include <vector>
 
-#include "backend/host_kv.h"
-#include "base/half.h"
+#include "backend/reference/formulas.h"
 #include "format/rotation.h"
 
 namespace coppice {
 namespace {
 
-double dot(std::span<const float> a, std::span<const float> b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(), std::multiplies<double>());
-}
+using reference::dot;
+using reference::normalized;
+using reference::sigmoid;
 
 void round_to_int8(std::span<float> block, bool by_pairs) {
   float largest = 0;
@@ -24,14 +23,14 @@ void round_to_int8(std::span<float> block, bool by_pairs) {
   for (float& value : block) value = std::nearbyint(value * (127 / largest)) * (largest / 127);
 }
 
+std::vector<float> input_row(const Input& input, size_t row, size_t cols) {
+  const std::span values(input.values.address + row * cols, cols);
+  return input.norm ? normalized(values, input.norm.address, input.epsilon) : std::vector(values.begin(), values.end());
+}
+
 // The row as the matrix sees it, padded to whole blocks.
 std::vector<float> prepared_row(const Input& input, int row, const MatrixLayout& layout) {
-  const float* start = input.values.address + static_cast<size_t>(row) * layout.cols;
-  std::vector<float> values(start, start + layout.cols);
-  if (input.norm) {
-    const auto scale = static_cast<float>(1 / std::sqrt(dot(values, values) / layout.cols + input.epsilon));
-    for (int i = 0; i < layout.cols; ++i) values[i] = values[i] * scale * input.norm.address[i];
-  }
+  std::vector<float> values = input_row(input, row, layout.cols);
   values.resize(round_up(layout.cols, kBlockCols));
   if (layout.rotation) rotate(values, *layout.rotation);
   if (layout.encoding != Encoding::kF16) {
@@ -58,91 +57,57 @@ std::vector<float> product(const Input& input, const Matrix& matrix) {
   return out;
 }
 
-void turn_head(const Attention& attention, int row, float* head) {
-  const int pairs = attention.rope_pairs;
-  const float* turns = attention.turns.address + size_t{2} * pairs * row;
-  for (int i = 0; i < pairs; ++i) {
-    const float a = head[i];
-    const float b = head[pairs + i];
-    head[i] = a * turns[i] - b * turns[pairs + i];
-    head[pairs + i] = b * turns[i] + a * turns[pairs + i];
-  }
-}
-
-std::vector<int> visible_slots(const RowPlace& place) {
-  std::vector<int> slots(place.shared);
-  std::iota(slots.begin(), slots.end(), 0);
-  for (int bit = 0; bit < 64; ++bit) {
-    if (((place.branch >> bit) & 1U) != 0) slots.push_back(place.shared + bit);
-  }
-  return slots;
+double activate(Activation activation, double x) {
+  if (activation == Activation::kSilu) return x * sigmoid(x);
+  return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
 }
 
 }  // namespace
 
+void ReferenceBackend::sum_rows(const RowSum& sum) {
+  float* out = sum.out.address;
+  for (int row = 0; row < sum.input.rows; ++row) {
+    const double scale = sum.scale * (sum.shares ? sigmoid(sum.shares.address[row]) : 1);
+    for (const float value : input_row(sum.input, row, sum.width)) {
+      *out = static_cast<float>(((sum.accumulate ? *out : 0) + value * scale) *
+                                (sum.out_scale ? *sum.out_scale.address : 1));
+      ++out;
+    }
+  }
+}
+
 void ReferenceBackend::project(const Input& input, std::span<const Projection> projections) {
   for (const Projection& projection : projections) {
     float* out = projection.out.address;
-    for (const float value : product(input, *projection.matrix)) {
+    for (float value : product(input, *projection.matrix)) {
+      value *= projection.scale;
+      if (projection.cap != 0) value = projection.cap * std::tanh(value / projection.cap);
       *out = projection.accumulate ? *out + value : value;
       ++out;
     }
   }
 }
 
-void ReferenceBackend::project_gated(const Input& input, const Matrix& gate, const Matrix& up, DevicePtr<float> out) {
+void ReferenceBackend::project_gated(const Input& input, const Matrix& gate, const Matrix& up, Activation activation,
+                                     DevicePtr<float> out) {
   std::ranges::transform(product(input, gate), product(input, up), out.address,
-                         [](float g, float u) { return g / (1 + std::exp(-g)) * u; });
+                         [&](float g, float u) { return static_cast<float>(activate(activation, g) * u); });
 }
 
-void ReferenceBackend::attend(const Attention& attention) {
-  for (int row = 0; row < attention.rows; ++row) store_row(attention, row);
-  for (int row = 0; row < attention.rows; ++row) {
-    for (int head = 0; head < attention.heads; ++head) attend_head(attention, row, head);
-  }
-}
-
-void ReferenceBackend::store_row(const Attention& attention, int row) {
-  const auto [heads, dims, type] = attention.cache.shape;
-  const int slot = attention.places.address[row].slot;
-  uint16_t* page = page_of(attention.cache, slot);
-  const auto narrow = [](float value) { return float_to_half(std::clamp(value, -kMaxHalf, kMaxHalf)); };
-  for (int head = 0; head < heads; ++head) {
-    const size_t at = (static_cast<size_t>(row) * heads + head) * dims;
-    turn_head(attention, row, attention.keys.address + at);
-    for (int dim = 0; dim < dims; ++dim) {
-      page[kv_key_index(dims, head, slot, dim)] = narrow(attention.keys.address[at + dim]);
-      page[kv_value_index(dims, head, slot, dim)] = narrow(attention.values.address[at + dim]);
+void ReferenceBackend::apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) {
+  const ExpertLayout& layout = pass.layout;
+  const size_t width = layout.in.cols;
+  std::vector<float> hidden(layout.in.rows);
+  for (const auto& [expert, start] : experts) {
+    const Matrix down{layout.down, start + layout.down_offset, {}};
+    for (int pair = 0; pair < pass.input.rows * pass.active; ++pair) {
+      const Route route = pass.routes.address[pair];
+      if (route.expert != expert) continue;
+      const size_t row = pair / pass.active;
+      project_gated({pass.input.values + row * width, 1, pass.input.norm, pass.input.epsilon}, {layout.in, start, {}},
+                    {layout.in, start + layout.up_offset, {}}, pass.activation, {hidden.data()});
+      project({{hidden.data()}, 1}, std::array{Projection{&down, pass.out + row * width, true, route.weight}});
     }
-  }
-}
-
-void ReferenceBackend::attend_head(const Attention& attention, int row, int head) {
-  const int dims = attention.cache.shape.head_dim;
-  const int kv_head = head / (attention.heads / attention.cache.shape.heads);
-  const size_t at = (static_cast<size_t>(row) * attention.heads + head) * dims;
-  float* query = attention.queries.address + at;
-  turn_head(attention, row, query);
-
-  const std::vector<int> slots = visible_slots(attention.places.address[row]);
-  std::vector<double> weights(slots.size());
-  for (size_t i = 0; i < slots.size(); ++i) {
-    const uint16_t* page = page_of(attention.cache, slots[i]);
-    for (int dim = 0; dim < dims; ++dim) {
-      weights[i] += double{query[dim]} * half_to_float(page[kv_key_index(dims, kv_head, slots[i], dim)]);
-    }
-  }
-  const double largest = std::ranges::max(weights);
-  for (double& weight : weights) weight = std::exp((weight - largest) * attention.scale);
-  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-
-  for (int dim = 0; dim < dims; ++dim) {
-    double sum = 0;
-    for (size_t i = 0; i < slots.size(); ++i) {
-      const uint16_t* page = page_of(attention.cache, slots[i]);
-      sum += weights[i] * half_to_float(page[kv_value_index(dims, kv_head, slots[i], dim)]);
-    }
-    attention.out.address[at + dim] = static_cast<float>(sum / total);
   }
 }
 

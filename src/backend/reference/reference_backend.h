@@ -10,13 +10,15 @@ class ReferenceBackend final : public HostBackend {
   ReferenceBackend() : HostBackend(1) {}
 
   std::string description() const override { return "reference (1 thread)"; }
+  void sum_rows(const RowSum& sum) override;
   void project(const Input& input, std::span<const Projection> projections) override;
-  void project_gated(const Input& input, const Matrix& gate, const Matrix& up, DevicePtr<float> out) override;
+  void project_gated(const Input& input, const Matrix& gate, const Matrix& up, Activation activation,
+                     DevicePtr<float> out) override;
+  void apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) override;
   void attend(const Attention& attention) override;
-
- private:
-  static void store_row(const Attention& attention, int row);
-  static void attend_head(const Attention& attention, int row, int head);
+  void convolve(const Convolution& convolution) override;
+  void delta_net(const DeltaNet& net) override;
+  void advance_delta_net(const DeltaNet& net, std::span<const int> path) override;
 };
 
 }  // namespace coppice

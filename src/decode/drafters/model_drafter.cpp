@@ -12,10 +12,11 @@ constexpr int kMostRidingTokens = 8;
 void ModelDrafter::follow(std::span<const TokenId> text, size_t kept) {
   // The last token stays out of the cache, since the next draft needs its logits.
   const size_t cacheable = text.empty() ? 0 : text.size() - 1;
+  const int length = sequence_.length();
   sequence_.truncate(static_cast<int>(std::min(kept, cacheable)));
   std::array<int, TokenTree::kMaxNodes> path{};
   size_t count = 0;
-  if (kept == text_.size()) {
+  if (kept == text_.size() && sequence_.length() == length) {
     for (int node = -1; sequence_.length() + count < cacheable; path[count++] = node) {
       node = tree_.child(node, text[sequence_.length() + count]);
       if (node < 0 || node >= passed_) break;

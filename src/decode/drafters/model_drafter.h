@@ -10,8 +10,6 @@ class ModelDrafter {
  public:
   explicit ModelDrafter(Model& model) : model_(model), sequence_(model.new_sequence()) {}
 
-  uint64_t weight_bytes() const { return model_.weight_bytes(); }
-
   // The accepted text is now `text`, of which the first `kept` tokens are as before. Ends the current tree.
   void follow(std::span<const TokenId> text, size_t kept);
 

@@ -1,56 +1,66 @@
 #include "model/blocks/attention.h"
 
+#include "model/blocks/kv_cache.h"
+
 namespace coppice {
 
-AttentionMixer::AttentionMixer(Backend& backend, PagePool& pool, const ModelSpec& model, int layer,
-                               WeightLoader& weights, const std::string& prefix)
-    : backend_(backend),
-      pool_(pool),
-      layer_(layer),
-      spec_(model.layers[layer].attention),
-      shape_{spec_.kv_heads, spec_.head_dim},
-      rope_pairs_(static_cast<int>(model.ropes[spec_.rope].size())),
-      epsilon_(model.norm_epsilon),
-      norm_(weights.vector(prefix + "norm", model.width)),
-      query_(weights.matrix(prefix + "query", spec_.heads * spec_.head_dim, model.width, spec_.bias)),
-      key_(weights.matrix(prefix + "key", spec_.kv_heads * spec_.head_dim, model.width, spec_.bias)),
-      value_(weights.matrix(prefix + "value", spec_.kv_heads * spec_.head_dim, model.width, spec_.bias)),
-      out_(weights.matrix(prefix + "out", model.width, spec_.heads * spec_.head_dim, spec_.bias)) {}
+AttentionMixer::AttentionMixer(const BlockParts& parts, const AttentionSpec& spec)
+    : Mixer(parts),
+      spec_(spec),
+      shape_{spec.kv_heads, spec.head_dim, parts.kv_type},
+      query_(parts.matrix("mixer.query", spec.heads * spec.head_dim * (spec.gated ? 2 : 1), model_.width, spec.bias)),
+      key_(parts.matrix("mixer.key", spec.kv_heads * spec.head_dim, model_.width, spec.bias)),
+      value_(spec.key_is_value ? Matrix{} : parts.matrix("mixer.value", key_.layout.rows, model_.width, spec.bias)),
+      query_norm_(parts.vector("mixer.query_norm", spec.head_dim, spec.head_norms)),
+      key_norm_(parts.vector("mixer.key_norm", spec.head_dim, spec.head_norms)),
+      out_(parts.matrix("mixer.out", model_.width, spec.heads * spec.head_dim, spec.out_bias)) {}
 
 std::unique_ptr<MixerState> AttentionMixer::new_state() const {
-  return std::make_unique<KvCache>(backend_, pool_, shape_);
+  return std::make_unique<KvCache>(backend_, pages_, shape_, spec_.window);
 }
 
 size_t AttentionMixer::state_bytes(int tokens) const {
-  return backend_.kv_page_bytes(shape_) * ceil_div(tokens, kPageSlots);
+  // Until a prompt is through, the window before it is held as well as the one after.
+  const int held = spec_.window == 0 ? tokens : std::min(tokens, 2 * (spec_.window + kPageSlots) + Chunk::kMaxRows);
+  return backend_.kv_page_bytes(shape_) * ceil_div(held, kPageSlots);
 }
 
 void AttentionMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
   const size_t query_width = query_.layout.rows;
   const size_t kv_width = key_.layout.rows;
+  const size_t mixed_width = out_.layout.cols;
   const auto queries = scratch[0].reserve(backend_, chunk.rows * query_width);
   const auto keys = scratch[1].reserve(backend_, chunk.rows * kv_width);
-  const auto values = scratch[2].reserve(backend_, chunk.rows * kv_width);
-  const auto mixed = scratch[3].reserve(backend_, chunk.rows * query_width);
+  const auto values = spec_.key_is_value ? keys : scratch[2].reserve(backend_, chunk.rows * kv_width);
+  const auto mixed = scratch[3].reserve(backend_, chunk.rows * mixed_width);
 
-  backend_.project({chunk.residual, chunk.rows, norm_, epsilon_},
-                   std::array{Projection{&query_, queries}, Projection{&key_, keys}, Projection{&value_, values}});
+  const std::array projections{Projection{&query_, queries}, Projection{&key_, keys}, Projection{&value_, values}};
+  backend_.project(input(chunk), std::span(projections).first(spec_.key_is_value ? 2 : 3));
+  const int pairs = static_cast<int>(model_.ropes[spec_.rope].size());
   for (const Segment& segment : chunk.segments) {
+    auto& cache = static_cast<KvCache&>(*segment.state);
     const size_t row = segment.first_row;
     backend_.attend({.rows = segment.rows,
-                     .slots = segment.slots,
+                     .slots = segment.end_slot(),
                      .heads = spec_.heads,
                      .scale = spec_.scale,
-                     .rope_pairs = rope_pairs_,
+                     .rope_pairs = pairs,
                      .places = chunk.places + row,
-                     .turns = chunk.turns[spec_.rope] + row * 2 * rope_pairs_,
+                     .turns = chunk.turns[spec_.rope] + row * 2 * pairs,
                      .queries = queries + row * query_width,
                      .keys = keys + row * kv_width,
                      .values = values + row * kv_width,
-                     .cache = static_cast<const KvCache&>(*segment.states[layer_]).pages(),
-                     .out = mixed + row * query_width});
+                     .cache = cache.reserve(segment.length + segment.first_node, segment.end_slot()),
+                     .out = mixed + row * mixed_width,
+                     .window = spec_.window,
+                     .gated = spec_.gated,
+                     .query_norm = query_norm_,
+                     .key_norm = key_norm_,
+                     .value_norm = spec_.value_norm,
+                     .epsilon = model_.norm_epsilon});
+    if (segment.is_prompt) cache.drop_passed(segment.length, segment.end_slot());
   }
-  backend_.project({mixed, chunk.rows, {}, 0}, std::array{Projection{&out_, chunk.residual, true}});
+  add_result(chunk, out_, mixed, scratch[0]);
 }
 
 }  // namespace coppice

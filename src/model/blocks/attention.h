@@ -1,32 +1,25 @@
 #pragma once
 
-#include "model/blocks/kv_cache.h"
-#include "model/model_spec.h"
-#include "model/weights.h"
+#include "model/blocks/block.h"
 
 namespace coppice {
 
 class AttentionMixer final : public Mixer {
  public:
-  AttentionMixer(Backend& backend, PagePool& pool, const ModelSpec& model, int layer, WeightLoader& weights,
-                 const std::string& prefix);
+  AttentionMixer(const BlockParts& parts, const AttentionSpec& spec);
 
   std::unique_ptr<MixerState> new_state() const override;
   size_t state_bytes(int tokens) const override;
   void forward(const Chunk& chunk, BlockScratch& scratch) const override;
 
  private:
-  Backend& backend_;
-  PagePool& pool_;
-  int layer_;
   AttentionSpec spec_;
   KvShape shape_;
-  int rope_pairs_;
-  float epsilon_;
-  DevicePtr<const float> norm_;
   Matrix query_;
   Matrix key_;
   Matrix value_;
+  DevicePtr<const float> query_norm_;
+  DevicePtr<const float> key_norm_;
   Matrix out_;
 };
 

@@ -5,18 +5,23 @@
 #include <span>
 
 #include "backend/growing_array.h"
+#include "model/blocks/page_pool.h"
+#include "model/model_spec.h"
+#include "model/weights.h"
 
 namespace coppice {
 
-// What one mixer remembers of one sequence. The sequence knows its length; a pass only adds scratch beyond it.
+// What one mixer remembers of one sequence. The sequence knows its length; a pass changes nothing up to there.
 class MixerState {
  public:
   virtual ~MixerState() = default;
 
-  // Makes room for a pass to write the slots from `length` to `end`.
-  virtual void reserve(int length, int end) = 0;
   // Keeps the nodes on `path` of the tree that was passed at `length`.
   virtual void commit(int length, std::span<const int> path) = 0;
+  // Keeps the prompt that was passed, which ends at `length`. Never throws.
+  virtual void keep_prompt(int length) = 0;
+  // Any state can go back to 0.
+  virtual bool can_truncate(int length) const = 0;
   virtual void truncate(int length) = 0;
   virtual std::unique_ptr<MixerState> snapshot() const = 0;
 };
@@ -25,12 +30,18 @@ class MixerState {
 struct Segment {
   int first_row;
   int rows;
-  int slots;                                  // More than any of their slots.
-  const std::unique_ptr<MixerState>* states;  // The sequence's, by layer.
+  int length;      // The sequence's.
+  int first_node;  // Counted from there, in a prompt too.
+  bool is_prompt;
+  MixerState* state;
+
+  int end_slot() const { return length + first_node + rows; }
 };
 
-// The rows that go through a block together.
+// The rows that go through a mixer together.
 struct Chunk {
+  static constexpr int kMaxRows = 120;  // Bounds the blocks' scratch, and divides into whole batches of every kernel.
+
   int rows;
   DevicePtr<float> residual;  // [rows][width]; each block adds to it.
   DevicePtr<const RowPlace> places;
@@ -39,7 +50,27 @@ struct Chunk {
 };
 
 // Arrays that a block may use while it runs.
-using BlockScratch = std::array<GrowingArray<float>, 4>;
+using BlockScratch = std::array<GrowingArray<float>, 7>;
+
+// What a layer's blocks are made from. They keep the backend, the pages and the spec.
+struct BlockParts {
+  Backend& backend;
+  PagePool& pages;
+  const ModelSpec& model;
+  int layer;
+  WeightLoader& weights;
+  KvType kv_type = KvType::kF16;
+
+  const LayerSpec& spec() const { return model.layers[layer]; }
+  std::string name(std::string_view kind) const { return "layers." + std::to_string(layer) + "." + std::string(kind); }
+  Matrix matrix(std::string_view kind, int rows, int cols, bool bias = false) const {
+    return weights.matrix(name(kind), rows, cols, bias);
+  }
+  // Null unless `present`.
+  DevicePtr<const float> vector(std::string_view kind, int size, bool present = true) const {
+    return present ? weights.vector(name(kind), size) : DevicePtr<const float>{};
+  }
+};
 
 // The part of a layer that mixes across positions.
 class Mixer {
@@ -47,8 +78,36 @@ class Mixer {
   virtual ~Mixer() = default;
 
   virtual std::unique_ptr<MixerState> new_state() const = 0;
-  virtual size_t state_bytes(int tokens) const = 0;
+  virtual size_t state_bytes(int tokens) const = 0;  // At most, for a text that long.
   virtual void forward(const Chunk& chunk, BlockScratch& scratch) const = 0;
+
+ protected:
+  explicit Mixer(const BlockParts& parts)
+      : backend_(parts.backend),
+        pages_(parts.pages),
+        model_(parts.model),
+        norm_(parts.vector("mixer.norm", model_.width)),
+        post_norm_(parts.vector("mixer.post_norm", model_.width, parts.spec().post_norms)) {}
+
+  Input input(const Chunk& chunk) const { return {chunk.residual, chunk.rows, norm_, model_.norm_epsilon}; }
+
+  // Adds out(mixed) to the residual. `spare` may not hold `mixed`.
+  void add_result(const Chunk& chunk, const Matrix& out, DevicePtr<const float> mixed, GrowingArray<float>& spare) const {
+    if (!post_norm_) {
+      return backend_.project({mixed, chunk.rows}, std::array{Projection{&out, chunk.residual, true, model_.block_scale}});
+    }
+    const auto result = spare.reserve(backend_, static_cast<size_t>(chunk.rows) * model_.width);
+    backend_.project({mixed, chunk.rows}, std::array{Projection{&out, result}});
+    backend_.sum_rows({{result, chunk.rows, post_norm_, model_.norm_epsilon}, model_.width, chunk.residual, true, model_.block_scale});
+  }
+
+  Backend& backend_;
+  PagePool& pages_;
+  const ModelSpec& model_;
+
+ private:
+  DevicePtr<const float> norm_;
+  DevicePtr<const float> post_norm_;
 };
 
 }  // namespace coppice

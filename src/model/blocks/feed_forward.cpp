@@ -1,22 +1,67 @@
 #include "model/blocks/feed_forward.h"
 
+#include <utility>
+
 namespace coppice {
 
-FeedForward::FeedForward(Backend& backend, const ModelSpec& model, const FeedForwardSpec& spec, WeightLoader& weights,
-                         const std::string& prefix)
-    : backend_(backend),
-      epsilon_(model.norm_epsilon),
-      norm_(weights.vector(prefix + "norm", model.width)),
-      gate_(weights.matrix(prefix + "gate", spec.width, model.width, spec.bias)),
-      up_(weights.matrix(prefix + "up", spec.width, model.width, spec.bias)),
-      down_(weights.matrix(prefix + "down", model.width, spec.width, spec.bias)) {
-  if (gate_.layout != up_.layout) weights.reject(prefix + "gate", "is not stored as its up projection is");
+FeedForward::FeedForward(const BlockParts& parts)
+    : backend_(parts.backend),
+      model_(parts.model),
+      spec_(parts.spec()),
+      norm_(parts.vector("ffn.norm", model_.width)),
+      dense_post_norm_(parts.vector("ffn.dense_post_norm", model_.width, spec_.branch_norms)),
+      routed_post_norm_(parts.vector("ffn.routed_post_norm", model_.width, spec_.branch_norms)),
+      post_norm_(parts.vector("ffn.post_norm", model_.width, spec_.post_norms)),
+      layer_scale_(parts.vector("scale", 1, spec_.scaled)) {
+  if (const DenseSpec& dense = spec_.dense; dense.width > 0) {
+    gate_ = parts.matrix("ffn.gate", dense.width, model_.width, dense.bias);
+    up_ = parts.matrix("ffn.up", dense.width, model_.width, dense.bias);
+    down_ = parts.matrix("ffn.down", model_.width, dense.width, dense.bias);
+    if (dense.has_share) share_ = parts.matrix("ffn.share", 1, model_.width);
+    if (gate_.layout != up_.layout) parts.weights.reject(parts.name("ffn.gate"), "is not stored as its up projection is");
+  }
+  if (spec_.routed.experts > 0) routed_.emplace(parts, norm_);
 }
 
-void FeedForward::forward(const Chunk& chunk, BlockScratch& scratch) const {
-  const auto hidden = scratch[0].reserve(backend_, static_cast<size_t>(chunk.rows) * up_.layout.rows);
-  backend_.project_gated({chunk.residual, chunk.rows, norm_, epsilon_}, gate_, up_, hidden);
-  backend_.project({hidden, chunk.rows, {}, 0}, std::array{Projection{&down_, chunk.residual, true}});
+void FeedForward::run_dense(DevicePtr<const float> residual, int rows, Projection down, GrowingArray<float>& spare) const {
+  const size_t width = model_.width;
+  for (int first = 0; first < rows; first += Chunk::kMaxRows, down.out = down.out + Chunk::kMaxRows * width) {
+    const int count = std::min(Chunk::kMaxRows, rows - first);
+    const auto hidden = spare.reserve(backend_, static_cast<size_t>(count) * up_.layout.rows);
+    backend_.project_gated({residual + first * width, count, norm_, model_.norm_epsilon}, gate_, up_, model_.activation,
+                           hidden);
+    backend_.project({hidden, count}, {&down, 1});
+  }
+}
+
+uint64_t FeedForward::forward(DevicePtr<float> residual, int rows, BlockScratch& scratch) {
+  if (!routed_ && !post_norm_ && !layer_scale_) {
+    run_dense(residual, rows, {&down_, residual, true, model_.block_scale}, scratch[0]);
+    return 0;
+  }
+  const int width = model_.width;
+  const float epsilon = model_.norm_epsilon;
+  const size_t values = static_cast<size_t>(rows) * width;
+  DevicePtr<float> total;
+  uint64_t expert_bytes = 0;
+  if (routed_) routed_->route(residual, rows, scratch[0]);
+  if (spec_.dense.width > 0) {
+    total = scratch[5].reserve(backend_, values);
+    run_dense(residual, rows, {&down_, total}, scratch[0]);
+  }
+  if (routed_) {
+    const DevicePtr<float> dense = std::exchange(total, scratch[6].reserve(backend_, values));
+    expert_bytes = routed_->apply(residual, rows, total);
+    if (routed_post_norm_) backend_.sum_rows({{total, rows, routed_post_norm_, epsilon}, width, total, false});
+    DevicePtr<float> shares;
+    if (spec_.dense.has_share) {
+      shares = scratch[0].reserve(backend_, rows);
+      backend_.project({residual, rows, norm_, epsilon}, std::array{Projection{&share_, shares}});
+    }
+    if (dense) backend_.sum_rows({{dense, rows, dense_post_norm_, epsilon}, width, total, true, 1, shares});
+  }
+  backend_.sum_rows({{total, rows, post_norm_, epsilon}, width, residual, true, model_.block_scale, {}, layer_scale_});
+  return expert_bytes;
 }
 
 }  // namespace coppice

@@ -1,25 +1,37 @@
 #pragma once
 
-#include "model/blocks/block.h"
-#include "model/model_spec.h"
-#include "model/weights.h"
+#include <optional>
+
+#include "model/blocks/routed.h"
 
 namespace coppice {
 
+// The second half of a layer: a dense branch, a routed one, or the sum of both.
 class FeedForward {
  public:
-  FeedForward(Backend& backend, const ModelSpec& model, const FeedForwardSpec& spec, WeightLoader& weights,
-              const std::string& prefix);
+  explicit FeedForward(const BlockParts& parts);
 
-  void forward(const Chunk& chunk, BlockScratch& scratch) const;
+  // Takes any number of rows. Returns the bytes of the experts that they used.
+  uint64_t forward(DevicePtr<float> residual, int rows, BlockScratch& scratch);
+
+  uint64_t expert_bytes() const { return routed_ ? routed_->expert_bytes() : 0; }  // Of one expert.
 
  private:
+  void run_dense(DevicePtr<const float> residual, int rows, Projection down, GrowingArray<float>& spare) const;
+
   Backend& backend_;
-  float epsilon_;
+  const ModelSpec& model_;
+  const LayerSpec& spec_;
   DevicePtr<const float> norm_;
   Matrix gate_;
   Matrix up_;
   Matrix down_;
+  Matrix share_;
+  std::optional<RoutedBranch> routed_;
+  DevicePtr<const float> dense_post_norm_;
+  DevicePtr<const float> routed_post_norm_;
+  DevicePtr<const float> post_norm_;
+  DevicePtr<const float> layer_scale_;
 };
 
 }  // namespace coppice

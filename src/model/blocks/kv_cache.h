@@ -1,42 +1,38 @@
 #pragma once
 
-#include <map>
 #include <vector>
 
 #include "model/blocks/block.h"
 
 namespace coppice {
 
-// Cuts pages of KV from slabs large enough for huge pages, and takes them back. It must outlive them.
-class PagePool {
- public:
-  explicit PagePool(Backend& backend) : backend_(backend) {}
-
-  using Page = std::shared_ptr<const DevicePtr<std::byte>>;
-  Page take(size_t bytes);
-
- private:
-  Backend& backend_;
-  std::vector<Buffer> slabs_;
-  std::map<size_t, std::vector<DevicePtr<std::byte>>> free_;  // By size.
-};
-
-// One layer's keys and values for one sequence. Snapshots share pages until either side writes to them.
+// One layer's keys and values for one sequence. Snapshots share pages until either side writes to them. Under a sliding
+// window, slots still count from the start of the text, and the pages that have slid out are given back.
 class KvCache final : public MixerState {
  public:
-  KvCache(Backend& backend, PagePool& pool, const KvShape& shape) : backend_(backend), pool_(pool), shape_(shape) {}
+  KvCache(Backend& backend, PagePool& pool, const KvShape& shape, int window)
+      : backend_(backend), pool_(pool), shape_(shape), window_(window) {}
 
-  KvPages pages() const { return {shape_, table_.data()}; }
+  // Makes the slots from `first` to `end` ready to be written.
+  KvPages reserve(int first, int end);
+  // Gives back the pages that a prompt, passed at `length`, has itself added and left behind on its way to `end`.
+  void drop_passed(int length, int end) { drop(ceil_div(length, kPageSlots), end); }
 
-  void reserve(int length, int end) override;
   void commit(int length, std::span<const int> path) override;
+  void keep_prompt(int length) override { drop(0, length); }
+  bool can_truncate(int length) const override;
   void truncate(int length) override;
   std::unique_ptr<MixerState> snapshot() const override;
 
  private:
+  // The first page that the token at `position` sees.
+  int first_page(int position) const { return window_ == 0 ? 0 : std::max(position + 1 - window_, 0) / kPageSlots; }
+  void drop(int from_page, int position);
+
   Backend& backend_;
   PagePool& pool_;
   KvShape shape_;
+  int window_;
   std::vector<PagePool::Page> pages_;
   GrowingArray<DevicePtr<std::byte>> table_;
   bool table_is_stale_ = true;

@@ -1,5 +1,7 @@
 #include "model/families/config.h"
 
+#include <algorithm>
+#include <climits>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -49,6 +51,42 @@ std::string Config::text(const char* key, const std::optional<std::string>& fall
   if (value == nullptr && fallback) return *fallback;
   if (value == nullptr || !value->is_string()) reject(key, "a string");
   return value->get<std::string>();
+}
+
+int Config::index(const char* key, int limit, int fallback) const {
+  const Json* value = find(key);
+  return value != nullptr && *value == 0 ? 0 : count(key, limit, fallback);
+}
+
+std::string Config::choice(const char* key, std::initializer_list<std::string_view> known) const {
+  std::string value = text(key, std::string(*known.begin()));
+  if (std::ranges::count(known, value) == 0) {
+    fail(ErrorKind::kUnsupported, "{}: {} \"{:.40}\" is not supported", origin_, key, value);
+  }
+  return value;
+}
+
+std::vector<std::string> Config::texts(const char* key) const {
+  const Json* list = find(key);
+  if (list == nullptr) return {};
+  if (!list->is_array() || !std::all_of(list->begin(), list->end(), std::mem_fn(&Json::is_string))) {
+    reject(key, "a list of strings");
+  }
+  return list->get<std::vector<std::string>>();
+}
+
+std::vector<int> Config::indices(const char* key) const {
+  const Json* list = find(key);
+  if (list == nullptr) return {};
+  const auto is_index = [](const Json& item) { return item.is_number_integer() && item >= 0 && item <= INT_MAX; };
+  if (!list->is_array() || !std::all_of(list->begin(), list->end(), is_index)) reject(key, "a list of whole numbers");
+  return list->get<std::vector<int>>();
+}
+
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> names;
+  for (const auto& item : object_->items()) names.push_back(item.key());
+  return names;
 }
 
 std::optional<Config> Config::object(const char* key) const {

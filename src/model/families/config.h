@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,7 +23,15 @@ class Config {
   double positive(const char* key, std::optional<double> fallback = std::nullopt) const;
   bool flag(const char* key, bool fallback) const;
   std::string text(const char* key, const std::optional<std::string>& fallback = std::nullopt) const;
+  int index(const char* key, int limit, int fallback) const;  // From 0 to `limit`.
+  // Refuses, as unsupported, a value that is none of these. A missing one is the first.
+  std::string choice(const char* key, std::initializer_list<std::string_view> known) const;
+
+  // These are empty if the key is missing.
   std::optional<Config> object(const char* key) const;
+  std::vector<std::string> texts(const char* key) const;
+  std::vector<int> indices(const char* key) const;
+  std::vector<std::string> keys() const;
 
  private:
   const Json* find(const char* key) const;

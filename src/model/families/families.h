@@ -3,17 +3,47 @@
 #include <array>
 
 #include "model/families/config.h"
-#include "model/family.h"
+#include "model/families/names.h"
 
 namespace coppice {
 
-ImportPlan plan_llama(const Config& config);
+// What a family makes of a config.json.
+struct FamilyModel {
+  ModelSpec spec;
+  NameRules names{};
+  std::vector<std::string> unneeded{};  // As in ImportPlan.
+};
+
+FamilyModel describe_gemma4(const Config& config);
+FamilyModel describe_granite(const Config& config);
+FamilyModel describe_lfm2(const Config& config);
+FamilyModel describe_llama(const Config& config);
+FamilyModel describe_mistral(const Config& config);
+FamilyModel describe_qwen2(const Config& config);
+FamilyModel describe_qwen3(const Config& config);
+FamilyModel describe_qwen3_5(const Config& config);
 
 struct Family {
   std::string_view model_type;  // As config.json has it.
-  ImportPlan (*plan)(const Config&);
+  FamilyModel (*describe)(const Config&);
 };
 
-inline constexpr std::array kFamilies = {Family{"llama", plan_llama}};
+inline constexpr std::array kFamilies = {
+    Family{"gemma4", describe_gemma4},
+    Family{"gemma4_text", describe_gemma4},
+    Family{"granite", describe_granite},
+    Family{"granitemoe", describe_granite},
+    Family{"lfm2", describe_lfm2},
+    Family{"lfm2_moe", describe_lfm2},
+    Family{"llama", describe_llama},
+    Family{"mistral", describe_mistral},
+    Family{"qwen2", describe_qwen2},
+    Family{"qwen3", describe_qwen3},
+    Family{"qwen3_moe", describe_qwen3},
+    Family{"qwen3_5", describe_qwen3_5},
+    Family{"qwen3_5_text", describe_qwen3_5},
+    Family{"qwen3_5_moe", describe_qwen3_5},
+    Family{"qwen3_5_moe_text", describe_qwen3_5},
+};
 
 }  // namespace coppice

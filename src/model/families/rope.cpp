@@ -20,24 +20,26 @@ double stretch_long_waves(double frequency, const Config& scaling) {
 
 }  // namespace
 
-std::vector<float> rope_frequencies(const Config& config, int head_dim) {
+std::vector<float> rope_frequencies(const Config& config, int head_dim, const RopeDefaults& defaults) {
   const Config scaling = config.object("rope_scaling").value_or(config.object("rope_parameters").value_or(config));
-  const double base = scaling.positive("rope_theta", config.positive("rope_theta", 10000));
-  const std::string kind = scaling.text("rope_type", scaling.text("type", "default"));
-  if (kind != "default" && kind != "linear" && kind != "llama3") {
-    fail(ErrorKind::kUnsupported, "{}: RoPE scaling \"{:.40}\" is not supported", config.origin(), kind);
+  const double base = scaling.positive("rope_theta", config.positive("rope_theta", defaults.base));
+  const std::string kind =
+      scaling.choice(scaling.has("rope_type") ? "rope_type" : "type", {"default", "linear", "llama3", "proportional"});
+  const double share = scaling.positive("partial_rotary_factor", config.positive("partial_rotary_factor", defaults.share));
+  const int turned = static_cast<int>(head_dim * std::min(share, 1.0));
+  // Proportional RoPE pairs dimensions across the whole head, and leaves the slowest pairs still.
+  const int dims = kind == "proportional" ? head_dim : turned;
+  if (dims % 2 != 0 || share > 1 || (dims != head_dim && defaults.share == 1)) {
+    fail(ErrorKind::kUnsupported, "{}: RoPE over {} of a head's {} dimensions (partial_rotary_factor) is not supported",
+         config.origin(), head_dim * share, head_dim);
   }
-  if (head_dim % 2 != 0 ||
-      scaling.positive("partial_rotary_factor", config.positive("partial_rotary_factor", 1)) != 1) {
-    fail(ErrorKind::kUnsupported,
-         "{}: RoPE over part of a head (an odd head_dim, or partial_rotary_factor) is not supported", config.origin());
-  }
-  std::vector<float> frequencies;
-  for (int i = 0; i < head_dim; i += 2) {
-    double frequency = std::pow(base, -static_cast<double>(i) / head_dim);
+  std::vector<float> frequencies(dims / 2);
+  for (int i = 0; i < turned / 2; ++i) {
+    double frequency = std::pow(base, -2.0 * i / dims);
     if (kind == "linear") frequency /= scaling.positive("factor");
+    if (kind == "proportional") frequency /= scaling.positive("factor", 1);
     if (kind == "llama3") frequency = stretch_long_waves(frequency, scaling);
-    frequencies.push_back(static_cast<float>(frequency));
+    frequencies[i] = static_cast<float>(frequency);
   }
   return frequencies;
 }

@@ -44,17 +44,20 @@ std::string shape_text(const std::vector<uint64_t>& shape) {
   return "[" + text + "]";
 }
 
-FloatType check_against_plan(const SafetensorsTensor& tensor, const TensorPlan& plan, const std::string& origin) {
+std::vector<uint64_t> without_ones(std::vector<uint64_t> shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+FloatType check_against_plan(const SafetensorsTensor& tensor, const SourceSlice& slice, const std::string& origin) {
   const std::optional<FloatType> type = parse_float_type(tensor.type);
   if (!type) {
     fail(ErrorKind::kUnsupported, "{}: tensor {} is {}, and only BF16, F16 and F32 can be imported", origin,
          tensor.name, tensor.type);
   }
-  std::vector<uint64_t> expected{static_cast<uint64_t>(plan.rows), static_cast<uint64_t>(plan.cols)};
-  if (plan.role == TensorRole::kNorm || plan.role == TensorRole::kBias) expected.erase(expected.begin());
-  if (tensor.shape != expected) {
+  if (without_ones(tensor.shape) != without_ones(slice.shape)) {
     fail(ErrorKind::kCorrupt, "{}: tensor {} has shape {}, but config.json calls for {}", origin, tensor.name,
-         shape_text(tensor.shape), shape_text(expected));
+         shape_text(tensor.shape), shape_text(slice.shape));
   }
   return *type;
 }
@@ -62,28 +65,36 @@ FloatType check_against_plan(const SafetensorsTensor& tensor, const TensorPlan& 
 }  // namespace
 
 Checkpoint open_checkpoint(Source& source, const ImportPlan& plan) {
-  std::map<std::string, size_t> wanted;
-  for (size_t index = 0; index < plan.tensors.size(); ++index) wanted.emplace(plan.tensors[index].source, index);
-  const std::set<std::string> redundant(plan.redundant.begin(), plan.redundant.end());
+  std::multimap<std::string_view, std::pair<size_t, const SourceSlice*>> wanted;
+  for (size_t index = 0; index < plan.tensors.size(); ++index) {
+    for (const SourceSlice& slice : plan.tensors[index].sources) wanted.emplace(slice.tensor, std::pair(index, &slice));
+  }
 
   Checkpoint checkpoint{open_shards(source), {}};
   std::vector<std::optional<StoredTensor>> found(plan.tensors.size());
   for (size_t shard = 0; shard < checkpoint.shards.size(); ++shard) {
     const std::string& origin = checkpoint.shards[shard].origin;
     for (const SafetensorsTensor& tensor : read_shard_header(checkpoint.shards[shard])) {
-      if (redundant.contains(tensor.name)) continue;
-      const auto match = wanted.find(tensor.name);
-      if (match == wanted.end()) {
+      const std::string name = canonical_tensor_name(tensor.name);
+      if (plan.is_unneeded(name)) continue;
+      const auto [first, last] = wanted.equal_range(name);
+      if (first == last) {
         fail(ErrorKind::kUnsupported, "{}: tensor {} has no place in the {} model that config.json describes", origin,
              tensor.name, plan.family);
       }
-      std::optional<StoredTensor>& stored = found[match->second];
-      if (stored) fail(ErrorKind::kCorrupt, "{}: tensor {} is also in another shard", origin, tensor.name);
-      stored = StoredTensor{shard, tensor.offset, check_against_plan(tensor, plan.tensors[match->second], origin)};
+      for (auto match = first; match != last; ++match) {
+        const auto [index, slice] = match->second;
+        if (found[index]) fail(ErrorKind::kCorrupt, "{}: tensor {} is also in another shard", origin, tensor.name);
+        const FloatType type = check_against_plan(tensor, *slice, origin);
+        const uint64_t skipped = slice->first_row * plan.tensors[index].cols * float_type_bytes(type);
+        found[index] = StoredTensor{tensor.name, shard, tensor.offset + skipped, type};
+      }
     }
   }
   for (size_t index = 0; index < found.size(); ++index) {
-    if (!found[index]) fail(ErrorKind::kCorrupt, "{}: tensor {} is missing", source.name(), plan.tensors[index].source);
+    if (!found[index]) {
+      fail(ErrorKind::kCorrupt, "{}: tensor {} is missing", source.name(), plan.tensors[index].sources.front().tensor);
+    }
     checkpoint.tensors.push_back(*found[index]);
   }
   return checkpoint;

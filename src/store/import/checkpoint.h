@@ -9,6 +9,7 @@
 namespace coppice {
 
 struct StoredTensor {
+  std::string name;
   size_t shard;
   uint64_t offset;
   FloatType type;

@@ -150,7 +150,7 @@ PlannedModel plan_model(Source& source, Encoding quant) {
   info.revision = source.revision();
   info.quant = quant;
   for (const TensorPlan& tensor : model.plan.tensors) {
-    model.outline.tensors.push_back({tensor.name, tensor.cols * sizeof(float), stored_layout(tensor, quant)});
+    model.outline.tensors.push_back({tensor.name, sizeof(float) * tensor.rows * tensor.cols, stored_layout(tensor, quant)});
   }
   return model;
 }

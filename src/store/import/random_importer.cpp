@@ -44,6 +44,12 @@ void write_noise(PackedWriter& writer, size_t index, size_t first) {
   }
 }
 
+float neutral_value(const TensorSpec& tensor) {
+  if (tensor.role == TensorRole::kTaps) return 1 / static_cast<float>(tensor.cols);
+  if (tensor.role == TensorRole::kDecay) return -0.1F;
+  return tensor.role == TensorRole::kNorm ? 1 : 0;
+}
+
 class RandomImporter final : public Importer {
  public:
   RandomImporter(Source& source, Encoding quant) : model_(plan_model(source, quant)) {
@@ -74,7 +80,7 @@ class RandomImporter final : public Importer {
       meter.reach(entry.offset);
       if (!entry.matrix) {
         const TensorPlan& plan = model_.plan.tensors[index];
-        const std::vector<float> neutral(plan.cols, plan.role == TensorRole::kNorm ? 1.0F : 0.0F);
+        const std::vector<float> neutral(entry.size / sizeof(float), neutral_value(plan));
         writer.write_entry(index, {reinterpret_cast<const char*>(neutral.data()), entry.size});
         continue;
       }

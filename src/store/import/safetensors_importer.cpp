@@ -66,11 +66,15 @@ class SafetensorsImporter final : public Importer {
     const StoredTensor& stored = checkpoint_.tensors[entry];
     std::vector<float> values(in.size() / float_type_bytes(stored.type));
     widen_floats(stored.type, in, values);
+    const Transform transform = model_.plan.tensors[entry].transform;
+    if (transform != Transform::kNone) {
+      for (float& value : values) value = transform == Transform::kAddOne ? value + 1 : -std::exp(value);
+    }
     try {
       store_floats(model_.outline.tensors[entry].matrix, values, out);
     } catch (const Error& error) {
       fail(error.kind(), "{}: tensor {}: {}", checkpoint_.shards[stored.shard].origin,
-           model_.plan.tensors[entry].source, error.what());
+           stored.name, error.what());
     }
   }
 

@@ -42,6 +42,13 @@ Vector<float, 64> widen_halves(uint16_t mask, Register halves) {
 }
 
 template <class Register>
+Vector<int32_t, 64> widen_bytes(uint16_t mask, Register bytes) {
+  Vector<int32_t, 64> out{};
+  for (int i = 0; i < 16; ++i) out[i] = (mask >> i & 1) != 0 ? Vector<int8_t, 16>(bytes)[i] : 0;
+  return out;
+}
+
+template <class Register>
 Vector<uint16_t, 32> narrow_floats(uint16_t mask, Register values, int /*rounding*/) {
   Vector<uint16_t, 32> out{};
   for (int i = 0; i < 16; ++i) out[i] = (mask >> i & 1) != 0 ? coppice::float_to_half(values[i]) : 0;

@@ -10,6 +10,9 @@ namespace {
 
 COPPICE_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 COPPICE_INLINE Floats load_halves(const uint16_t* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
+COPPICE_INLINE Floats load_bytes(const int8_t* from) {
+  return to_floats(Ints(_mm256_cvtepi8_epi32(__m128i{load<long long>(from), 0})));
+}
 COPPICE_INLINE void store_halves(uint16_t* to, Floats values) { store(to, _mm256_cvtps_ph(values, 0)); }
 
 COPPICE_INLINE void store_bytes(int8_t* to, const Ints (&values)[4]) {  // NOLINT(modernize-avoid-c-arrays)

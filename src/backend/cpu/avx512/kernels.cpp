@@ -21,6 +21,10 @@ COPPICE_INLINE Floats load_halves(const uint16_t* from) {
   return _mm512_maskz_cvtph_ps(kEveryLane, load<__m256i>(from));
 }
 
+COPPICE_INLINE Floats load_bytes(const int8_t* from) {
+  return to_floats(Ints(_mm512_maskz_cvtepi8_epi32(kEveryLane, load<__m128i>(from))));
+}
+
 COPPICE_INLINE void store_halves(uint16_t* to, Floats values) {
   store(to, _mm512_maskz_cvtps_ph(kEveryLane, values, 0));
 }

@@ -2,8 +2,8 @@
 
 #include "backend/cpu/generic/vectors.h"
 
-// f16 tiles times f32 rows, for f16 weights and for both halves of attention. Each result is one chain of
-// multiply-adds in column order, so it is the same however the rows and columns are cut into calls.
+// Tiles of f16, or of an 8-bit KV cache's codes, times f32 rows: for f16 weights and both halves of attention. Each
+// result is one chain of multiply-adds in column order, so it is the same however rows and columns are cut into calls.
 // NOLINTBEGIN(modernize-avoid-c-arrays, misc-definitions-in-headers)
 namespace coppice {
 namespace {
@@ -11,8 +11,12 @@ namespace {
 constexpr int kF16Rows = 6;
 constexpr int kF16Sums = COPPICE_F16_SUMS;  // Registers to spend on sums.
 
+COPPICE_INLINE Floats widen(const uint16_t* from) { return load_halves(from); }
+COPPICE_INLINE Floats widen(const int8_t* from) { return load_bytes(from); }
+
+template <class Element>
 struct F16Product {
-  const uint16_t* tiles;
+  const Element* tiles;
   size_t tile_stride;  // All strides count elements.
   int tile_count;
   int cols;
@@ -25,8 +29,8 @@ struct F16Product {
   bool resume;  // Continue the sums in `out`.
 };
 
-template <int Rows, int Tiles>
-COPPICE_INLINE void multiply_f16_panel(const F16Product& job, const uint16_t* tiles, const float* in, float* out) {
+template <int Rows, int Tiles, class Element>
+COPPICE_INLINE void multiply_f16_panel(const F16Product<Element>& job, const Element* tiles, const float* in, float* out) {
   constexpr size_t kWidth = size_t{Tiles} * kParts;
   Floats sums[Rows][kWidth];
   COPPICE_UNROLL
@@ -40,9 +44,9 @@ COPPICE_INLINE void multiply_f16_panel(const F16Product& job, const uint16_t* ti
     Floats weights[kWidth];
     COPPICE_UNROLL
     for (size_t i = 0; i < kWidth; ++i) {
-      const uint16_t* from = tiles + i / kParts * job.tile_stride + i % kParts * kLanes;
+      const Element* from = tiles + i / kParts * job.tile_stride + i % kParts * kLanes;
       if (i % kParts == 0) __builtin_prefetch(reinterpret_cast<const char*>(from) + job.ahead);
-      weights[i] = load_halves(from);
+      weights[i] = widen(from);
     }
     COPPICE_UNROLL
     for (size_t row = 0; row < Rows; ++row) {
@@ -58,8 +62,8 @@ COPPICE_INLINE void multiply_f16_panel(const F16Product& job, const uint16_t* ti
   }
 }
 
-template <int Rows>
-[[gnu::noinline]] void multiply_f16_rows(const F16Product& job, const float* in, float* out) {
+template <int Rows, class Element>
+[[gnu::noinline]] void multiply_f16_rows(const F16Product<Element>& job, const float* in, float* out) {
   constexpr int kFit = kF16Sums / ((Rows + 1) * kParts);
   constexpr int kTiles = kFit >= 4 ? 4 : kFit >= 2 ? 2 : 1;
   size_t tile = 0;
@@ -72,7 +76,8 @@ template <int Rows>
   }
 }
 
-inline void multiply_f16(const F16Product& job) {
+template <class Element>
+void multiply_f16(const F16Product<Element>& job) {
   for (int row = 0, batches = (job.rows + kF16Rows - 1) / kF16Rows; batches > 0; --batches) {
     const int size = batches == 1 ? job.rows - row : (job.rows - row) / batches;
     with_count<kF16Rows>(size, [&]<int Rows>(Count<Rows>) {

@@ -2,7 +2,7 @@
 
 #include "backend/cpu/generic/vectors.h"
 
-// Turns a row into what a product reads: normalised, rotated and rounded in one sweep.
+// Operations on one row. What a product reads is normalised, rotated and rounded in one sweep.
 // NOLINTBEGIN(modernize-avoid-c-arrays, misc-definitions-in-headers)
 namespace coppice {
 namespace {
@@ -11,13 +11,22 @@ constexpr int kBlockVectors = kBlockCols / kLanes;
 constexpr int kGroupVectors = kGroupCols / kLanes;
 
 inline float norm_scale(const InputRow& row) {
-  if (row.norm == nullptr) return 1;
-  Floats squares{};
-  for (int i = 0; i < row.cols; i += kLanes) {
-    const Floats values = load_first(row.values + i, row.cols - i);
-    squares += values * values;
+  return row.norm == nullptr ? 1 : rms_scale(row.values, row.cols, row.epsilon);
+}
+
+inline void sum_row(const RowSum& sum, int row) {
+  const float* values = sum.input.values.address + static_cast<size_t>(row) * sum.width;
+  const float* norm = sum.input.norm.address;
+  float* out = sum.out.address + static_cast<size_t>(row) * sum.width;
+  Floats scale = splat(sum.scale * (norm == nullptr ? 1 : rms_scale(values, sum.width, sum.input.epsilon)));
+  if (sum.shares.address != nullptr) scale *= sigmoid(splat(sum.shares.address[row]));
+  const float out_scale = sum.out_scale.address == nullptr ? 1 : *sum.out_scale.address;
+  for (int i = 0; i < sum.width; i += kLanes) {
+    Floats value = load_first(values + i, sum.width - i) * scale;
+    if (norm != nullptr) value *= load_first(norm + i, sum.width - i);
+    if (sum.accumulate) value += load_first(out + i, sum.width - i);
+    store_first(out + i, value * out_scale, sum.width - i);
   }
-  return 1 / __builtin_sqrtf(lane_sum(squares)[0] / static_cast<float>(row.cols) + row.epsilon);
 }
 
 template <int Distance = 1>

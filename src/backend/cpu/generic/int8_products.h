@@ -2,7 +2,7 @@
 
 #include "backend/cpu/generic/vectors.h"
 
-// A q4 or q8 tile times int8 rows. Within a block the arithmetic is exact, and blocks are added in order, so a row's
+// A quantised tile times int8 rows. Within a block the arithmetic is exact, and blocks are added in order, so a row's
 // result is the same however many rows share the call.
 // NOLINTBEGIN(modernize-avoid-c-arrays, misc-definitions-in-headers)
 namespace coppice {
@@ -93,6 +93,39 @@ COPPICE_INLINE void add_block(const Q4Block& block, const InputBlock* in, TileRo
   }
 }
 
+template <int Rows, int Groups>
+COPPICE_INLINE void add_block(const Q4AffineBlock<Groups>& block, const InputBlock* in, TileRow* out) {
+  Ints totals[Rows][kParts] = {};
+  COPPICE_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    Ints sums[Rows][kParts] = {};
+    COPPICE_UNROLL
+    for (int col = half * kGroupCols; col < (half + 1) * kGroupCols; col += 4) {
+      add_columns<kNibbles>(block.codes[col / 8], col & 4, in, col, kWideSums && Groups == 1 ? totals : sums);
+    }
+    COPPICE_UNROLL
+    for (ptrdiff_t part = 0; part < kParts; ++part) {
+      const Floats scales = load_halves(&block.scales[half % Groups][part * kLanes]);
+      const Floats biases = load_halves(&block.biases[half % Groups][part * kLanes]) * (Groups == 1 ? 1 : -0.125F);
+      COPPICE_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        Ints total = Groups == 1 ? totals[row][part] : kWideSums ? sums[row][part] : Ints{};
+        if constexpr (!kWideSums) total = dot_shorts(total, sums[row][part], Ints{} + 0x10001);
+        Floats& result = out[row][part];
+        if constexpr (Groups == 2) {
+          const Floats offset = biases * to_floats(splat_word(&in[row].centring[half]));
+          result = multiply_add(multiply_add(to_floats(total), scales, offset), splat(in[row].scale), result);
+        } else if (half == 0) {
+          totals[row][part] = total;
+        } else {
+          result = multiply_add(to_floats(total) * scales, splat(in[row].scale),
+                                multiply_add(biases, splat(in[row].sum), result));
+        }
+      }
+    }
+  }
+}
+
 // Narrow sums hold only one pair of products of whole bytes, and only because of how the inputs were rounded.
 template <int Rows>
 COPPICE_INLINE void add_block(const Q8Block& block, const InputBlock* in, TileRow* out) {
@@ -150,6 +183,8 @@ COPPICE_INLINE void multiply_blocks(const Product& product, const void* blocks, 
 inline void multiply_int8_tile(const Product& product, const std::byte* tile, TileRow* out) {
   std::memset(out, 0, product.rows * sizeof(TileRow));
   if (product.encoding == Encoding::kQ8) return multiply_blocks<Q8Block>(product, tile, out);
+  if (product.encoding == Encoding::kQ4G32) return multiply_blocks<Q4AffineBlock<2>>(product, tile, out);
+  if (product.encoding == Encoding::kQ4G64) return multiply_blocks<Q4AffineBlock<1>>(product, tile, out);
   __builtin_prefetch(tile + kPrefetchBytes);
   multiply_blocks<Q4Block>(product, tile + sizeof(Q4Header), out);
   for (int row = 0; row < product.rows; ++row) {

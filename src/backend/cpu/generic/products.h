@@ -18,7 +18,7 @@ inline void multiply_tiles(const Product& product, const KernelMatrix& matrix, i
   constexpr int kSlice = 2 * kBlockCols;
   const int cols = product.blocks * kBlockCols;
   for (int col = 0; col < cols; col += kSlice) {
-    multiply_f16({reinterpret_cast<const uint16_t*>(start) + static_cast<size_t>(col) * kTileRows,
+    multiply_f16<uint16_t>({reinterpret_cast<const uint16_t*>(start) + static_cast<size_t>(col) * kTileRows,
                   product.tile_bytes / sizeof(uint16_t), tiles, smaller(kSlice, cols - col), 2 * sizeof(F16Block),
                   static_cast<const float*>(product.input) + col, static_cast<size_t>(cols), product.rows,
                   reinterpret_cast<float*>(out), static_cast<size_t>(tiles) * kTileRows, col > 0});
@@ -32,8 +32,8 @@ inline void multiply(const Product& product, int first_tile, int end_tile) {
   for (int tile = first_tile, tiles = 0; tile < end_tile; tile += tiles) {
     tiles = product.encoding == Encoding::kF16 ? smaller(kF16PanelTiles, end_tile - tile) : 1;
     // The rows' lines of output lie far apart, and another core has often just read them.
-    for (size_t row = 0; row < static_cast<size_t>(product.rows); ++row) {
-      __builtin_prefetch(product.out + row * product.outputs + static_cast<size_t>(tile) * kTileRows, 1);
+    for (int row = 0; row < product.rows; ++row) {
+      __builtin_prefetch(product.targets[row].out + static_cast<size_t>(tile) * kTileRows, 1);
     }
     if (gated) multiply_tiles(product, product.gate, tile, tiles, gates);
     multiply_tiles(product, product.matrix, tile, tiles, results);
@@ -44,12 +44,10 @@ inline void multiply(const Product& product, int first_tile, int end_tile) {
       const Floats bias = product.matrix.bias != nullptr ? load_first(product.matrix.bias + output, left) : Floats{};
       const Floats gate_bias = product.gate.bias != nullptr ? load_first(product.gate.bias + output, left) : Floats{};
       for (int row = 0; row < product.rows; ++row) {
-        float* out = product.out + static_cast<size_t>(row) * product.outputs + output;
-        Floats value = results[row * tiles + i / kParts][i % kParts] + bias;
-        if (gated) {
-          const Floats gate = gates[row * tiles + i / kParts][i % kParts] + gate_bias;
-          value *= gate / (1 + exponential(-gate));
-        }
+        float* out = product.targets[row].out + output;
+        Floats value = (results[row * tiles + i / kParts][i % kParts] + bias) * product.targets[row].scale;
+        if (gated) value *= activate(product.activation, gates[row * tiles + i / kParts][i % kParts] + gate_bias);
+        if (product.cap != 0) value = (sigmoid(value * (2 / product.cap)) - 0.5F) * (2 * product.cap);
         if (product.accumulate) value += load_first(out, left);
         store_first(out, value, left);
       }

@@ -3,11 +3,12 @@
 #include "backend/cpu/generic/attention.h"
 #include "backend/cpu/generic/inputs.h"
 #include "backend/cpu/generic/products.h"
+#include "backend/cpu/generic/recurrences.h"
 
 namespace coppice {
 namespace {
 
-constexpr Kernels kernel_table(const char* name) { return {name, quantize_row, float_row, multiply, store_kv, attend}; }
+constexpr Kernels kernel_table(const char* name) { return {name, quantize_row, float_row, multiply, sum_row, store_kv, attend, convolve, delta_head}; }
 
 }  // namespace
 }  // namespace coppice

@@ -30,6 +30,7 @@ using Shorts = int16_t __attribute__((vector_size(4 * kLanes)));
 // Primitives.
 inline Floats multiply_add(Floats a, Floats b, Floats c);
 inline Floats load_halves(const uint16_t* from);
+inline Floats load_bytes(const int8_t* from);
 inline void store_halves(uint16_t* to, Floats values);
 inline void store_bytes(int8_t* to, const Ints (&values)[4]);  // Each value fits in a byte.
 // Multiplies each lane's four bytes by the same four inputs, and adds the products: into the lane if COPPICE_WIDE_SUMS,
@@ -122,6 +123,25 @@ COPPICE_INLINE Floats exponential(Floats x) {
   series = multiply_add(series, rest, splat(1));
   series = multiply_add(series, rest, splat(1));
   return series * Floats(((Ints(rounded) + 127) & 0xFF) << 23);
+}
+
+COPPICE_INLINE Floats sigmoid(Floats x) { return 1 / (1 + exponential(-x)); }
+
+COPPICE_INLINE Floats activate(Activation activation, Floats x) {
+  // (1 + tanh(y)) / 2 is sigmoid(2y).
+  const Floats steepened = activation == Activation::kGelu ? x * (1.59576912F + 0.0713548163F * x * x) : x;
+  return x / (1 + exponential(-steepened));
+}
+
+inline float dot(const float* a, const float* b, int count) {
+  Floats sums{};
+  for (int i = 0; i < count; i += kLanes) sums += load_first(a + i, count - i) * load_first(b + i, count - i);
+  return lane_sum(sums)[0];
+}
+
+// What RMS normalisation multiplies by.
+inline float rms_scale(const float* values, int count, float epsilon) {
+  return 1 / __builtin_sqrtf(dot(values, values, count) / static_cast<float>(count) + epsilon);
 }
 
 // Calls body(Count<n>{}) with n = count, which is from 1 to Most.

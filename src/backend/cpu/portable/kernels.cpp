@@ -17,6 +17,8 @@ inline Floats load_halves(const uint16_t* from) {
   return Floats{half_to_float(from[0]), half_to_float(from[1]), half_to_float(from[2]), half_to_float(from[3])};
 }
 
+inline Floats load_bytes(const int8_t* from) { return to_floats(Ints{from[0], from[1], from[2], from[3]}); }
+
 inline void store_halves(uint16_t* to, Floats values) {
   for (int i = 0; i < kLanes; ++i) to[i] = float_to_half(values[i]);
 }

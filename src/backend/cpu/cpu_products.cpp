@@ -1,0 +1,217 @@
+#include <algorithm>
+#include <array>
+
+#include "backend/cpu/cpu_backend.h"
+#include "format/rotation.h"
+
+// Matrix products, for dense blocks and for experts.
+namespace coppice {
+namespace {
+
+constexpr size_t kMaxFusedProducts = 4;
+constexpr size_t kItemBytes = 16 << 10;  // Weights per item: about a microsecond, so threads end together.
+constexpr size_t kMostExpertPairs = 96;  // Of row and expert at a time, so that their inputs stay in L2.
+
+bool takes_same_input(const MatrixLayout& a, const MatrixLayout& b) {
+  return a.rotation == b.rotation && a.encoding == b.encoding;
+}
+
+KernelMatrix for_kernel(const Matrix& matrix) { return {matrix.tiles.address, matrix.bias.address}; }
+
+Product product_of(const MatrixLayout& layout, KernelMatrix matrix) {
+  Product product{};
+  product.encoding = layout.encoding;
+  product.outputs = layout.rows;
+  product.blocks = layout.blocks();
+  product.tile_bytes = layout.tile_bytes();
+  product.matrix = matrix;
+  return product;
+}
+
+// f16 kernels take four tiles at a time.
+int tiles_per_item(const Product& product) {
+  return product.encoding == Encoding::kF16 ? 4 : static_cast<int>(ceil_div(kItemBytes, product.tile_bytes));
+}
+
+int item_count(const Product& product) { return ceil_div(product.outputs, kTileRows * tiles_per_item(product)); }
+
+void run_item(const Kernels& kernels, const Product& product, int item) {
+  const int tiles = tiles_per_item(product);
+  kernels.multiply(product, item * tiles, std::min((item + 1) * tiles, ceil_div(product.outputs, kTileRows)));
+}
+
+// Puts rows into the form that the products of one layout read.
+class RowPreparer {
+ public:
+  RowPreparer(const Kernels& kernels, const MatrixLayout& layout) : kernels_(kernels), layout_(layout) {
+    if (layout.rotation) signs_ = rotation_factors(*layout.rotation);
+  }
+
+  // A multiple of a cache line.
+  size_t row_bytes() const {
+    const size_t block = layout_.encoding == Encoding::kF16 ? kBlockCols * sizeof(float) : sizeof(InputBlock);
+    return round_up(layout_.blocks() * block, size_t{64});
+  }
+
+  // Row `row` of the input becomes row `index` of the `count` at `out`.
+  void prepare(const Input& input, size_t row, std::byte* out, int index, int count) const {
+    const InputRow source{input.values.address + row * layout_.cols,
+                          layout_.cols,
+                          input.norm.address,
+                          input.epsilon,
+                          layout_.rotation ? signs_.data() : nullptr,
+                          layout_.encoding == Encoding::kQ8};
+    if (layout_.encoding == Encoding::kF16) {
+      kernels_.float_row(source, reinterpret_cast<float*>(out + index * row_bytes()));
+    } else {
+      kernels_.quantize_row(source, reinterpret_cast<InputBlock*>(out) + index, count);
+    }
+  }
+
+ private:
+  const Kernels& kernels_;
+  const MatrixLayout& layout_;
+  std::array<float, kBlockCols> signs_{};
+};
+
+// The next of the fewest equal batches that `left` rows make.
+int batch_rows(int left) { return ceil_div(left, ceil_div(left, kMaxKernelRows)); }
+
+}  // namespace
+
+void CpuBackend::project(const Input& input, std::span<const Projection> projections) {
+  while (!projections.empty()) {
+    const MatrixLayout& layout = projections.front().matrix->layout;
+    std::array<Product, kMaxFusedProducts> products{};
+    std::array<RowTarget, kMaxFusedProducts> first_rows{};
+    size_t count = 0;
+    for (const Projection& next : projections) {
+      if (count == products.size() || !takes_same_input(layout, next.matrix->layout)) break;
+      products[count] = product_of(next.matrix->layout, for_kernel(*next.matrix));
+      products[count].accumulate = next.accumulate;
+      products[count].cap = next.cap;
+      first_rows[count++] = {next.out.address, next.scale};
+    }
+    multiply(input, layout, std::span(products).first(count), first_rows);
+    projections = projections.subspan(count);
+  }
+}
+
+void CpuBackend::project_gated(const Input& input, const Matrix& gate, const Matrix& up, Activation activation,
+                               DevicePtr<float> out) {
+  Product product = product_of(up.layout, for_kernel(up));
+  product.gate = for_kernel(gate);
+  product.activation = activation;
+  multiply(input, up.layout, {&product, 1}, std::array{RowTarget{out.address, 1}});
+}
+
+// With many rows the arithmetic hides the reading of the weights, so a prompt simply takes one sweep per batch.
+void CpuBackend::multiply(const Input& input, const MatrixLayout& layout, std::span<Product> products,
+                          std::span<const RowTarget> first_rows) {
+  const RowPreparer preparer(kernels_, layout);
+  std::array<int, kMaxFusedProducts + 1> first_items{};
+  for (size_t i = 0; i < products.size(); ++i) first_items[i + 1] = first_items[i] + item_count(products[i]);
+  targets_.resize(kMaxFusedProducts * kMaxKernelRows);
+  for (int first_row = 0, rows = 0; first_row < input.rows; first_row += rows) {
+    rows = batch_rows(input.rows - first_row);
+    std::byte* prepared = scratch(rows * preparer.row_bytes());
+    for_each_row(rows, layout.cols, [&](int row) { preparer.prepare(input, first_row + row, prepared, row, rows); });
+    for (size_t i = 0; i < products.size(); ++i) {
+      RowTarget* targets = &targets_[i * kMaxKernelRows];
+      for (int row = 0; row < rows; ++row) {
+        const size_t at = static_cast<size_t>(first_row + row) * products[i].outputs;
+        targets[row] = {first_rows[i].out + at, first_rows[i].scale};
+      }
+      products[i].input = prepared;
+      products[i].rows = rows;
+      products[i].targets = targets;
+    }
+    pool().for_each(first_items[products.size()], [&](int item, int /*thread*/) {
+      size_t i = 0;
+      while (item >= first_items[i + 1]) ++i;
+      run_item(kernels_, products[i], item - first_items[i]);
+    });
+  }
+}
+
+void CpuBackend::apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) {
+  const auto row_of = [&](int pair) { return pair / pass.active; };
+  jobs_.clear();
+  pairs_.clear();
+  for (const auto& [expert, start] : experts) {
+    int first = static_cast<int>(pairs_.size());
+    for (int pair = 0; pair < pass.input.rows * pass.active; ++pair) {
+      if (pass.routes.address[pair].expert == expert) pairs_.push_back(pair);
+    }
+    for (int rows = 0; first < std::ssize(pairs_); first += rows) {
+      rows = batch_rows(static_cast<int>(pairs_.size()) - first);
+      const auto same_rows = std::ranges::find_if(jobs_, [&](const ExpertJob& job) {
+        return std::ranges::equal(std::span(pairs_).subspan(job.first, job.rows),
+                                  std::span(pairs_).subspan(first, rows), {}, row_of, row_of);
+      });
+      jobs_.push_back({start.address, first, rows, static_cast<int>(same_rows - jobs_.begin())});
+    }
+    if (pairs_.size() >= kMostExpertPairs) run_expert_jobs(pass);
+  }
+  run_expert_jobs(pass);
+}
+
+void CpuBackend::run_expert_jobs(const ExpertPass& pass) {
+  if (jobs_.empty()) return;
+  const ExpertLayout& layout = pass.layout;
+  const RowPreparer inputs(kernels_, layout.in);
+  const RowPreparer hiddens(kernels_, layout.down);
+  const int pairs = static_cast<int>(pairs_.size());
+  const size_t hidden_width = layout.in.rows;
+  const size_t row_bytes = std::max(inputs.row_bytes(), hiddens.row_bytes());
+  std::byte* prepared = scratch(pairs * (row_bytes + hidden_width * sizeof(float)));
+  auto* hidden = reinterpret_cast<float*>(prepared + pairs * row_bytes);
+  const auto for_each_pair = [&](int cols, const auto& body) {
+    for_each_row(pairs, cols, [&](int pair) {
+      body(*(std::ranges::upper_bound(jobs_, pair, {}, &ExpertJob::first) - 1), pair);
+    });
+  };
+  const auto aimed = [&](Product product, const ExpertJob& job, const ExpertJob& input_job) {
+    product.input = prepared + input_job.first * row_bytes;
+    product.rows = job.rows;
+    product.targets = &targets_[job.first];
+    return product;
+  };
+  targets_.resize(std::max(targets_.size(), pairs_.size()));
+
+  for_each_pair(pass.input.rows == 1 ? 0 : layout.in.cols, [&](const ExpertJob& job, int pair) {
+    targets_[pair] = {hidden + pair * hidden_width, 1};
+    if (&job != &jobs_[job.input_job]) return;
+    inputs.prepare(pass.input, pairs_[pair] / pass.active, prepared + job.first * row_bytes, pair - job.first, job.rows);
+  });
+  Product up = product_of(layout.in, {});
+  up.activation = pass.activation;
+  const int up_items = item_count(up);
+  pool().for_each(static_cast<int>(jobs_.size()) * up_items, [&](int item, int /*thread*/) {
+    const ExpertJob& job = jobs_[item / up_items];
+    Product product = aimed(up, job, jobs_[job.input_job]);
+    product.gate.tiles = job.weights;
+    product.matrix.tiles = job.weights + layout.up_offset;
+    run_item(kernels_, product, item % up_items);
+  });
+
+  for_each_pair(layout.down.cols, [&](const ExpertJob& job, int pair) {
+    const size_t row = pairs_[pair] / pass.active;
+    targets_[pair] = {pass.out.address + row * layout.down.rows, pass.routes.address[pairs_[pair]].weight};
+    hiddens.prepare({{hidden}, pairs}, pair, prepared + job.first * row_bytes, pair - job.first, job.rows);
+  });
+  // An item takes its outputs through every expert in turn, so that no two threads add to one value.
+  Product down = product_of(layout.down, {});
+  down.accumulate = true;
+  pool().for_each(item_count(down), [&](int item, int /*thread*/) {
+    for (const ExpertJob& job : jobs_) {
+      Product product = aimed(down, job, job);
+      product.matrix.tiles = job.weights + layout.down_offset;
+      run_item(kernels_, product, item);
+    }
+  });
+  jobs_.clear();
+  pairs_.clear();
+}
+
+}  // namespace coppice

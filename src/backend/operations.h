@@ -1,0 +1,157 @@
+#pragma once
+
+#include "backend/buffer.h"
+#include "backend/row_place.h"
+#include "backend/shapes.h"
+#include "format/matrix.h"
+
+// The arguments of a backend's operations. Plain data, so that each instruction set's kernels can read them too.
+namespace coppice {
+
+struct Matrix {
+  MatrixLayout layout;
+  DevicePtr<const std::byte> tiles;
+  DevicePtr<const float> bias;  // Optional.
+};
+
+// The rows that matrices are applied to. With `norm`, each is first RMS-normalised and multiplied by it.
+// For a quantised matrix a row is then rotated as the matrix is, and rounded to int8 in blocks of 64 values.
+// A block's largest magnitude becomes 127. For q8 it is the largest sum of the magnitudes of columns 2i and 2i + 1:
+// that costs half a bit, and lets a pair of products fit in the 16 bits that AVX2 has for it.
+struct Input {
+  DevicePtr<const float> values;  // [rows][cols]
+  int rows = 0;
+  DevicePtr<const float> norm{};
+  float epsilon = 0;
+};
+
+struct Projection {
+  const Matrix* matrix;
+  DevicePtr<float> out;     // [rows][outputs]
+  bool accumulate = false;  // Add to `out` rather than replace it.
+  float scale = 1;
+  float cap = 0;  // If set, a scaled result x becomes cap * tanh(x / cap).
+};
+
+// out = (out + input * scale * sigmoid(share)) * out_scale, where the input may be `out` itself.
+struct RowSum {
+  Input input;
+  int width = 0;
+  DevicePtr<float> out;
+  bool accumulate = true;  // Otherwise `out` counts as 0.
+  float scale = 1;
+  DevicePtr<const float> shares{};     // Optional: one for each row.
+  DevicePtr<const float> out_scale{};  // Optional: one number.
+};
+
+// One layer's keys and values for one sequence. How a page is laid out is the backend's business.
+struct KvPages {
+  KvShape shape;
+  // Slot s is in page s / kPageSlots. A page that lies before every row's window is never read.
+  DevicePtr<const DevicePtr<std::byte>> table;
+};
+
+struct Attention {
+  int rows = 0;
+  int slots = 0;  // More than any row's slot.
+  int heads = 0;
+  float scale = 0;
+  int rope_pairs = 0;  // Dimension i turns with dimension i + rope_pairs.
+  DevicePtr<const RowPlace> places;
+  DevicePtr<const float> turns;    // From Backend::rope_turns.
+  DevicePtr<const float> queries;  // [rows][heads][head_dim, and as much again if gated]
+  DevicePtr<const float> keys;     // [rows][kv heads][head_dim]
+  DevicePtr<const float> values;
+  KvPages cache;
+  DevicePtr<float> out;  // [rows][heads][head_dim]
+  int window = 0;        // If set, a row sees only that many positions, its own included.
+  bool gated = false;    // A head's result is multiplied by the sigmoid of what follows its query.
+  // Heads are RMS-normalised before they are turned: queries and keys if they have weights, values without any.
+  DevicePtr<const float> query_norm{};
+  DevicePtr<const float> key_norm{};
+  bool value_norm = false;
+  float epsilon = 0;
+};
+
+// Rows of one sequence, for the mixers that carry a state. Row r is node first_node + r. A tree's row follows the
+// nodes of its branch; a prompt's row follows all the nodes before it. Arrays by node keep those of earlier passes.
+struct NodeRows {
+  int count = 0;
+  int first_node = 0;
+  DevicePtr<const RowPlace> places;
+};
+
+// Convolves each channel over a row's input and those it follows. Plain: out = silu(convolve(projected)).
+// Gated: a projected row is b, c and x, and out = c * convolve(b * x).
+struct Convolution {
+  NodeRows rows;
+  int channels = 0;
+  int taps = 0;
+  bool gated = false;
+  DevicePtr<const float> weights;  // [taps][channels], oldest first.
+  DevicePtr<const float> bias;     // Optional.
+  DevicePtr<const float> projected;
+  DevicePtr<const float> history;  // [taps - 1][channels]: the inputs before node 0.
+  DevicePtr<float> inputs;         // [nodes][channels]: gains the rows' inputs.
+  DevicePtr<float> out;            // [rows][channels]
+};
+
+// The gated delta rule. With q and k of unit length, and S a value head's state, one step is
+//   S *= exp(decay * softplus(alpha + alpha_bias));  S += k (sigmoid(beta) * (v - S'k))';  o = S'q / sqrt(key_dim)
+// and a head's result is its RMS-normalised o, times `norm`, times silu(gate).
+struct DeltaNet {
+  NodeRows rows;
+  DeltaNetShape shape;
+  DevicePtr<const float> mixed;   // [nodes][queries, keys, values]
+  DevicePtr<const float> alphas;  // [nodes][value heads]
+  DevicePtr<const float> betas;
+  DevicePtr<const float> decay;  // [value heads]
+  DevicePtr<const float> alpha_bias;
+  DevicePtr<const std::byte> state;   // Before node 0. Its layout is the backend's business; all zeros is empty.
+  DevicePtr<std::byte> next_state{};  // For a prompt: gets the state after its last row. It may be `state`.
+  DevicePtr<const float> gates{};     // [rows][value heads][value_dim]
+  DevicePtr<const float> norm{};      // [value_dim]
+  float epsilon = 0;
+  DevicePtr<float> out{};  // Shaped as `gates`.
+};
+
+// Picks each row's best experts; of equals, the first. RoutedSpec says what the settings mean.
+struct Routing {
+  int rows = 0;
+  int experts = 0;
+  int active = 0;
+  DevicePtr<const float> logits;  // [rows][experts]
+  bool sigmoid = false;
+  bool renormalize = true;
+  float scale = 1;
+  DevicePtr<const float> selection_bias{};  // Optional.
+  DevicePtr<const float> expert_scales{};   // Optional.
+  DevicePtr<Route> routes;                  // [rows][active], each row's in ascending order of expert.
+};
+
+// An expert is its gate, up and down matrices in one piece of memory.
+struct ExpertLayout {
+  MatrixLayout in;  // Of the gate and the up matrix.
+  MatrixLayout down;
+  size_t up_offset = 0;
+  size_t down_offset = 0;
+  size_t bytes = 0;
+
+  bool operator==(const ExpertLayout&) const = default;
+};
+
+struct ExpertWeights {
+  int expert;
+  DevicePtr<const std::byte> start;
+};
+
+struct ExpertPass {
+  Input input;
+  int active = 0;
+  DevicePtr<const Route> routes;
+  ExpertLayout layout;
+  Activation activation = Activation::kSilu;
+  DevicePtr<float> out;  // [rows][width]
+};
+
+}  // namespace coppice

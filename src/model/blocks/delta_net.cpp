@@ -1,0 +1,107 @@
+#include "model/blocks/delta_net.h"
+
+#include "model/blocks/short_convolution.h"
+#include "model/token_tree.h"
+
+namespace coppice {
+
+class DeltaNetMixer::State final : public MixerState {
+ public:
+  explicit State(const DeltaNetMixer& owner)
+      : mixer(owner),
+        convolution(owner.backend_, owner.pages_, owner.spec_.channels(), owner.spec_.taps),
+        memory(owner.backend_, owner.pages_, owner.backend_.delta_state_bytes(owner.spec_.shape)) {}
+
+  void commit(int length, std::span<const int> path) override {
+    const auto [from, to] = memory.commit();
+    convolution.commit(length, path);
+    mixer.backend_.advance_delta_net(
+        {{}, mixer.spec_.shape, mixed.data(), alphas.data(), betas.data(), mixer.decay_, mixer.alpha_bias_, from, to},
+        path);
+  }
+
+  void keep_prompt(int length) override {
+    convolution.keep_prompt(length);
+    memory.keep_prompt();
+  }
+
+  bool can_truncate(int length) const override { return length == 0; }
+
+  void truncate(int length) override {
+    convolution.truncate(length);
+    memory.clear();
+  }
+
+  std::unique_ptr<MixerState> snapshot() const override {
+    auto copy = std::make_unique<State>(mixer);
+    convolution.share_with(copy->convolution);
+    memory.share_with(copy->memory);
+    return copy;
+  }
+
+  const DeltaNetMixer& mixer;
+  ConvolutionState convolution;
+  CarriedState memory;
+  // By node of the tree being checked.
+  GrowingArray<float> mixed;
+  GrowingArray<float> alphas;
+  GrowingArray<float> betas;
+};
+
+DeltaNetMixer::DeltaNetMixer(const BlockParts& parts, const DeltaNetSpec& spec)
+    : Mixer(parts),
+      spec_(spec),
+      qkv_(parts.matrix("delta.qkv", spec.channels(), model_.width)),
+      gate_(parts.matrix("delta.gate", spec.value_width(), model_.width)),
+      alpha_(parts.matrix("delta.alpha", spec.shape.value_heads, model_.width)),
+      beta_(parts.matrix("delta.beta", spec.shape.value_heads, model_.width)),
+      taps_(parts.weights.transposed(parts.name("delta.taps"), spec.channels(), spec.taps)),
+      decay_(parts.vector("delta.decay", spec.shape.value_heads)),
+      alpha_bias_(parts.vector("delta.alpha_bias", spec.shape.value_heads)),
+      head_norm_(parts.vector("delta.head_norm", spec.shape.value_dim)),
+      out_(parts.matrix("delta.out", model_.width, spec.value_width())) {}
+
+std::unique_ptr<MixerState> DeltaNetMixer::new_state() const { return std::make_unique<State>(*this); }
+
+size_t DeltaNetMixer::state_bytes(int /*tokens*/) const {
+  const size_t carried = backend_.delta_state_bytes(spec_.shape) + ConvolutionState::bytes(spec_.channels(), spec_.taps);
+  return 2 * carried + sizeof(float) * spec_.channels() * TokenTree::kMaxNodes;  // Two rows a node, for half as many.
+}
+
+void DeltaNetMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
+  const size_t channels = spec_.channels();
+  const size_t heads = spec_.shape.value_heads;
+  const size_t value_width = spec_.value_width();
+  const auto projected = scratch[0].reserve(backend_, chunk.rows * channels);
+  const auto gates = scratch[1].reserve(backend_, chunk.rows * value_width);
+  const auto alphas = scratch[2].reserve(backend_, 2 * heads * chunk.rows);
+  const auto betas = alphas + heads * chunk.rows;
+  const auto results = scratch[3].reserve(backend_, chunk.rows * value_width);
+  backend_.project(input(chunk), std::array{Projection{&qkv_, projected}, Projection{&gate_, gates},
+                                            Projection{&alpha_, alphas}, Projection{&beta_, betas}});
+
+  for (const Segment& segment : chunk.segments) {
+    auto& state = static_cast<State&>(*segment.state);
+    const NodeRows rows = node_rows(chunk, segment);
+    const size_t row = segment.first_row;
+    const auto by_node = [&](GrowingArray<float>& array, size_t width) {
+      return array.extend(backend_, rows.first_node * width, (rows.first_node + rows.count) * width);
+    };
+    const auto kept = [&](GrowingArray<float>& array, DevicePtr<float> values) {
+      if (segment.is_prompt) return values;
+      backend_.copy(values, rows.count * heads, by_node(array, heads) + rows.first_node * heads);
+      return array.data();
+    };
+    const auto mixed = by_node(segment.is_prompt ? scratch[4] : state.mixed, channels);
+    state.convolution.convolve({rows, spec_.channels(), spec_.taps, false, taps_, {}, projected + row * channels, {}, {},
+                                mixed + rows.first_node * channels},
+                               segment, scratch[5]);
+    const auto [from, to] = state.memory.pass(segment);
+    backend_.delta_net({rows, spec_.shape, mixed, kept(state.alphas, alphas + row * heads),
+                        kept(state.betas, betas + row * heads), decay_, alpha_bias_, from, to, gates + row * value_width,
+                        head_norm_, model_.norm_epsilon, results + row * value_width});
+  }
+  add_result(chunk, out_, results, scratch[0]);
+}
+
+}  // namespace coppice

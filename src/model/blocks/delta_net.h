@@ -1,0 +1,32 @@
+#pragma once
+
+#include "model/blocks/block.h"
+
+namespace coppice {
+
+// Gated DeltaNet. A tree pass only reads the committed state, and keeps each node's key, value and gates; a commit
+// replays the accepted path from those.
+class DeltaNetMixer final : public Mixer {
+ public:
+  DeltaNetMixer(const BlockParts& parts, const DeltaNetSpec& spec);
+
+  std::unique_ptr<MixerState> new_state() const override;
+  size_t state_bytes(int tokens) const override;
+  void forward(const Chunk& chunk, BlockScratch& scratch) const override;
+
+ private:
+  class State;
+
+  DeltaNetSpec spec_;
+  Matrix qkv_;
+  Matrix gate_;
+  Matrix alpha_;
+  Matrix beta_;
+  DevicePtr<const float> taps_;
+  DevicePtr<const float> decay_;
+  DevicePtr<const float> alpha_bias_;
+  DevicePtr<const float> head_norm_;
+  Matrix out_;
+};
+
+}  // namespace coppice

@@ -1,0 +1,28 @@
+#include "model/blocks/layer.h"
+
+#include "model/blocks/attention.h"
+#include "model/blocks/delta_net.h"
+#include "model/blocks/short_convolution.h"
+
+namespace coppice {
+namespace {
+
+std::unique_ptr<Mixer> make_mixer(const BlockParts& parts) {
+  const MixerSpec& spec = parts.spec().mixer;
+  if (const auto* attention = std::get_if<AttentionSpec>(&spec)) return std::make_unique<AttentionMixer>(parts, *attention);
+  if (const auto* delta_net = std::get_if<DeltaNetSpec>(&spec)) return std::make_unique<DeltaNetMixer>(parts, *delta_net);
+  return std::make_unique<ConvolutionMixer>(parts, std::get<ConvolutionSpec>(spec));
+}
+
+}  // namespace
+
+Layer::Layer(const BlockParts& parts) : mixer_(make_mixer(parts)), feed_forward_(parts) {}
+
+uint64_t Layer::forward(PassRows& rows, int state_index, DevicePtr<float> residual, BlockScratch& scratch) {
+  for (int first = 0; first < rows.count(); first += Chunk::kMaxRows) {
+    mixer_->forward(rows.chunk(first, residual, state_index), scratch);
+  }
+  return feed_forward_.forward(residual, rows.count(), scratch);
+}
+
+}  // namespace coppice

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "backend/backend.h"
+
+namespace coppice {
+
+// Cuts pages of KV and recurrent state from slabs large enough for huge pages, and takes them back. It must outlive
+// them. A page's contents are arbitrary.
+class PagePool {
+ public:
+  explicit PagePool(Backend& backend) : backend_(backend) {}
+
+  using Page = std::shared_ptr<const DevicePtr<std::byte>>;
+  Page take(size_t bytes);
+
+ private:
+  Backend& backend_;
+  std::vector<Buffer> slabs_;
+  std::map<size_t, std::vector<DevicePtr<std::byte>>> free_;  // By size.
+};
+
+}  // namespace coppice

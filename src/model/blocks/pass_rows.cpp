@@ -1,0 +1,60 @@
+#include "model/blocks/pass_rows.h"
+
+#include "base/error.h"
+
+namespace coppice {
+
+PassRows::PassRows(Backend& backend, const ModelSpec& model)
+    : backend_(backend), model_(model), chunk_turns_(model.ropes.size()) {
+  for (const auto& frequencies : model.ropes) ropes_.emplace_back().frequencies.assign(backend, frequencies);
+}
+
+void PassRows::lay_out(std::span<const PassItem> items) {
+  items_ = items;
+  tokens_.clear();
+  places_.clear();
+  for (const PassItem& item : items) {
+    assert(item.rows() > 0 && item.logit_rows <= item.rows() && (item.tree == nullptr || item.prompt.empty()));
+    const int length = item.sequence->length();
+    for (int node = item.first_node; item.tree != nullptr && node < item.tree->size(); ++node) {
+      tokens_.push_back(item.tree->token(node));
+      places_.push_back({length + item.tree->depth(node), length + node, length, item.tree->lineage(node)});
+    }
+    for (int i = 0; i < std::ssize(item.prompt); ++i) {
+      tokens_.push_back(item.prompt[i]);
+      places_.push_back({length + i, length + i, length + i + 1, 0});
+    }
+  }
+  for (const TokenId token : tokens_) {
+    if (token < 0 || token >= model_.vocab) {
+      fail(ErrorKind::kInvalidArgument, "token {} is outside the model's vocabulary of {}", token, model_.vocab);
+    }
+  }
+  const auto places = device_places_.assign(backend_, places_);
+  for (size_t i = 0; i < ropes_.size(); ++i) {
+    const size_t pairs = model_.ropes[i].size();
+    backend_.rope_turns(ropes_[i].frequencies.data(), static_cast<int>(pairs), places, count(),
+                        ropes_[i].turns.reserve(backend_, 2 * pairs * count()));
+  }
+}
+
+Chunk PassRows::chunk(int first, DevicePtr<float> residual, int state_index) {
+  const int end = std::min(first + Chunk::kMaxRows, count());
+  chunk_segments_.clear();
+  for (int item_row = 0; const PassItem& item : items_) {
+    const int from = std::max(item_row, first);
+    item_row += item.rows();
+    const int to = std::min(item_row, end);
+    if (from >= to) continue;
+    const int length = item.sequence->length();
+    chunk_segments_.push_back({from - first, to - from, length, places_[from].slot - length, item.tree == nullptr,
+                               &item.sequence->state(state_index)});
+  }
+  for (size_t i = 0; i < ropes_.size(); ++i) {
+    chunk_turns_[i] = ropes_[i].turns.data() + 2 * model_.ropes[i].size() * first;
+  }
+  return {end - first, residual + static_cast<size_t>(first) * model_.width, device_places_.data() + first,
+          chunk_turns_, chunk_segments_};
+}
+
+}  // namespace coppice

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <vector>
+
+#include "model/sequence.h"
+#include "model/token_tree.h"
+
+namespace coppice {
+
+// One sequence's part in a pass: a draft tree, which changes nothing until Sequence::commit, or else a prompt, which
+// is a tree without branches that the pass commits.
+struct PassItem {
+  Sequence* sequence = nullptr;
+  const TokenTree* tree = nullptr;
+  int first_node = 0;  // Earlier nodes went through earlier passes, as when a drafter grows its tree.
+  std::span<const TokenId> prompt{};
+  int logit_rows = 0;  // How many of its last rows need logits.
+
+  int rows() const { return tree != nullptr ? tree->size() - first_node : static_cast<int>(prompt.size()); }
+};
+
+// The rows of a pass, in the order of its items: their tokens, places and RoPE turns.
+class PassRows {
+ public:
+  PassRows(Backend& backend, const ModelSpec& model);
+
+  // The items must last as long as the pass. Throws for a token outside the vocabulary.
+  void lay_out(std::span<const PassItem> items);
+
+  int count() const { return static_cast<int>(tokens_.size()); }
+  std::span<const TokenId> tokens() const { return tokens_; }
+  // The rows from `first` on, as many as a chunk takes, with each sequence's state of that index.
+  // It lasts until the next call.
+  Chunk chunk(int first, DevicePtr<float> residual, int state_index);
+
+ private:
+  struct Rope {
+    GrowingArray<float> frequencies;
+    GrowingArray<float> turns;
+  };
+
+  Backend& backend_;
+  const ModelSpec& model_;
+  std::span<const PassItem> items_;
+  std::vector<TokenId> tokens_;
+  std::vector<RowPlace> places_;
+  GrowingArray<RowPlace> device_places_;
+  std::vector<Rope> ropes_;
+  std::vector<Segment> chunk_segments_;
+  std::vector<DevicePtr<const float>> chunk_turns_;
+};
+
+}  // namespace coppice

@@ -1,0 +1,72 @@
+#include "model/blocks/short_convolution.h"
+
+#include "model/token_tree.h"
+
+namespace coppice {
+
+ConvolutionState::ConvolutionState(Backend& backend, PagePool& pool, int channels, int taps)
+    : backend_(backend), pool_(pool), channels_(channels), taps_(taps), history_(backend, pool, bytes(channels, taps)) {}
+
+void ConvolutionState::convolve(Convolution convolution, const Segment& segment, GrowingArray<float>& spare) {
+  const NodeRows& rows = convolution.rows;
+  const CarriedState::Move move = history_.pass(segment);
+  convolution.history = move.from.as<const float>();
+  convolution.inputs = (segment.is_prompt ? spare : node_inputs_)
+                           .extend(backend_, rows.first_node * channels_, (rows.first_node + rows.count) * channels_);
+  backend_.convolve(convolution);
+  if (segment.is_prompt) append(move, convolution.inputs, rows.count, [](int row) { return row; });
+}
+
+void ConvolutionState::commit(int /*length*/, std::span<const int> path) {
+  append(history_.commit(), node_inputs_.data(), static_cast<int>(path.size()), [&](int i) { return path[i]; });
+}
+
+void ConvolutionState::append(CarriedState::Move move, DevicePtr<const float> inputs, int count,
+                              FunctionRef<int(int)> node_at) const {
+  const int kept = taps_ - 1;
+  for (int i = 0; i < kept; ++i) {
+    const int source = i + count;
+    const auto from = source < kept ? move.from.as<const float>() + source * channels_
+                                    : inputs + node_at(source - kept) * channels_;
+    backend_.copy(from, channels_, move.to.as<float>() + i * channels_);
+  }
+}
+
+std::unique_ptr<MixerState> ConvolutionState::snapshot() const {
+  auto copy = std::make_unique<ConvolutionState>(backend_, pool_, static_cast<int>(channels_), taps_);
+  share_with(*copy);
+  return copy;
+}
+
+ConvolutionMixer::ConvolutionMixer(const BlockParts& parts, const ConvolutionSpec& spec)
+    : Mixer(parts),
+      taps_(spec.taps),
+      in_(parts.matrix("conv.in", 3 * model_.width, model_.width, spec.bias)),
+      weights_(parts.weights.transposed(parts.name("conv.taps"), model_.width, spec.taps)),
+      bias_(parts.vector("conv.taps.bias", model_.width, spec.bias)),
+      out_(parts.matrix("conv.out", model_.width, model_.width, spec.bias)) {}
+
+std::unique_ptr<MixerState> ConvolutionMixer::new_state() const {
+  return std::make_unique<ConvolutionState>(backend_, pages_, model_.width, taps_);
+}
+
+size_t ConvolutionMixer::state_bytes(int /*tokens*/) const {
+  return 2 * ConvolutionState::bytes(model_.width, taps_) + sizeof(float) * model_.width * TokenTree::kMaxNodes;
+}
+
+void ConvolutionMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
+  const size_t width = model_.width;
+  const auto projected = scratch[0].reserve(backend_, 3 * width * chunk.rows);
+  const auto mixed = scratch[1].reserve(backend_, width * chunk.rows);
+  backend_.project(input(chunk), std::array{Projection{&in_, projected}});
+  for (const Segment& segment : chunk.segments) {
+    const size_t at = segment.first_row * width;
+    static_cast<ConvolutionState&>(*segment.state)
+        .convolve({node_rows(chunk, segment), model_.width, taps_, true, weights_, bias_, projected + 3 * at, {}, {},
+                   mixed + at},
+                  segment, scratch[2]);
+  }
+  add_result(chunk, out_, mixed, scratch[0]);
+}
+
+}  // namespace coppice

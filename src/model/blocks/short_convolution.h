@@ -1,0 +1,58 @@
+#pragma once
+
+#include "base/function_ref.h"
+#include "model/blocks/carried_state.h"
+
+namespace coppice {
+
+// What a causal convolution remembers: its last few inputs, and the inputs of the tree being checked.
+class ConvolutionState final : public MixerState {
+ public:
+  ConvolutionState(Backend& backend, PagePool& pool, int channels, int taps);
+
+  static size_t bytes(size_t channels, int taps) { return (taps - 1) * channels * sizeof(float); }
+
+  // Fills in the history and the inputs, and runs the convolution over the segment. A prompt's inputs go in `spare`.
+  void convolve(Convolution convolution, const Segment& segment, GrowingArray<float>& spare);
+
+  void commit(int length, std::span<const int> path) override;
+  void keep_prompt(int /*length*/) override { history_.keep_prompt(); }
+  bool can_truncate(int length) const override { return length == 0; }
+  void truncate(int /*length*/) override { history_.clear(); }
+  std::unique_ptr<MixerState> snapshot() const override;
+  void share_with(ConvolutionState& other) const { history_.share_with(other.history_); }
+
+ private:
+  // Appends the inputs of node_at(0) to node_at(count - 1).
+  void append(CarriedState::Move move, DevicePtr<const float> inputs, int count, FunctionRef<int(int)> node_at) const;
+
+  Backend& backend_;
+  PagePool& pool_;
+  size_t channels_;
+  int taps_;
+  CarriedState history_;
+  GrowingArray<float> node_inputs_;
+};
+
+// The rows of a segment as a backend counts them. Each chunk of a prompt starts afresh, from the state the last left.
+inline NodeRows node_rows(const Chunk& chunk, const Segment& segment) {
+  return {segment.rows, segment.is_prompt ? 0 : segment.first_node, chunk.places + segment.first_row};
+}
+
+class ConvolutionMixer final : public Mixer {
+ public:
+  ConvolutionMixer(const BlockParts& parts, const ConvolutionSpec& spec);
+
+  std::unique_ptr<MixerState> new_state() const override;
+  size_t state_bytes(int tokens) const override;
+  void forward(const Chunk& chunk, BlockScratch& scratch) const override;
+
+ private:
+  int taps_;
+  Matrix in_;
+  DevicePtr<const float> weights_;
+  DevicePtr<const float> bias_;
+  Matrix out_;
+};
+
+}  // namespace coppice

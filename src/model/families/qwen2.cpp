@@ -1,0 +1,16 @@
+#include "model/families/common.h"
+#include "model/families/families.h"
+
+namespace coppice {
+
+// Qwen2 and Qwen2.5.
+FamilyModel describe_qwen2(const Config& config) {
+  AttentionSpec attention = read_attention(config);
+  attention.bias = true;
+  attention.out_bias = false;
+  ModelSpec spec = read_plain_decoder(config, attention);
+  read_optional_windows(config, config.index("max_window_layers", kMaxLayers, 28), spec);
+  return {spec};
+}
+
+}  // namespace coppice

@@ -1,0 +1,28 @@
+#include <algorithm>
+
+#include "model/families/common.h"
+#include "model/families/families.h"
+
+namespace coppice {
+
+FamilyModel describe_qwen3(const Config& config) {
+  const bool mixture = config.text("model_type") == "qwen3_moe";
+  AttentionSpec attention = read_attention(config);
+  attention.head_norms = true;
+  ModelSpec spec = read_plain_decoder(config, attention);
+  read_optional_windows(config, mixture ? 0 : config.index("max_window_layers", kMaxLayers, 28), spec);
+  if (!mixture) return {spec};
+
+  RoutedSpec routed = read_routed(config, "moe_intermediate_size");
+  routed.renormalize = config.flag("norm_topk_prob", false);
+  const int step = config.count("decoder_sparse_step", kMaxLayers, 1);
+  const std::vector<int> dense_layers = config.indices("mlp_only_layers");
+  for (int i = 0; i < std::ssize(spec.layers); ++i) {
+    if ((i + 1) % step != 0 || std::ranges::count(dense_layers, i) > 0) continue;
+    spec.layers[i].dense = {};
+    spec.layers[i].routed = routed;
+  }
+  return {spec};
+}
+
+}  // namespace coppice

@@ -1,0 +1,70 @@
+#include "model/families/common.h"
+#include "model/families/families.h"
+#include "model/families/rope.h"
+
+// Qwen3.5 and Qwen3.6, dense and with experts: mostly Gated DeltaNet, with gated attention in every fourth layer.
+namespace coppice {
+namespace {
+
+DeltaNetSpec read_delta_net(const Config& config) {
+  config.choice("output_gate_type", {"swish", "silu"});
+  return {{config.count("linear_num_key_heads", kMaxWidth), config.count("linear_num_value_heads", kMaxWidth),
+           config.count("linear_key_head_dim", kMaxHeadDim), config.count("linear_value_head_dim", kMaxHeadDim)},
+          config.count("linear_conv_kernel_dim", kMaxTaps)};
+}
+
+NameRules qwen3_5_names() {
+  return {
+      {"norm", "model.norm.weight", Transform::kAddOne},
+      {"mixer.norm", "input_layernorm.weight", Transform::kAddOne},
+      {"mixer.query_norm", "self_attn.q_norm.weight", Transform::kAddOne},
+      {"mixer.key_norm", "self_attn.k_norm.weight", Transform::kAddOne},
+      {"delta.qkv", "linear_attn.in_proj_qkv.weight"},
+      {"delta.gate", "linear_attn.in_proj_z.weight"},
+      {"delta.alpha", "linear_attn.in_proj_a.weight"},
+      {"delta.beta", "linear_attn.in_proj_b.weight"},
+      {"delta.taps", "linear_attn.conv1d.weight"},
+      {"delta.decay", "linear_attn.A_log", Transform::kNegativeExp},
+      {"delta.alpha_bias", "linear_attn.dt_bias"},
+      {"delta.head_norm", "linear_attn.norm.weight"},
+      {"delta.out", "linear_attn.out_proj.weight"},
+      {"ffn.norm", "post_attention_layernorm.weight", Transform::kAddOne},
+      {"ffn.gate", "mlp.gate_proj.weight"},
+      {"ffn.up", "mlp.up_proj.weight"},
+      {"ffn.down", "mlp.down_proj.weight"},
+      {"ffn.gate", "mlp.shared_expert.gate_proj.weight"},
+      {"ffn.up", "mlp.shared_expert.up_proj.weight"},
+      {"ffn.down", "mlp.shared_expert.down_proj.weight"},
+      {"ffn.share", "mlp.shared_expert_gate.weight"},
+  };
+}
+
+}  // namespace
+
+FamilyModel describe_qwen3_5(const Config& config) {
+  const Config text = config.object("text_config").value_or(config);
+  ModelSpec spec = read_model_sizes(text);
+  spec.tied_head = config.flag("tie_word_embeddings", spec.tied_head);
+
+  AttentionSpec attention = read_attention(text);
+  attention.head_norms = true;
+  attention.gated = text.flag("attn_output_gate", true);
+  spec.ropes = {rope_frequencies(text, attention.head_dim, {.share = 0.25})};
+
+  LayerSpec layer;
+  if (config.text("model_type").starts_with("qwen3_5_moe")) {
+    layer.dense = {.width = text.count("shared_expert_intermediate_size", kMaxWidth), .has_share = true};
+    layer.routed = read_routed(text, "moe_intermediate_size");
+  } else {
+    layer.dense.width = text.count("intermediate_size", kMaxWidth);
+  }
+  const int interval = text.count("full_attention_interval", kMaxLayers, 4);
+  const auto usual = [&](int i) { return (i + 1) % interval == 0; };
+  for (const int full : read_layer_kinds(text, {"linear_attention", "full_attention"}, usual)) {
+    layer.mixer = full != 0 ? MixerSpec(attention) : read_delta_net(text);
+    spec.layers.push_back(layer);
+  }
+  return {spec, qwen3_5_names(), {"model.visual.", "visual.", "vision_tower.", "mtp."}};
+}
+
+}  // namespace coppice

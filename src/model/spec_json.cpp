@@ -1,0 +1,61 @@
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "model/model_spec.h"
+
+// A field that a file lacks takes its default, so new fields leave older files readable.
+namespace coppice {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AttentionSpec, heads, kv_heads, head_dim, scale, rope, window, bias,
+                                                out_bias, head_norms, value_norm, key_is_value, gated)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeltaNetShape, key_heads, value_heads, key_dim, value_dim, tiled)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeltaNetSpec, shape, taps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ConvolutionSpec, taps, bias)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DenseSpec, width, bias, has_share)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RoutedSpec, experts, active, width, logit_scale, sigmoid,
+                                                selection_bias, renormalize, scale, expert_scales)
+
+void to_json(nlohmann::json& json, Activation activation) { json = activation == Activation::kGelu ? "gelu" : "silu"; }
+
+void from_json(const nlohmann::json& json, Activation& activation) {
+  if (json != "silu" && json != "gelu") fail(ErrorKind::kUnsupported, "unknown activation {:.40}", json.dump());
+  activation = json == "gelu" ? Activation::kGelu : Activation::kSilu;
+}
+
+void to_json(nlohmann::json& json, const MixerSpec& mixer) {
+  constexpr std::array kKinds = {"attention", "delta_net", "convolution"};
+  std::visit([&](const auto& spec) { json[kKinds.at(mixer.index())] = spec; }, mixer);
+}
+
+void from_json(const nlohmann::json& json, MixerSpec& mixer) {
+  if (json.contains("attention")) {
+    mixer = json["attention"].get<AttentionSpec>();
+  } else if (json.contains("delta_net")) {
+    mixer = json["delta_net"].get<DeltaNetSpec>();
+  } else if (json.contains("convolution")) {
+    mixer = json["convolution"].get<ConvolutionSpec>();
+  } else {
+    fail(ErrorKind::kUnsupported, "unknown mixer {:.40}", json.dump());
+  }
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LayerSpec, mixer, dense, routed, post_norms, branch_norms, scaled)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelSpec, vocab, width, context, norm_epsilon, tied_head, activation,
+                                                embedding_scale, block_scale, logit_scale, logit_cap, ropes, layers)
+
+Json spec_to_json(const ModelSpec& spec) { return nlohmann::json(spec); }
+
+ModelSpec spec_from_json(const Json& json, std::string_view origin) {
+  ModelSpec spec;
+  try {
+    nlohmann::json(json).get_to(spec);
+  } catch (const nlohmann::json::exception& error) {
+    fail(ErrorKind::kCorrupt, "{}: the model's description is damaged: {}", origin, error.what());
+  } catch (const Error& error) {
+    fail(error.kind(), "{}: {}", origin, error.what());
+  }
+  check_spec(spec, origin);
+  return spec;
+}
+
+}  // namespace coppice

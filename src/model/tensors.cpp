@@ -1,0 +1,129 @@
+#include "model/tensors.h"
+
+#include <fmt/core.h>
+
+namespace coppice {
+namespace {
+
+// In a q4 model, a vocabulary matrix up to this size is q8. Small models lose most by a coarse head, while in large
+// ones the wider head would cost a tenth of the speed and half a gigabyte.
+constexpr int64_t kMostWideVocabularyWeights = int64_t{1} << 28;
+
+class TensorLister {
+ public:
+  explicit TensorLister(const ModelSpec& spec) : spec_(spec), width_(spec.width) {}
+
+  std::vector<TensorSpec> list() && {
+    add("embedding", TensorRole::kVocabulary, spec_.vocab, width_);
+    for (const LayerSpec& layer : spec_.layers) {
+      ++layer_;
+      norm("mixer.norm", width_);
+      std::visit(*this, layer.mixer);
+      if (layer.post_norms) norm("mixer.post_norm", width_);
+      list_feed_forward(layer);
+    }
+    layer_ = -1;
+    norm("norm", width_);
+    if (!spec_.tied_head) add("head", TensorRole::kVocabulary, spec_.vocab, width_);
+    return std::move(tensors_);
+  }
+
+  void operator()(const AttentionSpec& attention) {
+    const int query_width = attention.heads * attention.head_dim;
+    const int kv_width = attention.kv_heads * attention.head_dim;
+    linear("mixer.query", (attention.gated ? 2 : 1) * query_width, width_, attention.bias);
+    linear("mixer.key", kv_width, width_, attention.bias);
+    if (!attention.key_is_value) linear("mixer.value", kv_width, width_, attention.bias);
+    if (attention.head_norms) {
+      norm("mixer.query_norm", attention.head_dim);
+      norm("mixer.key_norm", attention.head_dim);
+    }
+    linear("mixer.out", width_, query_width, attention.out_bias);
+  }
+
+  void operator()(const DeltaNetSpec& delta_net) {
+    const int heads = delta_net.shape.value_heads;
+    linear("delta.qkv", delta_net.channels(), width_);
+    linear("delta.gate", delta_net.value_width(), width_);
+    add("delta.alpha", TensorRole::kSteering, heads, width_);
+    add("delta.beta", TensorRole::kSteering, heads, width_);
+    add("delta.taps", TensorRole::kTaps, delta_net.channels(), delta_net.taps);
+    add("delta.decay", TensorRole::kDecay, 1, heads);
+    add("delta.alpha_bias", TensorRole::kBias, 1, heads);
+    norm("delta.head_norm", delta_net.shape.value_dim);
+    linear("delta.out", width_, delta_net.value_width());
+  }
+
+  void operator()(const ConvolutionSpec& convolution) {
+    linear("conv.in", 3 * width_, width_, convolution.bias);
+    add("conv.taps", TensorRole::kTaps, width_, convolution.taps);
+    if (convolution.bias) add("conv.taps.bias", TensorRole::kBias, 1, width_);
+    linear("conv.out", width_, width_, convolution.bias);
+  }
+
+ private:
+  void list_feed_forward(const LayerSpec& layer) {
+    norm("ffn.norm", width_);
+    if (const DenseSpec& dense = layer.dense; dense.width > 0) {
+      linear("ffn.gate", dense.width, width_, dense.bias);
+      linear("ffn.up", dense.width, width_, dense.bias);
+      linear("ffn.down", width_, dense.width, dense.bias);
+      if (dense.has_share) add("ffn.share", TensorRole::kSteering, 1, width_);
+    }
+    if (layer.branch_norms) {
+      for (const char* kind : {"ffn.dense_post_norm", "ffn.router_norm", "ffn.routed_norm", "ffn.routed_post_norm"}) {
+        norm(kind, width_);
+      }
+    }
+    if (layer.post_norms) norm("ffn.post_norm", width_);
+    if (layer.scaled) norm("scale", 1);
+    if (layer.routed.experts > 0) list_routed(layer.routed);
+  }
+
+  void list_routed(const RoutedSpec& routed) {
+    add("ffn.router", TensorRole::kSteering, routed.experts, width_);
+    if (routed.selection_bias) add("ffn.selection_bias", TensorRole::kBias, 1, routed.experts);
+    if (routed.expert_scales) norm("ffn.expert_scales", routed.experts);
+    for (int expert = 0; expert < routed.experts; ++expert) {
+      const auto part = [&](const char* name, int rows, int cols) {
+        tensors_.push_back({fmt::format("layers.{}.ffn.experts.{}.{}", layer_, expert, name),
+                            fmt::format("ffn.experts.{}", name), TensorRole::kProjection, rows, cols, layer_, expert});
+      };
+      part("gate", routed.width, width_);
+      part("up", routed.width, width_);
+      part("down", width_, routed.width);
+    }
+  }
+
+  void add(const std::string& kind, TensorRole role, int rows, int cols) {
+    tensors_.push_back({layer_ < 0 ? kind : fmt::format("layers.{}.{}", layer_, kind), kind, role, rows, cols, layer_});
+  }
+
+  void norm(const std::string& kind, int size) { add(kind, TensorRole::kNorm, 1, size); }
+
+  void linear(const std::string& kind, int rows, int cols, bool bias = false) {
+    add(kind, TensorRole::kProjection, rows, cols);
+    if (bias) add(kind + ".bias", TensorRole::kBias, 1, rows);
+  }
+
+  const ModelSpec& spec_;
+  int width_;
+  int layer_ = -1;
+  std::vector<TensorSpec> tensors_;
+};
+
+}  // namespace
+
+std::vector<TensorSpec> tensors_of(const ModelSpec& spec) { return TensorLister(spec).list(); }
+
+std::optional<MatrixLayout> stored_layout(const TensorSpec& tensor, Encoding quant) {
+  if (!tensor.is_matrix()) return std::nullopt;
+  if (tensor.role == TensorRole::kSteering) quant = Encoding::kF16;
+  if (tensor.role == TensorRole::kVocabulary && quant == Encoding::kQ4 &&
+      int64_t{tensor.rows} * tensor.cols <= kMostWideVocabularyWeights) {
+    quant = Encoding::kQ8;
+  }
+  return default_layout(tensor.rows, tensor.cols, quant);
+}
+
+}  // namespace coppice

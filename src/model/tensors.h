@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/matrix.h"
+#include "model/model_spec.h"
+
+namespace coppice {
+
+enum class TensorRole {
+  kProjection,
+  kSteering,    // A small matrix that decides routes or gates, and is kept at f16.
+  kVocabulary,  // The embedding table or the output head.
+  // The rest are stored as f32, row after row.
+  kNorm,   // Its neutral value is 1.
+  kBias,   // Its neutral value is 0.
+  kTaps,   // A row for each channel, oldest input first.
+  kDecay,  // Negative.
+};
+
+// A tensor of a packed model.
+struct TensorSpec {
+  std::string name;  // Such as "layers.3.ffn.experts.17.gate",
+  std::string kind;  // which is a "ffn.experts.gate".
+  TensorRole role;
+  int rows;  // 1 for a vector.
+  int cols;
+  int layer = -1;
+  int expert = -1;
+
+  bool is_matrix() const { return role <= TensorRole::kVocabulary; }
+};
+
+// Every tensor that the blocks will ask for, in file order. An expert's gate, up and down follow one another.
+std::vector<TensorSpec> tensors_of(const ModelSpec& spec);
+
+// How a tensor of floats is stored in a model of the given width; nothing if it stays f32.
+std::optional<MatrixLayout> stored_layout(const TensorSpec& tensor, Encoding quant);
+
+}  // namespace coppice
