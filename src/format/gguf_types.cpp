@@ -1,0 +1,172 @@
+#include "format/gguf_types.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/half.h"
+
+namespace coppice {
+namespace {
+
+float half_at(const uint8_t* bytes) { return half_to_float(bytes[0] | bytes[1] << 8); }
+
+// `count` bytes hold `count` codes in their low halves, and the next `count` in their high halves.
+void split_nibbles(const uint8_t* bytes, int count, uint8_t* codes) {
+  for (int at = 0; at < count; ++at) {
+    codes[at] = bytes[at] & 15;
+    codes[count + at] = bytes[at] >> 4;
+  }
+}
+
+// Q4_0, Q4_1, Q5_0 and Q5_1: a scale, a bias unless the codes are centred, any fifth bits, and the low four.
+template <int kBits, bool kCentred>
+void decode_small_block(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  *scales = half_at(block);
+  *biases = kCentred ? -*scales * (1 << (kBits - 1)) : half_at(block + 2);
+  const uint8_t* fifth_bits = block + (kCentred ? 2 : 4);
+  split_nibbles(fifth_bits + (kBits == 5 ? 4 : 0), 16, codes);
+  for (int at = 0; kBits == 5 && at < 32; ++at) codes[at] |= (fifth_bits[at / 8] >> (at % 8) & 1) << 4;
+}
+
+void decode_q8_0(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  *scales = half_at(block);
+  *biases = -128 * *scales;
+  for (int at = 0; at < 32; ++at) codes[at] = block[2 + at] ^ 0x80;
+}
+
+// Each run of 32 bytes holds four runs of 32 two-bit fields.
+int two_bits_at(const uint8_t* bytes, int index) {
+  return bytes[index / 128 * 32 + index % 32] >> (index / 32 % 4 * 2) & 3;
+}
+
+int one_bit_at(const uint8_t* bytes, int index) { return bytes[index % 32] >> (index / 32) & 1; }
+
+void decode_q2_k(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  for (int group = 0; group < 16; ++group) {
+    scales[group] = half_at(block + 80) * static_cast<float>(block[group] & 15);
+    biases[group] = -half_at(block + 82) * static_cast<float>(block[group] >> 4);
+  }
+  for (int at = 0; at < 256; ++at) codes[at] = two_bits_at(block + 16, at);
+}
+
+void decode_q3_k(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  for (int group = 0; group < 16; ++group) {
+    const int low = block[96 + group % 8] >> (group / 8 * 4) & 15;
+    const int high = block[104 + group % 4] >> (group / 4 * 2) & 3;
+    scales[group] = half_at(block + 108) * static_cast<float>((low | high << 4) - 32);
+    biases[group] = -4 * scales[group];
+  }
+  for (int at = 0; at < 256; ++at) codes[at] = two_bits_at(block + 32, at) | one_bit_at(block, at) << 2;
+}
+
+// Q4_K and Q5_K: two f16 factors, eight 6-bit scales and eight 6-bit biases in 12 bytes, any fifth bits, the low four.
+template <int kBits>
+void decode_large_block(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  const uint8_t* fields = block + 4;
+  for (int group = 0; group < 8; ++group) {
+    const uint8_t* field = fields + group % 4;
+    const int scale = group < 4 ? field[0] & 63 : (field[8] & 15) | (field[0] >> 6) << 4;
+    const int bias = group < 4 ? field[4] & 63 : field[8] >> 4 | (field[4] >> 6) << 4;
+    scales[group] = half_at(block) * static_cast<float>(scale);
+    biases[group] = -half_at(block + 2) * static_cast<float>(bias);
+  }
+  for (int run = 0; run < 4; ++run) split_nibbles(block + (kBits == 5 ? 48 : 16) + run * 32, 32, codes + run * 64);
+  for (int at = 0; kBits == 5 && at < 256; ++at) codes[at] |= one_bit_at(block + 16, at) << 4;
+}
+
+void decode_q6_k(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  for (int group = 0; group < 16; ++group) {
+    scales[group] = half_at(block + 208) * static_cast<float>(static_cast<int8_t>(block[192 + group]));
+    biases[group] = -32 * scales[group];
+  }
+  for (int run = 0; run < 2; ++run) split_nibbles(block + run * 64, 64, codes + run * 128);
+  for (int at = 0; at < 256; ++at) codes[at] |= two_bits_at(block + 128, at) << 4;
+}
+
+// The IQ4 types choose among 16 uneven levels, which makes them 8-bit codes to us.
+void decode_uneven_group(const uint8_t* nibbles, float scale, uint8_t* codes, float* scales, float* biases) {
+  static constexpr std::array kLevels = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+  *scales = scale;
+  *biases = -128 * scale;
+  split_nibbles(nibbles, 16, codes);
+  for (int at = 0; at < 32; ++at) codes[at] = kLevels[codes[at]] + 128;
+}
+
+void decode_iq4_nl(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  decode_uneven_group(block + 2, half_at(block), codes, scales, biases);
+}
+
+void decode_iq4_xs(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  for (int group = 0; group < 8; ++group) {
+    const int low = block[4 + group / 2] >> (group % 2 * 4) & 15;
+    const int high = block[2 + group / 4] >> (group % 4 * 2) & 3;
+    decode_uneven_group(block + 8 + group * 16, half_at(block) * static_cast<float>((low | high << 4) - 32),
+                        codes + group * 32, scales + group, biases + group);
+  }
+}
+
+constexpr std::array<GgufType, 15> kGgufTypes = {{
+    {0, "F32", 1, 4, FloatType::kF32},
+    {1, "F16", 1, 2, FloatType::kF16},
+    {30, "BF16", 1, 2, FloatType::kBF16},
+    {2, "Q4_0", 32, 18, {}, 4, 32, decode_small_block<4, true>},
+    {3, "Q4_1", 32, 20, {}, 4, 32, decode_small_block<4, false>},
+    {6, "Q5_0", 32, 22, {}, 5, 32, decode_small_block<5, true>},
+    {7, "Q5_1", 32, 24, {}, 5, 32, decode_small_block<5, false>},
+    {8, "Q8_0", 32, 34, {}, 8, 32, decode_q8_0},
+    {10, "Q2_K", 256, 84, {}, 2, 16, decode_q2_k},
+    {11, "Q3_K", 256, 110, {}, 3, 16, decode_q3_k},
+    {12, "Q4_K", 256, 144, {}, 4, 32, decode_large_block<4>},
+    {13, "Q5_K", 256, 176, {}, 5, 32, decode_large_block<5>},
+    {14, "Q6_K", 256, 210, {}, 6, 16, decode_q6_k},
+    {20, "IQ4_NL", 32, 18, {}, 8, 32, decode_iq4_nl},
+    {23, "IQ4_XS", 256, 136, {}, 8, 32, decode_iq4_xs},
+}};
+
+constexpr std::array<std::pair<uint32_t, std::string_view>, 18> kUnreadGgufTypes = {{{9, "Q8_1"},
+                                                                                     {15, "Q8_K"},
+                                                                                     {16, "IQ2_XXS"},
+                                                                                     {17, "IQ2_XS"},
+                                                                                     {18, "IQ3_XXS"},
+                                                                                     {19, "IQ1_S"},
+                                                                                     {21, "IQ3_S"},
+                                                                                     {22, "IQ2_S"},
+                                                                                     {24, "I8"},
+                                                                                     {25, "I16"},
+                                                                                     {26, "I32"},
+                                                                                     {27, "I64"},
+                                                                                     {28, "F64"},
+                                                                                     {29, "IQ1_M"},
+                                                                                     {34, "TQ1_0"},
+                                                                                     {35, "TQ2_0"},
+                                                                                     {39, "MXFP4"},
+                                                                                     {40, "NVFP4"}}};
+
+}  // namespace
+
+const GgufType* find_gguf_type(uint32_t id) {
+  const auto* found = std::ranges::find(kGgufTypes, id, &GgufType::id);
+  return found == kGgufTypes.end() ? nullptr : found;
+}
+
+std::string gguf_type_name(uint32_t id) {
+  if (const GgufType* type = find_gguf_type(id)) return std::string(type->name);
+  for (const auto& [number, name] : kUnreadGgufTypes) {
+    if (number == id) return std::string(name);
+  }
+  return "type " + std::to_string(id);
+}
+
+CodedValues decode_gguf_blocks(const GgufType& type, std::span<const std::byte> bytes) {
+  const size_t blocks = bytes.size() / type.block_bytes;
+  const size_t groups = type.block_values / type.group;
+  CodedValues values(blocks * type.block_values, type.group);
+  for (size_t block = 0; block < blocks; ++block) {
+    type.decode(reinterpret_cast<const uint8_t*>(&bytes[block * type.block_bytes]),
+                &values.codes[block * type.block_values], &values.scales[block * groups],
+                &values.biases[block * groups]);
+  }
+  return values;
+}
+
+}  // namespace coppice
