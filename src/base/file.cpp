@@ -92,6 +92,12 @@ void File::resize(uint64_t size) const {
   if (::ftruncate(descriptor_, static_cast<off_t>(size)) != 0) fail_to("resize");
 }
 
+void File::reserve([[maybe_unused]] uint64_t size) const {
+#ifdef __linux__
+  ::fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(size));
+#endif
+}
+
 void File::sync() const {
   if (::fsync(descriptor_) != 0) fail_to("write");
 }

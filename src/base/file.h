@@ -29,6 +29,8 @@ class File {
   void read_at(uint64_t offset, std::span<std::byte> out) const;
   void write_at(uint64_t offset, std::span<const std::byte> bytes) const;
   void resize(uint64_t size) const;
+  // Asks the file system to set aside room for this size now, in as few extents as it can. It may decline.
+  void reserve(uint64_t size) const;
   void sync() const;
   // Takes an exclusive lock that lasts until the file closes or the process dies. False if another holds it.
   bool try_lock() const;

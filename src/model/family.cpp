@@ -7,37 +7,64 @@
 
 namespace coppice {
 
+namespace {
+
+bool starts_with_any(std::string_view name, const std::vector<std::string>& starts) {
+  return std::ranges::any_of(starts, [&](const std::string& start) { return name.starts_with(start); });
+}
+
+template <class Families, class Name>
+auto find_family(const Families& families, Name name, const std::string& wanted, std::string_view origin) {
+  std::string known;
+  for (const auto& family : families) {
+    if (family.*name == wanted) return family;
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", family.*name);
+  }
+  fail(ErrorKind::kUnsupported, "{}: the architecture \"{:.60}\" is not supported (known: {})", origin, wanted, known);
+}
+
+ImportPlan plan_for(std::string_view type, const FamilyModel& model, const NameScheme& scheme,
+                    std::string_view origin) {
+  check_spec(model.spec, origin);
+  return {std::string(type), model.spec, locate_tensors(model.spec, model.names, scheme), model.unneeded};
+}
+
+}  // namespace
+
 bool ImportPlan::is_unneeded(std::string_view canonical_name) const {
+  return starts_with_any(canonical_name, unneeded);
+}
+
+bool ImportPlan::is_redundant(std::string_view canonical_name) const {
   return canonical_name.ends_with(".rotary_emb.inv_freq") ||
-         (spec.tied_head && canonical_name.starts_with("lm_head.")) ||
-         std::ranges::any_of(unneeded, [&](const std::string& start) { return canonical_name.starts_with(start); });
+         (spec.tied_head && canonical_name.starts_with("lm_head.")) || starts_with_any(canonical_name, redundant);
 }
 
 ImportPlan plan_import(const Json& config, std::string_view origin) {
   const Config fields(config, std::string(origin));
-  const std::string type = fields.text("model_type");
-  std::string known;
-  for (const Family& family : kFamilies) {
-    if (family.model_type != type) {
-      known += fmt::format("{}{}", known.empty() ? "" : ", ", family.model_type);
-      continue;
-    }
-    for (const char* key : {"quantization_config", "quantization"}) {
-      if (fields.has(key)) {
-        fail(ErrorKind::kUnsupported, "{}: the checkpoint is already quantised (\"{}\"); use the BF16, F16 or F32 one",
-             origin, key);
-      }
-    }
-    const FamilyModel model = family.describe(fields);
-    check_spec(model.spec, origin);
-    return {type, model.spec, locate_tensors(model.spec, model.names), model.unneeded};
+  const Family family = find_family(kFamilies, &Family::model_type, fields.text("model_type"), origin);
+  return plan_for(family.model_type, family.describe(fields), safetensors_names(), origin);
+}
+
+ImportPlan plan_gguf_import(const GgufFacts& facts, const Json& settings, std::string_view origin) {
+  const GgufFamily family = find_family(kGgufFamilies, &GgufFamily::architecture, facts.architecture, origin);
+  GgufConfig gguf(facts, settings, family.model_type, std::string(origin));
+  FamilyModel model = family.describe(gguf);
+  gguf.finish(model.spec);
+  model.unneeded = {"v.", "a.", "mm.", "mtp."};
+  ImportPlan plan = plan_for(family.model_type, model, gguf_names(), origin);
+  plan.redundant = gguf.draft_layers();
+  for (TensorPlan& tensor : plan.tensors) {
+    const std::string kind = tensor.kind.substr(0, tensor.kind.rfind(".bias"));
+    if (!model.paired_rope || (kind != "mixer.query" && kind != "mixer.key")) continue;
+    tensor.paired_head = std::get<AttentionSpec>(plan.spec.layers[tensor.layer].mixer).head_dim;
   }
-  fail(ErrorKind::kUnsupported, "{}: the architecture \"{:.60}\" is not supported (known: {})", origin, type, known);
+  return plan;
 }
 
 std::string canonical_tensor_name(std::string_view name) {
-  for (const auto& [from, to] : {std::pair<std::string_view, const char*>{"model.language_model.", "model."},
-                                 {"language_model.", ""}}) {
+  for (const auto& [from, to] :
+       {std::pair<std::string_view, const char*>{"model.language_model.", "model."}, {"language_model.", ""}}) {
     if (name.starts_with(from)) return to + std::string(name.substr(from.size()));
   }
   return std::string(name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,26 +16,41 @@ enum class Transform { kNone, kAddOne, kNegativeExp };
 struct SourceSlice {
   std::string tensor;           // As canonical_tensor_name gives it.
   std::vector<uint64_t> shape;  // Of the whole tensor. Sides of 1 may come and go.
-  uint64_t first_row = 0;
+  uint64_t first_value = 0;
 };
 
 struct TensorPlan : TensorSpec {
   std::vector<SourceSlice> sources;  // Where checkpoints keep it. Exactly one must be there.
   Transform transform = Transform::kNone;
+  // If set, the outputs come in heads of this size, in which the two of each RoPE pair are neighbours.
+  int paired_head = 0;
 };
 
-// How a Hugging Face checkpoint becomes a packed model.
+// How a checkpoint becomes a packed model.
 struct ImportPlan {
   std::string family;
   ModelSpec spec;
   std::vector<TensorPlan> tensors;
-  std::vector<std::string> unneeded;  // How the names start of tensors that carry nothing a text model needs.
+  // How the names start of tensors that a text model does not need. The unneeded ones are never downloaded; the
+  // redundant ones are small, and are if that lets a hash be checked.
+  std::vector<std::string> unneeded;
+  std::vector<std::string> redundant{};
 
   bool is_unneeded(std::string_view canonical_name) const;
+  bool is_redundant(std::string_view canonical_name) const;
+};
+
+// What a GGUF file shows of its model besides its settings.
+struct GgufFacts {
+  std::string architecture;
+  std::map<std::string, std::vector<uint64_t>> shapes;  // Of its tensors, outermost side first.
+  std::vector<float> rope_divisors;                     // Its rope_freqs.weight, if any.
 };
 
 // Throws, naming `origin`, for an architecture or a feature that no family implements.
 ImportPlan plan_import(const Json& config, std::string_view origin);
+// `settings` are the keys that start with the architecture's name, without it.
+ImportPlan plan_gguf_import(const GgufFacts& facts, const Json& settings, std::string_view origin);
 
 // The name that the tensor would have in a text-only checkpoint.
 std::string canonical_tensor_name(std::string_view name);

@@ -66,6 +66,7 @@ std::string serialize_model_info(const ModelInfo& info) {
   json["revision"] = info.revision;
   json["quant"] = to_string(info.quant);
   json["random_weights"] = info.random_weights;
+  json["import_note"] = info.import_note;
   json["chat_template"] = info.chat_template;
   json["special_tokens"] = info.special_tokens;
   json["stop_ids"] = info.stop_ids;

@@ -35,6 +35,7 @@ struct ModelInfo {
   std::string revision;  // The hub's commit; empty for a folder.
   Encoding quant = Encoding::kQ4;
   bool random_weights = false;
+  std::string import_note;                            // What converting a quantised source cost, if anything.
   std::string chat_template;                          // Empty if the model has none.
   std::map<std::string, std::string> special_tokens;  // The template's variables, such as bos_token.
   std::vector<TokenId> stop_ids;

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "format/checksum.h"
+#include "store/gguf_names.h"
 
 namespace coppice {
 namespace {
@@ -21,14 +22,16 @@ class FolderFile final : public SourceFile {
   std::string sha256() const override { return {}; }
 
   // Opens the file anew, since a checkpoint may have more shards than a process has descriptors.
-  void stream(uint64_t begin, uint64_t end, const ByteSink& sink) override {
+  void stream(const std::vector<ByteRange>& ranges, const ByteSink& sink) override {
     const File file = File::open_to_read(path_);
     std::vector<std::byte> buffer;
-    for (; begin < end; begin += buffer.size()) {
-      heartbeat_();
-      buffer.resize(std::min(kFolderReadBytes, end - begin));
-      file.read_at(begin, buffer);
-      sink(buffer);
+    for (auto [begin, end] : ranges) {
+      for (; begin < end; begin += buffer.size()) {
+        heartbeat_();
+        buffer.resize(std::min(kFolderReadBytes, end - begin));
+        file.read_at(begin, buffer);
+        sink(buffer);
+      }
     }
   }
 
@@ -40,13 +43,24 @@ class FolderFile final : public SourceFile {
 
 class FolderSource final : public Source {
  public:
-  FolderSource(const std::filesystem::path& folder, Heartbeat heartbeat)
-      : folder_(folder), stamp_(folder_stamp(folder)), heartbeat_(std::move(heartbeat)) {}
+  FolderSource(const std::filesystem::path& path, Heartbeat heartbeat)
+      : path_(path),
+        folder_(is_directory(path) ? path : path.parent_path()),
+        stamp_(folder_stamp(path)),
+        heartbeat_(std::move(heartbeat)) {}
 
-  std::string name() const override { return folder_.string(); }
+  std::string name() const override { return path_.string(); }
   std::string revision() const override { return {}; }
+  std::string origin(const std::string& file) const override { return (folder_ / file).string(); }
+  std::string variant() const override { return path_ == folder_ ? "" : path_.filename().string(); }
   std::string stamp() const override { return stamp_; }
-  bool has_changed() override { return folder_stamp(folder_) != stamp_; }
+  bool has_changed() override { return folder_stamp(path_) != stamp_; }
+
+  std::vector<std::string> list() override {
+    std::vector<std::string> names;
+    for (const auto& file : std::filesystem::directory_iterator(folder_)) names.push_back(file.path().filename());
+    return names;
+  }
 
   std::optional<std::string> read(const std::string& file, size_t limit) override {
     if (!holds(file)) return std::nullopt;
@@ -68,6 +82,7 @@ class FolderSource final : public Source {
     return true;
   }
 
+  std::filesystem::path path_;
   std::filesystem::path folder_;
   std::string stamp_;
   Heartbeat heartbeat_;
@@ -75,16 +90,20 @@ class FolderSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_folder_source(const std::filesystem::path& folder, Heartbeat heartbeat) {
-  return std::make_unique<FolderSource>(folder, std::move(heartbeat));
+std::unique_ptr<Source> open_folder_source(const std::filesystem::path& path, Heartbeat heartbeat) {
+  return std::make_unique<FolderSource>(path, std::move(heartbeat));
 }
 
-std::string folder_stamp(const std::filesystem::path& folder) {
+std::string folder_stamp(const std::filesystem::path& path) {
+  const bool whole_folder = is_directory(path);
+  const auto could_be_read = [&](const std::filesystem::path& file) {
+    if (!whole_folder) return gguf_title(file.filename()) == gguf_title(path.filename());
+    const std::filesystem::path extension = file.extension();
+    return extension == ".json" || extension == ".jinja" || extension == ".safetensors" || extension == ".gguf";
+  };
   std::set<std::string> files;
-  for (const auto& file : std::filesystem::directory_iterator(folder)) {
-    const std::filesystem::path extension = file.path().extension();
-    if (extension != ".json" && extension != ".jinja" && extension != ".safetensors") continue;
-    if (!file.is_regular_file()) continue;
+  for (const auto& file : std::filesystem::directory_iterator(whole_folder ? path : path.parent_path())) {
+    if (!could_be_read(file.path()) || !file.is_regular_file()) continue;
     files.insert(fmt::format("{} {} {}", file.path().filename().string(), file.file_size(),
                              static_cast<int64_t>(file.last_write_time().time_since_epoch().count())));
   }

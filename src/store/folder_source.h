@@ -6,10 +6,11 @@
 
 namespace coppice {
 
-// Symbolic links are followed, since Hugging Face's cache is made of them.
-std::unique_ptr<Source> open_folder_source(const std::filesystem::path& folder, Heartbeat heartbeat);
+// A folder, or one GGUF file with any other parts beside it. Symbolic links are followed, since Hugging Face's cache is
+// made of them.
+std::unique_ptr<Source> open_folder_source(const std::filesystem::path& path, Heartbeat heartbeat);
 
 // Covers the name, size and modification time of each file that an import could read.
-std::string folder_stamp(const std::filesystem::path& folder);
+std::string folder_stamp(const std::filesystem::path& path);
 
 }  // namespace coppice

@@ -63,6 +63,10 @@ void write_model(Importer& importer, Source& source, const OutputPlan& output, c
     staging.file().resize(0);
   }
   staging.require_space(output.header.file_bytes);
+  // A stack of experts arrives a matrix at a time, but each expert is later read as one range.
+  const auto is_routed = [](const LayerSpec& layer) { return layer.routed.experts > 0; };
+  if (std::ranges::any_of(importer.outline().info.spec.layers, is_routed))
+    staging.file().reserve(output.header.file_bytes);
 
   PackedWriter writer(staging.file(), output.header);
   importer.write_tensors(writer, journal, meter);
@@ -73,8 +77,8 @@ void write_model(Importer& importer, Source& source, const OutputPlan& output, c
 }
 
 void install_from(Source& source, const InstallRequest& request, const Staging& staging, Meter& meter) {
-  const auto importer =
-      (request.random_weights ? make_random_importer : make_safetensors_importer)(source, request.quant);
+  const auto importer = request.random_weights ? make_random_importer(source, request.quant.value_or(Encoding::kQ4))
+                                               : make_checkpoint_importer(source, request.quant);
   const OutputPlan output(importer->outline(), source.stamp());
   if (request.keep_if_current && !source.stamp().empty() &&
       is_already_installed(output, staging.paths().model, meter)) {

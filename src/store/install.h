@@ -11,7 +11,7 @@ namespace coppice {
 
 struct InstallRequest {
   std::function<std::unique_ptr<Source>()> open_source;  // Called again if the source changes on the way.
-  Encoding quant = Encoding::kQ4;
+  std::optional<Encoding> quant;  // Unset: q4, or the width of a source that is already quantised.
   bool random_weights = false;
   bool keep_if_current = false;  // Leave alone an installed model that has the source's stamp and verifies.
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file.h"
+#include "store/gguf_names.h"
 #include "text/tokenizer/unicode.h"
 
 namespace coppice {
@@ -13,13 +15,6 @@ constexpr size_t kMaxRepoPartBytes = 96;
 constexpr std::string_view kEscapedSlash = "%2F";
 
 bool is_control_byte(unsigned char c) { return c < ' ' || c == 0x7F; }
-
-// Whether it could be a relative path that stays below where it starts.
-bool has_plain_segments(std::string_view text) {
-  const std::string framed = fmt::format("/{}/", text);
-  return framed.find("//") == std::string::npos && framed.find("/./") == std::string::npos &&
-         framed.find("/../") == std::string::npos && std::none_of(text.begin(), text.end(), is_control_byte);
-}
 
 bool is_repo_part(std::string_view part) {
   const auto allowed = [](char c) {
@@ -33,6 +28,27 @@ bool is_repo_part(std::string_view part) {
 bool is_repo_name(std::string_view text) {
   const size_t slash = text.find('/');
   return slash != std::string_view::npos && is_repo_part(text.substr(0, slash)) && is_repo_part(text.substr(slash + 1));
+}
+
+// Takes ":Q4_K_M" or the like off the end. What looks like a mistyped width stays, to be refused.
+std::string take_variant(std::string& text) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string::npos) return {};
+  std::string variant = text.substr(colon);
+  const bool like_width = variant.starts_with(":q") && variant.find_first_not_of("0123456789", 2) == std::string::npos;
+  if (like_width || !is_repo_part(variant.substr(1))) return {};
+  text.resize(colon);
+  return variant;
+}
+
+// Other engines' stores name their files by hash.
+bool is_gguf_file(const std::filesystem::path& path) {
+  if (!is_regular_file(path)) return false;
+  if (path.extension() == ".gguf") return true;
+  const File file = File::open_to_read(path);
+  std::string magic(std::min<uint64_t>(4, file.size()), ' ');
+  file.read_at(0, std::as_writable_bytes(std::span(magic)));
+  return magic == "GGUF";
 }
 
 std::string replace_each(std::string_view text, std::string_view from, std::string_view to) {
@@ -49,6 +65,7 @@ std::string escape_model_name(std::string_view name) {
 
 // Hugging Face's cache keeps a repo in models--OWNER--REPO/snapshots/COMMIT.
 std::string folder_title(const std::filesystem::path& folder) {
+  if (folder.extension() == ".gguf") return gguf_title(folder.filename());
   const std::string repo = folder.parent_path().parent_path().filename().string();
   if (folder.parent_path().filename() == "snapshots" && repo.starts_with("models--")) {
     return repo.substr(repo.rfind("--") + 2);
@@ -76,20 +93,30 @@ SourceName parse_source_name(const std::string& text) {
     return source;
   }
   if (exists(status)) {
-    fail(ErrorKind::kUnsupported, "{} is a file: give the folder that holds config.json and the .safetensors files",
-         text);
+    if (!is_gguf_file(source.location)) {
+      fail(ErrorKind::kUnsupported,
+           "{} is a file, but not a GGUF one: give the folder that holds config.json and the .safetensors files", text);
+    }
+    // The file's own name is kept: in Hugging Face's cache it is a link, and the other parts lie beside the link.
+    const std::filesystem::path path = std::filesystem::absolute(source.location);
+    source.is_folder = true;
+    source.location = (canonical(path.parent_path()) / path.filename()).string();
+    return source;
   }
+  std::string variant = take_variant(source.location);
   if (const size_t at = source.location.find('@'); at != std::string::npos) {
     source.revision = source.location.substr(at + 1);
     source.location.resize(at);
+    if (variant.empty()) variant = take_variant(source.location);
     if (is_repo_name(source.location) && !has_plain_segments(source.revision)) {
       fail(ErrorKind::kInvalidArgument, "\"{}\" is not a branch, tag or commit", source.revision);
     }
   }
-  if (!is_repo_name(source.location)) {
+  if (!is_repo_name(source.location) || source.location.ends_with(".gguf")) {
     fail(ErrorKind::kNotFound,
-         "{:.300} was not found: it is not an installed model, a folder or a hub repo (owner/repo)", text);
+         "{:.300} was not found: it is not an installed model, a folder, a GGUF file or a hub repo (owner/repo)", text);
   }
+  source.location += variant;
   return source;
 }
 
@@ -99,6 +126,12 @@ std::string default_model_name(const SourceName& source, Encoding quant, bool ra
   if (random_weights) name += "-random";
   if (quant != Encoding::kQ4) name += fmt::format(":{}", to_string(quant));
   return name;
+}
+
+bool has_plain_segments(std::string_view text) {
+  const std::string framed = fmt::format("/{}/", text);
+  return framed.find("//") == std::string::npos && framed.find("/./") == std::string::npos &&
+         framed.find("/../") == std::string::npos && std::none_of(text.begin(), text.end(), is_control_byte);
 }
 
 bool is_valid_model_name(std::string_view name) {

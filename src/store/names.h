@@ -11,17 +11,20 @@ namespace coppice {
 
 // A SOURCE as the user wrote it, taken apart.
 struct SourceName {
-  bool is_folder = false;
-  std::string location;  // "owner/repo", or the folder's canonical path.
-  std::string revision;  // Empty unless one was given.
+  bool is_folder = false;  // Or a GGUF file on this machine.
+  std::string location;    // "owner/repo", "owner/repo:variant", or a full path.
+  std::string revision;    // Empty unless one was given.
   std::optional<Encoding> quant;
 };
 
-// A folder that exists wins over a repo of the same spelling. Throws for what is neither.
+// A folder or file that exists wins over a repo of the same spelling. Throws for what is neither.
 SourceName parse_source_name(const std::string& text);
 
 // The name a model gets when the user gives none.
 std::string default_model_name(const SourceName& source, Encoding quant, bool random_weights);
+
+// Whether it could be a relative path that stays below where it starts.
+bool has_plain_segments(std::string_view text);
 
 bool is_valid_model_name(std::string_view name);
 

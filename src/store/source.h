@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace coppice {
 
@@ -13,6 +14,11 @@ namespace coppice {
 using Heartbeat = std::function<void()>;
 
 using ByteSink = std::function<void(std::span<const std::byte>)>;
+
+struct ByteRange {
+  uint64_t begin;
+  uint64_t end;
+};
 
 // A large file of a checkpoint, read by byte ranges. It must not outlive its Source.
 class SourceFile {
@@ -22,26 +28,31 @@ class SourceFile {
   virtual uint64_t size() const = 0;
   // The published SHA-256 in lower-case hex, or empty.
   virtual std::string sha256() const = 0;
-  // Hands `sink` the bytes from `begin` up to `end`, in order, in fragments of any size, on the calling thread.
-  virtual void stream(uint64_t begin, uint64_t end, const ByteSink& sink) = 0;
+  // Hands `sink` the bytes of each range in turn, in fragments of any size, on the calling thread.
+  virtual void stream(const std::vector<ByteRange>& ranges, const ByteSink& sink) = 0;
 
   std::string read(uint64_t begin, uint64_t end) {
     std::string bytes;
-    stream(begin, end, [&](std::span<const std::byte> part) {
+    stream({{begin, end}}, [&](std::span<const std::byte> part) {
       bytes.append(reinterpret_cast<const char*>(part.data()), part.size());
     });
     return bytes;
   }
 };
 
-// Where a checkpoint's files come from. File names are plain: they have no folder part.
+// Where a checkpoint's files come from. A file's name has a folder part only if `list` gave it one.
 class Source {
  public:
   virtual ~Source() = default;
 
-  virtual std::string name() const = 0;      // The repo, or the folder's canonical path.
+  virtual std::string name() const = 0;      // As SourceName::location.
   virtual std::string revision() const = 0;  // The hub's commit, or empty.
-  std::string origin(const std::string& file) const { return name() + "/" + file; }
+  virtual std::string origin(const std::string& file) const { return name() + "/" + file; }
+  // Which GGUF file the user asked for: its name, or a part of it such as "Q4_K_M". Empty if they did not say.
+  virtual std::string variant() const { return {}; }
+
+  // A folder's own files, or all of a repo's.
+  virtual std::vector<std::string> list() { return {}; }
 
   // Both give nothing for a file that is not there.
   virtual std::optional<std::string> read(const std::string& file, size_t limit) = 0;

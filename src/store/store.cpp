@@ -61,10 +61,11 @@ std::optional<std::string> complete_name(const std::string& name, Present presen
 }
 
 // The default name, made distinct if a model from elsewhere has it: only --name replaces another source's model.
-std::string choose_name(const StoreListing& listing, const SourceName& source, Encoding quant, bool random_weights) {
-  const std::string name = default_model_name(source, quant, random_weights);
+std::string choose_name(const StoreListing& listing, const SourceName& source, std::optional<Encoding> quant,
+                        bool random_weights) {
+  const std::string name = default_model_name(source, quant.value_or(Encoding::kQ4), random_weights);
   const bool taken = std::any_of(listing.models.begin(), listing.models.end(), [&](const InstalledModel& model) {
-    return model.name == name && (model.info.source != source.location || model.info.quant != quant ||
+    return model.name == name && (model.info.source != source.location || (quant && model.info.quant != *quant) ||
                                   model.info.random_weights != random_weights);
   });
   return taken ? fmt::format("{}-{:06x}", name, checksum(source.location) & 0xFFFFFF) : name;
@@ -140,7 +141,7 @@ InstalledModel Store::pull(const std::string& source, const PullOptions& options
       fail(ErrorKind::kInvalidArgument, "{} contradicts the quant {}", source, to_string(*options.quant));
     }
     InstallRequest request;
-    request.quant = options.quant.value_or(from.quant.value_or(Encoding::kQ4));
+    request.quant = options.quant ? options.quant : from.quant;
     request.random_weights = options.random_weights;
     // A folder's stamp rests on modification times, so an explicit pull does not trust it.
     request.keep_if_current = !from.is_folder;

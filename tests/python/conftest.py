@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
+from loopback_hub import Hub
 
 ROOT = Path(__file__).resolve().parents[2]
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -69,3 +70,13 @@ def smollm2_folder():
     """The SmolLM2-135M-Instruct checkpoint, in Hugging Face's cache."""
     files = ["config.json", "generation_config.json", "model.safetensors", "special_tokens_map.json", "tokenizer*.json"]
     return Path(snapshot_download(SMOLLM2, allow_patterns=files))
+
+
+@pytest.fixture
+def hub(cli, tmp_path):
+    hub = Hub()
+    for name in ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH"]:
+        cli.env.pop(name, None)
+    cli.env |= {"HF_ENDPOINT": hub.url + "/", "HF_HOME": str(tmp_path / "hf"), "no_proxy": "127.0.0.1"}
+    yield hub
+    hub.close()

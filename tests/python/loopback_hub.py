@@ -1,11 +1,14 @@
 """A model hub on loopback that answers as Hugging Face's does, and misbehaves on request."""
 
 import hashlib
+import json
 import re
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
+
+WEIGHTS = re.compile(r"\.(safetensors|gguf)(\?|$)")
 
 
 @dataclass
@@ -15,6 +18,7 @@ class Request:
     path: str
     authorization: str | None
     port: int  # The client's, which tells connections apart.
+    range: str | None
     sent: int = 0
 
 
@@ -55,7 +59,7 @@ class Hub:
         return commit
 
     def weight_bytes_sent(self):
-        return sum(request.sent for request in self.requests if ".safetensors" in request.path)
+        return sum(request.sent for request in self.requests if WEIGHTS.search(request.path))
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -74,7 +78,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.hub = self.server.hub
         authorization = self.headers["Authorization"]
-        self.record = Request(self.server.role, self.command, self.path, authorization, self.client_address[1])
+        port = self.client_address[1]
+        self.record = Request(self.server.role, self.command, self.path, authorization, port, self.headers["Range"])
         self.hub.requests.append(self.record)
         if self.server.role == "hub":
             self.answer_as_hub()
@@ -87,18 +92,22 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.hub
         if hub.statuses:
             return self.reply(hub.statuses.pop(0))
-        match = re.fullmatch(f"/{hub.repo}/resolve/([^/]+)/([^/?]+)", self.path)
+        match = re.fullmatch(f"/{hub.repo}/resolve/([^/]+)/([^?]+)", self.path)
+        match = match or re.fullmatch(f"/api/models/{hub.repo}/revision/([^/]+)()", self.path)
         if not match:
             return self.reply(401, {"X-Error-Code": "RepoNotFound"})
         if hub.token and self.record.authorization != f"Bearer {hub.token}":
             return self.reply(403 if self.record.authorization else 401, {"X-Error-Code": "GatedRepo"})
         revision, name = map(unquote, match.groups())
         commit = hub.refs.get(revision, revision)
+        if not name and commit in hub.commits:
+            listing = {"sha": commit, "siblings": [{"rfilename": file} for file in hub.commits[commit]]}
+            return self.reply(200, body=json.dumps(listing).encode())
         if name not in hub.commits.get(commit, {}):
             return self.reply(404)
         data, digest = hub.commits[commit][name]
         headers = {"X-Repo-Commit": commit}
-        if not name.endswith(".safetensors"):
+        if not WEIGHTS.search(name):
             return self.reply(200, {**headers, "ETag": f'"{digest[:40]}"'}, data)
         etag = f'"{digest if hub.publish_hashes else digest[:32]}"'
         if not hub.redirect:

@@ -60,16 +60,6 @@ def large():
     return [make_checkpoint(seed, width=512, vocab=8000) for seed in range(2)]
 
 
-@pytest.fixture
-def hub(cli, tmp_path):
-    hub = Hub()
-    for name in ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH"]:
-        cli.env.pop(name, None)
-    cli.env |= {"HF_ENDPOINT": hub.url + "/", "HF_HOME": str(tmp_path / "hf"), "no_proxy": "127.0.0.1"}
-    yield hub
-    hub.close()
-
-
 PULL = ["pull", REPO, "--quant", "f16", "--name", "tiny"]
 
 
@@ -225,7 +215,7 @@ def test_a_missing_repo_or_revision_is_named_without_retries(cli, hub, source):
     message = cli.error("pull", source)
     assert "absent" in message
     assert "not found" in message
-    assert len(hub.requests) == 1
+    assert len({request.path for request in hub.requests}) == len(hub.requests) <= 2
     assert store_files(cli) == []
 
 

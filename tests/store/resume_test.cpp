@@ -26,11 +26,13 @@ class FailingSource final : public Source {
     FailingFile(std::unique_ptr<SourceFile> opened, uint64_t& bytes) : file(std::move(opened)), budget(bytes) {}
     uint64_t size() const override { return file->size(); }
     std::string sha256() const override { return {}; }
-    void stream(uint64_t begin, uint64_t end, const ByteSink& sink) override {
-      const uint64_t allowed = std::min(budget, end - begin);
-      budget -= allowed;
-      file->stream(begin, begin + allowed, sink);
-      if (begin + allowed < end) fail(ErrorKind::kNetwork, "dropped");
+    void stream(const std::vector<ByteRange>& ranges, const ByteSink& sink) override {
+      for (const auto [begin, end] : ranges) {
+        const uint64_t allowed = std::min(budget, end - begin);
+        budget -= allowed;
+        file->stream({{begin, begin + allowed}}, sink);
+        if (begin + allowed < end) fail(ErrorKind::kNetwork, "dropped");
+      }
     }
 
     std::unique_ptr<SourceFile> file;

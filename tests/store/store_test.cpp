@@ -96,7 +96,7 @@ TEST_F(StoreTest, AFailedOrCancelledPullLeavesTheInstalledModelWhole) {
   EXPECT_THAT(files_in_store(), testing::ElementsAre("tiny.coppice"));
 }
 
-TEST_F(StoreTest, ProgressEndsAtTheSourcesSize) {
+TEST_F(StoreTest, ProgressEndsAtTheSizeOfTheWeights) {
   uint64_t done = 0;
   PullOptions options;
   options.on_progress = [&](const StoreProgress& progress) {
@@ -106,7 +106,8 @@ TEST_F(StoreTest, ProgressEndsAtTheSourcesSize) {
     return true;
   };
   store_.pull(folder_, options);
-  EXPECT_EQ(done, file_size(folder_ / "model.safetensors"));
+  const std::string file = contents_of(folder_ / "model.safetensors");
+  EXPECT_EQ(done, file.size() - file.find("]}}") - 3);
 }
 
 TEST_F(StoreTest, ANameBeingPulledIsBusyButStillUsable) {

@@ -4,6 +4,7 @@
 #include "cli/models.h"
 #include "cli/numbers.h"
 #include "cli/progress_line.h"
+#include "cli/terminal.h"
 
 namespace coppice::cli {
 
@@ -13,6 +14,7 @@ void pull_command(const Options& options) {
     return Store().pull(options.model, {options.quant, options.name, options.random_weights, progress.callback()});
   }();
   print(fmt::format("Installed {}, {}\n", model_label(model), format_size(model.bytes)));
+  if (!model.info.import_note.empty()) note("note: " + model.info.import_note);
 }
 
 }  // namespace coppice::cli

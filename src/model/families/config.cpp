@@ -17,6 +17,8 @@ const Json* Config::find(const char* key) const {
   return found == object_->end() || found->is_null() ? nullptr : &*found;
 }
 
+bool Config::is_object(const char* key) const { return has(key) && find(key)->is_object(); }
+
 void Config::reject(const char* key, std::string_view expected) const {
   const Json* value = find(key);
   if (value == nullptr) fail(ErrorKind::kCorrupt, "{}: \"{}\" is missing", origin_, key);

@@ -18,6 +18,8 @@ class Config {
   const std::string& origin() const { return origin_; }
   bool has(const char* key) const { return find(key) != nullptr; }
 
+  bool is_object(const char* key) const;
+
   // Without a fallback, the key is required.
   int count(const char* key, int limit, std::optional<int> fallback = std::nullopt) const;  // From 1 to `limit`.
   double positive(const char* key, std::optional<double> fallback = std::nullopt) const;

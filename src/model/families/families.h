@@ -3,6 +3,7 @@
 #include <array>
 
 #include "model/families/config.h"
+#include "model/families/gguf_config.h"
 #include "model/families/names.h"
 
 namespace coppice {
@@ -12,6 +13,7 @@ struct FamilyModel {
   ModelSpec spec;
   NameRules names{};
   std::vector<std::string> unneeded{};  // As in ImportPlan.
+  bool paired_rope = false;             // A GGUF file's queries and keys have the two of each RoPE pair side by side.
 };
 
 FamilyModel describe_gemma4(const Config& config);
@@ -44,6 +46,34 @@ inline constexpr std::array kFamilies = {
     Family{"qwen3_5_text", describe_qwen3_5},
     Family{"qwen3_5_moe", describe_qwen3_5},
     Family{"qwen3_5_moe_text", describe_qwen3_5},
+};
+
+FamilyModel describe_gemma4_gguf(GgufConfig& gguf);
+FamilyModel describe_granite_gguf(GgufConfig& gguf);
+FamilyModel describe_lfm2_gguf(GgufConfig& gguf);
+FamilyModel describe_llama_gguf(GgufConfig& gguf);
+FamilyModel describe_qwen2_gguf(GgufConfig& gguf);
+FamilyModel describe_qwen3_gguf(GgufConfig& gguf);
+FamilyModel describe_qwen3_5_gguf(GgufConfig& gguf);
+
+struct GgufFamily {
+  std::string_view architecture;  // As general.architecture has it.
+  std::string_view model_type;
+  FamilyModel (*describe)(GgufConfig&);
+};
+
+inline constexpr std::array kGgufFamilies = {
+    GgufFamily{"gemma4", "gemma4", describe_gemma4_gguf},
+    GgufFamily{"granite", "granite", describe_granite_gguf},
+    GgufFamily{"granitemoe", "granitemoe", describe_granite_gguf},
+    GgufFamily{"lfm2", "lfm2", describe_lfm2_gguf},
+    GgufFamily{"lfm2moe", "lfm2_moe", describe_lfm2_gguf},
+    GgufFamily{"llama", "llama", describe_llama_gguf},
+    GgufFamily{"qwen2", "qwen2", describe_qwen2_gguf},
+    GgufFamily{"qwen3", "qwen3", describe_qwen3_gguf},
+    GgufFamily{"qwen3moe", "qwen3_moe", describe_qwen3_gguf},
+    GgufFamily{"qwen35", "qwen3_5", describe_qwen3_5_gguf},
+    GgufFamily{"qwen35moe", "qwen3_5_moe", describe_qwen3_5_gguf},
 };
 
 }  // namespace coppice

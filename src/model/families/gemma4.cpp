@@ -76,11 +76,43 @@ NameRules gemma4_names() {
       {"ffn.router_norm", "router.scale"},
       {"ffn.router", "router.proj.weight"},
       {"ffn.expert_scales", "router.per_expert_scale"},
-      {"ffn.experts.gate", "experts.gate_up_proj", Transform::kNone, 0, 2},
-      {"ffn.experts.up", "experts.gate_up_proj", Transform::kNone, 1, 2},
+      {"ffn.experts.gate", "experts.gate_up_proj"},
+      {"ffn.experts.up", "experts.gate_up_proj"},
       {"ffn.experts.down", "experts.down_proj"},
+      {"ffn.experts.gate", "experts.switch_glu.gate_proj.weight"},
+      {"ffn.experts.up", "experts.switch_glu.up_proj.weight"},
+      {"ffn.experts.down", "experts.switch_glu.down_proj.weight"},
       {"scale", "layer_scalar"},
   };
+}
+
+NameRules gemma4_gguf_names() {
+  return {
+      {"mixer.post_norm", "post_attention_norm.weight"},  {"ffn.post_norm", "post_ffw_norm.weight"},
+      {"ffn.dense_post_norm", "post_ffw_norm_1.weight"},  {"ffn.routed_norm", "pre_ffw_norm_2.weight"},
+      {"ffn.routed_post_norm", "post_ffw_norm_2.weight"}, {"ffn.router_norm", "ffn_gate_inp.scale"},
+      {"ffn.expert_scales", "ffn_down_exps.scale"},       {"scale", "layer_output_scale.weight"},
+  };
+}
+
+// A GGUF file says that all of a full layer's pairs turn, and then divides the still ones' frequencies by 1e30.
+void copy_gemma_ropes(GgufConfig& gguf) {
+  const std::vector<float> divisors = gguf.take_rope_divisors();
+  Json share = std::exchange(gguf["partial_rotary_factor"], nullptr);
+  if (!divisors.empty()) {
+    const auto still = std::ranges::find_if(divisors, [](float divisor) { return divisor != 1; });
+    if (std::any_of(still, divisors.end(), [](float divisor) { return divisor < 1e20F; })) {
+      fail(ErrorKind::kUnsupported, "{}: rope_freqs.weight is not proportional RoPE", gguf.config().origin());
+    }
+    share =
+        std::min(1.0, (static_cast<double>(still - divisors.begin()) + 0.25) / static_cast<double>(divisors.size()));
+  }
+  gguf["rope_parameters"] = {
+      {"full_attention",
+       {{"rope_type", "proportional"}, {"rope_theta", gguf.take("rope.freq_base")}, {"partial_rotary_factor", share}}},
+      {"sliding_attention", {{"rope_theta", gguf.take("rope.freq_base_swa")}}}};
+  gguf.expect("rope.dimension_count_swa", gguf.take("attention.key_length_swa"));
+  gguf.expect("rope.scaling.type", "none");
 }
 
 }  // namespace
@@ -115,6 +147,29 @@ FamilyModel describe_gemma4(const Config& config) {
   for (const std::string part : {"vision_tower.", "audio_tower.", "embed_vision.", "embed_audio."}) {
     model.unneeded.insert(model.unneeded.end(), {part, "model." + part});
   }
+  return model;
+}
+
+FamilyModel describe_gemma4_gguf(GgufConfig& gguf) {
+  gguf.copy("embedding_length_per_layer_input", "hidden_size_per_layer_input");
+  gguf.copy("attention.shared_kv_layers", "num_kv_shared_layers");
+  gguf.copy("attention.sliding_window", "sliding_window");
+  gguf.copy("final_logit_softcapping", "final_logit_softcapping");
+  gguf["enable_moe_block"] = gguf.any_layer_has("ffn_gate_inp.weight");
+  gguf["attention_k_eq_v"] =
+      !gguf.layer_has(gguf.layers() - 1, "attn_v.weight") && !gguf.any_layer_has("attn_qkv.weight");
+  const std::vector<int> sliding = gguf.per_layer("attention.sliding_window_pattern");
+  const std::vector<int> kv_heads = gguf.per_layer("attention.head_count_kv");
+  for (int layer = 0; layer < gguf.layers(); ++layer) {
+    const bool full = sliding[layer] == 0;
+    gguf["layer_types"][layer] = full ? "full_attention" : "sliding_attention";
+    gguf["per_layer_config"][std::to_string(layer)] = {
+        {"head_dim", gguf.count(full ? "attention.key_length" : "attention.key_length_swa", kMaxHeadDim)},
+        {"num_key_value_heads", kv_heads[layer]}};
+  }
+  copy_gemma_ropes(gguf);
+  FamilyModel model = describe_gemma4(gguf.config());
+  model.names = gemma4_gguf_names();
   return model;
 }
 

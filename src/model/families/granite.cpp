@@ -16,14 +16,28 @@ FamilyModel describe_granite(const Config& config) {
   return {spec,
           {
               {"ffn.router", "block_sparse_moe.router.layer.weight"},
-              {"ffn.experts.gate", "block_sparse_moe.input_linear.weight", Transform::kNone, 0, 2},
-              {"ffn.experts.up", "block_sparse_moe.input_linear.weight", Transform::kNone, 1, 2},
+              {"ffn.experts.gate", "block_sparse_moe.input_linear.weight"},
+              {"ffn.experts.up", "block_sparse_moe.input_linear.weight"},
               {"ffn.experts.down", "block_sparse_moe.output_linear.weight"},
               {"ffn.router", "block_sparse_moe.router.weight"},
-              {"ffn.experts.gate", "block_sparse_moe.experts.gate_up_proj", Transform::kNone, 0, 2},
-              {"ffn.experts.up", "block_sparse_moe.experts.gate_up_proj", Transform::kNone, 1, 2},
+              {"ffn.experts.gate", "block_sparse_moe.experts.gate_up_proj"},
+              {"ffn.experts.up", "block_sparse_moe.experts.gate_up_proj"},
               {"ffn.experts.down", "block_sparse_moe.experts.down_proj"},
+              {"ffn.experts.gate", "block_sparse_moe.switch_mlp.gate_proj.weight"},
+              {"ffn.experts.up", "block_sparse_moe.switch_mlp.up_proj.weight"},
+              {"ffn.experts.down", "block_sparse_moe.switch_mlp.down_proj.weight"},
           }};
+}
+
+FamilyModel describe_granite_gguf(GgufConfig& gguf) {
+  gguf.copy("attention.scale", "attention_multiplier");
+  gguf.copy("embedding_scale", "embedding_multiplier");
+  gguf.copy("residual_scale", "residual_multiplier");
+  gguf.copy("logit_scale", "logits_scaling");
+  FamilyModel model = describe_granite(gguf.config());
+  model.names = {};
+  model.paired_rope = true;
+  return model;
 }
 
 }  // namespace coppice

@@ -40,14 +40,20 @@ NameRules lfm2_names() {
       {"ffn.gate", "feed_forward.w1.weight"},
       {"ffn.up", "feed_forward.w3.weight"},
       {"ffn.down", "feed_forward.w2.weight"},
+      {"ffn.gate", "feed_forward.gate_proj.weight"},
+      {"ffn.up", "feed_forward.up_proj.weight"},
+      {"ffn.down", "feed_forward.down_proj.weight"},
       {"ffn.router", "feed_forward.gate.weight"},
       {"ffn.selection_bias", "feed_forward.expert_bias"},
       {"ffn.experts.gate", "feed_forward.experts.#.w1.weight"},
       {"ffn.experts.up", "feed_forward.experts.#.w3.weight"},
       {"ffn.experts.down", "feed_forward.experts.#.w2.weight"},
-      {"ffn.experts.gate", "feed_forward.experts.gate_up_proj", Transform::kNone, 0, 2},
-      {"ffn.experts.up", "feed_forward.experts.gate_up_proj", Transform::kNone, 1, 2},
+      {"ffn.experts.gate", "feed_forward.experts.gate_up_proj"},
+      {"ffn.experts.up", "feed_forward.experts.gate_up_proj"},
       {"ffn.experts.down", "feed_forward.experts.down_proj"},
+      {"ffn.experts.gate", "feed_forward.switch_mlp.gate_proj.weight"},
+      {"ffn.experts.up", "feed_forward.switch_mlp.up_proj.weight"},
+      {"ffn.experts.down", "feed_forward.switch_mlp.down_proj.weight"},
   };
 }
 
@@ -77,6 +83,28 @@ FamilyModel describe_lfm2(const Config& config) {
     }
   }
   return {spec, lfm2_names()};
+}
+
+FamilyModel describe_lfm2_gguf(GgufConfig& gguf) {
+  constexpr int kSigmoidScores = 2;
+  gguf.expect("expert_gating_func", kSigmoidScores);
+  gguf.copy("attention.layer_norm_rms_epsilon", "norm_eps");
+  gguf.copy("shortconv.l_cache", "conv_L_cache");
+  gguf.copy("leading_dense_block_count", "num_dense_layers");
+  gguf.copy("expert_weights_norm", "norm_topk_prob");
+  gguf.copy("expert_weights_scale", "routed_scaling_factor");
+  gguf["block_auto_adjust_ff_dim"] = false;
+  gguf["conv_bias"] = gguf.any_layer_has("shortconv.conv.bias");
+  gguf["use_expert_bias"] = gguf.any_layer_has("exp_probs_b.bias");
+  gguf.set_layer_types("shortconv.conv.weight", "conv", "full_attention");
+  FamilyModel model = describe_lfm2(gguf.config());
+  model.names = {
+      {"norm", "token_embd_norm.weight"},
+      {"conv.in", "shortconv.in_proj.weight"},
+      {"conv.taps", "shortconv.conv.weight"},
+      {"conv.out", "shortconv.out_proj.weight"},
+  };
+  return model;
 }
 
 }  // namespace coppice

@@ -7,7 +7,65 @@
 namespace coppice {
 namespace {
 
-const NameRules& usual_names() {
+std::string_view without_bias(std::string_view kind) { return kind.substr(0, kind.rfind(".bias")); }
+
+class TensorLocator {
+ public:
+  TensorLocator(const ModelSpec& spec, const NameScheme& scheme)
+      : spec_(spec), scheme_(scheme), tensors_(tensors_of(spec)) {
+    for (const TensorSpec& tensor : tensors_) rows_[{tensor.layer, tensor.kind}] = tensor.rows;
+  }
+
+  std::vector<TensorPlan> locate(const NameRules& own) const {
+    std::vector<TensorPlan> plans;
+    for (const TensorSpec& tensor : tensors_) {
+      const std::string_view kind = without_bias(tensor.kind);
+      const NameRules& rules = std::ranges::count(own, kind, &NameRule::kind) > 0 ? own : scheme_.usual;
+      TensorPlan& plan = plans.emplace_back(TensorPlan{tensor, {}});
+      for (const NameRule& rule : rules) {
+        if (rule.kind != kind) continue;
+        plan.sources.push_back(slice_by_rule(rule, rules, tensor));
+        plan.transform = rule.transform;
+      }
+      if (plan.sources.empty()) fail(ErrorKind::kUnsupported, "no checkpoint name is known for {}", tensor.name);
+    }
+    return plans;
+  }
+
+ private:
+  SourceSlice slice_by_rule(const NameRule& rule, const NameRules& rules, const TensorSpec& tensor) const {
+    const bool is_bias = tensor.kind.ends_with(".bias");
+    const uint64_t cols = is_bias ? 1 : tensor.cols;  // A bias has a value for each row of its matrix.
+    uint64_t rows = 0;
+    uint64_t first_row = 0;
+    for (const NameRule& part : rules) {
+      if (&part == &rule) first_row = rows;
+      if (part.source != rule.source) continue;
+      if (const auto found = rows_.find({tensor.layer, part.kind}); found != rows_.end()) rows += found->second;
+    }
+    SourceSlice slice{std::string(rule.source), {rows, cols}};
+    if (is_bias || (rows == 1 && !tensor.is_matrix())) slice.shape = {rows * cols};
+    if (const size_t mark = slice.tensor.find('#'); mark != std::string::npos) {
+      slice.tensor.replace(mark, 1, std::to_string(tensor.expert));
+    } else if (tensor.expert >= 0) {
+      slice.shape.insert(slice.shape.begin(), spec_.layers[tensor.layer].routed.experts);
+      first_row += rows * tensor.expert;
+    }
+    slice.first_value = first_row * cols;
+    if (is_bias) slice.tensor.replace(slice.tensor.rfind('.'), std::string::npos, ".bias");
+    if (tensor.layer >= 0) slice.tensor = fmt::format("{}{}.{}", scheme_.layers, tensor.layer, slice.tensor);
+    return slice;
+  }
+
+  const ModelSpec& spec_;
+  const NameScheme& scheme_;
+  std::vector<TensorSpec> tensors_;
+  std::map<std::pair<int, std::string_view>, uint64_t> rows_;  // By layer and kind.
+};
+
+}  // namespace
+
+const NameScheme& safetensors_names() {
   static const NameRules kRules = {
       {"embedding", "model.embed_tokens.weight"},
       {"norm", "model.norm.weight"},
@@ -27,44 +85,50 @@ const NameRules& usual_names() {
       {"ffn.experts.gate", "mlp.experts.#.gate_proj.weight"},
       {"ffn.experts.up", "mlp.experts.#.up_proj.weight"},
       {"ffn.experts.down", "mlp.experts.#.down_proj.weight"},
-      {"ffn.experts.gate", "mlp.experts.gate_up_proj", Transform::kNone, 0, 2},
-      {"ffn.experts.up", "mlp.experts.gate_up_proj", Transform::kNone, 1, 2},
+      {"ffn.experts.gate", "mlp.experts.gate_up_proj"},
+      {"ffn.experts.up", "mlp.experts.gate_up_proj"},
       {"ffn.experts.down", "mlp.experts.down_proj"},
+      {"ffn.experts.gate", "mlp.switch_mlp.gate_proj.weight"},
+      {"ffn.experts.up", "mlp.switch_mlp.up_proj.weight"},
+      {"ffn.experts.down", "mlp.switch_mlp.down_proj.weight"},
   };
-  return kRules;
+  static const NameScheme kScheme{"model.layers.", kRules};
+  return kScheme;
 }
 
-SourceSlice slice_by_rule(const NameRule& rule, const TensorSpec& tensor, const ModelSpec& spec) {
-  const uint64_t rows = tensor.rows;
-  SourceSlice slice{std::string(rule.source), {rows * rule.parts, static_cast<uint64_t>(tensor.cols)}, rows * rule.part};
-  if (rows == 1 && !tensor.is_matrix()) slice.shape.erase(slice.shape.begin());
-  if (const size_t mark = slice.tensor.find('#'); mark != std::string::npos) {
-    slice.tensor.replace(mark, 1, std::to_string(tensor.expert));
-  } else if (tensor.expert >= 0) {
-    slice.shape.insert(slice.shape.begin(), spec.layers[tensor.layer].routed.experts);
-    slice.first_row += rows * rule.parts * tensor.expert;
-  }
-  if (tensor.kind.ends_with(".bias")) slice.tensor.replace(slice.tensor.rfind('.'), std::string::npos, ".bias");
-  if (tensor.layer >= 0) slice.tensor = fmt::format("model.layers.{}.{}", tensor.layer, slice.tensor);
-  return slice;
+const NameScheme& gguf_names() {
+  static const NameRules kRules = {
+      {"embedding", "token_embd.weight"},
+      {"norm", "output_norm.weight"},
+      {"head", "output.weight"},
+      {"mixer.norm", "attn_norm.weight"},
+      {"mixer.query", "attn_q.weight"},
+      {"mixer.key", "attn_k.weight"},
+      {"mixer.value", "attn_v.weight"},
+      {"mixer.query", "attn_qkv.weight"},
+      {"mixer.key", "attn_qkv.weight"},
+      {"mixer.value", "attn_qkv.weight"},
+      {"mixer.out", "attn_output.weight"},
+      {"mixer.query_norm", "attn_q_norm.weight"},
+      {"mixer.key_norm", "attn_k_norm.weight"},
+      {"ffn.norm", "ffn_norm.weight"},
+      {"ffn.gate", "ffn_gate.weight"},
+      {"ffn.up", "ffn_up.weight"},
+      {"ffn.down", "ffn_down.weight"},
+      {"ffn.router", "ffn_gate_inp.weight"},
+      {"ffn.selection_bias", "exp_probs_b.bias"},
+      {"ffn.experts.gate", "ffn_gate_exps.weight"},
+      {"ffn.experts.up", "ffn_up_exps.weight"},
+      {"ffn.experts.down", "ffn_down_exps.weight"},
+      {"ffn.experts.gate", "ffn_gate_up_exps.weight"},
+      {"ffn.experts.up", "ffn_gate_up_exps.weight"},
+  };
+  static const NameScheme kScheme{"blk.", kRules};
+  return kScheme;
 }
 
-}  // namespace
-
-std::vector<TensorPlan> locate_tensors(const ModelSpec& spec, const NameRules& rules) {
-  std::vector<TensorPlan> plans;
-  for (const TensorSpec& tensor : tensors_of(spec)) {
-    const std::string kind = tensor.kind.substr(0, tensor.kind.rfind(".bias"));
-    const bool named = std::ranges::count(rules, kind, &NameRule::kind) > 0;
-    TensorPlan& plan = plans.emplace_back(TensorPlan{tensor, {}});
-    for (const NameRule& rule : named ? rules : usual_names()) {
-      if (rule.kind != kind) continue;
-      plan.sources.push_back(slice_by_rule(rule, tensor, spec));
-      plan.transform = rule.transform;
-    }
-    if (plan.sources.empty()) fail(ErrorKind::kUnsupported, "no checkpoint name is known for {}", tensor.name);
-  }
-  return plans;
+std::vector<TensorPlan> locate_tensors(const ModelSpec& spec, const NameRules& rules, const NameScheme& scheme) {
+  return TensorLocator(spec, scheme).locate(rules);
 }
 
 }  // namespace coppice

@@ -7,19 +7,27 @@
 
 namespace coppice {
 
-// Where checkpoints keep one kind of tensor. Several rules for a kind are alternatives.
+// Where checkpoints keep one kind of tensor. Several rules for a kind are alternatives. Kinds whose rules
+// have the same source are runs of its rows, in the rules' order.
 struct NameRule {
   std::string_view kind;  // As TensorSpec has it. The bias of X.weight is X.bias, and needs no rule.
-  // After "model.layers.N." for a layer's tensor. "#" is the expert's number; without it, experts are stacked.
+  // After the layer's prefix, for a layer's tensor. "#" is the expert's number; without it, experts are stacked.
   std::string_view source;
   Transform transform = Transform::kNone;
-  int part = 0;  // Which of `parts` equal runs of rows it is.
-  int parts = 1;
 };
 
 using NameRules = std::vector<NameRule>;
 
-// A kind that `rules` leaves out has the name that most of transformers' decoders give it.
-std::vector<TensorPlan> locate_tensors(const ModelSpec& spec, const NameRules& rules);
+// How a kind of file names tensors.
+struct NameScheme {
+  std::string_view layers;  // What comes before a layer's number.
+  NameRules usual;
+};
+
+const NameScheme& safetensors_names();  // As transformers and MLX save them.
+const NameScheme& gguf_names();
+
+// A kind that `rules` leaves out has the scheme's usual name.
+std::vector<TensorPlan> locate_tensors(const ModelSpec& spec, const NameRules& rules, const NameScheme& scheme);
 
 }  // namespace coppice

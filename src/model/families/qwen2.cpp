@@ -13,4 +13,6 @@ FamilyModel describe_qwen2(const Config& config) {
   return {spec};
 }
 
+FamilyModel describe_qwen2_gguf(GgufConfig& gguf) { return describe_qwen2(gguf.config()); }
+
 }  // namespace coppice

@@ -25,4 +25,13 @@ FamilyModel describe_qwen3(const Config& config) {
   return {spec};
 }
 
+FamilyModel describe_qwen3_gguf(GgufConfig& gguf) {
+  gguf["norm_topk_prob"] = true;  // The file does not say, and every published model does it.
+  gguf.expect("expert_weights_norm", true);
+  for (int layer = 0; layer < gguf.layers(); ++layer) {
+    if (gguf.layer_has(layer, "ffn_up.weight")) gguf["mlp_only_layers"].push_back(layer);
+  }
+  return describe_qwen3(gguf.config());
+}
+
 }  // namespace coppice

@@ -39,6 +39,34 @@ NameRules qwen3_5_names() {
   };
 }
 
+// The converter has already added the ones and negated the exponentials.
+NameRules qwen3_5_gguf_names() {
+  return {
+      {"delta.qkv", "attn_qkv.weight"},
+      {"delta.gate", "attn_gate.weight"},
+      {"delta.qkv", "attn_qkv_gate.weight"},
+      {"delta.gate", "attn_qkv_gate.weight"},
+      {"delta.beta", "ssm_beta.weight"},
+      {"delta.alpha", "ssm_alpha.weight"},
+      {"delta.beta", "ssm_beta_alpha.weight"},
+      {"delta.alpha", "ssm_beta_alpha.weight"},
+      {"delta.taps", "ssm_conv1d.weight"},
+      {"delta.decay", "ssm_a"},
+      {"delta.alpha_bias", "ssm_dt.bias"},
+      {"delta.alpha_bias", "ssm_dt"},
+      {"delta.head_norm", "ssm_norm.weight"},
+      {"delta.out", "ssm_out.weight"},
+      {"ffn.norm", "post_attention_norm.weight"},
+      {"ffn.gate", "ffn_gate.weight"},
+      {"ffn.up", "ffn_up.weight"},
+      {"ffn.down", "ffn_down.weight"},
+      {"ffn.gate", "ffn_gate_shexp.weight"},
+      {"ffn.up", "ffn_up_shexp.weight"},
+      {"ffn.down", "ffn_down_shexp.weight"},
+      {"ffn.share", "ffn_gate_inp_shexp.weight"},
+  };
+}
+
 }  // namespace
 
 FamilyModel describe_qwen3_5(const Config& config) {
@@ -65,6 +93,28 @@ FamilyModel describe_qwen3_5(const Config& config) {
     spec.layers.push_back(layer);
   }
   return {spec, qwen3_5_names(), {"model.visual.", "visual.", "vision_tower.", "mtp."}};
+}
+
+FamilyModel describe_qwen3_5_gguf(GgufConfig& gguf) {
+  const int value_heads = gguf.count("ssm.time_step_rank", kMaxWidth);
+  gguf["linear_num_value_heads"] = value_heads;
+  gguf["linear_value_head_dim"] = gguf.count("ssm.inner_size", kMaxWidth) / value_heads;
+  gguf.copy("ssm.group_count", "linear_num_key_heads");
+  gguf.copy("ssm.state_size", "linear_key_head_dim");
+  gguf.copy("ssm.conv_kernel", "linear_conv_kernel_dim");
+  gguf.expect("expert_weights_norm", true);
+  if (gguf["partial_rotary_factor"].is_null()) gguf["partial_rotary_factor"] = 1;
+  // The tensors show which layers are which.
+  gguf.take("full_attention_interval");
+  gguf.take("attention.recurrent_layers");
+  gguf.set_layer_types("ssm_conv1d.weight", "linear_attention", "full_attention");
+  FamilyModel model = describe_qwen3_5(gguf.config());
+  model.names = qwen3_5_gguf_names();
+  const bool reordered = gguf.take("ssm.v_head_reordered") != false;
+  for (LayerSpec& layer : model.spec.layers) {
+    if (auto* delta_net = std::get_if<DeltaNetSpec>(&layer.mixer)) delta_net->shape.tiled = reordered;
+  }
+  return model;
 }
 
 }  // namespace coppice

@@ -4,9 +4,12 @@
 #include <charconv>
 #include <cstdlib>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/json.h"
+#include "store/names.h"
 #include "store/sha256.h"
 
 namespace coppice {
@@ -18,7 +21,9 @@ constexpr std::chrono::seconds kMaxTimeFailing{8};          // Less than any tim
 constexpr std::chrono::milliseconds kNetworkPatience{50};
 constexpr size_t kMaxTokenBytes = 4096;
 constexpr size_t kMaxErrorPageBytes = 1 << 20;
-constexpr const char* kFileOfEveryModel = "config.json";
+constexpr size_t kMaxListBytes = size_t{8} << 20;
+constexpr const char* kListName = "(list of files)";
+constexpr const char* kFileOfMostModels = "config.json";
 
 std::string hub_variable(const char* name, const std::string& fallback = {}) {
   const char* value = std::getenv(name);
@@ -82,20 +87,40 @@ HubClient::HubClient(HubSettings settings, std::string repo, std::string revisio
       repo_(std::move(repo)),
       revision_(std::move(revision)),
       heartbeat_(std::move(heartbeat)) {
-  const auto response = fetch(kFileOfEveryModel, true, 0);
-  if (!response) {
-    fail(ErrorKind::kNotFound, "{} was not found on the hub: there is no such repo, no revision \"{}\", or no {} in it",
-         repo_, revision_, kFileOfEveryModel);
+  if (const auto response = fetch(kFileOfMostModels, true, 0)) {
+    if (std::string commit = response->earliest_header("X-Repo-Commit"); is_hex_digest(commit, 40)) {
+      commit_ = std::move(commit);
+    }
+  } else if (files().empty()) {
+    fail(ErrorKind::kNotFound, "{} was not found on the hub: there is no such repo, or no revision \"{}\"", repo_,
+         revision_);
   }
-  if (std::string commit = response->earliest_header("X-Repo-Commit"); is_hex_digest(commit, 40)) {
-    commit_ = std::move(commit);
+}
+
+const std::vector<std::string>& HubClient::files() {
+  if (files_) return *files_;
+  HttpRequest request;
+  request.url = fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, repo_, pinned_revision());
+  request.bearer_token = settings_.token;
+  const auto response = fetch(request, kListName, kMaxListBytes);
+  std::vector<std::string>& files = files_.emplace();
+  if (!response) return files;
+  const auto text_of = [](const nlohmann::json& object, const char* key) {
+    return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
+  };
+  const nlohmann::json listing = parse_json_table(response->body(), origin(kListName));
+  if (commit_.empty() && is_hex_digest(text_of(listing, "sha"), 40)) commit_ = text_of(listing, "sha");
+  if (!listing.contains("siblings")) return files;
+  for (const nlohmann::json& file : listing["siblings"]) {
+    if (std::string path = text_of(file, "rfilename"); has_plain_segments(path)) files.push_back(std::move(path));
   }
+  return files;
 }
 
 HttpRequest HubClient::request_for(const std::string& file) const {
   HttpRequest request;
-  request.url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, repo_,
-                            escape_url_segment(commit_.empty() ? revision_ : commit_), escape_url_segment(file));
+  request.url = fmt::format("{}/{}/resolve/{}", settings_.endpoint, repo_, pinned_revision());
+  for (const auto& segment : std::filesystem::path(file)) request.url += "/" + escape_url_segment(segment.native());
   request.bearer_token = settings_.token;
   return request;
 }
@@ -128,12 +153,16 @@ std::string HubClient::reason_to_retry(const HttpTransfer& transfer, const std::
 std::unique_ptr<HttpTransfer> HubClient::fetch(const std::string& file, bool head_only, size_t limit) {
   HttpRequest request = request_for(file);
   request.head_only = head_only;
+  return fetch(request, file, limit);
+}
+
+std::unique_ptr<HttpTransfer> HubClient::fetch(const HttpRequest& request, const std::string& file, size_t limit) {
   for (Backoff backoff;;) {
     while (!backoff.ready()) advance();
     auto transfer = std::make_unique<HttpTransfer>(http_, request);
     while (!transfer->finished() && transfer->body().size() <= std::max(limit, kMaxErrorPageBytes)) advance();
     // The hub's redirect says all that a HEAD asks, and some storage hosts answer only GET.
-    if (head_only && !transfer->earliest_header("X-Linked-Size").empty()) return transfer;
+    if (request.head_only && !transfer->earliest_header("X-Linked-Size").empty()) return transfer;
     if (transfer->status() == 404) return nullptr;
     if (transfer->status() == 200 && transfer->body().size() > limit) {
       fail(ErrorKind::kInvalidArgument, "{} is larger than the limit of {} bytes", origin(file), limit);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "store/hub/http.h"
 #include "store/source.h"
@@ -54,6 +55,9 @@ class HubClient {
   std::optional<HubFileInfo> describe(const std::string& file);
   std::optional<std::string> download(const std::string& file, size_t limit);
 
+  // Every file's path. Empty if the host gives no list.
+  const std::vector<std::string>& files();
+
   // For transfers that the caller runs itself.
   HttpClient& http() { return http_; }
   HttpRequest request_for(const std::string& file) const;
@@ -64,12 +68,15 @@ class HubClient {
 
  private:
   std::unique_ptr<HttpTransfer> fetch(const std::string& file, bool head_only, size_t limit);
+  std::unique_ptr<HttpTransfer> fetch(const HttpRequest& request, const std::string& file, size_t limit);
+  std::string pinned_revision() const { return escape_url_segment(commit_.empty() ? revision_ : commit_); }
   std::string published_etag(const HttpTransfer& transfer) const;
 
   HubSettings settings_;
   std::string repo_;
   std::string revision_;
   std::string commit_;
+  std::optional<std::vector<std::string>> files_;
   Heartbeat heartbeat_;
   HttpClient http_;
 };

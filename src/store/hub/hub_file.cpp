@@ -12,27 +12,58 @@ constexpr uint64_t kPartBytes = uint64_t{8} << 20;
 constexpr size_t kWindowParts = 10;
 constexpr int kConnections = 6;
 
+std::deque<ByteRange> cut_into_parts(const std::deque<ByteRange>& ranges) {
+  std::deque<ByteRange> parts;
+  for (auto [begin, end] : ranges) {
+    for (; begin < end; begin += kPartBytes) parts.push_back({begin, std::min(end, begin + kPartBytes)});
+  }
+  return parts;
+}
+
+// The one range that covers the first ones, as far as they go forwards.
+ByteRange span_forward_run(const std::deque<ByteRange>& ranges) {
+  const auto last = std::ranges::adjacent_find(ranges, [](ByteRange a, ByteRange b) { return b.begin < a.end; });
+  return {ranges.front().begin, last == ranges.end() ? ranges.back().end : last->end};
+}
+
+// Passes on those of the bytes from `position` that are wanted next, and crosses them off.
+void deliver_wanted(uint64_t position, std::span<const std::byte> bytes, std::deque<ByteRange>& wanted,
+                    const ByteSink& sink) {
+  const uint64_t end = position + bytes.size();
+  for (uint64_t at = position; !wanted.empty() && wanted.front().begin >= at && wanted.front().begin < end;) {
+    ByteRange& range = wanted.front();
+    at = std::min(end, range.end);
+    sink(bytes.subspan(range.begin - position, at - range.begin));
+    range.begin = at;
+    if (at == range.end) wanted.pop_front();
+  }
+}
+
 }  // namespace
 
-void HubFile::stream(uint64_t begin, uint64_t end, const ByteSink& sink) {
+void HubFile::stream(const std::vector<ByteRange>& ranges, const ByteSink& sink) {
+  std::deque<ByteRange> wanted;
+  std::ranges::copy_if(ranges, std::back_inserter(wanted), [](ByteRange range) { return range.begin < range.end; });
+  while (!wanted.empty()) download(wanted, sink);
+}
+
+// Returns early on learning that the host ignores Range, since it would answer each part from byte 0.
+void HubFile::download(std::deque<ByteRange>& wanted, const ByteSink& sink) {
+  const bool as_one_stream = ignores_ranges_;
+  std::deque<ByteRange> planned = as_one_stream ? std::deque{span_forward_run(wanted)} : cut_into_parts(wanted);
   std::deque<Part> parts;
-  for (uint64_t planned = begin; planned < end || !parts.empty();) {
-    while (planned < end && parts.size() < kWindowParts) {
+  while ((!planned.empty() || !parts.empty()) && ignores_ranges_ == as_one_stream) {
+    for (; !planned.empty() && parts.size() < kWindowParts; planned.pop_front()) {
       Part& part = parts.emplace_back();
-      part.next = planned;
-      part.end = planned = ignores_ranges_ ? end : std::min(end, planned + kPartBytes);
+      part.next = planned.front().begin;
+      part.end = planned.front().end;
     }
     start_transfers(parts);
     client_.advance();
     for (Part& part : parts) collect(part);
-    if (ignores_ranges_) {
-      // Each further request would be answered from byte 0 again, so the first part takes over the rest.
-      parts.resize(1);
-      parts.front().end = planned = end;
-    }
     while (!parts.empty()) {
       Part& first = parts.front();
-      if (!first.received.empty()) sink(std::as_bytes(std::span(first.received)));
+      deliver_wanted(first.next - first.received.size(), std::as_bytes(std::span(first.received)), wanted, sink);
       first.received.clear();
       if (first.next < first.end) break;
       parts.pop_front();

@@ -7,8 +7,9 @@
 
 namespace coppice {
 
-// Downloads a range as parts over several connections, and hands them on in order through a bounded window. A part
-// that breaks off is continued from its last byte. A host that ignores Range is read as one stream from the start.
+// Downloads ranges as parts over several connections, and hands them on in order through a bounded window. A part
+// that breaks off is continued from its last byte. A host that ignores Range is read from the start, once for each run
+// of ranges that go forwards.
 class HubFile final : public SourceFile {
  public:
   HubFile(HubClient& client, std::string name, HubFileInfo info)
@@ -16,7 +17,7 @@ class HubFile final : public SourceFile {
 
   uint64_t size() const override { return info_.size; }
   std::string sha256() const override { return info_.sha256; }
-  void stream(uint64_t begin, uint64_t end, const ByteSink& sink) override;
+  void stream(const std::vector<ByteRange>& ranges, const ByteSink& sink) override;
 
  private:
   struct Part {
@@ -30,6 +31,7 @@ class HubFile final : public SourceFile {
     Backoff backoff;
   };
 
+  void download(std::deque<ByteRange>& wanted, const ByteSink& sink);
   void start_transfers(std::deque<Part>& parts);
   void collect(Part& part);
   bool accept_response(Part& part);

@@ -11,18 +11,25 @@ namespace {
 
 class HubSource final : public Source {
  public:
-  HubSource(const std::string& repo, const std::string& revision, Heartbeat heartbeat)
-      : client_(HubSettings::from_environment(), repo, revision, std::move(heartbeat)) {}
+  HubSource(const std::string& location, const std::string& revision, Heartbeat heartbeat)
+      : location_(location),
+        client_(HubSettings::from_environment(), location.substr(0, location.find(':')), revision,
+                std::move(heartbeat)) {}
 
-  std::string name() const override { return client_.repo(); }
+  std::string name() const override { return location_; }
   std::string revision() const override { return client_.commit(); }
+  std::string origin(const std::string& file) const override { return client_.origin(file); }
+  std::string variant() const override {
+    return location_ == client_.repo() ? "" : location_.substr(client_.repo().size() + 1);
+  }
+  std::vector<std::string> list() override { return client_.files(); }
 
   std::optional<std::string> read(const std::string& file, size_t limit) override {
     return client_.download(file, limit);
   }
 
   std::unique_ptr<SourceFile> open(const std::string& file) override {
-    const std::optional<HubFileInfo> info = client_.describe(file);
+    const std::optional<HubFileInfo> info = opened_.contains(file) ? opened_[file] : client_.describe(file);
     if (!info) return nullptr;
     opened_[file] = *info;
     return std::make_unique<HubFile>(client_, file, *info);
@@ -43,14 +50,15 @@ class HubSource final : public Source {
   }
 
  private:
+  std::string location_;
   HubClient client_;
   std::map<std::string, HubFileInfo> opened_;
 };
 
 }  // namespace
 
-std::unique_ptr<Source> open_hub_source(const std::string& repo, const std::string& revision, Heartbeat heartbeat) {
-  return std::make_unique<HubSource>(repo, revision, std::move(heartbeat));
+std::unique_ptr<Source> open_hub_source(const std::string& location, const std::string& revision, Heartbeat heartbeat) {
+  return std::make_unique<HubSource>(location, revision, std::move(heartbeat));
 }
 
 }  // namespace coppice

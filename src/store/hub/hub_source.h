@@ -5,6 +5,7 @@
 namespace coppice {
 
 // A repo on the hub that the environment names, pinned to the commit that `revision` names now.
-std::unique_ptr<Source> open_hub_source(const std::string& repo, const std::string& revision, Heartbeat heartbeat);
+// `location` is "owner/repo" or "owner/repo:variant".
+std::unique_ptr<Source> open_hub_source(const std::string& location, const std::string& revision, Heartbeat heartbeat);
 
 }  // namespace coppice

@@ -1,32 +1,45 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
-#include "format/safetensors.h"
-#include "model/family.h"
-#include "store/source.h"
+#include "store/import/stored_tensor.h"
 
 namespace coppice {
 
-struct StoredTensor {
-  std::string name;
-  size_t shard;
-  uint64_t offset;
-  FloatType type;
-};
-
+// A source's weights, matched to a plan.
 struct Checkpoint {
   struct Shard {
     std::string origin;
     std::unique_ptr<SourceFile> file;
+    bool has_unwanted_bytes = false;
   };
 
   std::vector<Shard> shards;
   std::vector<StoredTensor> tensors;  // One for each of the plan's, in its order.
+
+  // All of the plan's tensor `index`, row after row, as the model uses it.
+  std::vector<float> read_floats(const ImportPlan& plan, size_t index) const;
 };
 
-// Reads the safetensors headers and matches them to the plan. A tensor that is missing, repeated, unused, or of the
-// wrong shape or type is an error.
-Checkpoint open_checkpoint(Source& source, const ImportPlan& plan);
+// Fills in a checkpoint's tensors from those that its files list. A tensor that is missing, repeated, unused, or of the
+// wrong shape is an error.
+class TensorMatcher {
+ public:
+  // `settings` names where the plan came from, for messages.
+  TensorMatcher(const ImportPlan& plan, Checkpoint& checkpoint, const char* settings);
+
+  // False for a tensor that the plan knows to be of no use.
+  bool is_wanted(const std::string& name, size_t shard);
+  // `whole` has the runs of all of the file's tensor, and `shape` counts its values.
+  void place(const StoredTensor& whole, const std::vector<uint64_t>& shape);
+  void finish(const std::string& source_name) const;
+
+ private:
+  const ImportPlan& plan_;
+  Checkpoint& checkpoint_;
+  const char* settings_;
+  std::multimap<std::string_view, std::pair<size_t, const SourceSlice*>> wanted_;
+};
 
 }  // namespace coppice

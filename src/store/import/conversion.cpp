@@ -1,6 +1,7 @@
 #include "store/import/conversion.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "store/import/work_queue.h"
@@ -9,131 +10,164 @@ namespace coppice {
 namespace {
 
 // A task holds its input, the same values as floats, and its output.
-constexpr uint64_t kTaskBytesPerInputByte = 4;
+constexpr uint64_t kTaskBytesPerWeight = 8;
 
-struct ReadPosition {
-  size_t input = 0;
-  size_t piece = 0;  // The next of that input.
-  size_t slot = 0;   // The same piece, counted over all inputs.
-  uint64_t offset = 0;
-  Sha256 hash;  // Of that input up to the offset.
-};
-
-// Never moves on from an input unless the next has a finished piece: only that shows that its hash was checked.
-ReadPosition adopt_finished_pieces(const std::vector<ConversionInput>& inputs, PackedWriter& writer,
-                                   const Journal& journal, Meter& meter) {
-  ReadPosition position;
-  for (size_t input = 0; input < inputs.size(); ++input) {
-    for (size_t index = 0; index < inputs[input].pieces.size(); ++index) {
-      meter.beat();
-      const SourcePiece& piece = inputs[input].pieces[index];
-      const std::optional<Journal::Record> record = journal.read(position.slot);
-      if (!record || !writer.adopt_piece(piece.entry, piece.piece, record->piece_checksum)) return position;
-      position = {input, index + 1, position.slot + 1, piece.end, record->source_hash};
-    }
-  }
-  return position;
+uint64_t output_bytes_of(const ConversionJob& job, const PackedEntry& entry) {
+  return std::min(entry.size - job.first_piece * entry.piece_bytes, job.pieces * entry.piece_bytes);
 }
 
-uint64_t largest_source_piece(const std::vector<ConversionInput>& inputs) {
-  uint64_t largest = 0;
-  for (const ConversionInput& input : inputs) {
-    for (const SourcePiece& piece : input.pieces) largest = std::max(largest, piece.end - piece.begin);
+uint64_t most_weights_in_a_job(const std::vector<ConversionJob>& jobs, const PackedHeader& header) {
+  uint64_t most = 0;
+  for (const ConversionJob& job : jobs) {
+    const PackedEntry& entry = header.entries[job.entry];
+    const uint64_t bytes = output_bytes_of(job, entry);
+    most = std::max(most, entry.matrix ? bytes / entry.matrix->tile_bytes() * kTileRows * entry.matrix->cols
+                                       : bytes / sizeof(float));
   }
-  return largest;
+  return most;
+}
+
+uint64_t total_bytes_of(const std::vector<PlannedRead>& reads) {
+  uint64_t bytes = 0;
+  for (const PlannedRead& read : reads) bytes += read.end - read.begin;
+  return bytes;
 }
 
 class Conversion {
  public:
-  Conversion(const std::vector<ConversionInput>& inputs, const PieceConverter& converter, PackedWriter& writer,
-             const Journal& journal, Meter& meter)
+  Conversion(const std::vector<ConversionInput>& inputs, const std::vector<ConversionJob>& jobs,
+             const JobConverter& converter, PackedWriter& writer, const Journal& journal, Meter& meter)
       : inputs_(inputs),
+        jobs_(jobs),
         converter_(converter),
         writer_(writer),
         journal_(journal),
         meter_(meter),
-        queue_(largest_source_piece(inputs) * kTaskBytesPerInputByte, meter) {}
+        order_(order_reads(inputs, jobs)),
+        queue_(most_weights_in_a_job(jobs, writer.header()) * kTaskBytesPerWeight, meter) {}
 
   void run() {
-    at_ = adopt_finished_pieces(inputs_, writer_, journal_, meter_);
-    journal_.keep_first(at_.slot);
-    meter_.start(bytes_before(inputs_.size()), bytes_before(at_.input) + at_.offset);
-    for (; at_.input < inputs_.size(); at_ = {at_.input + 1, 0, at_.slot, 0, Sha256()}) read_input();
+    const uint64_t total = total_bytes_of(order_.reads);
+    skip_finished_jobs();
+    journal_.keep_first(slot_);
+    done_bytes_ = total - total_bytes_of(order_.reads);
+    meter_.start(total, done_bytes_);
+    while (next_ < order_.reads.size()) read_from_one_input();
+    finish_input();
     queue_.finish();
   }
 
  private:
-  uint64_t bytes_before(size_t input) const {
-    uint64_t bytes = 0;
-    for (size_t index = 0; index < input; ++index) bytes += inputs_[index].file->size();
-    return bytes;
+  // The input of the last finished job stays the current one: only a later job would show that its hash was checked.
+  void skip_finished_jobs() {
+    std::vector<bool> finished(jobs_.size());
+    size_t reached = 0;
+    for (size_t index = 0; index < order_.reads.size(); ++index) {
+      const PlannedRead& read = order_.reads[index];
+      if (!read.ends_job) continue;
+      if (!adopt(jobs_[read.job])) break;
+      finished[read.job] = true;
+      input_ = read.input;
+      reached = index + 1;
+    }
+    std::vector<PlannedRead> left;
+    for (size_t index = 0; const PlannedRead& read : order_.reads) {
+      if (index++ >= reached || (read.job != PlannedRead::kNoJob && !finished[read.job])) left.push_back(read);
+    }
+    order_.reads = std::move(left);
   }
 
-  void read_input() {
-    const ConversionInput& input = inputs_[at_.input];
-    const std::string digest = input.file->sha256();
-    const uint64_t earlier_bytes = bytes_before(at_.input);
-    const ByteSink sink = [&](std::span<const std::byte> bytes) {
+  bool adopt(const ConversionJob& job) {
+    meter_.beat();
+    Sha256 hash;
+    for (size_t piece = 0; piece < job.pieces; ++piece) {
+      const std::optional<Journal::Record> record = journal_.read(slot_ + piece);
+      if (!record || !writer_.adopt_piece(job.entry, job.first_piece + piece, record->piece_checksum)) return false;
+      hash = record->source_hash;
+    }
+    slot_ += job.pieces;
+    hash_ = hash;
+    return true;
+  }
+
+  void read_from_one_input() {
+    const size_t input = order_.reads[next_].input;
+    if (input_ != input) finish_input();
+    input_ = input;
+    std::vector<ByteRange> ranges;
+    for (const PlannedRead& read : std::span(order_.reads).subspan(next_)) {
+      if (read.input != input) break;
+      if (ranges.empty() || ranges.back().end != read.begin) ranges.push_back({read.begin, read.end});
+      ranges.back().end = read.end;
+    }
+    inputs_[input].file->stream(ranges, [&](std::span<const std::byte> bytes) {
       while (!bytes.empty()) {
-        bytes = bytes.subspan(take(input, bytes, !digest.empty()));
-        meter_.reach(earlier_bytes + at_.offset);
+        bytes = bytes.subspan(take(bytes));
+        meter_.reach(done_bytes_);
       }
-    };
-    if (!digest.empty()) {
-      input.file->stream(at_.offset, input.file->size(), sink);
-      at_.hash.expect(digest, input.origin);
-      return;
-    }
-    // With no hash to feed, only runs of pieces are read.
-    while (at_.piece < input.pieces.size()) {
-      size_t last = at_.piece;
-      while (last + 1 < input.pieces.size() && input.pieces[last + 1].begin == input.pieces[last].end) ++last;
-      at_.offset = input.pieces[at_.piece].begin;
-      input.file->stream(at_.offset, input.pieces[last].end, sink);
-    }
+    });
   }
 
-  // Uses bytes up to the next edge of a piece, and returns how many.
-  size_t take(const ConversionInput& input, std::span<const std::byte> bytes, bool hashing) {
-    const SourcePiece* piece = at_.piece < input.pieces.size() ? &input.pieces[at_.piece] : nullptr;
-    const bool inside = piece != nullptr && at_.offset >= piece->begin;
-    const uint64_t edge = piece == nullptr ? input.file->size() : inside ? piece->end : piece->begin;
-    bytes = bytes.first(std::min<uint64_t>(bytes.size(), edge - at_.offset));
-    if (hashing) at_.hash.update(bytes);
-    at_.offset += bytes.size();
-    if (inside) {
-      gathered_.reserve(piece->end - piece->begin);
-      gathered_.insert(gathered_.end(), bytes.begin(), bytes.end());
-      if (at_.offset == piece->end) submit(*piece);
+  void finish_input() {
+    if (input_ && order_.hashed[*input_]) hash_.expect(inputs_[*input_].file->sha256(), inputs_[*input_].origin);
+    hash_ = Sha256();
+  }
+
+  // Uses bytes up to the end of the next read, and returns how many.
+  size_t take(std::span<const std::byte> bytes) {
+    PlannedRead& read = order_.reads[next_];
+    bytes = bytes.first(std::min<uint64_t>(bytes.size(), read.end - read.begin));
+    if (order_.hashed[read.input]) hash_.update(bytes);
+    if (read.job != PlannedRead::kNoJob) {
+      std::vector<std::byte>& part =
+          gathered_.try_emplace(read.job, jobs_[read.job].ranges.size()).first->second[read.part];
+      part.reserve(part.size() + (read.end - read.begin));
+      part.insert(part.end(), bytes.begin(), bytes.end());
+    }
+    read.begin += bytes.size();
+    done_bytes_ += bytes.size();
+    if (read.begin == read.end) {
+      if (read.ends_job) submit(jobs_[read.job], std::move(gathered_.extract(read.job).mapped()));
+      ++next_;
     }
     return bytes.size();
   }
 
-  void submit(const SourcePiece& piece) {
-    queue_.submit([this, piece, slot = at_.slot, hash = at_.hash, in = std::exchange(gathered_, {})] {
-      std::vector<std::byte> out(writer_.header().entries[piece.entry].piece_size(piece.piece));
-      converter_(piece, in, out);
-      journal_.write(slot, {writer_.write_piece(piece.entry, piece.piece, out), hash});
+  void submit(const ConversionJob& job, JobBytes bytes) {
+    queue_.submit([this, &job, slot = slot_, hash = hash_, in = std::move(bytes)]() mutable {
+      const PackedEntry& entry = writer_.header().entries[job.entry];
+      std::vector<std::byte> out(output_bytes_of(job, entry));
+      converter_(job, in, out);
+      for (size_t index = 0; index < job.pieces; ++index) {
+        const size_t piece = job.first_piece + index;
+        const auto part = std::span(out).subspan(index * entry.piece_bytes, entry.piece_size(piece));
+        journal_.write(slot + index, {writer_.write_piece(job.entry, piece, part), hash});
+      }
     });
-    ++at_.piece;
-    ++at_.slot;
+    slot_ += job.pieces;
   }
 
   const std::vector<ConversionInput>& inputs_;
-  const PieceConverter& converter_;
+  const std::vector<ConversionJob>& jobs_;
+  const JobConverter& converter_;
   PackedWriter& writer_;
   const Journal& journal_;
   Meter& meter_;
-  ReadPosition at_;
-  std::vector<std::byte> gathered_;
+  ReadOrder order_;
+  size_t next_ = 0;  // Of the reads. Its start moves up as its bytes arrive.
+  size_t slot_ = 0;  // The journal's next.
+  uint64_t done_bytes_ = 0;
+  std::optional<size_t> input_;
+  Sha256 hash_;  // Of that input so far.
+  std::map<size_t, JobBytes> gathered_;
   WorkQueue queue_;  // Last, so that its tasks end before what they use.
 };
 
 }  // namespace
 
-void convert_files(const std::vector<ConversionInput>& inputs, const PieceConverter& converter, PackedWriter& writer,
-                   const Journal& journal, Meter& meter) {
-  Conversion(inputs, converter, writer, journal, meter).run();
+void convert_files(const std::vector<ConversionInput>& inputs, const std::vector<ConversionJob>& jobs,
+                   const JobConverter& converter, PackedWriter& writer, const Journal& journal, Meter& meter) {
+  Conversion(inputs, jobs, converter, writer, journal, meter).run();
 }
 
 }  // namespace coppice

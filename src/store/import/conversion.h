@@ -3,30 +3,20 @@
 #include <vector>
 
 #include "store/import/importer.h"
+#include "store/import/read_order.h"
 
 namespace coppice {
 
-// The bytes of a source file that become one piece of a packed entry.
-struct SourcePiece {
-  uint64_t begin;
-  uint64_t end;
-  size_t entry;
-  size_t piece;
-};
+// The bytes of each of a job's ranges.
+using JobBytes = std::vector<std::vector<std::byte>>;
 
-struct ConversionInput {
-  SourceFile* file;
-  std::string origin;
-  std::vector<SourcePiece> pieces;  // In file order, not empty and not overlapping.
-};
+// Fills `out`, which has the size of the job's pieces, and may spoil `in`. Runs on many threads at once.
+using JobConverter = std::function<void(const ConversionJob&, JobBytes& in, std::span<std::byte> out)>;
 
-// Fills `out`, which has the packed piece's size. Runs on many threads at once.
-using PieceConverter = std::function<void(const SourcePiece&, std::span<const std::byte> in, std::span<std::byte> out)>;
-
-// Reads each file once, front to back, converting pieces as they arrive and writing them to their places. A file with
-// a published SHA-256 is hashed on the way, and a mismatch is kCorrupt. Starts after the last piece that the journal
-// and the output agree on.
-void convert_files(const std::vector<ConversionInput>& inputs, const PieceConverter& converter, PackedWriter& writer,
-                   const Journal& journal, Meter& meter);
+// Reads each range once, converts each job when its last byte arrives, and writes its pieces to their places. A file
+// that is hashed on the way and does not match is kCorrupt. Starts after the last job that the journal and the output
+// agree on.
+void convert_files(const std::vector<ConversionInput>& inputs, const std::vector<ConversionJob>& jobs,
+                   const JobConverter& converter, PackedWriter& writer, const Journal& journal, Meter& meter);
 
 }  // namespace coppice

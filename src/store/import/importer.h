@@ -30,8 +30,8 @@ class Importer {
   virtual void write_tensors(PackedWriter& writer, const Journal& journal, Meter& meter) = 0;
 };
 
-// A Hugging Face checkpoint of floats, in one safetensors file or in shards.
-std::unique_ptr<Importer> make_safetensors_importer(Source& source, Encoding quant);
+// A safetensors, MLX or GGUF checkpoint. widths.h says what `quant` does.
+std::unique_ptr<Importer> make_checkpoint_importer(Source& source, std::optional<Encoding> quant);
 // Seeded noise in the shapes that config.json gives, with a byte tokenizer.
 std::unique_ptr<Importer> make_random_importer(Source& source, Encoding quant);
 

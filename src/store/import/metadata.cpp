@@ -138,11 +138,9 @@ void check_tokenizer_fits(const Tokenizer& tokenizer, int vocab, const std::stri
 
 }  // namespace
 
-PlannedModel plan_model(Source& source, Encoding quant) {
+PlannedModel outline_model(const Source& source, ImportPlan plan, Encoding quant) {
   PlannedModel model;
-  const std::string origin = source.origin(kConfigFile);
-  model.config = read_required_file(source, kConfigFile, kMaxSettingsBytes);
-  model.plan = plan_import(parse_json(model.config, origin), origin);
+  model.plan = std::move(plan);
   ModelInfo& info = model.outline.info;
   info.spec = model.plan.spec;
   info.family = model.plan.family;
@@ -150,8 +148,17 @@ PlannedModel plan_model(Source& source, Encoding quant) {
   info.revision = source.revision();
   info.quant = quant;
   for (const TensorPlan& tensor : model.plan.tensors) {
-    model.outline.tensors.push_back({tensor.name, sizeof(float) * tensor.rows * tensor.cols, stored_layout(tensor, quant)});
+    model.outline.tensors.push_back(
+        {tensor.name, sizeof(float) * tensor.rows * tensor.cols, stored_layout(tensor, quant)});
   }
+  return model;
+}
+
+PlannedModel plan_model(Source& source, Encoding quant) {
+  const std::string origin = source.origin(kConfigFile);
+  std::string config = read_required_file(source, kConfigFile, kMaxSettingsBytes);
+  PlannedModel model = outline_model(source, plan_import(parse_json(config, origin), origin), quant);
+  model.config = std::move(config);
   return model;
 }
 

@@ -6,11 +6,12 @@
 namespace coppice {
 
 struct PlannedModel {
-  std::string config;  // The text of config.json.
+  std::string config;  // The text of config.json, if there is one.
   ImportPlan plan;
   ModelOutline outline;  // With no tokenizer, template, stop ids or sampling defaults yet.
 };
 
+PlannedModel outline_model(const Source& source, ImportPlan plan, Encoding quant);
 // Reads config.json alone.
 PlannedModel plan_model(Source& source, Encoding quant);
 

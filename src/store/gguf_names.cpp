@@ -1,0 +1,92 @@
+#include "store/gguf_names.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+
+namespace coppice {
+namespace {
+
+constexpr std::string_view kGgufExtension = ".gguf";
+constexpr std::string_view kPartPattern = "-#####-of-#####.gguf";
+constexpr const char* kUsualVariant = "Q4_K_M";
+
+// 0 for a file that is not a part.
+int count_gguf_parts(const std::string& file) {
+  const auto fits = [](char pattern, char c) { return pattern == '#' ? c >= '0' && c <= '9' : c == pattern; };
+  const std::string_view end = std::string_view(file).substr(file.size() - std::min(file.size(), kPartPattern.size()));
+  return std::ranges::equal(kPartPattern, end, fits) ? std::stoi(std::string(end.substr(10, 5))) : 0;
+}
+
+std::vector<std::string> all_gguf_parts(const std::string& file) {
+  const int count = count_gguf_parts(file);
+  if (count == 0) return {file};
+  std::vector<std::string> parts;
+  for (int part = 1; part <= count; ++part) {
+    parts.push_back(fmt::format("{}-{:05}-of-{:05}.gguf", gguf_title(file), part, count));
+  }
+  return parts;
+}
+
+// In lower case, with a dash at each end and in place of each other separator.
+std::string as_dashed_words(std::string text) {
+  for (char& c : text) c = c == '.' || c == '/' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return "-" + text + "-";
+}
+
+bool has_words(const std::string& file, const std::string& words) {
+  return as_dashed_words(file).find(as_dashed_words(words)) != std::string::npos;
+}
+
+// Repos keep vision encoders, draft heads and calibration data beside the models.
+bool is_gguf_model(const std::string& file) {
+  const std::string name = as_dashed_words(file.substr(file.rfind('/') + 1));
+  return file.ends_with(kGgufExtension) && !has_words(file, "mmproj") && !name.starts_with("-mtp-") &&
+         !name.starts_with("-imatrix") && !name.ends_with("-imatrix-gguf-");
+}
+
+}  // namespace
+
+std::string gguf_title(const std::string& file) {
+  if (count_gguf_parts(file) > 0) return file.substr(0, file.size() - kPartPattern.size());
+  return file.ends_with(kGgufExtension) ? file.substr(0, file.size() - kGgufExtension.size()) : file;
+}
+
+std::vector<std::string> choose_gguf_files(Source& source) {
+  const std::string asked = source.variant();
+  std::map<std::string, std::string> models;  // A file of each, by title.
+  for (const std::string& file : source.list()) {
+    if (file == asked) return all_gguf_parts(file);
+    if (is_gguf_model(file)) models.emplace(gguf_title(file), file);
+  }
+  if (asked.empty() && models.size() <= 1) {
+    return models.empty() ? std::vector<std::string>() : all_gguf_parts(models.begin()->second);
+  }
+  if (models.empty()) fail(ErrorKind::kNotFound, "{} was not found: there is no GGUF file", source.name());
+
+  const std::string variant = asked.empty() ? kUsualVariant : asked;
+  std::vector<std::string> titles;
+  std::vector<std::string> fitting;
+  for (const auto& [title, file] : models) {
+    titles.push_back(title);
+    if (has_words(file, variant)) fitting.push_back(title);
+  }
+  // Of X-Q4_K_M and X-UD-Q4_K_M, "Q4_K_M" means the first.
+  std::ranges::stable_sort(fitting, {}, &std::string::size);
+  const auto extends_shortest = [&](const std::string& title) {
+    const std::string words = as_dashed_words(fitting.front());
+    return as_dashed_words(title).starts_with(words.substr(0, words.rfind(as_dashed_words(variant)) + 1));
+  };
+  if (!fitting.empty() && std::ranges::all_of(fitting, extends_shortest))
+    return all_gguf_parts(models[fitting.front()]);
+  fail(asked.empty() || !fitting.empty() ? ErrorKind::kInvalidArgument : ErrorKind::kNotFound,
+       "{} has {} {} model; name one of its GGUF files, as a path or after a colon: {:.2000}", source.name(),
+       fitting.empty() ? "no" : "more than one", variant,
+       fmt::format("{}", fmt::join(fitting.empty() ? titles : fitting, ", ")));
+}
+
+}  // namespace coppice

@@ -1,0 +1,99 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "base/error.h"
+#include "format/affine.h"
+#include "store/import/opened_model.h"
+#include "store/import/widths.h"
+
+namespace coppice {
+namespace {
+
+void store_floats(const std::optional<MatrixLayout>& matrix, std::span<const float> values, std::span<std::byte> out) {
+  if (matrix) return pack_rows(*matrix, values, out);
+  if (!std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); })) {
+    fail(ErrorKind::kCorrupt, "a weight is not finite");
+  }
+  std::memcpy(out.data(), values.data(), out.size());
+}
+
+void store_codes(const MatrixLayout& layout, const CodedValues& values, std::span<std::byte> out) {
+  const size_t repeats = values.group / group_cols(layout.encoding);
+  std::vector<float> scales;
+  std::vector<float> biases;
+  for (size_t group = 0; group < values.scales.size(); ++group) {
+    scales.insert(scales.end(), repeats, values.scales[group]);
+    biases.insert(biases.end(), repeats, values.biases[group]);
+  }
+  pack_codes(layout, {values.codes, scales, biases}, out);
+}
+
+class CheckpointImporter final : public Importer {
+ public:
+  CheckpointImporter(OpenedModel opened, std::optional<Encoding> quant)
+      : model_(std::move(opened.model)), checkpoint_(std::move(opened.checkpoint)) {
+    const WidthChoice widths = choose_widths(model_.plan, checkpoint_, quant);
+    model_.outline.info.quant = widths.quant;
+    model_.outline.info.import_note = widths.note;
+    for (size_t index = 0; index < widths.layouts.size(); ++index) {
+      model_.outline.tensors[index].matrix = widths.layouts[index];
+    }
+  }
+
+  const ModelOutline& outline() const override { return model_.outline; }
+
+  void write_tensors(PackedWriter& writer, const Journal& journal, Meter& meter) override {
+    std::vector<ConversionInput> inputs;
+    inputs.reserve(checkpoint_.shards.size());
+    for (const Checkpoint::Shard& shard : checkpoint_.shards) {
+      inputs.push_back({shard.file.get(), shard.origin, shard.has_unwanted_bytes});
+    }
+    std::vector<ConversionJob> jobs;
+    for (size_t entry = 0; entry < checkpoint_.tensors.size(); ++entry) add_jobs(entry, writer.header(), jobs);
+    const auto converter = [this](const ConversionJob& job, JobBytes& in, std::span<std::byte> out) {
+      convert(job.entry, in, out);
+    };
+    convert_files(inputs, jobs, converter, writer, journal, meter);
+  }
+
+ private:
+  // A job is a whole vector, or one piece of a matrix, or as few as end with a whole head.
+  void add_jobs(size_t index, const PackedHeader& header, std::vector<ConversionJob>& jobs) const {
+    const PackedEntry& entry = header.entries[index];
+    const TensorPlan& plan = model_.plan.tensors[index];
+    const uint64_t rows = plan.rows;
+    const uint64_t piece_rows = entry.matrix ? entry.piece_bytes / entry.matrix->tile_bytes() * kTileRows : rows;
+    const uint64_t step = entry.matrix ? std::lcm(piece_rows, std::max(plan.paired_head, 1)) : rows;
+    for (uint64_t row = 0; row < rows; row += step) {
+      const uint64_t count = std::min(step, rows - row);
+      jobs.push_back({index, row / piece_rows, entry.matrix ? ceil_div(count, piece_rows) : entry.pieces(),
+                      checkpoint_.tensors[index].ranges(row * plan.cols, count * plan.cols)});
+    }
+  }
+
+  void convert(size_t entry, JobBytes& in, std::span<std::byte> out) const {
+    const StoredTensor& stored = checkpoint_.tensors[entry];
+    const TensorPlan& plan = model_.plan.tensors[entry];
+    const std::optional<MatrixLayout>& layout = model_.outline.tensors[entry].matrix;
+    try {
+      if (layout && takes_codes(*layout)) return store_codes(*layout, decode_codes(plan, stored, in), out);
+      store_floats(layout, decode_floats(plan, stored, in), out);
+    } catch (const Error& error) {
+      fail(error.kind(), "{}: tensor {}: {}", checkpoint_.shards[stored.runs.front().shard].origin, stored.name,
+           error.what());
+    }
+  }
+
+  PlannedModel model_;
+  Checkpoint checkpoint_;
+};
+
+}  // namespace
+
+std::unique_ptr<Importer> make_checkpoint_importer(Source& source, std::optional<Encoding> quant) {
+  return std::make_unique<CheckpointImporter>(open_model(source), quant);
+}
+
+}  // namespace coppice

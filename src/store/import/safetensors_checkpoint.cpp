@@ -1,0 +1,181 @@
+#include "store/import/safetensors_checkpoint.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/error.h"
+#include "model/families/config.h"
+
+namespace coppice {
+namespace {
+
+constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kIndexFile = "model.safetensors.index.json";
+
+std::vector<Checkpoint::Shard> open_shards(Source& source) {
+  std::vector<Checkpoint::Shard> shards;
+  if (auto file = source.open(kWeightsFile)) {
+    shards.push_back({source.origin(kWeightsFile), std::move(file)});
+    return shards;
+  }
+  const std::optional<std::string> index = source.read(kIndexFile, kMaxSafetensorsHeaderBytes);
+  if (!index) {
+    fail(ErrorKind::kNotFound, "{} has neither {} nor {}: only safetensors and GGUF weights can be imported",
+         source.name(), kWeightsFile, kIndexFile);
+  }
+  std::set<std::string> names;
+  for (const auto& placed : parse_safetensors_index(*index, source.origin(kIndexFile))) names.insert(placed.second);
+  for (const std::string& name : names) {
+    auto file = source.open(name);
+    if (!file) fail(ErrorKind::kNotFound, "{} is missing, though {} lists it", source.origin(name), kIndexFile);
+    shards.push_back({source.origin(name), std::move(file)});
+  }
+  return shards;
+}
+
+std::vector<SafetensorsTensor> read_shard_header(const Checkpoint::Shard& shard) {
+  SourceFile& file = *shard.file;
+  const std::string prefix = file.read(0, std::min<uint64_t>(kSafetensorsPrefixBytes, file.size()));
+  const size_t size = safetensors_header_size(prefix, file.size(), shard.origin);
+  return parse_safetensors_header(file.read(prefix.size(), prefix.size() + size), file.size(), shard.origin);
+}
+
+// MLX's defaults, with overrides keyed by module. Other tools' quantisation is refused by name.
+std::optional<Config> read_mlx_settings(const Config& config) {
+  std::optional<Config> settings = config.object("quantization");
+  if (!settings) settings = config.object("quantization_config");
+  if (!settings) return std::nullopt;
+  if (settings->has("quant_method")) {
+    fail(ErrorKind::kUnsupported,
+         "{}: quant_method \"{:.40}\" is not supported; use the model's BF16, MLX or GGUF version", settings->origin(),
+         settings->text("quant_method"));
+  }
+  settings->choice("mode", {"affine"});
+  return settings;
+}
+
+class SafetensorsReader {
+ public:
+  SafetensorsReader(Source& source, const ImportPlan& plan, std::string_view config)
+      : plan_(plan),
+        config_(parse_json(config, source.origin("config.json"))),
+        mlx_(read_mlx_settings({config_, source.origin("config.json")})),
+        checkpoint_{open_shards(source), {}},
+        matcher_(plan, checkpoint_, "config.json") {
+    for (size_t shard = 0; shard < checkpoint_.shards.size(); ++shard) list_tensors(shard);
+    for (const auto& [name, tensor] : listed_) {
+      if (tensor.type == "U32" && name.ends_with(".weight") && mlx_) {
+        place_mlx_matrix(tensor, *mlx_);
+      } else if (!is_beside_codes(name)) {
+        matcher_.place({name, float_type_of(tensor), {{tensor.shard, tensor.offset}}}, tensor.shape);
+      }
+    }
+    matcher_.finish(source.name());
+    skip_shifts_made_by_mlx();
+  }
+
+  Checkpoint take() { return std::move(checkpoint_); }
+
+ private:
+  struct Listed : SafetensorsTensor {
+    size_t shard;
+  };
+
+  static std::string module_of(const std::string& name) { return name.substr(0, name.rfind('.')); }
+
+  void list_tensors(size_t shard) {
+    const std::string& origin = checkpoint_.shards[shard].origin;
+    for (const SafetensorsTensor& tensor : read_shard_header(checkpoint_.shards[shard])) {
+      if (matcher_.is_wanted(tensor.name, shard) && !listed_.emplace(tensor.name, Listed{tensor, shard}).second) {
+        fail(ErrorKind::kCorrupt, "{}: tensor {} is also in another shard", origin, tensor.name);
+      }
+    }
+  }
+
+  bool is_beside_codes(const std::string& name) const {
+    if (!mlx_ || !(name.ends_with(".scales") || name.ends_with(".biases"))) return false;
+    const auto codes = listed_.find(module_of(name) + ".weight");
+    return codes != listed_.end() && codes->second.type == "U32";
+  }
+
+  FloatType float_type_of(const Listed& tensor) const {
+    const std::optional<FloatType> type = parse_float_type(tensor.type);
+    if (!type) {
+      fail(ErrorKind::kUnsupported,
+           "{}: tensor {} is {}, and only BF16, F16, F32 and MLX's affine codes can be imported",
+           checkpoint_.shards[tensor.shard].origin, tensor.name, tensor.type);
+    }
+    return *type;
+  }
+
+  const Listed& beside(const Listed& codes, const char* suffix) const {
+    const std::string name = module_of(codes.name) + suffix;
+    const auto found = listed_.find(name);
+    if (found == listed_.end()) {
+      fail(ErrorKind::kCorrupt, "{}: tensor {} is missing", checkpoint_.shards[codes.shard].origin, name);
+    }
+    return found->second;
+  }
+
+  static MlxType mlx_type_of(const Config& defaults, const std::string& module, FloatType floats) {
+    const char* key = module.c_str();
+    const Config own = defaults.is_object(key) ? defaults.object(key).value_or(defaults) : defaults;
+    own.choice("mode", {"affine"});
+    return {own.count("bits", 8, defaults.count("bits", 8)),
+            own.count("group_size", kMaxWidth, defaults.count("group_size", kMaxWidth)), floats};
+  }
+
+  void place_mlx_matrix(const Listed& codes, const Config& settings) {
+    const Listed& scales = beside(codes, ".scales");
+    const Listed& biases = beside(codes, ".biases");
+    const MlxType type = mlx_type_of(settings, module_of(codes.name), float_type_of(scales));
+    std::vector<uint64_t> shape = scales.shape;
+    std::vector<uint64_t> words = shape;
+    if (!shape.empty()) {
+      shape.back() *= type.group;
+      words.back() = shape.back() * type.bits / 32;
+    }
+    const uint64_t groups = scales.size / float_type_bytes(type.floats);
+    if (shape.empty() || type.group % 32 != 0 || codes.shape != words ||
+        codes.size != groups * type.group * type.bits / 8 || biases.shape != scales.shape ||
+        biases.type != scales.type) {
+      fail(ErrorKind::kCorrupt,
+           "{}: tensor {} and its scales and biases do not hold {}-bit codes in groups of {}, as config.json says",
+           checkpoint_.shards[codes.shard].origin, codes.name, type.bits, type.group);
+    }
+    matcher_.place(
+        {codes.name, type, {{codes.shard, codes.offset}, {scales.shard, scales.offset}, {biases.shard, biases.offset}}},
+        shape);
+  }
+
+  // MLX adds the one to such norms as it converts a model. The only trace is that it also turns convolutions from
+  // [channels, 1, taps] to [channels, taps, 1].
+  void skip_shifts_made_by_mlx() {
+    const auto taps = std::ranges::find(plan_.tensors, TensorRole::kTaps, &TensorPlan::role);
+    if (taps == plan_.tensors.end()) return;
+    const std::vector<uint64_t>& shape = listed_.at(checkpoint_.tensors[taps - plan_.tensors.begin()].name).shape;
+    if (shape.size() != 3 || shape[1] == 1) return;
+    for (StoredTensor& tensor : checkpoint_.tensors) {
+      if (tensor.transform == Transform::kAddOne) tensor.transform = Transform::kNone;
+    }
+  }
+
+  const ImportPlan& plan_;
+  Json config_;
+  std::optional<Config> mlx_;
+  Checkpoint checkpoint_;
+  TensorMatcher matcher_;
+  std::map<std::string, Listed> listed_;
+};
+
+}  // namespace
+
+bool has_safetensors(Source& source) {
+  return source.open(kWeightsFile) || source.read(kIndexFile, kMaxSafetensorsHeaderBytes);
+}
+
+Checkpoint open_safetensors_checkpoint(Source& source, const ImportPlan& plan, std::string_view config) {
+  return SafetensorsReader(source, plan, config).take();
+}
+
+}  // namespace coppice

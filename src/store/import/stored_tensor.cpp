@@ -1,0 +1,77 @@
+#include "store/import/stored_tensor.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+
+namespace coppice {
+namespace {
+
+uint64_t source_bytes_of(const SourceType& type, size_t run, uint64_t values) {
+  if (const auto* floats = std::get_if<FloatType>(&type)) return values * float_type_bytes(*floats);
+  if (const auto* mlx = std::get_if<MlxType>(&type)) {
+    return run == 0 ? values * mlx->bits / 8 : values / mlx->group * float_type_bytes(mlx->floats);
+  }
+  const GgufType& blocks = *std::get<const GgufType*>(type);
+  return values / blocks.block_values * blocks.block_bytes;
+}
+
+// Moves each head's even outputs to its first half and its odd ones to its second.
+void split_rope_pairs(const TensorPlan& plan, const SourceType& type, JobBytes& bytes) {
+  const size_t head = plan.paired_head;
+  for (size_t run = 0; head > 0 && run < bytes.size(); ++run) {
+    const size_t size = source_bytes_of(type, run, plan.is_matrix() ? plan.cols : 1);
+    const std::vector<std::byte> paired = bytes[run];
+    for (size_t output = 0; output < paired.size() / size; ++output) {
+      const size_t place = output - output % head + output % head / 2 + output % 2 * head / 2;
+      std::copy_n(&paired[output * size], size, &bytes[run][place * size]);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<CodeShape> code_shape(const SourceType& type) {
+  if (const auto* mlx = std::get_if<MlxType>(&type)) return CodeShape{mlx->bits, mlx->group};
+  if (const auto* blocks = std::get_if<const GgufType*>(&type)) return CodeShape{(*blocks)->bits, (*blocks)->group};
+  return std::nullopt;
+}
+
+std::string source_type_name(const SourceType& type) {
+  if (const auto* mlx = std::get_if<MlxType>(&type)) return fmt::format("{}-bit/{}", mlx->bits, mlx->group);
+  if (const auto* blocks = std::get_if<const GgufType*>(&type)) return std::string((*blocks)->name);
+  return "float";
+}
+
+std::vector<SourceRange> StoredTensor::ranges(uint64_t first, uint64_t count) const {
+  std::vector<SourceRange> result;
+  result.reserve(runs.size());
+  for (size_t run = 0; run < runs.size(); ++run) {
+    const uint64_t begin = runs[run].offset + source_bytes_of(type, run, first);
+    result.push_back({runs[run].shard, begin, begin + source_bytes_of(type, run, count)});
+  }
+  return result;
+}
+
+CodedValues decode_codes(const TensorPlan& plan, const StoredTensor& stored, JobBytes& bytes) {
+  split_rope_pairs(plan, stored.type, bytes);
+  if (const auto* mlx = std::get_if<MlxType>(&stored.type)) return decode_mlx_rows(*mlx, bytes[0], bytes[1], bytes[2]);
+  return decode_gguf_blocks(*std::get<const GgufType*>(stored.type), bytes[0]);
+}
+
+std::vector<float> decode_floats(const TensorPlan& plan, const StoredTensor& stored, JobBytes& bytes) {
+  std::vector<float> values;
+  if (const auto* floats = std::get_if<FloatType>(&stored.type)) {
+    split_rope_pairs(plan, stored.type, bytes);
+    values.resize(bytes[0].size() / float_type_bytes(*floats));
+    widen_floats(*floats, bytes[0], values);
+  } else {
+    values = decode_codes(plan, stored, bytes).floats();
+  }
+  if (stored.transform == Transform::kNone) return values;
+  for (float& value : values) value = stored.transform == Transform::kAddOne ? value + 1 : -std::exp(value);
+  return values;
+}
+
+}  // namespace coppice

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <variant>
+
+#include "format/gguf_types.h"
+#include "format/mlx.h"
+#include "model/family.h"
+#include "store/import/conversion.h"
+
+namespace coppice {
+
+using SourceType = std::variant<FloatType, const GgufType*, MlxType>;  // A GgufType here is never floats.
+
+struct CodeShape {
+  int bits;
+  int group;
+};
+
+// Nothing for floats.
+std::optional<CodeShape> code_shape(const SourceType& type);
+std::string source_type_name(const SourceType& type);
+
+// Where a checkpoint keeps a planned tensor.
+struct StoredTensor {
+  // Its rows, one after another. MLX has three such runs: codes, scales and biases.
+  struct Run {
+    size_t shard;
+    uint64_t offset;
+  };
+
+  std::string name;
+  SourceType type;
+  std::vector<Run> runs;
+  Transform transform = Transform::kNone;  // What is still to be done, which may be less than the plan says.
+
+  // The bytes of `count` values from `first`, in each run. Both are multiples of a row's length.
+  std::vector<SourceRange> ranges(uint64_t first, uint64_t count) const;
+};
+
+// These take the bytes of whole rows, which are whole heads if the plan has a `paired_head`, and may spoil them.
+std::vector<float> decode_floats(const TensorPlan& plan, const StoredTensor& stored, JobBytes& bytes);
+CodedValues decode_codes(const TensorPlan& plan, const StoredTensor& stored, JobBytes& bytes);
+
+}  // namespace coppice
