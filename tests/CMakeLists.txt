@@ -16,9 +16,9 @@ foreach(module base format text backend model decode engine store api)
 endforeach()
 
 # The VNNI kernels, built once more on emulated intrinsics.
-set_source_files_properties(backend/emulated/avx512.cpp PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")
+set_source_files_properties(backend/emulated/avx512_vnni.cpp PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")
 set_source_files_properties(backend/emulated/avx_vnni.cpp PROPERTIES COMPILE_OPTIONS "-O1;-mavx2;-mfma;-mf16c")
-set(emulated backend/emulated/avx512.cpp backend/emulated/avx_vnni.cpp)
+set(emulated backend/emulated/avx512_vnni.cpp backend/emulated/avx_vnni.cpp)
 set_source_files_properties(${emulated} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(${emulated} PROPERTIES HEADER_FILE_ONLY ON)

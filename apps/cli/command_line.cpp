@@ -81,6 +81,13 @@ void add_machine_options(Arguments& add, EngineOptions& engine) {
   });
   add.value("--memory", "SIZE", "Limit for weights, KV and scratch, such as 2G (binary units)",
             [&engine](const std::string& text) { engine.memory = parse_size(text, "--memory"); });
+  add.value("--kv", "f16|q8", "How keys and values are cached; q8 takes half the memory and is lossy (default: f16)",
+            [&engine](const std::string& text) {
+              if (text != "f16" && text != "q8") {
+                fail(ErrorKind::kInvalidArgument, "--kv must be f16 or q8, not \"{}\"", text);
+              }
+              engine.kv_type = text == "q8" ? KvType::kQ8 : KvType::kF16;
+            });
 }
 
 void add_generation_options(Arguments& add, Options& options) {

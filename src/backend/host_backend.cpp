@@ -19,7 +19,8 @@ void move_slot(const KvPages& cache, int head, int from, int to) {
   Element* moved_key = target + kv_key_index(dims, head, to, 0);
   for (int at = 0; at < dims * kTileRows; at += kTileRows) moved_key[at] = key[at];
   for (int dim = 0; dim < dims; dim += kTileRows) {
-    std::copy_n(source + kv_value_index(dims, head, from, dim), kTileRows, target + kv_value_index(dims, head, to, dim));
+    std::copy_n(source + kv_value_index(dims, head, from, dim), kTileRows,
+                target + kv_value_index(dims, head, to, dim));
   }
   if (type != KvType::kQ8) return;
   for (const bool of_value : {false, true}) {

@@ -17,7 +17,9 @@ class PassCosts {
 
   explicit PassCosts(const WeightTraffic& traffic);
 
-  double seconds(int rows) const { return rows <= kMaxRows ? seconds_[rows] : predict(rows, expert_bytes(rows)).seconds; }
+  double seconds(int rows) const {
+    return rows <= kMaxRows ? seconds_[rows] : predict(rows, expert_bytes(rows)).seconds;
+  }
   // Without `used_bytes`, the pass is taken to have used as many experts as expected.
   void observe(int rows, double seconds, uint64_t used_bytes = 0);
 

@@ -21,8 +21,8 @@ struct EngineOptions {
   int context = 0;              // The window in tokens. 0: the model's own, or what fits in `memory`.
   uint64_t memory = 0;          // Bytes for weights, KV and scratch. 0: no limit.
   KvType kv_type = KvType::kF16;
-  bool lookup = true;           // Draft from earlier occurrences in the text.
-  bool recycle = true;          // Draft from the target's earlier runners-up.
+  bool lookup = true;   // Draft from earlier occurrences in the text.
+  bool recycle = true;  // Draft from the target's earlier runners-up.
   std::optional<std::filesystem::path> draft_model;
   int tree_size = 0;  // Nodes per pass, at most 32. 0: as measurements suggest.
 };

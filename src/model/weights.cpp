@@ -80,7 +80,8 @@ DevicePtr<const float> WeightLoader::transposed(const std::string& name, int row
   return address;
 }
 
-std::pair<ExpertLayout, DevicePtr<const std::byte>> WeightLoader::expert(const std::string& prefix, int hidden, int width) {
+std::pair<ExpertLayout, DevicePtr<const std::byte>> WeightLoader::expert(const std::string& prefix, int hidden,
+                                                                         int width) {
   const PackedEntry& gate = claim_matrix(prefix + "gate", hidden, width);
   const PackedEntry& up = claim_matrix(prefix + "up", hidden, width);
   const PackedEntry& down = claim_matrix(prefix + "down", width, hidden);
@@ -88,9 +89,11 @@ std::pair<ExpertLayout, DevicePtr<const std::byte>> WeightLoader::expert(const s
   if (gate.matrix != up.matrix || up.offset != gate.offset + step || down.offset != up.offset + step) {
     reject(gate.name, "is not followed by its up and down matrices, or is not stored as its up matrix is");
   }
-  const ExpertLayout layout{*gate.matrix, *down.matrix, step, 2 * step, 2 * step + round_up(down.size, kMatrixAlignment)};
+  const ExpertLayout layout{*gate.matrix, *down.matrix, step, 2 * step,
+                            2 * step + round_up(down.size, kMatrixAlignment)};
   const auto start = take(layout.bytes);
-  for (const PackedEntry* part : {&gate, &up, &down}) backend_.load(file_.file(), *part, start + (part->offset - gate.offset));
+  for (const PackedEntry* part : {&gate, &up, &down})
+    backend_.load(file_.file(), *part, start + (part->offset - gate.offset));
   return {layout, start};
 }
 

@@ -87,7 +87,7 @@ DraftTree chain(float probability) {
 // some steps have poor drafts.
 template <class Seconds>
 int settled_size(float probability, const Seconds& seconds) {
-  TreeBudget budget(1'000'000'000, 0);
+  TreeBudget budget({1'000'000'000}, 0);
   std::array trees = {chain(probability), chain(probability / 8)};
   budget.observe_prompt(40, seconds(40));
   int size = 0;

@@ -13,8 +13,9 @@ TEST(Family, NamesWhatItCannotRun) {
   for (const auto& refusal : {std::pair{R"({"model_type": "mamba"})", "\"mamba\""},
                               {R"({"hidden_act": "gelu"})", "\"gelu\""},
                               {R"({"rope_scaling": {"type": "yarn"}})", "\"yarn\""},
-                              {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
-                              {R"({"quantization_config": {}})", "already quantised"}}) {
+                              {R"({"model_type": "gemma4_text", "num_kv_shared_layers": 1})", "E2B"},
+                              {R"({"model_type": "lfm2", "layer_types": ["conv", "mamba"]})", "\"mamba\""},
+                              {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"}}) {
     EXPECT_TRUE(is_refused(ErrorKind::kUnsupported, refusal.second, [&] { plan_with(refusal.first); }));
   }
 }

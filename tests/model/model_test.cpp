@@ -34,17 +34,30 @@ std::vector<int> path_to(const TokenTree& tree, int node) {
   return path;
 }
 
-class TreePass : public testing::TestWithParam<Encoding> {
+struct TinyKind {
+  const char* name;
+  Encoding quant;
+  const char* changes = "{}";
+  KvType kv_type = KvType::kF16;
+};
+
+void PrintTo(const TinyKind& kind, std::ostream* out) { *out << kind.name; }
+
+class TreePass : public testing::TestWithParam<TinyKind> {
  protected:
+  static std::unique_ptr<Model> load(Backend& backend) {
+    return tiny_model(backend, GetParam().quant, 1, tiny_spec(GetParam().changes), {.kv_type = GetParam().kv_type});
+  }
+
   std::mt19937 random_{3};
   std::unique_ptr<Backend> backend_ = make_backend("cpu", 3);
-  std::unique_ptr<Model> model_ = tiny_model(*backend_, GetParam());
+  std::unique_ptr<Model> model_ = load(*backend_);
   Sequence sequence_ = model_->new_sequence();
 };
 
 TEST_P(TreePass, EachNodeIsBitIdenticalToDecodingItsPathAndRejectedNodesLeaveNoTrace) {
   const auto one_thread = make_backend("cpu", 1);
-  const auto plain_model = tiny_model(*one_thread, GetParam());
+  const auto plain_model = load(*one_thread);
   Sequence plain = plain_model->new_sequence();
   const auto prompt = random_tokens(random_, 45);
   model_->prefill(sequence_, prompt, false);
@@ -93,36 +106,41 @@ TEST_P(TreePass, ChunksBatchesAndTruncationChangeNothing) {
   model_->prefill(sequence_, other_text, false);
   sequence_.truncate(70);
   Sequence other = model_->new_sequence();
-  const std::array items = {PassItem{.sequence = &sequence_, .prompt = std::span(text).subspan(70), .logit_rows = 1},
-                            PassItem{.sequence = &other, .prompt = other_text, .logit_rows = 1}};
+  const std::array items = {
+      PassItem{.sequence = &sequence_, .prompt = std::span(text).subspan(sequence_.length()), .logit_rows = 1},
+      PassItem{.sequence = &other, .prompt = other_text, .logit_rows = 1}};
   EXPECT_EQ(kept(model_->forward(items).logits), expected);
 }
 
 TEST_P(TreePass, AgreesWithTheReferenceBackend) {
   const auto reference = make_backend("reference");
   const auto text = random_tokens(random_, 30);
-  EXPECT_LT(relative_error(logits_after(*model_, text), logits_after(*tiny_model(*reference, GetParam()), text)),
-            GetParam() == Encoding::kF16 ? 1e-3 : 5e-2);
+  EXPECT_LT(relative_error(logits_after(*model_, text), logits_after(*load(*reference), text)),
+            GetParam().quant == Encoding::kF16 ? 1e-3 : 5e-2);
 }
 
-INSTANTIATE_TEST_SUITE_P(Encodings, TreePass, testing::Values(Encoding::kQ4, Encoding::kQ8, Encoding::kF16),
-                         [](const auto& encoding) { return std::string(to_string(encoding.param)); });
+INSTANTIATE_TEST_SUITE_P(Models, TreePass,
+                         testing::Values(TinyKind{"q4", Encoding::kQ4}, TinyKind{"q8", Encoding::kQ8},
+                                         TinyKind{"f16", Encoding::kF16},
+                                         TinyKind{"q8_kv", Encoding::kQ4G32, "{}", KvType::kQ8},
+                                         TinyKind{"delta_net", Encoding::kQ4, kTinyQwenMixture},
+                                         TinyKind{"window", Encoding::kQ4G64, kTinyGemmaMixture},
+                                         TinyKind{"convolution", Encoding::kF16, kTinyLfmMixture}),
+                         [](const auto& kind) { return kind.param.name; });
 
-TEST(Model, ACancelledPassLeavesTheSequenceAsItWas) {
-  const auto backend = make_backend("cpu", 2);
-  const auto model = tiny_model(*backend);
-  const std::vector<TokenId> text = {1, 2, 3, 4};
-  Sequence sequence = model->new_sequence();
+TEST_P(TreePass, ACancelledPassLeavesTheSequenceAsItWas) {
+  const auto text = random_tokens(random_, 80);
+  model_->prefill(sequence_, std::span(text).first(70), false);
   int layers = 0;
   const std::function<bool()> cancelled = [&] { return ++layers == 2; };
   EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "", [&] {
-    model->prefill(sequence, std::array{9, 9, 9}, true, {.cancelled = &cancelled});
+    model_->prefill(sequence_, random_tokens(random_, 200), true, {.cancelled = &cancelled});
   }));
   EXPECT_TRUE(
-      is_refused(ErrorKind::kInvalidArgument, "token 100", [&] { model->prefill(sequence, std::array{100}, true); }));
-  EXPECT_EQ(sequence.length(), 0);
-  const Logits logits = kept(model->prefill(sequence, text, true));
-  EXPECT_EQ(logits, logits_after(*model, text));
+      is_refused(ErrorKind::kInvalidArgument, "token 100", [&] { model_->prefill(sequence_, std::array{100}, true); }));
+  EXPECT_EQ(sequence_.length(), 70);
+  const Logits logits = kept(model_->prefill(sequence_, std::span(text).subspan(70), true));
+  EXPECT_EQ(logits, logits_after(*model_, text));
 }
 
 TEST(Model, TapsGiveEachLayersOutput) {

@@ -20,17 +20,35 @@ inline Json tiny_config() {
                     "config.json");
 }
 
-// Writes a small Llama with every parameter random. `info` brings all but the spec.
+// The small Llama with some of its fields replaced.
+inline ModelSpec tiny_spec(std::string_view changes = "{}") {
+  Json config = tiny_config();
+  config.update(parse_json(changes, "changes"));
+  return plan_import(config, "config.json").spec;
+}
+
+// Between them these have every kind of mixer and of feed-forward block.
+constexpr const char* kTinyQwenMixture =
+    R"({"model_type": "qwen3_5_moe_text", "head_dim": 16, "full_attention_interval": 2,
+    "linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 12, "linear_value_head_dim": 20,
+    "linear_conv_kernel_dim": 4, "num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 24,
+    "shared_expert_intermediate_size": 20})";
+constexpr const char* kTinyGemmaMixture = R"({"model_type": "gemma4_text", "sliding_window": 7, "global_head_dim": 24,
+    "attention_k_eq_v": true, "final_logit_softcapping": 30, "enable_moe_block": true, "num_experts": 8,
+    "top_k_experts": 3, "moe_intermediate_size": 24, "rope_parameters": {"sliding_attention": {}, "full_attention": {}}})";
+constexpr const char* kTinyLfmMixture = R"({"model_type": "lfm2_moe", "layer_types": ["full_attention", "conv"],
+    "num_dense_layers": 1, "num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 24})";
+
+// Writes a model with every parameter random: a small Llama, unless `info` has a spec.
 inline void write_tiny_model(const std::filesystem::path& path, Encoding quant, unsigned seed, ModelInfo info = {},
                              const std::string& tokenizer = "none") {
-  const ImportPlan plan = plan_import(tiny_config(), "config.json");
-  info.spec = plan.spec;
+  if (info.spec.layers.empty()) info.spec = tiny_spec();
   std::mt19937 random(seed);
   std::vector<std::string> contents = {serialize_model_info(info), tokenizer};
   std::vector<EntryPlan> entries = {{kInfoEntry, contents[0].size(), {}}, {kTokenizerEntry, tokenizer.size(), {}}};
-  for (const TensorPlan& tensor : plan.tensors) {
-    const auto values =
-        normal_values(random, tensor.rows * tensor.cols, 0.2F, tensor.role == TensorRole::kNorm ? 1 : 0);
+  for (const TensorSpec& tensor : tensors_of(info.spec)) {
+    const float mean = tensor.role == TensorRole::kNorm ? 1.0F : tensor.role == TensorRole::kDecay ? -1.0F : 0.0F;
+    const auto values = normal_values(random, tensor.rows * tensor.cols, 0.2F, mean);
     const auto layout = stored_layout(tensor, quant);
     const auto tiles = layout ? packed_matrix(*layout, values) : std::vector<std::byte>();
     const auto bytes = layout ? std::span(tiles) : std::as_bytes(std::span(values));
@@ -43,11 +61,13 @@ inline void write_tiny_model(const std::filesystem::path& path, Encoding quant, 
   writer.finish();
 }
 
-inline std::unique_ptr<Model> tiny_model(Backend& backend, Encoding quant = Encoding::kQ4, unsigned seed = 1) {
+inline std::unique_ptr<Model> tiny_model(Backend& backend, Encoding quant = Encoding::kQ4, unsigned seed = 1,
+                                         const ModelSpec& spec = tiny_spec(), const ModelOptions& options = {}) {
   const TemporaryFolder folder;
-  write_tiny_model(folder / "model", quant, seed);
-  const PackedFile file(folder / "model");
-  return std::make_unique<Model>(backend, file, read_model_info(file).spec);
+  ModelInfo info;
+  info.spec = spec;
+  write_tiny_model(folder / "model", quant, seed, info);
+  return std::make_unique<Model>(backend, PackedFile(folder / "model"), spec, options);
 }
 
 inline std::vector<TokenId> random_tokens(std::mt19937& random, size_t count) {

@@ -1,13 +1,14 @@
 """The model's maths, judged by transformers."""
 
 import shutil
-import subprocess
 
-import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, LlamaForCausalLM
+from huggingface_hub import snapshot_download
+from logits import divergences, reference_logits
+from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 TEXT = (
     "A coppice is a wood whose trees are cut back to the stump every few years, so that they send up many straight "
     "shoots. Hazel is cut after seven years, and oak after fifty.\n\ndef cycle(tree):\n    return {'hazel': 7, "
@@ -23,22 +24,6 @@ LLAMA3_ROPE = {
 }
 
 
-def reference_logits(folder, ids):
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    with torch.no_grad():
-        return model(torch.tensor([ids])).logits[0]
-
-
-def divergences(cli, folder, quant, ids, expected, device="cpu"):
-    """KL(transformers || ours) at each position."""
-    cli("pull", folder, "--quant", quant, "--name", quant)
-    probe = [cli.program.with_name("probe_logits"), cli.json("show", quant)["path"], device, *map(str, ids)]
-    ours = np.frombuffer(subprocess.run(probe, capture_output=True, check=True).stdout, np.float32)
-    ours = torch.tensor(ours).reshape(expected.shape).double().log_softmax(-1)
-    theirs = expected.double().log_softmax(-1)
-    return (theirs.exp() * (theirs - ours)).sum(-1)
-
-
 def test_smollm2_matches_at_each_width(cli, smollm2_folder):
     ids = AutoTokenizer.from_pretrained(smollm2_folder).encode(TEXT)
     assert len(ids) > 64
@@ -46,6 +31,13 @@ def test_smollm2_matches_at_each_width(cli, smollm2_folder):
     assert divergences(cli, smollm2_folder, "f16", ids, expected).max() < 1e-4
     assert divergences(cli, smollm2_folder, "q8", ids, expected).mean() < 0.01
     assert divergences(cli, smollm2_folder, "q4", ids, expected).mean() < 0.25
+
+
+def test_real_granite_matches(cli):
+    folder = snapshot_download(GRANITE, allow_patterns=["*config.json", "model*.safetensors*", "tokenizer.json"])
+    ids = AutoTokenizer.from_pretrained(folder).encode(TEXT)
+    found = divergences(cli, folder, "f16", ids, reference_logits(folder, ids))
+    assert found.mean() < 1e-4
 
 
 @pytest.mark.parametrize(

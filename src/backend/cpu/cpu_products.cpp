@@ -167,9 +167,8 @@ void CpuBackend::run_expert_jobs(const ExpertPass& pass) {
   std::byte* prepared = scratch(pairs * (row_bytes + hidden_width * sizeof(float)));
   auto* hidden = reinterpret_cast<float*>(prepared + pairs * row_bytes);
   const auto for_each_pair = [&](int cols, const auto& body) {
-    for_each_row(pairs, cols, [&](int pair) {
-      body(*(std::ranges::upper_bound(jobs_, pair, {}, &ExpertJob::first) - 1), pair);
-    });
+    for_each_row(pairs, cols,
+                 [&](int pair) { body(*(std::ranges::upper_bound(jobs_, pair, {}, &ExpertJob::first) - 1), pair); });
   };
   const auto aimed = [&](Product product, const ExpertJob& job, const ExpertJob& input_job) {
     product.input = prepared + input_job.first * row_bytes;
@@ -182,7 +181,8 @@ void CpuBackend::run_expert_jobs(const ExpertPass& pass) {
   for_each_pair(pass.input.rows == 1 ? 0 : layout.in.cols, [&](const ExpertJob& job, int pair) {
     targets_[pair] = {hidden + pair * hidden_width, 1};
     if (&job != &jobs_[job.input_job]) return;
-    inputs.prepare(pass.input, pairs_[pair] / pass.active, prepared + job.first * row_bytes, pair - job.first, job.rows);
+    inputs.prepare(pass.input, pairs_[pair] / pass.active, prepared + job.first * row_bytes, pair - job.first,
+                   job.rows);
   });
   Product up = product_of(layout.in, {});
   up.activation = pass.activation;

@@ -11,6 +11,7 @@
 
 namespace coppice {
 
+extern const Kernels kAvx512VnniKernels;
 extern const Kernels kAvx512Kernels;
 extern const Kernels kAvxVnniKernels;
 extern const Kernels kAvx2Kernels;
@@ -27,10 +28,12 @@ std::vector<InstructionSet> instruction_sets() {
   const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
   const bool avx_vnni = __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & (1U << 4)) != 0;
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && f16c;
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vnni");
-  sets = {{&kAvx512Kernels, avx2 && avx512}, {&kAvxVnniKernels, avx2 && avx_vnni}, {&kAvx2Kernels, avx2}};
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
+  sets = {{&kAvx512VnniKernels, avx512 && __builtin_cpu_supports("avx512vnni")},
+          {&kAvx512Kernels, avx512},
+          {&kAvxVnniKernels, avx2 && avx_vnni},
+          {&kAvx2Kernels, avx2}};
 #endif
   sets.push_back({&kPortableKernels, true});
   return sets;

@@ -12,7 +12,11 @@ namespace {
 class CachedHead {
  public:
   CachedHead(const KvPages& cache, int head, int slot, bool is_value)
-      : shape_(cache.shape), page_(cache.table.address[slot / kPageSlots]), head_(head), slot_(slot), value_(is_value) {}
+      : shape_(cache.shape),
+        page_(cache.table.address[slot / kPageSlots]),
+        head_(head),
+        slot_(slot),
+        value_(is_value) {}
 
   void store(std::span<const float> values) const {
     if (shape_.type == KvType::kF16) {
@@ -106,7 +110,8 @@ void attend_head(const Attention& attention, int row, int head) {
 
   for (int dim = 0; dim < dims; ++dim) {
     double sum = 0;
-    for (size_t i = 0; i < slots.size(); ++i) sum += weights[i] * CachedHead(attention.cache, kv_head, slots[i], true)[dim];
+    for (size_t i = 0; i < slots.size(); ++i)
+      sum += weights[i] * CachedHead(attention.cache, kv_head, slots[i], true)[dim];
     if (attention.gated) sum *= reference::sigmoid(projected[dims + dim]);
     attention.out.address[at + dim] = static_cast<float>(sum / total);
   }

@@ -92,13 +92,19 @@ class Mixer {
   Input input(const Chunk& chunk) const { return {chunk.residual, chunk.rows, norm_, model_.norm_epsilon}; }
 
   // Adds out(mixed) to the residual. `spare` may not hold `mixed`.
-  void add_result(const Chunk& chunk, const Matrix& out, DevicePtr<const float> mixed, GrowingArray<float>& spare) const {
+  void add_result(const Chunk& chunk, const Matrix& out, DevicePtr<const float> mixed,
+                  GrowingArray<float>& spare) const {
     if (!post_norm_) {
-      return backend_.project({mixed, chunk.rows}, std::array{Projection{&out, chunk.residual, true, model_.block_scale}});
+      return backend_.project({mixed, chunk.rows},
+                              std::array{Projection{&out, chunk.residual, true, model_.block_scale}});
     }
     const auto result = spare.reserve(backend_, static_cast<size_t>(chunk.rows) * model_.width);
     backend_.project({mixed, chunk.rows}, std::array{Projection{&out, result}});
-    backend_.sum_rows({{result, chunk.rows, post_norm_, model_.norm_epsilon}, model_.width, chunk.residual, true, model_.block_scale});
+    backend_.sum_rows({{result, chunk.rows, post_norm_, model_.norm_epsilon},
+                       model_.width,
+                       chunk.residual,
+                       true,
+                       model_.block_scale});
   }
 
   Backend& backend_;

@@ -64,7 +64,8 @@ DeltaNetMixer::DeltaNetMixer(const BlockParts& parts, const DeltaNetSpec& spec)
 std::unique_ptr<MixerState> DeltaNetMixer::new_state() const { return std::make_unique<State>(*this); }
 
 size_t DeltaNetMixer::state_bytes(int /*tokens*/) const {
-  const size_t carried = backend_.delta_state_bytes(spec_.shape) + ConvolutionState::bytes(spec_.channels(), spec_.taps);
+  const size_t carried =
+      backend_.delta_state_bytes(spec_.shape) + ConvolutionState::bytes(spec_.channels(), spec_.taps);
   return 2 * carried + sizeof(float) * spec_.channels() * TokenTree::kMaxNodes;  // Two rows a node, for half as many.
 }
 
@@ -93,13 +94,21 @@ void DeltaNetMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
       return array.data();
     };
     const auto mixed = by_node(segment.is_prompt ? scratch[4] : state.mixed, channels);
-    state.convolution.convolve({rows, spec_.channels(), spec_.taps, false, taps_, {}, projected + row * channels, {}, {},
+    state.convolution.convolve({rows,
+                                spec_.channels(),
+                                spec_.taps,
+                                false,
+                                taps_,
+                                {},
+                                projected + row * channels,
+                                {},
+                                {},
                                 mixed + rows.first_node * channels},
                                segment, scratch[5]);
     const auto [from, to] = state.memory.pass(segment);
     backend_.delta_net({rows, spec_.shape, mixed, kept(state.alphas, alphas + row * heads),
-                        kept(state.betas, betas + row * heads), decay_, alpha_bias_, from, to, gates + row * value_width,
-                        head_norm_, model_.norm_epsilon, results + row * value_width});
+                        kept(state.betas, betas + row * heads), decay_, alpha_bias_, from, to,
+                        gates + row * value_width, head_norm_, model_.norm_epsilon, results + row * value_width});
   }
   add_result(chunk, out_, results, scratch[0]);
 }

@@ -18,12 +18,14 @@ FeedForward::FeedForward(const BlockParts& parts)
     up_ = parts.matrix("ffn.up", dense.width, model_.width, dense.bias);
     down_ = parts.matrix("ffn.down", model_.width, dense.width, dense.bias);
     if (dense.has_share) share_ = parts.matrix("ffn.share", 1, model_.width);
-    if (gate_.layout != up_.layout) parts.weights.reject(parts.name("ffn.gate"), "is not stored as its up projection is");
+    if (gate_.layout != up_.layout)
+      parts.weights.reject(parts.name("ffn.gate"), "is not stored as its up projection is");
   }
   if (spec_.routed.experts > 0) routed_.emplace(parts, norm_);
 }
 
-void FeedForward::run_dense(DevicePtr<const float> residual, int rows, Projection down, GrowingArray<float>& spare) const {
+void FeedForward::run_dense(DevicePtr<const float> residual, int rows, Projection down,
+                            GrowingArray<float>& spare) const {
   const size_t width = model_.width;
   for (int first = 0; first < rows; first += Chunk::kMaxRows, down.out = down.out + Chunk::kMaxRows * width) {
     const int count = std::min(Chunk::kMaxRows, rows - first);

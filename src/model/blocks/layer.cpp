@@ -9,8 +9,10 @@ namespace {
 
 std::unique_ptr<Mixer> make_mixer(const BlockParts& parts) {
   const MixerSpec& spec = parts.spec().mixer;
-  if (const auto* attention = std::get_if<AttentionSpec>(&spec)) return std::make_unique<AttentionMixer>(parts, *attention);
-  if (const auto* delta_net = std::get_if<DeltaNetSpec>(&spec)) return std::make_unique<DeltaNetMixer>(parts, *delta_net);
+  if (const auto* attention = std::get_if<AttentionSpec>(&spec))
+    return std::make_unique<AttentionMixer>(parts, *attention);
+  if (const auto* delta_net = std::get_if<DeltaNetSpec>(&spec))
+    return std::make_unique<DeltaNetMixer>(parts, *delta_net);
   return std::make_unique<ConvolutionMixer>(parts, std::get<ConvolutionSpec>(spec));
 }
 

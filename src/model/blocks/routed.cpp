@@ -25,7 +25,8 @@ void RoutedBranch::route(DevicePtr<const float> residual, int rows, GrowingArray
   backend_.project({residual, rows, router_norm_, model_.norm_epsilon},
                    std::array{Projection{&router_, logits, false, spec_.logit_scale}});
   backend_.route({rows, spec_.experts, spec_.active, logits, spec_.sigmoid, spec_.renormalize, spec_.scale,
-                  selection_bias_, expert_scales_, routes_.reserve(backend_, static_cast<size_t>(rows) * spec_.active)});
+                  selection_bias_, expert_scales_,
+                  routes_.reserve(backend_, static_cast<size_t>(rows) * spec_.active)});
 }
 
 uint64_t RoutedBranch::apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out) {

@@ -5,7 +5,11 @@
 namespace coppice {
 
 ConvolutionState::ConvolutionState(Backend& backend, PagePool& pool, int channels, int taps)
-    : backend_(backend), pool_(pool), channels_(channels), taps_(taps), history_(backend, pool, bytes(channels, taps)) {}
+    : backend_(backend),
+      pool_(pool),
+      channels_(channels),
+      taps_(taps),
+      history_(backend, pool, bytes(channels, taps)) {}
 
 void ConvolutionState::convolve(Convolution convolution, const Segment& segment, GrowingArray<float>& spare) {
   const NodeRows& rows = convolution.rows;
@@ -26,8 +30,8 @@ void ConvolutionState::append(CarriedState::Move move, DevicePtr<const float> in
   const int kept = taps_ - 1;
   for (int i = 0; i < kept; ++i) {
     const int source = i + count;
-    const auto from = source < kept ? move.from.as<const float>() + source * channels_
-                                    : inputs + node_at(source - kept) * channels_;
+    const auto from =
+        source < kept ? move.from.as<const float>() + source * channels_ : inputs + node_at(source - kept) * channels_;
     backend_.copy(from, channels_, move.to.as<float>() + i * channels_);
   }
 }
@@ -62,7 +66,15 @@ void ConvolutionMixer::forward(const Chunk& chunk, BlockScratch& scratch) const 
   for (const Segment& segment : chunk.segments) {
     const size_t at = segment.first_row * width;
     static_cast<ConvolutionState&>(*segment.state)
-        .convolve({node_rows(chunk, segment), model_.width, taps_, true, weights_, bias_, projected + 3 * at, {}, {},
+        .convolve({node_rows(chunk, segment),
+                   model_.width,
+                   taps_,
+                   true,
+                   weights_,
+                   bias_,
+                   projected + 3 * at,
+                   {},
+                   {},
                    mixed + at},
                   segment, scratch[2]);
   }

@@ -1,58 +1,17 @@
-#ifndef COPPICE_EMULATED  // The tests also build this file on emulated intrinsics.
 #include <immintrin.h>
-#endif
 
-#define COPPICE_LANES 16
-#define COPPICE_WIDE_SUMS true
-#define COPPICE_INT8_ROWS 12
-#define COPPICE_PREFETCH_BYTES 4096  // Intel's longer memory latency wants more in flight.
-#define COPPICE_F16_SUMS 28
-#include "backend/cpu/generic/table.h"
+#define COPPICE_WIDE_SUMS false
+#include "backend/cpu/avx512/zmm.h"
 
 namespace coppice {
 namespace {
 
-// The masked conversions compile to the plain instructions, and avoid GCC 12's false warnings about the plain forms.
-constexpr uint16_t kEveryLane = 0xFFFF;
-
-COPPICE_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
-
-COPPICE_INLINE Floats load_halves(const uint16_t* from) {
-  return _mm512_maskz_cvtph_ps(kEveryLane, load<__m256i>(from));
-}
-
-COPPICE_INLINE Floats load_bytes(const int8_t* from) {
-  return to_floats(Ints(_mm512_maskz_cvtepi8_epi32(kEveryLane, load<__m128i>(from))));
-}
-
-COPPICE_INLINE void store_halves(uint16_t* to, Floats values) {
-  store(to, _mm512_maskz_cvtps_ph(kEveryLane, values, 0));
-}
-
-COPPICE_INLINE void store_bytes(int8_t* to, const Ints (&values)[4]) {  // NOLINT(modernize-avoid-c-arrays)
-  using Bytes = int8_t __attribute__((vector_size(kLanes)));
-  for (size_t i = 0; i < 4; ++i) store(to + i * kLanes, __builtin_convertvector(values[i], Bytes));
-}
-
 COPPICE_INLINE Ints dot_bytes(Ints sums, Ints unsigned_bytes, const int8_t* inputs) {
-#ifdef COPPICE_EMULATED
-  return Ints(_mm512_dpbusd_epi32(__m512i(sums), __m512i(unsigned_bytes), __m512i(splat_word(inputs))));
-#else
-  // GCC 12 would broadcast with an instruction of its own, making the loop half as long again.
-  using Word = int32_t __attribute__((may_alias));
-  asm("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "m"(*reinterpret_cast<const Word*>(inputs)));
-  return sums;
-#endif
+  return Ints(Shorts(sums) + Shorts(_mm512_maddubs_epi16(__m512i(unsigned_bytes), __m512i(splat_word(inputs)))));
 }
 
 COPPICE_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
-  return Ints(_mm512_dpwssd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
-}
-
-COPPICE_INLINE void pin([[maybe_unused]] Ints& value) {
-#ifndef COPPICE_EMULATED
-  asm("" : "+v"(value));
-#endif
+  return sums + Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
 }
 
 }  // namespace

@@ -125,12 +125,13 @@ void attend_pages(const Attention& call, int kv_head, int first, int count, floa
 
   std::memset(sums, 0, count * padded * sizeof(float));
   for (int slot = base; slot < common; slot += kPageSlots) {
-    const Element* next = slot + kPageSlots < slots ? values_at(slot + kPageSlots) : values_at(base) + kv_half_size(dims);
+    const Element* next =
+        slot + kPageSlots < slots ? values_at(slot + kPageSlots) : values_at(base) + kv_half_size(dims);
     const int filled = smaller(kPageSlots, common - slot);
     float* weights = scores + (slot - base);
     if (kScaled) apply_kv_scales(kv_scale(call, kv_head, true, slot), filled, weights, count, score_stride);
-    multiply_f16<Element>({values_at(slot), size_t{kPageSlots} * kTileRows, static_cast<int>(padded / kTileRows), filled,
-                           distance(values_at(slot), next), weights, score_stride, count, sums, padded, true});
+    multiply_f16<Element>({values_at(slot), size_t{kPageSlots} * kTileRows, static_cast<int>(padded / kTileRows),
+                           filled, distance(values_at(slot), next), weights, score_stride, count, sums, padded, true});
   }
   for (int i = 0; i < count; ++i) {
     float* own = sums + i * padded;

@@ -30,7 +30,8 @@ struct F16Product {
 };
 
 template <int Rows, int Tiles, class Element>
-COPPICE_INLINE void multiply_f16_panel(const F16Product<Element>& job, const Element* tiles, const float* in, float* out) {
+COPPICE_INLINE void multiply_f16_panel(const F16Product<Element>& job, const Element* tiles, const float* in,
+                                       float* out) {
   constexpr size_t kWidth = size_t{Tiles} * kParts;
   Floats sums[Rows][kWidth];
   COPPICE_UNROLL

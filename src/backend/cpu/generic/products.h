@@ -19,9 +19,10 @@ inline void multiply_tiles(const Product& product, const KernelMatrix& matrix, i
   const int cols = product.blocks * kBlockCols;
   for (int col = 0; col < cols; col += kSlice) {
     multiply_f16<uint16_t>({reinterpret_cast<const uint16_t*>(start) + static_cast<size_t>(col) * kTileRows,
-                  product.tile_bytes / sizeof(uint16_t), tiles, smaller(kSlice, cols - col), 2 * sizeof(F16Block),
-                  static_cast<const float*>(product.input) + col, static_cast<size_t>(cols), product.rows,
-                  reinterpret_cast<float*>(out), static_cast<size_t>(tiles) * kTileRows, col > 0});
+                            product.tile_bytes / sizeof(uint16_t), tiles, smaller(kSlice, cols - col),
+                            2 * sizeof(F16Block), static_cast<const float*>(product.input) + col,
+                            static_cast<size_t>(cols), product.rows, reinterpret_cast<float*>(out),
+                            static_cast<size_t>(tiles) * kTileRows, col > 0});
   }
 }
 

@@ -14,8 +14,8 @@ inline void find_tap_inputs(const Convolution& call, int row, const float* (&inp
   const size_t channels = call.channels;
   const uint64_t branch = call.rows.places.address[row].branch;
   for (int tap = call.taps - 1, node = call.rows.first_node + row; tap >= 0; --tap) {
-    inputs[tap] = node >= 0 ? call.inputs.address + node * channels
-                            : call.history.address + (call.taps - 1 + node) * channels;
+    inputs[tap] =
+        node >= 0 ? call.inputs.address + node * channels : call.history.address + (call.taps - 1 + node) * channels;
     const uint64_t earlier = node > 0 ? branch & ~(~uint64_t{0} << (node & 63)) : 0;
     node = earlier != 0 ? 63 - __builtin_clzll(earlier) : node - 1;
   }
@@ -135,7 +135,9 @@ inline void delta_head(const DeltaNet& call, int head, const DeltaStep* steps, i
   const size_t strip_size = size_t{kStripCols} * key_dim;
   auto* factors = reinterpret_cast<DeltaFactors*>(factor_memory);
   for (int i = 0; i < count; ++i) factors[i] = delta_factors(call, head, steps[i].node);
-  const auto result_at = [&](int row) { return (static_cast<size_t>(row) * call.shape.value_heads + head) * value_dim; };
+  const auto result_at = [&](int row) {
+    return (static_cast<size_t>(row) * call.shape.value_heads + head) * value_dim;
+  };
 
   for (int col = 0; col < value_dim; col += kStripCols) {
     const size_t at = head * delta_head_size(key_dim, value_dim) + col / kStripCols * strip_size;

@@ -8,7 +8,9 @@
 namespace coppice {
 namespace {
 
-constexpr Kernels kernel_table(const char* name) { return {name, quantize_row, float_row, multiply, sum_row, store_kv, attend, convolve, delta_head}; }
+constexpr Kernels kernel_table(const char* name) {
+  return {name, quantize_row, float_row, multiply, sum_row, store_kv, attend, convolve, delta_head};
+}
 
 }  // namespace
 }  // namespace coppice

@@ -1,0 +1,150 @@
+#include "backend/kernel_fixture.h"
+
+namespace coppice {
+namespace {
+
+// A prompt, then a random tree that follows it.
+std::vector<RowPlace> prompt_and_tree(std::mt19937& random, int prompt, int nodes) {
+  std::vector<RowPlace> places(prompt + nodes);
+  for (int i = 0; i < prompt; ++i) places[i] = {i, i, i + 1, 0};
+  for (int i = 0; i < nodes; ++i) {
+    const uint64_t lineage = (i == 0 ? 0 : places[prompt + random() % i].branch) | uint64_t{1} << i;
+    places[prompt + i] = {prompt + std::popcount(lineage) - 1, prompt + i, prompt, lineage};
+  }
+  return places;
+}
+
+struct AttentionCase {
+  int heads;
+  KvShape shape;
+  int pairs;
+  int prompt;
+  int nodes;
+  int window = 0;
+  bool norms_and_gates = false;
+};
+
+Values attended(Backend& backend, const AttentionCase& test) {
+  const auto& [heads, shape, pairs, prompt, nodes, window, extras] = test;
+  std::mt19937 random(prompt);
+  std::vector<RowPlace> places = prompt_and_tree(random, prompt, nodes);
+  std::vector<std::vector<std::byte>> pages(ceil_div(prompt + nodes, kPageSlots));
+  std::vector<DevicePtr<std::byte>> table;
+  for (auto& page : pages) {
+    page.assign(backend.kv_page_bytes(shape), std::byte{0xFF});  // NaN, which no result may touch.
+    table.push_back(device(page));
+  }
+  Values frequencies = normal_values(random, pairs);
+  Values norms = normal_values(random, 2 * shape.head_dim, 0.3F, 1);
+  Values out((prompt + nodes) * heads * shape.head_dim, NAN);
+  for (const auto& [first, rows] : {std::pair{0, prompt}, {prompt, nodes}}) {
+    Values queries = normal_values(random, rows * heads * shape.head_dim * (extras ? 2 : 1));
+    Values keys = normal_values(random, rows * shape.heads * shape.head_dim);
+    Values values = normal_values(random, keys.size());
+    Values turns(2 * pairs * rows);
+    backend.rope_turns(device(frequencies), pairs, device(places) + first, rows, device(turns));
+    backend.attend({.rows = rows,
+                    .slots = first + rows,
+                    .heads = heads,
+                    .scale = 0.3F,
+                    .rope_pairs = pairs,
+                    .places = device(places) + first,
+                    .turns = device(turns),
+                    .queries = device(queries),
+                    .keys = device(keys),
+                    .values = device(values),
+                    .cache = {shape, device(table)},
+                    .out = device(out) + first * heads * shape.head_dim,
+                    .window = window,
+                    .gated = extras,
+                    .query_norm = extras ? device(norms) : DevicePtr<float>{},
+                    .key_norm = extras ? device(norms) + shape.head_dim : DevicePtr<float>{},
+                    .value_norm = extras,
+                    .epsilon = 1e-6F});
+  }
+  return out;
+}
+
+TEST_P(CpuKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
+  for (const AttentionCase& test : std::initializer_list<AttentionCase>{{1, {1, 2}, 1, 1, 1},
+                                                                        {6, {2, 22}, 11, 61, 9},
+                                                                        {2, {2, 64}, 32, 131, 64},
+                                                                        {5, {1, 80}, 16, 17, 4, 0, true},
+                                                                        {2, {1, 24}, 12, 140, 30, 70, true},
+                                                                        {2, {2, 16}, 8, 62, 40, 3},
+                                                                        {4, {2, 22, KvType::kQ8}, 11, 75, 9, 66}}) {
+    SCOPED_TRACE(test.prompt);
+    // A normalised key may round to the other f16 or int8 than the reference's did.
+    const double most_error = test.shape.type == KvType::kQ8 || test.norms_and_gates ? 5e-4 : 2e-6;
+    expect_agreement(most_error, [&](Backend& backend) { return attended(backend, test); });
+  }
+}
+
+TEST_P(CpuKernels, ConvolutionsMatchTheReferenceOnPromptsAndTrees) {
+  constexpr int kChannels = 531;
+  constexpr int kRows = 9;
+  std::vector<RowPlace> places = prompt_and_tree(random_, kRows, kRows);
+  Values values = normal_values(random_, (3 * kRows + 9) * kChannels);
+  for (const int first : {0, kRows}) {
+    for (const bool gated : {false, true}) {
+      expect_agreement(2e-6, [&](Backend& backend) {
+        Values out(2 * kRows * kChannels);
+        backend.convolve({.rows = {kRows, 0, device(places) + first},
+                          .channels = kChannels,
+                          .taps = gated ? 3 : 4,
+                          .gated = gated,
+                          .weights = device(values),
+                          .bias = gated ? device(values) + 4 * kChannels : DevicePtr<float>{},
+                          .projected = device(values) + 9 * kChannels,
+                          .history = device(values) + 5 * kChannels,
+                          .inputs = device(out),
+                          .out = device(out) + kRows * kChannels});
+        return out;
+      });
+    }
+  }
+}
+
+TEST_P(CpuKernels, DeltaNetMatchesTheReferenceThroughAPromptATreeAndItsCommit) {
+  constexpr int kRows = 11;
+  std::vector<RowPlace> places = prompt_and_tree(random_, kRows, kRows);
+  std::vector<int> path;
+  for (uint64_t branch = places.back().branch; branch != 0; branch &= branch - 1)
+    path.push_back(std::countr_zero(branch));
+  for (const DeltaNetShape& shape : {DeltaNetShape{1, 1, 1, 1}, {2, 6, 19, 37}, {2, 4, 32, 64, true}}) {
+    const size_t results = kRows * shape.value_heads * shape.value_dim;
+    Values mixed = normal_values(random_, kRows * 2 * shape.key_heads * shape.key_dim + results);
+    Values others = normal_values(random_, results + 100);
+    Values decay(shape.value_heads, -0.3F);
+    expect_agreement(1e-5, [&](Backend& backend) {
+      std::vector<std::byte> state(backend.delta_state_bytes(shape));
+      Values out(3 * results);
+      DeltaNet net{.rows = {kRows, 0, device(places)},
+                   .shape = shape,
+                   .mixed = device(mixed),
+                   .alphas = device(others),
+                   .betas = device(others) + 1,
+                   .decay = device(decay),
+                   .alpha_bias = device(others) + 2,
+                   .state = device(state),
+                   .next_state = device(state),
+                   .gates = device(others) + 3,
+                   .norm = device(others) + 4,
+                   .epsilon = 1e-6F,
+                   .out = device(out)};
+      backend.delta_net(net);
+      DeltaNet tree = net;
+      tree.rows.places = device(places) + kRows;
+      tree.next_state = {};
+      tree.out = device(out) + results;
+      backend.delta_net(tree);
+      backend.advance_delta_net(net, path);
+      tree.out = device(out) + 2 * results;
+      backend.delta_net(tree);
+      return out;
+    });
+  }
+}
+
+}  // namespace
+}  // namespace coppice

@@ -1,0 +1,145 @@
+#include "backend/kernel_fixture.h"
+
+namespace coppice {
+namespace {
+
+struct RandomMatrix {
+  RandomMatrix(std::mt19937& random, const MatrixLayout& layout, bool biased)
+      : tiles(packed_matrix(layout, normal_values(random, layout.rows * layout.cols, 0.1F))),
+        bias(normal_values(random, layout.rows)),
+        matrix{layout, device(tiles), biased ? device(bias) : DevicePtr<float>{}} {}
+
+  std::vector<std::byte> tiles;
+  Values bias;
+  Matrix matrix;
+};
+
+Values projected(Backend& backend, const Input& input, const Matrix& matrix) {
+  Values out(input.rows * matrix.layout.rows, NAN);
+  backend.project(input, std::array{Projection{&matrix, device(out)}});
+  return out;
+}
+
+TEST_P(CpuKernels, ProductsMatchTheReferenceAtOddSizes) {
+  for (const Encoding encoding : kEncodings) {
+    for (const auto& [outputs, cols, rows] :
+         {std::tuple{1, 1, 1}, {17, 65, 3}, {83, 200, 7}, {150, 576, 2}, {5, 63, 70}}) {
+      for (const bool plain : {false, true}) {
+        SCOPED_TRACE(fmt::format("{} {}x{} by {}", to_string(encoding), outputs, cols, rows));
+        const RandomMatrix weights(random_, {outputs, cols, encoding, plain ? std::nullopt : std::optional(random_())},
+                                   !plain);
+        Values values = normal_values(random_, rows * cols, 3);
+        Values norm = normal_values(random_, cols, 0.3F, 1);
+        const Input input{device(values), rows, plain ? DevicePtr<float>{} : device(norm), 1e-5F};
+        EXPECT_LT(relative_error(projected(cpu_, input, weights.matrix), projected(reference_, input, weights.matrix)),
+                  tolerance(encoding));
+      }
+    }
+  }
+}
+
+TEST_P(CpuKernels, TheLargestCodesDoNotOverflow) {
+  for (const Encoding encoding : {Encoding::kQ4, Encoding::kQ8, Encoding::kQ4G32, Encoding::kQ4G64}) {
+    Values weights;
+    for (const float value : {1.0F, -1.0F}) {
+      for (int col = 0; col < 128; ++col) weights.push_back(col % 32 == 0 ? 0 : value);
+    }
+    const MatrixLayout layout{2, 128, encoding, {}};
+    const auto tiles = packed_matrix(layout, weights);
+    Values values(128, 1);
+    values.resize(256, -1);
+    EXPECT_THAT(projected(cpu_, {device(values), 2, {}, 0}, {layout, device(tiles), {}}),
+                testing::Pointwise(testing::FloatNear(1.1F), Values{124, -124, -124, 124}));
+  }
+}
+
+TEST_P(CpuKernels, ARowIsBitIdenticalInAnyCompany) {
+  for (const Encoding encoding : kEncodings) {
+    const RandomMatrix weights(random_, default_layout(70, 150, encoding), true);
+    Values values = normal_values(random_, 35 * 150);
+    Values alone;
+    for (int row = 0; row < 35; ++row) {
+      const Values out = projected(one_thread_, {device(values) + row * 150, 1, {}, 0}, weights.matrix);
+      alone.insert(alone.end(), out.begin(), out.end());
+    }
+    for (int rows = 2; rows <= 35; ++rows) {
+      ASSERT_EQ(projected(cpu_, {device(values), rows, {}, 0}, weights.matrix),
+                Values(alone.begin(), alone.begin() + rows * 70))
+          << to_string(encoding) << " with " << rows << " rows";
+    }
+  }
+}
+
+TEST_P(CpuKernels, GatedAndSharedProductsMatchTheReference) {
+  Values values = normal_values(random_, 37 * 90, 4);
+  const Input input{device(values), 37, {}, 0};
+  for (const Encoding encoding : kEncodings) {
+    const RandomMatrix gate(random_, default_layout(77, 90, encoding), true);
+    const RandomMatrix up(random_, default_layout(77, 90, encoding), true);
+    const RandomMatrix other(random_, default_layout(21, 90, Encoding::kQ8), false);
+    const Activation activation = encoding == Encoding::kQ4 ? Activation::kSilu : Activation::kGelu;
+    const auto run = [&](Backend& backend) {
+      Values out(37 * (3 * 77 + 21), 2);
+      backend.project_gated(input, gate.matrix, up.matrix, activation, device(out));
+      backend.project(input, std::array{Projection{&gate.matrix, device(out) + 37 * 77, true, 0.4F},
+                                        Projection{&other.matrix, device(out) + 37 * 3 * 77},
+                                        Projection{&up.matrix, device(out) + 37 * 2 * 77, false, 2, 5}});
+      return out;
+    };
+    EXPECT_LT(relative_error(run(cpu_), run(reference_)), 1e-3) << to_string(encoding);
+  }
+}
+
+TEST_P(CpuKernels, RowSumsMatchTheReference) {
+  Values values = normal_values(random_, 5 * 37);
+  Values factors = normal_values(random_, 37);
+  expect_agreement(2e-6, [&](Backend& backend) {
+    Values out(2 * values.size(), 1);
+    backend.sum_rows({{device(values), 5}, 37, device(out), false});
+    backend.sum_rows({{device(values), 5, device(factors), 1e-5F},
+                      37,
+                      device(out) + values.size(),
+                      true,
+                      0.3F,
+                      device(factors),
+                      device(factors) + 9});
+    return out;
+  });
+}
+
+TEST_P(CpuKernels, ExpertsMatchTheReferenceHoweverTheyAreBatched) {
+  constexpr int kExperts = 5;
+  constexpr int kActive = 3;
+  constexpr int kWidth = 70;
+  for (const auto& [encoding, row_count] : {std::pair{Encoding::kQ4, 1}, {Encoding::kQ4G64, 7}, {Encoding::kF16, 75}}) {
+    const int rows = row_count;
+    const MatrixLayout in = default_layout(45, kWidth, encoding);
+    const MatrixLayout down = default_layout(kWidth, 45, encoding);
+    const ExpertLayout layout{in, down, in.bytes(), 2 * in.bytes(), 2 * in.bytes() + down.bytes()};
+    std::vector<std::vector<std::byte>> weights(kExperts);
+    std::vector<ExpertWeights> experts;
+    for (auto& bytes : weights) {
+      for (const MatrixLayout& part : {in, in, down}) {
+        std::ranges::copy(RandomMatrix(random_, part, false).tiles, std::back_inserter(bytes));
+      }
+      experts.push_back({static_cast<int>(experts.size()), device(bytes)});
+    }
+    Values values = normal_values(random_, rows * kWidth);
+    Values logits = normal_values(random_, rows * kExperts);
+    const auto run = [&](Backend& backend, size_t split) {
+      std::vector<Route> routes(rows * kActive);
+      backend.route(
+          {.rows = rows, .experts = kExperts, .active = kActive, .logits = device(logits), .routes = device(routes)});
+      Values out(values.size());
+      const ExpertPass pass{{device(values), rows}, kActive, device(routes), layout, Activation::kGelu, device(out)};
+      backend.apply_experts(pass, std::span(experts).first(split));
+      backend.apply_experts(pass, std::span(experts).subspan(split));
+      return out;
+    };
+    expect_agreement(5 * tolerance(encoding), [&](Backend& backend) { return run(backend, 0); });
+    EXPECT_EQ(run(cpu_, 0), run(cpu_, 2));
+  }
+}
+
+}  // namespace
+}  // namespace coppice
