@@ -38,6 +38,7 @@ ModelInfo info_from_json(const Json& json, std::string_view origin) {
   json.at("source").get_to(info.source);
   json.at("revision").get_to(info.revision);
   json.at("random_weights").get_to(info.random_weights);
+  info.import_note = json.value("import_note", "");
   json.at("chat_template").get_to(info.chat_template);
   json.at("special_tokens").get_to(info.special_tokens);
   const std::string quant = json.at("quant").get<std::string>();

@@ -86,6 +86,10 @@ class SafetensorsReader {
   void list_tensors(size_t shard) {
     const std::string& origin = checkpoint_.shards[shard].origin;
     for (const SafetensorsTensor& tensor : read_shard_header(checkpoint_.shards[shard])) {
+      if (tensor.type == "U32" && !mlx_) {
+        fail(ErrorKind::kCorrupt, "{}: tensor {} holds codes, but config.json has no \"quantization\"", origin,
+             tensor.name);
+      }
       if (matcher_.is_wanted(tensor.name, shard) && !listed_.emplace(tensor.name, Listed{tensor, shard}).second) {
         fail(ErrorKind::kCorrupt, "{}: tensor {} is also in another shard", origin, tensor.name);
       }
