@@ -16,11 +16,15 @@ def reference_logits(folder, ids):
     return logits_of(AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), ids)
 
 
+def installed_logits(cli, name, ids, device="cpu"):
+    probe = [cli.program.with_name("probe_logits"), cli.json("show", name)["path"], device, *map(str, ids)]
+    logits = np.frombuffer(subprocess.run(probe, capture_output=True, check=True).stdout, np.float32)
+    return torch.tensor(logits).reshape(len(ids), -1)
+
+
 def installed_divergences(cli, name, ids, expected, device="cpu"):
     """KL(transformers || ours) at each position."""
-    probe = [cli.program.with_name("probe_logits"), cli.json("show", name)["path"], device, *map(str, ids)]
-    ours = np.frombuffer(subprocess.run(probe, capture_output=True, check=True).stdout, np.float32)
-    ours = torch.tensor(ours).reshape(expected.shape).double().log_softmax(-1)
+    ours = installed_logits(cli, name, ids, device).double().log_softmax(-1)
     theirs = expected.double().log_softmax(-1)
     return (theirs.exp() * (theirs - ours)).sum(-1)
 
