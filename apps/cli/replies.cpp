@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "cli/numbers.h"
 #include "cli/text_input.h"
@@ -24,6 +25,7 @@ std::string speed_line(const ChatTurn& turn) {
   line += fmt::format(" in {:.2f} s", reply.prefill_seconds);
   if (reply.finish_reason == FinishReason::kLength) line += "; cut off at the token limit";
   if (reply.finish_reason == FinishReason::kCancelled) line += "; stopped";
+  if (reply.ended_in_thought) line += "; still thinking, so there is no answer";
   return line;
 }
 
@@ -60,15 +62,37 @@ const char* finish_reason_name(FinishReason reason) {
 
 int decoded_tokens(const Reply& reply) { return std::max(static_cast<int>(reply.tokens.size()) - 1, 0); }
 
+void check_thinking_flag(const ChatSession& session, const Options& options) {
+  if (options.thinking == true && !session.has_thinking_switch()) {
+    note("warning: --thinking on changes nothing: this model's template has no such switch");
+  }
+}
+
 ReplyControls ReplyDisplay::controls() {
   ReplyControls controls;
-  if (!options_.json) controls.on_text = print;
+  if (!options_.json) {
+    controls.on_thought = [this](std::string_view text) { show_thought(text); };
+    controls.on_text = [this](std::string_view text) {
+      end_thought();
+      print(text);
+    };
+  }
   controls.cancelled = [this] { return interrupt_.interrupted(); };
   controls.ignore_stop_ids = options_.ignore_eos;
   return controls;
 }
 
-void ReplyDisplay::finish(const ChatTurn& turn) const {
+void ReplyDisplay::show_thought(std::string_view text) {
+  if (!std::exchange(in_thought_, true)) note_faintly("[thinking]\n");
+  note_faintly(text);
+}
+
+void ReplyDisplay::end_thought() {
+  if (std::exchange(in_thought_, false)) note_faintly("\n[end of thinking]\n");
+}
+
+void ReplyDisplay::finish(const ChatTurn& turn) {
+  end_thought();
   if (!options_.json && !turn.reply.text.ends_with('\n')) print("\n");
   note(speed_line(turn));
 }

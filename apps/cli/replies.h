@@ -14,7 +14,10 @@ const char* finish_reason_name(FinishReason reason);
 // The tokens that decoding made. The first of a reply comes from the prompt's pass.
 int decoded_tokens(const Reply& reply);
 
-// Streams one reply to stdout, unless it is wanted as JSON. Ctrl-C stops it.
+// Warns if --thinking on cannot be passed to the model.
+void check_thinking_flag(const ChatSession& session, const Options& options);
+
+// Streams one reply, its thought to stderr and its answer to stdout, unless it is wanted as JSON. Ctrl-C stops it.
 class ReplyDisplay {
  public:
   explicit ReplyDisplay(const Options& options) : options_(options) {}
@@ -22,11 +25,15 @@ class ReplyDisplay {
   // Valid for this object's lifetime.
   ReplyControls controls();
   // Ends the reply's last line, and gives its speed on stderr.
-  void finish(const ChatTurn& turn) const;
+  void finish(const ChatTurn& turn);
 
  private:
+  void show_thought(std::string_view text);
+  void end_thought();
+
   const Options& options_;
   InterruptScope interrupt_;
+  bool in_thought_ = false;
 };
 
 }  // namespace coppice::cli

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <system_error>
 
@@ -52,6 +53,12 @@ void print(std::string_view text) {
 void print_json(const Json& json) { print(json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"); }
 
 void note(std::string_view line) { write_all(STDERR_FILENO, printable(line) + "\n"); }
+
+void note_faintly(std::string_view text) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  const bool faint = is_terminal(stderr) && (no_colour == nullptr || *no_colour == '\0');
+  write_all(STDERR_FILENO, faint ? "\033[2m" + printable(text) + "\033[22m" : printable(text));
+}
 
 InterruptScope::InterruptScope() {
   interrupt_seen = false;

@@ -19,6 +19,8 @@ void print(std::string_view text);
 void print_json(const Json& json);
 // Writes a line to stderr.
 void note(std::string_view line);
+// Writes text to stderr as it is, faintly on a terminal unless NO_COLOR is set.
+void note_faintly(std::string_view text);
 
 // While one exists, a first Ctrl-C is only recorded, and interrupts a waiting read. A second ends the process.
 class InterruptScope {

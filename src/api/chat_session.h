@@ -13,6 +13,7 @@ namespace coppice {
 // As in Request.
 struct ReplyControls {
   std::function<void(std::string_view)> on_text;
+  std::function<void(std::string_view)> on_thought;
   std::function<bool()> cancelled;
   bool ignore_stop_ids = false;
 };
@@ -20,12 +21,15 @@ struct ReplyControls {
 // The settings of a chat request as the engine takes them, with no prompt yet.
 Request to_engine_request(const ChatRequest& chat, const ReplyControls& controls);
 
+// Empty unless the model's template or vocabulary knows its family's markers.
+ThoughtMarkers thought_markers_of(const Engine& engine);
+
 struct ChatTurn {
   std::vector<TokenId> prompt;
   Reply reply;
 };
 
-// A conversation with one model. A turn that throws, or is cancelled before it has any text, leaves the history as it
+// A conversation with one model. A turn that throws, or is cancelled before it has any answer, leaves the history as it
 // was; a reply cancelled later is kept as far as it got.
 class ChatSession {
  public:
@@ -40,13 +44,19 @@ class ChatSession {
   // Goes back to the opening messages.
   void clear() { messages_ = opening_.messages; }
 
+  // An assistant's thought is in its message's reasoning_content.
   const Json& messages() const { return messages_; }
+  // False if enable_thinking can only stop this model from thinking, and not start it.
+  bool has_thinking_switch() const { return has_thinking_switch_; }
 
  private:
   ChatTurn answer(Json messages, const ReplyControls& controls);
+  ChatTurn continue_prompt(PromptText prompt, const ReplyControls& controls);
 
   Engine& engine_;
   ChatTemplate template_;
+  ThoughtMarkers markers_;
+  bool has_thinking_switch_;
   ChatRequest opening_;
   Json messages_;
 };

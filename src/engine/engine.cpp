@@ -21,12 +21,11 @@ Tokenizer read_tokenizer(const PackedFile& file) {
 
 // The request's settings, then the model's. Where both are silent nothing is filtered or penalised, and the temperature
 // is one at which small models neither ramble nor loop.
-Sampling resolve_sampling(const Request& request, const SamplingOptions& model) {
-  const SamplingOptions& asked = request.sampling;
+Sampling resolve_sampling(const Request& request, const ModelInfo& model) {
+  const SamplingOptions chosen =
+      with_defaults(request.sampling, model.sampling, model.conventions, request.thinking.expected);
   Sampling sampling{.temperature = 0.7F};
-  const auto pick = [&](auto& setting, auto option) {
-    setting = (asked.*option).value_or((model.*option).value_or(setting));
-  };
+  const auto pick = [&](auto& setting, auto option) { setting = (chosen.*option).value_or(setting); };
   pick(sampling.temperature, &SamplingOptions::temperature);
   pick(sampling.top_k, &SamplingOptions::top_k);
   pick(sampling.top_p, &SamplingOptions::top_p);
@@ -43,7 +42,11 @@ Sampling resolve_sampling(const Request& request, const SamplingOptions& model) 
 class ReplyBuilder {
  public:
   ReplyBuilder(const Request& request, const ModelInfo& info, const Tokenizer& tokenizer, int limit, Reply& reply)
-      : request_(request), stop_ids_(info.stop_ids), text_(tokenizer, request.stop), limit_(limit), reply_(reply) {}
+      : request_(request),
+        stop_ids_(info.stop_ids),
+        text_(tokenizer, request.stop, request.thinking.markers, request.thinking.start),
+        limit_(limit),
+        reply_(reply) {}
 
   int room() const { return stopped_ ? 0 : limit_ - static_cast<int>(reply_.tokens.size()); }
 
@@ -51,21 +54,24 @@ class ReplyBuilder {
     reply_.tokens.push_back(token);
     stopped_ = !request_.ignore_stop_ids && std::ranges::count(stop_ids_, token) > 0;
     if (!stopped_) stream(text_.push(token));
-    stopped_ = stopped_ || text_.stopped();
+    stopped_ = stopped_ || text_.stopped() || (request_.thinking.forbidden && text_.in_thought());
     return room() > 0;
   }
 
   void finish() {
     stream(text_.finish());
+    reply_.ended_in_thought = text_.in_thought();
     reply_.finish_reason = stopped_      ? FinishReason::kStop
                            : room() == 0 ? FinishReason::kLength
                                          : FinishReason::kCancelled;
   }
 
  private:
-  void stream(const std::string& piece) {
-    reply_.text += piece;
-    if (!piece.empty() && request_.on_text) request_.on_text(piece);
+  void stream(const ReplyPiece& piece) {
+    reply_.thought += piece.thought;
+    reply_.text += piece.answer;
+    if (!piece.thought.empty() && request_.on_thought) request_.on_thought(piece.thought);
+    if (!piece.answer.empty() && request_.on_text) request_.on_text(piece.answer);
   }
 
   const Request& request_;
@@ -147,7 +153,7 @@ Reply Engine::generate(const Request& request) {
     fail(ErrorKind::kInvalidArgument, "the token limit cannot be negative, but is {}", *request.max_tokens);
   }
   const int room = context() - static_cast<int>(request.prompt.size());
-  const Sampling sampling = resolve_sampling(request, info().sampling);
+  const Sampling sampling = resolve_sampling(request, info());
   Reply reply;
   reply.seed = sampling.seed;
   ReplyBuilder builder(request, info(), tokenizer(), std::min(room, request.max_tokens.value_or(room)), reply);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "model/model_info.h"
+#include "text/thoughts.h"
 
 namespace coppice {
 
@@ -27,6 +28,14 @@ struct EngineOptions {
   int tree_size = 0;  // Nodes per pass, at most 32. 0: as measurements suggest.
 };
 
+// How a reply's thought is told from its answer. With no markers, all is answer.
+struct Thinking {
+  ThoughtMarkers markers;
+  ThoughtState start = ThoughtState::kUndecided;
+  bool expected = false;   // Chooses between the model's two sets of sampling defaults.
+  bool forbidden = false;  // The reply ends as soon as it opens a thought.
+};
+
 struct Request {
   std::vector<TokenId> prompt;
   SamplingOptions sampling;
@@ -34,14 +43,18 @@ struct Request {
   std::optional<int> max_tokens;  // Unset: until the model stops or the window is full.
   std::vector<std::string> stop;
   bool ignore_stop_ids = false;
-  std::function<void(std::string_view)> on_text;  // Gets the reply in pieces, each of them valid UTF-8.
-  std::function<bool()> cancelled;                // Asked between passes, and between a prompt's layers.
+  Thinking thinking;
+  std::function<void(std::string_view)> on_text;     // Gets the answer in pieces, each of them valid UTF-8,
+  std::function<void(std::string_view)> on_thought;  // and this the thought before it.
+  std::function<bool()> cancelled;                   // Asked between passes, and between a prompt's layers.
 };
 
 enum class FinishReason { kStop, kLength, kCancelled };
 
 struct Reply {
-  std::string text;
+  std::string text;  // The answer.
+  std::string thought;
+  bool ended_in_thought = false;
   std::vector<TokenId> tokens;  // Ends with the stop id, if one ended it.
   FinishReason finish_reason = FinishReason::kStop;
   uint64_t seed = 0;

@@ -26,7 +26,8 @@ auto find_family(const Families& families, Name name, const std::string& wanted,
 ImportPlan plan_for(std::string_view type, const FamilyModel& model, const NameScheme& scheme,
                     std::string_view origin) {
   check_spec(model.spec, origin);
-  return {std::string(type), model.spec, locate_tensors(model.spec, model.names, scheme), model.unneeded};
+  return {std::string(type), model.spec, locate_tensors(model.spec, model.names, scheme),
+          model.unneeded,    {},         model.conventions};
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "model/tensors.h"
+#include "model/text_conventions.h"
 
 namespace coppice {
 
@@ -35,6 +36,7 @@ struct ImportPlan {
   // redundant ones are small, and are if that lets a hash be checked.
   std::vector<std::string> unneeded;
   std::vector<std::string> redundant{};
+  TextConventions conventions{};
 
   bool is_unneeded(std::string_view canonical_name) const;
   bool is_redundant(std::string_view canonical_name) const;

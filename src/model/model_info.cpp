@@ -9,18 +9,6 @@ namespace {
 
 constexpr uint64_t kMaxInfoBytes = uint64_t{16} << 20;
 
-// Calls visit(name, field) for each field of a const or mutable SamplingOptions.
-template <class Options, class Visit>
-void visit_sampling_fields(Options& options, Visit visit) {
-  visit("temperature", options.temperature);
-  visit("top_k", options.top_k);
-  visit("top_p", options.top_p);
-  visit("min_p", options.min_p);
-  visit("repetition_penalty", options.repetition_penalty);
-  visit("presence_penalty", options.presence_penalty);
-  visit("frequency_penalty", options.frequency_penalty);
-}
-
 // Checks the range before narrowing, which nlohmann's conversions do not.
 template <class Number>
 Number info_number(const Json& value, double low, double high, std::string_view name, std::string_view origin) {
@@ -29,6 +17,27 @@ Number info_number(const Json& value, double low, double high, std::string_view 
     fail(ErrorKind::kCorrupt, "{}: {} is not a number from {} to {}", origin, name, low, high);
   }
   return value.get<Number>();
+}
+
+SamplingOptions sampling_from_json(const Json& json, std::string_view origin) {
+  SamplingOptions sampling;
+  visit_sampling_fields([&]<class Number>(const char* name, std::optional<Number> SamplingOptions::*field) {
+    if (json.contains(name)) sampling.*field = info_number<Number>(json[name], -1e9, 1e9, name, origin);
+  });
+  return sampling;
+}
+
+TextConventions conventions_from_json(const Json& json, std::string_view origin) {
+  return {sampling_from_json(json.at("plain"), origin), sampling_from_json(json.at("thinking"), origin),
+          json.at("stop_tokens"), json.at("thought_open"), json.at("thought_close")};
+}
+
+Json conventions_to_json(const TextConventions& conventions) {
+  return {{"plain", sampling_to_json(conventions.plain)},
+          {"thinking", sampling_to_json(conventions.thinking)},
+          {"stop_tokens", conventions.stop_tokens},
+          {"thought_open", conventions.thought_open},
+          {"thought_close", conventions.thought_close}};
 }
 
 ModelInfo info_from_json(const Json& json, std::string_view origin) {
@@ -47,20 +56,26 @@ ModelInfo info_from_json(const Json& json, std::string_view origin) {
   for (const Json& id : json.at("stop_ids")) {
     info.stop_ids.push_back(info_number<TokenId>(id, 0, info.spec.vocab - 1, "a stop id", origin));
   }
-  const Json& sampling = json.at("sampling");
-  visit_sampling_fields(info.sampling, [&]<class Number>(const char* name, std::optional<Number>& field) {
-    if (sampling.contains(name)) field = info_number<Number>(sampling[name], -1e9, 1e9, name, origin);
-  });
+  info.sampling = sampling_from_json(json.at("sampling"), origin);
+  if (json.contains("conventions")) info.conventions = conventions_from_json(json["conventions"], origin);
+  if (json.contains("calibration_tokens")) {
+    info.calibration_tokens = info_number<int>(json["calibration_tokens"], 0, 1e9, "calibration_tokens", origin);
+  }
   return info;
 }
 
 }  // namespace
 
-std::string serialize_model_info(const ModelInfo& info) {
-  Json sampling = Json::object();
-  visit_sampling_fields(info.sampling, [&](const char* name, const auto& field) {
-    if (field) sampling[name] = *field;
+Json sampling_to_json(const SamplingOptions& sampling) {
+  Json json = Json::object();
+  visit_sampling_fields([&](const char* name, auto field) {
+    // By way of text, so that 0.7F is not widened to 0.699999988.
+    if (sampling.*field) json[name] = parse_json(fmt::format("{}", *(sampling.*field)), name);
   });
+  return json;
+}
+
+std::string serialize_model_info(const ModelInfo& info) {
   Json json;
   json["family"] = info.family;
   json["source"] = info.source;
@@ -71,7 +86,9 @@ std::string serialize_model_info(const ModelInfo& info) {
   json["chat_template"] = info.chat_template;
   json["special_tokens"] = info.special_tokens;
   json["stop_ids"] = info.stop_ids;
-  json["sampling"] = std::move(sampling);
+  json["sampling"] = sampling_to_json(info.sampling);
+  json["conventions"] = conventions_to_json(info.conventions);
+  json["calibration_tokens"] = info.calibration_tokens;
   json["spec"] = spec_to_json(info.spec);
   try {
     return json.dump();

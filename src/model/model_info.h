@@ -8,6 +8,7 @@
 #include "base/types.h"
 #include "format/packed_file.h"
 #include "model/model_spec.h"
+#include "model/text_conventions.h"
 
 namespace coppice {
 
@@ -15,17 +16,6 @@ namespace coppice {
 constexpr const char* kInfoEntry = "info";            // ModelInfo as JSON.
 constexpr const char* kTokenizerEntry = "tokenizer";  // Tokenizer::serialize().
 constexpr const char* kStampEntry = "source_stamp";   // Source::stamp() as it was at the import.
-
-// Sampling settings as a model or a user gives them. What is unset falls to the next default.
-struct SamplingOptions {
-  std::optional<float> temperature;
-  std::optional<int> top_k;
-  std::optional<float> top_p;
-  std::optional<float> min_p;
-  std::optional<float> repetition_penalty;
-  std::optional<float> presence_penalty;
-  std::optional<float> frequency_penalty;
-};
 
 // Everything in a packed model but its weights and tokenizer.
 struct ModelInfo {
@@ -39,9 +29,12 @@ struct ModelInfo {
   std::string chat_template;                          // Empty if the model has none.
   std::map<std::string, std::string> special_tokens;  // The template's variables, such as bos_token.
   std::vector<TokenId> stop_ids;
-  SamplingOptions sampling;
+  SamplingOptions sampling;  // As the model's own files give it.
+  TextConventions conventions;
+  int calibration_tokens = 0;  // How many the quantiser was calibrated on.
 };
 
+Json sampling_to_json(const SamplingOptions& sampling);
 std::string serialize_model_info(const ModelInfo& info);
 ModelInfo read_model_info(const PackedFile& file);
 

@@ -48,6 +48,30 @@ PromptText ChatTemplate::render(const Json& messages, const Json& tools, const J
   std::rethrow_exception(first_refusal);
 }
 
+bool ChatTemplate::has_thinking_switch() const {
+  const Json messages = Json::array({make_message("user", "zq-ask")});
+  return try_render(messages, {{"enable_thinking", true}}) != try_render(messages, {{"enable_thinking", false}});
+}
+
+std::string ChatTemplate::text_after_reply() const {
+  constexpr std::string_view kReply = "zq-reply";
+  const std::string prompt = try_render(
+      {make_message("user", "zq-ask"), make_message("assistant", kReply), make_message("user", "zq-again")}, nullptr);
+  const size_t reply = prompt.find(kReply);
+  const size_t next = prompt.find("zq-again", reply);
+  return next == std::string::npos ? "" : prompt.substr(reply + kReply.size(), next - reply - kReply.size());
+}
+
+std::string ChatTemplate::try_render(const Json& messages, const Json& variables) const {
+  try {
+    return render_as_given(translate_messages(messages, nullptr, dialect_), nullptr, variables, true, kTrialLimits)
+        .text;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kOutOfMemory) throw;
+    return "";
+  }
+}
+
 PromptText ChatTemplate::render_as_given(const Json& messages, const Json& tools, const Json& variables,
                                          bool add_generation_prompt, const jinja::Limits& limits) const {
   const Json none;

@@ -24,7 +24,15 @@ class ChatTemplate {
   PromptText render(const Json& messages, const Json& tools, const Json& variables,
                     bool add_generation_prompt = true) const;
 
+  // Whether enable_thinking changes the prompt.
+  bool has_thinking_switch() const;
+  // What the template writes after the text of an assistant's turn, as far as the next turn's. Empty if it drops
+  // either.
+  std::string text_after_reply() const;
+
  private:
+  // Empty if the template refuses the conversation.
+  std::string try_render(const Json& messages, const Json& variables) const;
   PromptText render_as_given(const Json& messages, const Json& tools, const Json& variables, bool add_generation_prompt,
                              const jinja::Limits& limits) const;
 

@@ -13,8 +13,9 @@ constexpr std::string_view kReplyReplacementCharacter = "\xEF\xBF\xBD";
 
 }  // namespace
 
-ReplyText::ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_strings)
-    : tokenizer_(tokenizer), stop_strings_(std::move(stop_strings)) {
+ReplyText::ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, const ThoughtMarkers& markers,
+                     ThoughtState start)
+    : tokenizer_(tokenizer), stop_strings_(std::move(stop_strings)), markers_(markers), splitter_(markers, start) {
   for (const std::string& stop : stop_strings_) {
     if (stop.empty()) fail(ErrorKind::kInvalidArgument, "a stop string is empty");
     if (valid_utf8_prefix(stop) < stop.size()) fail(ErrorKind::kInvalidArgument, "a stop string is not UTF-8");
@@ -24,50 +25,56 @@ ReplyText::ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_s
             [](const std::string& a, const std::string& b) { return a.size() > b.size(); });
 }
 
-std::string ReplyText::push(TokenId token) {
-  if (!tokenizer_.is_special(token)) {
-    for (const char byte : tokenizer_.piece(token)) add_byte(byte);
+ReplyPiece ReplyText::push(TokenId token) {
+  const std::string_view bytes = tokenizer_.piece(token);
+  std::string characters;
+  if (!tokenizer_.is_special(token) || markers_.open.starts_with(bytes) || markers_.close == bytes) {
+    for (const char byte : bytes) add_byte(byte, characters);
+  }
+  ReplyPiece piece = splitter_.push(characters);
+  piece.answer = pass_stop_strings(piece.answer);
+  return piece;
+}
+
+ReplyPiece ReplyText::finish() {
+  ReplyPiece piece = splitter_.push(std::exchange(partial_, {}).empty() ? "" : kReplyReplacementCharacter);
+  const ReplyPiece rest = splitter_.finish();
+  piece.thought += rest.thought;
+  piece.answer = pass_stop_strings(piece.answer + rest.answer);
+  piece.answer += std::exchange(held_, {});
+  return piece;
+}
+
+void ReplyText::add_byte(char byte, std::string& characters) {
+  if (!partial_.empty() && !begins_character(partial_ + byte)) {
+    characters += kReplyReplacementCharacter;
+    partial_.clear();
+  }
+  partial_ += byte;
+  const bool whole = character_at(partial_, 0).code_point >= 0;
+  if (whole || !begins_character(partial_)) {
+    characters += whole ? partial_ : kReplyReplacementCharacter;
+    partial_.clear();
+  }
+}
+
+// Returns as much of the answer so far as no stop string can take back.
+std::string ReplyText::pass_stop_strings(std::string_view answer) {
+  for (size_t at = 0; at < answer.size() && !stopped_; ++at) {
+    held_ += answer[at];
+    const auto stop =
+        std::ranges::find_if(stop_strings_, [&](const std::string& text) { return held_.ends_with(text); });
+    stopped_ = stop != stop_strings_.end();
+    if (stopped_) held_.resize(held_.size() - stop->size());
   }
   const auto could_begin_stop = [&](std::string_view tail) {
-    return std::any_of(stop_strings_.begin(), stop_strings_.end(),
-                       [&](const std::string& stop) { return stop.starts_with(tail); });
+    return std::ranges::any_of(stop_strings_, [&](const std::string& stop) { return stop.starts_with(tail); });
   };
   size_t final_size = stopped_ ? held_.size() : 0;
   while (final_size < held_.size() && !could_begin_stop(std::string_view(held_).substr(final_size))) ++final_size;
   std::string text = held_.substr(0, final_size);
   held_.erase(0, final_size);
   return text;
-}
-
-std::string ReplyText::finish() {
-  if (!partial_.empty()) add_character(kReplyReplacementCharacter);
-  partial_.clear();
-  return std::exchange(held_, {});
-}
-
-void ReplyText::add_byte(char byte) {
-  if (!partial_.empty() && !begins_character(partial_ + byte)) {
-    add_character(kReplyReplacementCharacter);
-    partial_.clear();
-  }
-  partial_ += byte;
-  const bool whole = character_at(partial_, 0).code_point >= 0;
-  if (whole || !begins_character(partial_)) {
-    add_character(whole ? partial_ : kReplyReplacementCharacter);
-    partial_.clear();
-  }
-}
-
-void ReplyText::add_character(std::string_view character) {
-  if (stopped_) return;
-  held_ += character;
-  for (const std::string& stop : stop_strings_) {
-    if (held_.ends_with(stop)) {
-      held_.resize(held_.size() - stop.size());
-      stopped_ = true;
-      return;
-    }
-  }
 }
 
 }  // namespace coppice

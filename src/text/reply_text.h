@@ -4,33 +4,38 @@
 #include <string_view>
 #include <vector>
 
+#include "text/thoughts.h"
 #include "text/tokenizer.h"
 
 namespace coppice {
 
-// Turns a reply's tokens into text as they arrive. Special tokens are left out, and bytes that cannot be UTF-8 become
-// U+FFFD. The text does not depend on how tokens divide it.
+// Turns a reply's tokens into its thought and answer as they arrive. Special tokens are left out, but for those that
+// spell the markers, and bytes that cannot be UTF-8 become U+FFFD. The text does not depend on how tokens divide it.
 class ReplyText {
  public:
-  // An empty stop string, or one that is not UTF-8, is kInvalidArgument.
-  ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_strings);
+  // Stop strings are sought in the answer alone. One that is empty or not UTF-8 is kInvalidArgument.
+  ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, const ThoughtMarkers& markers = {},
+            ThoughtState start = ThoughtState::kUndecided);
 
-  // Returns the text that has become final, always valid UTF-8. Part of a character, and whatever could begin a stop
-  // string, is held back.
-  std::string push(TokenId token);
+  // Returns the text that has become final, always valid UTF-8. Part of a character, and whatever could begin a marker
+  // or a stop string, is held back.
+  ReplyPiece push(TokenId token);
   // Whether a stop string has appeared. Neither it nor anything after it is returned.
   bool stopped() const { return stopped_; }
+  bool in_thought() const { return splitter_.in_thought(); }
   // Ends the reply and returns what was held back.
-  std::string finish();
+  ReplyPiece finish();
 
  private:
-  void add_byte(char byte);
-  void add_character(std::string_view character);
+  void add_byte(char byte, std::string& characters);
+  std::string pass_stop_strings(std::string_view answer);
 
   Tokenizer tokenizer_;
   std::vector<std::string> stop_strings_;
+  ThoughtMarkers markers_;
+  ThoughtSplitter splitter_;
   std::string partial_;  // The first bytes of a character.
-  std::string held_;     // Whole characters not yet returned.
+  std::string held_;     // Whole characters of the answer, not yet returned.
   bool stopped_ = false;
 };
 

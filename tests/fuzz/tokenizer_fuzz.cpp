@@ -17,7 +17,7 @@ std::vector<TokenId> exercise(const Tokenizer& tokenizer, std::string_view extra
   std::vector<TokenId> ids = tokenizer.encode(text, true);
   ReplyText reply(tokenizer, {"ba"});
   for (const TokenId id : ids) {
-    const std::string piece = reply.push(id);
+    const std::string piece = reply.push(id).answer;
     if (id < 0 || id >= tokenizer.size() || valid_utf8_prefix(piece) != piece.size()) std::abort();
   }
   reply.finish();

@@ -13,8 +13,8 @@ using ReplyPieces = std::vector<std::string>;
 ReplyPieces reply_by_bytes(std::string_view bytes, const std::vector<std::string>& stop = {}) {
   ReplyText reply(Tokenizer::bytes(), stop);
   ReplyPieces pieces;
-  for (const char byte : bytes) pieces.push_back(reply.push(static_cast<uint8_t>(byte)));
-  pieces.push_back(reply.finish());
+  for (const char byte : bytes) pieces.push_back(reply.push(static_cast<uint8_t>(byte)).answer);
+  pieces.push_back(reply.finish().answer);
   return pieces;
 }
 
@@ -43,14 +43,39 @@ TEST(ReplyText, StopsInsideATokenAndSkipsSpecialOnes) {
           "model": {"vocab": {"one.": 0, ".two": 1}, "merges": []}})",
       "test");
   ReplyText reply(tokenizer, {".."});
-  EXPECT_EQ(reply.push(3), "<think>");
-  EXPECT_EQ(reply.push(0), "one");
-  EXPECT_EQ(reply.push(2), "");
-  EXPECT_EQ(reply.push(99), "");
+  EXPECT_EQ(reply.push(3).answer, "<think>");
+  EXPECT_EQ(reply.push(0).answer, "one");
+  EXPECT_EQ(reply.push(2).answer, "");
+  EXPECT_EQ(reply.push(99).answer, "");
   EXPECT_FALSE(reply.stopped());
-  EXPECT_EQ(reply.push(1), "");
+  EXPECT_EQ(reply.push(1).answer, "");
   EXPECT_TRUE(reply.stopped());
-  EXPECT_EQ(reply.finish(), "");
+  EXPECT_EQ(reply.finish().answer, "");
+}
+
+TEST(ReplyText, KeepsSpecialTokensThatAreMarkers) {
+  const Tokenizer tokenizer = Tokenizer::from_json(
+      R"({"added_tokens": [{"id": 3, "content": "<|channel>", "special": true},
+                           {"id": 4, "content": "<channel|>", "special": true},
+                           {"id": 5, "content": "<pad>", "special": true}],
+          "model": {"vocab": {"thought": 0, "\n": 1, "word": 2}, "merges": []}})",
+      "test");
+  ReplyText reply(tokenizer, {}, {"<|channel>thought", "<channel|>"});
+  for (const TokenId framing : {3, 0, 1}) EXPECT_EQ(reply.push(framing), ReplyPiece{});
+  EXPECT_EQ(reply.push(2), (ReplyPiece{"word", ""}));
+  for (const TokenId framing : {5, 1, 4}) EXPECT_EQ(reply.push(framing), ReplyPiece{});
+  EXPECT_EQ(reply.push(2), (ReplyPiece{"", "word"}));
+}
+
+TEST(ReplyText, SeeksStopStringsInTheAnswerAlone) {
+  ReplyText reply(Tokenizer::bytes(), {"."}, {"<think>", "</think>"}, ThoughtState::kOpen);
+  std::string shown;
+  for (const char byte : std::string_view("One. Two.</think>Three. Four.")) {
+    const ReplyPiece piece = reply.push(byte);
+    shown += piece.thought + piece.answer;
+  }
+  EXPECT_EQ(shown, "One. Two.Three");
+  EXPECT_TRUE(reply.stopped());
 }
 
 TEST(ReplyText, RefusesUselessStopStrings) {

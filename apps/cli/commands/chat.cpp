@@ -57,6 +57,7 @@ void chat_command(const Options& options) {
   const InstalledModel model = options.model.empty() ? default_chat_model() : resolve_model(options.model);
   const std::unique_ptr<Engine> engine = load_engine(model, options.engine, options.draft);
   ChatSession session(*engine, opening);
+  check_thinking_flag(session, options);
   LineReader reader(Store().home() / "chat_history");
   if (reader.interactive()) note("Type a message, or /help.");
 

@@ -40,11 +40,19 @@ ChatTurn continue_raw_text(Engine& engine, const std::string& text, const ChatRe
   return {request.prompt, engine.generate(request)};
 }
 
+ChatTurn answer_once(Engine& engine, const ChatRequest& request, const Options& options,
+                     const ReplyControls& controls) {
+  ChatSession session(engine, request);
+  check_thinking_flag(session, options);
+  return session.respond(controls);
+}
+
 Json run_json(const InstalledModel& model, const Engine& engine, const ChatTurn& turn) {
   const Reply& reply = turn.reply;
   Json json = model_json(model);
   json["device"] = engine.device();
   json["text"] = reply.text;
+  json["reasoning_content"] = reply.thought;
   json["tokens"] = reply.tokens;
   json["prompt_tokens"] = turn.prompt;
   json["finish_reason"] = finish_reason_name(reply.finish_reason);
@@ -73,7 +81,7 @@ void run_command(const Options& options) {
   if (raw && !options.raw) note(fmt::format("{} has no chat template: continuing the prompt as raw text", model.name));
   ReplyDisplay display(options);
   const ChatTurn turn = raw ? continue_raw_text(*engine, prompt.value_or(""), request, display.controls())
-                            : ChatSession(*engine, request).respond(display.controls());
+                            : answer_once(*engine, request, options, display.controls());
   if (options.json) print_json(run_json(model, *engine, turn));
   display.finish(turn);
   if (turn.reply.finish_reason == FinishReason::kCancelled) fail(ErrorKind::kCancelled, "interrupted");

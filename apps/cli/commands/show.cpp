@@ -11,22 +11,6 @@
 namespace coppice::cli {
 namespace {
 
-Json sampling_defaults_json(const SamplingOptions& sampling) {
-  Json json = Json::object();
-  const auto add = [&](const char* name, const auto& value) {
-    // By way of text, so that 0.7F is not widened to 0.699999988.
-    if (value) json[name] = parse_json(fmt::format("{}", *value), name);
-  };
-  add("temperature", sampling.temperature);
-  add("top_k", sampling.top_k);
-  add("top_p", sampling.top_p);
-  add("min_p", sampling.min_p);
-  add("repetition_penalty", sampling.repetition_penalty);
-  add("presence_penalty", sampling.presence_penalty);
-  add("frequency_penalty", sampling.frequency_penalty);
-  return json;
-}
-
 Json description_json(const InstalledModel& model) {
   const ModelInfo& info = model.info;
   Json json = model_json(model);
@@ -34,6 +18,7 @@ Json description_json(const InstalledModel& model) {
   if (!info.revision.empty()) json["revision"] = info.revision;
   json["path"] = model.path.string();
   json["bytes"] = model.bytes;
+  if (info.calibration_tokens > 0) json["calibration_tokens"] = info.calibration_tokens;
   json["family"] = info.family;
   json["layers"] = info.spec.layers.size();
   json["width"] = info.spec.width;
@@ -41,7 +26,9 @@ Json description_json(const InstalledModel& model) {
   json["context"] = info.spec.context;
   json["chat_template"] = !info.chat_template.empty();
   json["stop_ids"] = info.stop_ids;
-  json["sampling"] = sampling_defaults_json(info.sampling);
+  json["sampling"] = sampling_to_json(with_defaults({}, info.sampling, info.conventions, false));
+  const Json thinking = sampling_to_json(with_defaults({}, info.sampling, info.conventions, true));
+  if (thinking != json["sampling"]) json["when_thinking"] = thinking;
   if (const std::optional<DrafterSource> drafter = default_drafter(info)) json["draft_model"] = drafter->source;
   return json;
 }
@@ -59,7 +46,7 @@ void show_command(const Options& options) {
   for (const auto& [key, value] : description.items()) {
     std::string name = key;
     std::replace(name.begin(), name.end(), '_', ' ');
-    print(fmt::format("  {:<14} {}\n", name, value.is_string() ? value.get<std::string>() : value.dump()));
+    print(fmt::format("  {:<18} {}\n", name, value.is_string() ? value.get<std::string>() : value.dump()));
   }
 }
 

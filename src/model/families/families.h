@@ -5,6 +5,7 @@
 #include "model/families/config.h"
 #include "model/families/gguf_config.h"
 #include "model/families/names.h"
+#include "model/text_conventions.h"
 
 namespace coppice {
 
@@ -13,7 +14,8 @@ struct FamilyModel {
   ModelSpec spec;
   NameRules names{};
   std::vector<std::string> unneeded{};  // As in ImportPlan.
-  bool paired_rope = false;             // A GGUF file's queries and keys have the two of each RoPE pair side by side.
+  TextConventions conventions{};
+  bool paired_rope = false;  // A GGUF file's queries and keys have the two of each RoPE pair side by side.
 };
 
 FamilyModel describe_gemma4(const Config& config);

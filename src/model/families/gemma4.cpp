@@ -147,6 +147,8 @@ FamilyModel describe_gemma4(const Config& config) {
   for (const std::string part : {"vision_tower.", "audio_tower.", "embed_vision.", "embed_audio."}) {
     model.unneeded.insert(model.unneeded.end(), {part, "model." + part});
   }
+  const SamplingOptions sampling = {.temperature = 1, .top_k = 64, .top_p = 0.95F};
+  model.conventions = {sampling, sampling, {"<eos>", "<turn|>", "<|tool_response>"}, "<|channel>thought", "<channel|>"};
   return model;
 }
 

@@ -26,7 +26,9 @@ FamilyModel describe_granite(const Config& config) {
               {"ffn.experts.gate", "block_sparse_moe.switch_mlp.gate_proj.weight"},
               {"ffn.experts.up", "block_sparse_moe.switch_mlp.up_proj.weight"},
               {"ffn.experts.down", "block_sparse_moe.switch_mlp.down_proj.weight"},
-          }};
+          },
+          {},
+          {.stop_tokens = {"<|end_of_text|>"}}};
 }
 
 FamilyModel describe_granite_gguf(GgufConfig& gguf) {

@@ -82,7 +82,9 @@ FamilyModel describe_lfm2(const Config& config) {
       layer.dense.width = mixture ? config.count("intermediate_size", kMaxWidth) : read_lfm2_dense_width(config);
     }
   }
-  return {spec, lfm2_names()};
+  const SamplingOptions sampling = {
+      .temperature = mixture ? 0.2F : 0.1F, .top_k = mixture ? 80 : 50, .repetition_penalty = 1.05F};
+  return {spec, lfm2_names(), {}, {sampling, sampling, {"<|im_end|>"}}};
 }
 
 FamilyModel describe_lfm2_gguf(GgufConfig& gguf) {

@@ -4,6 +4,15 @@
 #include "model/families/families.h"
 
 namespace coppice {
+namespace {
+
+TextConventions qwen3_conventions() {
+  return {.plain = {.temperature = 0.7F, .top_k = 20, .top_p = 0.8F},
+          .thinking = {.temperature = 0.6F, .top_k = 20, .top_p = 0.95F},
+          .stop_tokens = {"<|im_end|>", "<|endoftext|>"}};
+}
+
+}  // namespace
 
 FamilyModel describe_qwen3(const Config& config) {
   const bool mixture = config.text("model_type") == "qwen3_moe";
@@ -11,7 +20,7 @@ FamilyModel describe_qwen3(const Config& config) {
   attention.head_norms = true;
   ModelSpec spec = read_plain_decoder(config, attention);
   read_optional_windows(config, mixture ? 0 : config.index("max_window_layers", kMaxLayers, 28), spec);
-  if (!mixture) return {spec};
+  if (!mixture) return {.spec = spec, .conventions = qwen3_conventions()};
 
   RoutedSpec routed = read_routed(config, "moe_intermediate_size");
   routed.renormalize = config.flag("norm_topk_prob", false);
@@ -22,7 +31,7 @@ FamilyModel describe_qwen3(const Config& config) {
     spec.layers[i].dense = {};
     spec.layers[i].routed = routed;
   }
-  return {spec};
+  return {.spec = spec, .conventions = qwen3_conventions()};
 }
 
 FamilyModel describe_qwen3_gguf(GgufConfig& gguf) {

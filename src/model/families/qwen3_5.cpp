@@ -67,6 +67,12 @@ NameRules qwen3_5_gguf_names() {
   };
 }
 
+TextConventions qwen3_5_conventions() {
+  return {.plain = {.temperature = 0.7F, .top_k = 20, .top_p = 0.8F, .presence_penalty = 1.5F},
+          .thinking = {.temperature = 1, .top_k = 20, .top_p = 0.95F, .presence_penalty = 1.5F},
+          .stop_tokens = {"<|im_end|>", "<|endoftext|>"}};
+}
+
 }  // namespace
 
 FamilyModel describe_qwen3_5(const Config& config) {
@@ -92,7 +98,7 @@ FamilyModel describe_qwen3_5(const Config& config) {
     layer.mixer = full != 0 ? MixerSpec(attention) : read_delta_net(text);
     spec.layers.push_back(layer);
   }
-  return {spec, qwen3_5_names(), {"model.visual.", "visual.", "vision_tower.", "mtp."}};
+  return {spec, qwen3_5_names(), {"model.visual.", "visual.", "vision_tower.", "mtp."}, qwen3_5_conventions()};
 }
 
 FamilyModel describe_qwen3_5_gguf(GgufConfig& gguf) {

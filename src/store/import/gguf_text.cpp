@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "model/families/config.h"
 #include "store/import/gguf_tokenizer.h"
+#include "store/import/text_settings.h"
 
 namespace coppice {
 namespace {
@@ -64,6 +65,7 @@ void read_gguf_text_settings(const GgufHeader& header, PlannedModel& model) {
   for (const char* token : kUsualStopTokens) stop_ids.insert(tokenizer.find(token).value_or(-1));
   stop_ids.erase(-1);
   info.stop_ids.assign(stop_ids.begin(), stop_ids.end());
+  complete_text_settings(model.plan.conventions, tokenizer, info);
 }
 
 }  // namespace coppice

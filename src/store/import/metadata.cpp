@@ -1,18 +1,10 @@
 #include "store/import/metadata.h"
 
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "base/error.h"
-#include "text/tokenizer.h"
 
 namespace coppice {
-namespace {
-
-constexpr size_t kMaxSettingsBytes = size_t{8} << 20;
-constexpr size_t kMaxTokenizerBytes = size_t{64} << 20;
-constexpr const char* kConfigFile = "config.json";
-constexpr const char* kTokenizerFile = "tokenizer.json";
 
 std::optional<std::string> read_text_file(Source& source, const char* file, size_t limit) {
   std::optional<std::string> text = source.read(file, limit);
@@ -27,116 +19,6 @@ std::string read_required_file(Source& source, const char* file, size_t limit) {
   if (!text) fail(ErrorKind::kNotFound, "{} has no {}", source.name(), file);
   return std::move(*text);
 }
-
-// A JSON object in which null means absent.
-struct SettingsFile {
-  SettingsFile(std::string_view text, std::string file_origin)
-      : origin(std::move(file_origin)), fields(parse_json_table(text, origin)) {
-    if (!fields.is_object()) fail(ErrorKind::kCorrupt, "{}: expected a JSON object", origin);
-  }
-  SettingsFile(Source& source, const char* optional_file)
-      : SettingsFile(read_text_file(source, optional_file, kMaxSettingsBytes).value_or("{}"),
-                     source.origin(optional_file)) {}
-
-  const nlohmann::json* find(const char* key) const {
-    const auto found = fields.find(key);
-    return found == fields.end() || found->is_null() ? nullptr : &*found;
-  }
-
-  [[noreturn]] void reject(const char* key, std::string_view expected) const {
-    fail(ErrorKind::kCorrupt, "{}: \"{}\" must be {}", origin, key, expected);
-  }
-
-  template <class Number>
-  std::optional<Number> number(const char* key, double low, double high) const {
-    const nlohmann::json* value = find(key);
-    if (value == nullptr) return std::nullopt;
-    if (!value->is_number() || value->get<double>() < low || value->get<double>() > high) {
-      reject(key, fmt::format("a number from {} to {}", low, high));
-    }
-    return static_cast<Number>(value->get<double>());
-  }
-
-  std::string origin;
-  nlohmann::json fields;
-};
-
-// An id outside the vocabulary can never be generated, and some configs use one to mean "none".
-void add_stop_ids(const SettingsFile& file, int vocab, std::set<TokenId>& ids) {
-  const nlohmann::json* listed = file.find("eos_token_id");
-  if (listed == nullptr) return;
-  for (const nlohmann::json& id : *listed) {  // A lone value is a range of one.
-    if (!id.is_number_integer()) file.reject("eos_token_id", "a token id or a list of them");
-    if (id.is_number_unsigned() && id.get<uint64_t>() < static_cast<uint64_t>(vocab)) ids.insert(id.get<TokenId>());
-  }
-}
-
-SamplingOptions read_sampling_defaults(const SettingsFile& file) {
-  SamplingOptions sampling;
-  sampling.temperature = file.number<float>("temperature", 0, 100);
-  sampling.top_k = file.number<int>("top_k", -1, 1e9);
-  if (sampling.top_k == -1) sampling.top_k = 0;  // Both mean no limit.
-  sampling.top_p = file.number<float>("top_p", 0, 1);
-  sampling.min_p = file.number<float>("min_p", 0, 1);
-  sampling.repetition_penalty = file.number<float>("repetition_penalty", 0.01, 100);
-  sampling.presence_penalty = file.number<float>("presence_penalty", -100, 100);
-  sampling.frequency_penalty = file.number<float>("frequency_penalty", -100, 100);
-  if (const nlohmann::json* do_sample = file.find("do_sample")) {
-    if (!do_sample->is_boolean()) file.reject("do_sample", "true or false");
-    if (!do_sample->get<bool>()) sampling.temperature = 0;
-  }
-  return sampling;
-}
-
-const std::string* string_member(const nlohmann::json& object, const char* key) {
-  const auto found = object.find(key);
-  return found == object.end() ? nullptr : found->get_ptr<const std::string*>();
-}
-
-// Keeps what `tokens` already has. A token is a string, or an object with its "content".
-void add_special_tokens(const nlohmann::json& fields, std::map<std::string, std::string>& tokens) {
-  for (const auto& field : fields.items()) {
-    if (!field.key().ends_with("_token")) continue;
-    const nlohmann::json& value = field.value();
-    const std::string* text = value.is_string() ? value.get_ptr<const std::string*>() : string_member(value, "content");
-    if (text != nullptr) tokens.emplace(field.key(), *text);
-  }
-}
-
-std::map<std::string, std::string> read_special_tokens(const SettingsFile& config, const SettingsFile& token_map) {
-  std::map<std::string, std::string> tokens;
-  // Transformers lets the older map win unless the config is of the newer kind, which lists its added tokens.
-  if (config.find("added_tokens_decoder") == nullptr) add_special_tokens(token_map.fields, tokens);
-  add_special_tokens(config.fields, tokens);
-  if (const nlohmann::json* extra = config.find("extra_special_tokens")) add_special_tokens(*extra, tokens);
-  add_special_tokens(token_map.fields, tokens);
-  return tokens;
-}
-
-std::string read_chat_template(Source& source, const SettingsFile& config) {
-  if (auto text = read_text_file(source, "chat_template.jinja", kMaxSettingsBytes)) return std::move(*text);
-  const nlohmann::json* given = config.find("chat_template");
-  if (given == nullptr) return {};
-  if (given->is_string()) return given->get<std::string>();
-  std::optional<std::string> chosen;
-  for (const nlohmann::json& named : *given) {
-    const std::string* name = string_member(named, "name");
-    const std::string* text = string_member(named, "template");
-    if (name == nullptr || text == nullptr) config.reject("chat_template", "a string or a list of named templates");
-    if (!chosen || *name == "default") chosen = *text;
-  }
-  return chosen.value_or("");
-}
-
-// Special tokens past the model's rows do occur, and are harmless until a prompt uses one.
-void check_tokenizer_fits(const Tokenizer& tokenizer, int vocab, const std::string& origin) {
-  for (TokenId id = vocab; id < tokenizer.size(); ++id) {
-    if (tokenizer.is_special(id) || tokenizer.piece(id).empty()) continue;
-    fail(ErrorKind::kCorrupt, "{} has {} tokens, but the model's vocab_size is {}", origin, tokenizer.size(), vocab);
-  }
-}
-
-}  // namespace
 
 PlannedModel outline_model(const Source& source, ImportPlan plan, Encoding quant) {
   PlannedModel model;
@@ -160,29 +42,6 @@ PlannedModel plan_model(Source& source, Encoding quant) {
   PlannedModel model = outline_model(source, plan_import(parse_json(config, origin), origin), quant);
   model.config = std::move(config);
   return model;
-}
-
-void read_text_settings(Source& source, PlannedModel& model) {
-  ModelInfo& info = model.outline.info;
-  const std::string tokenizer_origin = source.origin(kTokenizerFile);
-  const Tokenizer tokenizer =
-      Tokenizer::from_json(read_required_file(source, kTokenizerFile, kMaxTokenizerBytes), tokenizer_origin);
-  check_tokenizer_fits(tokenizer, info.spec.vocab, tokenizer_origin);
-  model.outline.tokenizer = tokenizer.serialize();
-
-  const SettingsFile tokenizer_config(source, "tokenizer_config.json");
-  const SettingsFile generation(source, "generation_config.json");
-  info.chat_template = read_chat_template(source, tokenizer_config);
-  info.special_tokens = read_special_tokens(tokenizer_config, SettingsFile(source, "special_tokens_map.json"));
-  info.sampling = read_sampling_defaults(generation);
-
-  std::set<TokenId> stop_ids;
-  add_stop_ids(SettingsFile(model.config, source.origin(kConfigFile)), info.spec.vocab, stop_ids);
-  add_stop_ids(generation, info.spec.vocab, stop_ids);
-  if (const auto eos = info.special_tokens.find("eos_token"); eos != info.special_tokens.end()) {
-    if (const auto id = tokenizer.find(eos->second); id && *id < info.spec.vocab) stop_ids.insert(*id);
-  }
-  info.stop_ids.assign(stop_ids.begin(), stop_ids.end());
 }
 
 }  // namespace coppice

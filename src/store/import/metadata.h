@@ -5,6 +5,9 @@
 
 namespace coppice {
 
+constexpr const char* kConfigFile = "config.json";
+constexpr size_t kMaxSettingsBytes = size_t{8} << 20;
+
 struct PlannedModel {
   std::string config;  // The text of config.json, if there is one.
   ImportPlan plan;
@@ -15,7 +18,8 @@ PlannedModel outline_model(const Source& source, ImportPlan plan, Encoding quant
 // Reads config.json alone.
 PlannedModel plan_model(Source& source, Encoding quant);
 
-// Fills in the rest of the outline from the tokenizer's files and generation_config.json.
-void read_text_settings(Source& source, PlannedModel& model);
+// Both refuse a Git LFS pointer, and a file of more than `limit` bytes.
+std::optional<std::string> read_text_file(Source& source, const char* file, size_t limit);
+std::string read_required_file(Source& source, const char* file, size_t limit);
 
 }  // namespace coppice

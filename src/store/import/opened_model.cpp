@@ -3,6 +3,7 @@
 #include "store/gguf_names.h"
 #include "store/import/gguf_checkpoint.h"
 #include "store/import/safetensors_checkpoint.h"
+#include "store/import/text_settings.h"
 
 namespace coppice {
 

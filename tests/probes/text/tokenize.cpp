@@ -19,8 +19,8 @@ int main(int argc, char** argv) try {
     const std::vector<coppice::TokenId> ids = tokenizer.encode(text.get<std::string>(), false);
     coppice::ReplyText reply(tokenizer, {});
     std::string decoded;
-    for (const coppice::TokenId id : ids) decoded += reply.push(id);
-    decoded += reply.finish();
+    for (const coppice::TokenId id : ids) decoded += reply.push(id).answer;
+    decoded += reply.finish().answer;
     results.push_back({{"ids", ids}, {"special", tokenizer.encode(text.get<std::string>(), true)}, {"text", decoded}});
   }
   std::cout << results;
