@@ -6,8 +6,11 @@ coppice_module(backend coppice_format)
 coppice_module(model coppice_backend)
 coppice_module(decode coppice_model)
 coppice_module(engine coppice_decode coppice_text)
-coppice_module(store coppice_model coppice_text CURL::libcurl OpenSSL::Crypto)
+coppice_module(calibration coppice_model coppice_text ${CMAKE_DL_LIBS})
+coppice_module(store coppice_calibration CURL::libcurl OpenSSL::Crypto)
 coppice_module(api coppice_engine coppice_store)
+
+coppice_embed(calibration sample_text.txt)
 
 # Each instruction set's kernels are compiled alone, with its flags; the rest of the binary stays portable.
 function(coppice_kernels folder)

@@ -7,25 +7,10 @@
 #include <vector>
 
 #include "base/half.h"
-#include "format/tiles.h"
+#include "format/quad.h"
 
 namespace coppice {
 namespace {
-
-// The 4-bit search runs on four rows at once, a lane each: the width that every CPU has.
-using Quad = float __attribute__((vector_size(16)));
-constexpr int kQuadRows = 4;
-using QuadGroup = std::array<Quad, kGroupCols>;
-
-Quad splat(float value) { return Quad{} + value; }
-Quad lesser(Quad a, Quad b) { return a < b ? a : b; }
-Quad greater(Quad a, Quad b) { return a > b ? a : b; }
-Quad reciprocal(Quad value) { return value > 1e-30F ? 1.0F / greater(value, splat(1e-30F)) : Quad{}; }
-
-Quad round_within(Quad value, float low, float high) {
-  constexpr float kDropsFraction = 0x1.8p23F;
-  return (lesser(greater(value, splat(low)), splat(high)) + kDropsFraction) - kDropsFraction;
-}
 
 // The 16 levels origin + step * code, and the squared error they leave.
 struct Levels {
@@ -87,8 +72,6 @@ Levels search_levels(QuadGroup group) {
   return best;
 }
 
-Quad q4_code(Quad value, Quad inverse_step, Quad zero) { return round_within(value * inverse_step + zero / 8, 0, 15); }
-
 // Writes one group of four rows, with its levels moved to the best that the two stored bytes can express.
 void store_q4_group(const QuadGroup& group, const Levels& ideal, Quad unit, Q4Block& block, int half, int first_row) {
   const Quad scale = round_within(ideal.step * reciprocal(unit), 1, 255);
@@ -105,15 +88,9 @@ void store_q4_group(const QuadGroup& group, const Levels& ideal, Quad unit, Q4Bl
     }
     best.keep_better({step, zero, error});
   }
-  for (int col = 0; col < kGroupCols; ++col) {
-    const Quad code = q4_code(group[col], inverse, best.origin);
-    for (int lane = 0; lane < kQuadRows; ++lane) {
-      block.codes[half * 4 + col / 8][first_row + lane][col % 4] |= static_cast<int>(code[lane]) << (col & 4);
-    }
-  }
-  for (int lane = 0; lane < kQuadRows; ++lane) {
-    block.groups[first_row + lane][half] = {static_cast<uint8_t>(scale[lane]), static_cast<uint8_t>(best.origin[lane])};
-  }
+  QuadGroup codes;
+  for (int col = 0; col < kGroupCols; ++col) codes[col] = q4_code(group[col], inverse, best.origin);
+  put_q4_group(codes, scale, best.origin, block, half, first_row);
 }
 
 }  // namespace

@@ -1,0 +1,82 @@
+#include "calibration/linear_algebra.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace coppice {
+namespace {
+
+#ifdef __APPLE__
+constexpr const char* kBlasLibrary = "/System/Library/Frameworks/Accelerate.framework/Accelerate";
+#else
+constexpr const char* kBlasLibrary = "libopenblas.so.0";
+#endif
+
+// OpenBLAS falls back on SSE kernels for a processor newer than itself, unless it is told which to use.
+void name_blas_kernels() {
+#if defined(__x86_64__) && !defined(__APPLE__)
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
+  const bool wide = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+  ::setenv("OPENBLAS_CORETYPE", wide ? "SkylakeX" : "Haswell", 0);
+#endif
+}
+
+// Fortran's calling convention: everything goes by address.
+struct Blas {
+  using Flag = const char*;
+  using Count = const int*;
+  using Values = const float*;
+
+  Blas() {
+    name_blas_kernels();
+    void* library = ::dlopen(kBlasLibrary, RTLD_NOW | RTLD_LOCAL);
+    const auto find = [&]<class Function>(Function*& function, const char* name) {
+      function = library != nullptr ? reinterpret_cast<Function*>(::dlsym(library, name)) : nullptr;
+      return function != nullptr;
+    };
+    if (!find(syrk, "ssyrk_") || !find(gemm, "sgemm_") || !find(potrf, "spotrf_")) {
+      fail(ErrorKind::kUnsupported, "calibration needs OpenBLAS (on Debian, the package libopenblas0-pthread): {}",
+           ::dlerror());
+    }
+    find(set_threads, "openblas_set_num_threads");
+  }
+
+  void (*syrk)(Flag, Flag, Count, Count, Values, Values, Count, Values, float*, Count) = nullptr;
+  void (*gemm)(Flag, Flag, Count, Count, Count, Values, Values, Count, Values, Count, Values, float*, Count) = nullptr;
+  void (*potrf)(Flag, Count, float*, Count, int*) = nullptr;
+  void (*set_threads)(int) = nullptr;  // Accelerate has none.
+};
+
+const Blas& blas() {
+  static const Blas library;
+  return library;
+}
+
+constexpr float kBlasOne = 1;
+
+}  // namespace
+
+void require_linear_algebra() { blas(); }
+
+void set_linear_algebra_threads(int threads) {
+  if (blas().set_threads != nullptr) blas().set_threads(threads);
+}
+
+void add_outer_products(const float* vectors, int count, int size, float* sums) {
+  blas().syrk("U", "N", &size, &count, &kBlasOne, vectors, &size, &kBlasOne, sums, &size);
+}
+
+void add_product(int rows, int cols, int depth, const float* left, const float* right, int right_stride, float* out) {
+  blas().gemm("N", "N", &rows, &cols, &depth, &kBlasOne, left, &rows, right, &right_stride, &kBlasOne, out, &rows);
+}
+
+bool factor_cholesky(float* matrix, int size) {
+  int failed_at = 0;
+  blas().potrf("L", &size, matrix, &size, &failed_at);
+  return failed_at == 0;
+}
+
+}  // namespace coppice
