@@ -11,6 +11,7 @@ coppice_module(store coppice_calibration CURL::libcurl OpenSSL::Crypto)
 coppice_module(api coppice_engine coppice_store)
 
 coppice_embed(calibration sample_text.txt)
+coppice_embed(store catalogue.json)
 
 # Each instruction set's kernels are compiled alone, with its flags; the rest of the binary stays portable.
 function(coppice_kernels folder)

@@ -63,7 +63,8 @@ class Arguments {
 void add_json_flag(Arguments& add, Options& options) { add.flag("--json", "Print one JSON object", options.json); }
 
 CLI::Option* add_model(Arguments& add, Options& options) {
-  return add.text("MODEL", "", "An installed name, or a hub repo or folder to pull on first use", options.model);
+  return add.text("MODEL", "", "An installed name, or a catalogue name, hub repo or folder to pull on first use",
+                  options.model);
 }
 
 void add_name(Arguments& add, Options& options) {
@@ -93,12 +94,12 @@ void add_machine_options(Arguments& add, EngineOptions& engine) {
 void add_generation_options(Arguments& add, Options& options) {
   add.heading("Reply");
   add.integer("--max-tokens", "The longest reply", 1, kMaxInt, options.max_tokens);
-  add.value("--stop", "TEXT", "End the reply before this text; may be repeated", [&options](const std::string& text) {
+  add.value("--stop", "TEXT", "End the answer before this text; may be repeated", [&options](const std::string& text) {
     if (text.empty()) fail(ErrorKind::kInvalidArgument, "--stop must not be empty");
     options.stop.push_back(text);
   });
   add.flag("--ignore-eos", "Go on past the model's own end of reply", options.ignore_eos);
-  add.value("--thinking", "on|off", "Sets the chat template's enable_thinking", [&options](const std::string& text) {
+  add.value("--thinking", "on|off", "Whether the model thinks before it answers", [&options](const std::string& text) {
     if (text != "on" && text != "off") refuse_choice("--thinking", "on or off", text);
     options.thinking = text == "on";
   });
@@ -129,13 +130,24 @@ void add_generation_options(Arguments& add, Options& options) {
 }
 
 void declare_pull(Arguments add, Options& options) {
-  add.text("SOURCE", "", "A hub repo (owner/name or owner/name@revision) or a folder", options.model)->required();
+  add.text("SOURCE", "", "A catalogue name, a hub repo (owner/name or owner/name@revision) or a folder", options.model)
+      ->required();
   add.value("--quant", "q4|q8|f16", "Bits for each weight (default: q4)", [&options](const std::string& text) {
     options.quant = parse_quant(text);
     if (!options.quant) refuse_choice("--quant", "q4, q8 or f16", text);
   });
   add.text("--name", "NAME", "Install it under this name", options.name);
   add.flag("--random-weights", "Build it from config.json alone, for timing", options.random_weights);
+  add.flag("--calibrate", "Round the weights with care for how the model uses them: slow, and more accurate",
+           options.calibrate);
+  add.text("--calibration-text", "FILE", "Calibrate on this text, not the built-in one", options.calibration_file);
+  add.flag("--force", "Download it even if it needs more memory than this machine has", options.force);
+}
+
+void declare_catalogue(Arguments add, Options& options) {
+  add.value("--memory", "SIZE", "Judge against this much memory, not the machine's",
+            [&options](const std::string& text) { options.engine.memory = parse_size(text, "--memory"); });
+  add_json_flag(add, options);
 }
 
 void declare_run(Arguments add, Options& options) {
@@ -192,6 +204,9 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   declare_run(command("run", "Answer one prompt", run_command), options);
   declare_chat(command("chat", "Hold a conversation", chat_command), options);
   declare_pull(command("pull", "Download and install a model", pull_command), options);
+  declare_catalogue(
+      command("catalogue", "List the models with short names, and which fit this machine", catalogue_command), options);
+  app.get_subcommand("catalogue")->alias("catalog");
   Arguments list = command("list", "List the installed models", list_command);
   add_json_flag(list, options);
   Arguments show = command("show", "Describe an installed model", show_command);

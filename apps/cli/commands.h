@@ -6,6 +6,7 @@ namespace coppice::cli {
 
 // Each reports failure by throwing.
 void pull_command(const Options& options);
+void catalogue_command(const Options& options);
 void list_command(const Options& options);
 void show_command(const Options& options);
 void verify_command(const Options& options);

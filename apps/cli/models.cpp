@@ -44,7 +44,9 @@ InstalledModel resolve_model(const std::string& model, std::optional<Encoding> q
 
 std::string model_label(const InstalledModel& model) {
   return fmt::format("{} ({}{})", model.name, to_string(model.info.quant),
-                     model.info.random_weights ? ", random weights" : "");
+                     model.info.random_weights           ? ", random weights"
+                     : model.info.calibration_tokens > 0 ? ", calibrated"
+                                                         : "");
 }
 
 Json model_json(const InstalledModel& model) {

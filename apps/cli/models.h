@@ -10,7 +10,7 @@
 namespace coppice::cli {
 
 // What a newcomer is offered.
-constexpr const char* kStarterModel = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+constexpr const char* kStarterModel = "smollm2:1.7b";
 
 // Finds a MODEL in the store, pulling it with a progress line if it is not there.
 InstalledModel resolve_model(const std::string& model, std::optional<Encoding> quant = std::nullopt);

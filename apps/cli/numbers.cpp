@@ -1,6 +1,5 @@
 #include "cli/numbers.h"
 
-#include <array>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -42,15 +41,6 @@ uint64_t parse_size(const std::string& text, const char* option) {
     bytes *= 1024;
   }
   fail(ErrorKind::kInvalidArgument, "{} must be a size such as 800M or 2G, not \"{}\"", option, text);
-}
-
-std::string format_size(uint64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
-  double value = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
-  return fmt::format("{:.{}f} {}", value, value < 10 ? 2 : 1, kUnits[unit]);
 }
 
 }  // namespace coppice::cli

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "base/numbers.h"
+
 namespace coppice::cli {
 
 // These throw kInvalidArgument, naming `option`, unless the whole text is a value in range.
@@ -10,8 +12,6 @@ uint64_t parse_integer(const std::string& text, const char* option, uint64_t low
 float parse_real(const std::string& text, const char* option, float low, float high);
 // Bytes, from a number and a binary unit: 2G, 1.5GiB and 1536mb are all read.
 uint64_t parse_size(const std::string& text, const char* option);
-
-std::string format_size(uint64_t bytes);
 
 // Zero if there is nothing to divide by, as for a reply of one token.
 inline double ratio(double amount, double per) { return per > 0 ? amount / per : 0; }

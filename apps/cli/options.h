@@ -17,6 +17,9 @@ struct Options {
   std::optional<Encoding> quant;
   std::string name;
   bool random_weights = false;
+  bool force = false;
+  bool calibrate = false;
+  std::optional<std::string> calibration_file;
 
   // Loading a model. `draft` decides the engine's drafters.
   EngineOptions engine;

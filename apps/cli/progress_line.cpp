@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "cli/numbers.h"
 
 namespace coppice::cli {
@@ -23,16 +25,21 @@ ProgressCallback ProgressLine::callback() {
 }
 
 void ProgressLine::show(const StoreProgress& progress) {
+  if (std::exchange(calibrating_, progress.calibrating) != progress.calibrating) {
+    clock_ = {};
+    next_log_seconds_ = 0;
+  }
   const double seconds = clock_.seconds();
-  std::string line = fmt::format("{} {}", verb_, progress.name);
+  std::string line = fmt::format("{} {}", calibrating_ ? "Calibrating" : verb_, progress.name);
   if (progress.total_bytes > 0) {
-    line +=
-        fmt::format(": {}% of {}", progress.done_bytes * 100 / progress.total_bytes, format_size(progress.total_bytes));
+    line += fmt::format(": {}%", progress.done_bytes * 100 / progress.total_bytes);
+    if (!calibrating_) line += " of " + format_size(progress.total_bytes);
   }
   if (progress.done_bytes > progress.resumed_bytes && progress.done_bytes < progress.total_bytes && seconds > 1) {
     const double speed = static_cast<double>(progress.done_bytes - progress.resumed_bytes) / seconds;
     const auto left = static_cast<uint64_t>(static_cast<double>(progress.total_bytes - progress.done_bytes) / speed);
-    line += fmt::format(", {}/s, {}:{:02} left", format_size(static_cast<uint64_t>(speed)), left / 60, left % 60);
+    if (!calibrating_) line += fmt::format(", {}/s", format_size(static_cast<uint64_t>(speed)));
+    line += fmt::format(", {}:{:02} left", left / 60, left % 60);
   }
 
   if (is_terminal(stderr)) {

@@ -25,6 +25,7 @@ class ProgressLine {
   InterruptScope interrupt_;
   Stopwatch clock_;
   double next_log_seconds_ = 0;
+  bool calibrating_ = false;
   bool drawn_ = false;
 };
 

@@ -1,6 +1,7 @@
 #include "base/system.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -22,6 +23,13 @@ std::optional<int> group_quota(const std::filesystem::path& group) {
   return static_cast<int>(std::clamp<int64_t>(quota / period, 1, 1 << 20));
 }
 
+std::optional<uint64_t> group_memory_limit(const std::filesystem::path& group) {
+  for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+    if (uint64_t limit = 0; std::ifstream(group / file) >> limit) return limit;
+  }
+  return std::nullopt;
+}
+
 int affinity_count() {
 #ifdef __linux__
   cpu_set_t allowed;
@@ -30,10 +38,10 @@ int affinity_count() {
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
 
-}  // namespace
-
-std::optional<int> cpu_quota(const std::filesystem::path& root) {
-  std::optional<int> tightest;
+template <class Limit>
+std::optional<Limit> tightest_limit(const std::filesystem::path& root,
+                                    std::optional<Limit> (*read)(const std::filesystem::path& group)) {
+  std::optional<Limit> tightest;
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     // Lines read "ID:CONTROLLERS:/PATH"; version 2 names no controllers.
@@ -42,11 +50,24 @@ std::optional<int> cpu_quota(const std::filesystem::path& root) {
     if (second == std::string::npos) continue;
     const auto mount = root / "sys/fs/cgroup" / line.substr(first + 1, second - first - 1);
     for (std::filesystem::path group = line.substr(second + 2);; group = group.parent_path()) {
-      if (const auto quota = group_quota(mount / group)) tightest = std::min(*quota, tightest.value_or(*quota));
+      if (const auto limit = read(mount / group)) tightest = std::min(*limit, tightest.value_or(*limit));
       if (!group.has_relative_path()) break;
     }
   }
   return tightest;
+}
+
+}  // namespace
+
+std::optional<int> cpu_quota(const std::filesystem::path& root) { return tightest_limit(root, group_quota); }
+
+std::optional<uint64_t> memory_limit(const std::filesystem::path& root) {
+  return tightest_limit(root, group_memory_limit);
+}
+
+uint64_t available_memory() {
+  const uint64_t installed = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES)) * ::sysconf(_SC_PAGESIZE);
+  return std::min(installed, memory_limit("/").value_or(installed));
 }
 
 int available_cpus() {

@@ -14,6 +14,13 @@ int available_cpus();
 // `root` is "/" outside tests.
 std::optional<int> cpu_quota(const std::filesystem::path& root);
 
+// The bytes of memory that this process could use with the machine to itself: the smaller of its RAM and any
+// container limit. Swap does not count.
+uint64_t available_memory();
+
+// The tightest memory limit on this process's control group and its parents.
+std::optional<uint64_t> memory_limit(const std::filesystem::path& root);
+
 class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }

@@ -84,6 +84,7 @@ void install_from(Source& source, const InstallRequest& request, const Staging& 
       is_already_installed(output, staging.paths().model, meter)) {
     return staging.clear();
   }
+  if (request.admit) request.admit(importer->outline());
   try {
     write_model(*importer, source, output, staging, meter);
   } catch (const Error& error) {

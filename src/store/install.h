@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "format/matrix.h"
+#include "store/import/importer.h"
 #include "store/meter.h"
 #include "store/source.h"
 #include "store/staging.h"
@@ -14,6 +15,7 @@ struct InstallRequest {
   std::optional<Encoding> quant;  // Unset: q4, or the width of a source that is already quantised.
   bool random_weights = false;
   bool keep_if_current = false;  // Leave alone an installed model that has the source's stamp and verifies.
+  std::function<void(const ModelOutline&)> admit;  // May throw to refuse the model, before any weights are read.
 };
 
 // Imports into the staged file, continuing what it holds if that came from the same source, and publishes it.

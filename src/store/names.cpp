@@ -114,7 +114,9 @@ SourceName parse_source_name(const std::string& text) {
   }
   if (!is_repo_name(source.location) || source.location.ends_with(".gguf")) {
     fail(ErrorKind::kNotFound,
-         "{:.300} was not found: it is not an installed model, a folder, a GGUF file or a hub repo (owner/repo)", text);
+         "{:.300} was not found: it is not an installed model, a name from `coppice catalogue`, a folder, a GGUF file "
+         "or a hub repo (owner/repo)",
+         text);
   }
   source.location += variant;
   return source;

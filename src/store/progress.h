@@ -11,6 +11,7 @@ struct StoreProgress {
   uint64_t done_bytes = 0;     // Of the source's weights, including resumed_bytes.
   uint64_t resumed_bytes = 0;  // What an earlier attempt left; no part of this one's speed.
   uint64_t total_bytes = 0;    // 0 until it is known.
+  bool calibrating = false;    // The bytes then only measure the share that is done.
 };
 
 // Called on the caller's own thread, about ten times a second. Returning false cancels: the call then throws

@@ -4,7 +4,9 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "format/checksum.h"
+#include "store/calibrated_install.h"
 #include "store/folder_source.h"
 #include "store/hub/hub_source.h"
 #include "store/install.h"
@@ -60,10 +62,26 @@ std::optional<std::string> complete_name(const std::string& name, Present presen
   fail(ErrorKind::kNotFound, "no model named {:.300} is installed", name);
 }
 
+// The default name that the model would have if its repo were called by its short name.
+std::optional<std::string> short_model_name(SourceName source, Encoding quant, bool random_weights) {
+  const CatalogueEntry* entry = catalogue_entry_from(source.location);
+  if (entry == nullptr) return std::nullopt;
+  source.location = entry->name;
+  return default_model_name(source, quant, random_weights);
+}
+
 // The default name, made distinct if a model from elsewhere has it: only --name replaces another source's model.
+// A repo in the catalogue has two, and gets the one it was asked for by, unless it is installed under the other.
 std::string choose_name(const StoreListing& listing, const SourceName& source, std::optional<Encoding> quant,
-                        bool random_weights) {
-  const std::string name = default_model_name(source, quant.value_or(Encoding::kQ4), random_weights);
+                        bool random_weights, bool by_short_name, const char* suffix = "") {
+  const Encoding width = quant.value_or(Encoding::kQ4);
+  std::string name = default_model_name(source, width, random_weights) + suffix;
+  if (std::optional<std::string> other = short_model_name(source, width, random_weights)) {
+    *other += suffix;
+    if (by_short_name) std::swap(name, *other);
+    const auto found = std::ranges::find(listing.models, *other, &InstalledModel::name);
+    if (found != listing.models.end() && found->info.source == source.location) name = *other;
+  }
   const bool taken = std::any_of(listing.models.begin(), listing.models.end(), [&](const InstalledModel& model) {
     return model.name == name && (model.info.source != source.location || (quant && model.info.quant != *quant) ||
                                   model.info.random_weights != random_weights);
@@ -86,7 +104,8 @@ std::optional<InstalledModel> best_from_source(const StoreListing& listing, cons
                                                const PullOptions& options) {
   const std::optional<Encoding> quant = options.quant ? options.quant : source.quant;
   const auto has_default_name = [&](const InstalledModel& model) {
-    return model.name == default_model_name(source, model.info.quant, model.info.random_weights);
+    return model.name == default_model_name(source, model.info.quant, model.info.random_weights) ||
+           model.name == short_model_name(source, model.info.quant, model.info.random_weights);
   };
   std::optional<InstalledModel> best;
   std::tuple<bool, bool, bool, uint64_t> best_rank;
@@ -119,6 +138,41 @@ bool is_namesake_folder(const std::string& text, const std::filesystem::path& lo
          exists(std::filesystem::path(text) / "config.json", unreachable);
 }
 
+void import_source(const SourceName& from, InstallRequest request, const ModelPaths& paths, Meter& meter) {
+  // A folder's stamp rests on modification times, so an explicit pull does not trust it.
+  request.keep_if_current = !from.is_folder;
+  request.open_source = [&] {
+    const Heartbeat heartbeat = [&meter] { meter.beat(); };
+    return from.is_folder ? open_folder_source(from.location, heartbeat)
+                          : open_hub_source(from.location, from.revision.empty() ? "main" : from.revision, heartbeat);
+  };
+  try {
+    install(request, Staging(paths), meter);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kBusy || !exists(paths.partial)) throw;
+    fail(error.kind(), "{} (pull it again to resume, or remove the unfinished {})", error.what(), paths.name);
+  }
+}
+
+// The q8 copy is a model like any other until the work is done, so that a second attempt need not download it again.
+void import_calibrated(const SourceName& from, const std::filesystem::path& home, const ModelPaths& paths,
+                       const PullOptions& options, uint64_t memory) {
+  const std::string& text = *options.calibration_text;
+  const ModelPaths wide(home, paths.name + ".calibrating");
+  const Staging staging(paths);
+  InstallRequest request;
+  request.quant = Encoding::kQ8;
+  request.admit = [&](const ModelOutline& outline) { check_calibration(outline, text, staging, memory); };
+  Meter meter(paths.name, options.on_progress);
+  import_source(from, request, wide, meter);
+  try {
+    install_calibrated(wide.model, text, staging, options.on_progress);
+  } catch (const Error& error) {
+    fail(error.kind(), "{} (its q8 copy is kept for another attempt, as {})", error.what(), wide.name);
+  }
+  remove(wide.model);
+}
+
 }  // namespace
 
 std::filesystem::path Store::default_home() {
@@ -134,30 +188,47 @@ std::filesystem::path Store::default_home() {
 
 Store::Store(std::filesystem::path home) : home_(std::move(home)) {}
 
+uint64_t Store::free_bytes() const {
+  return with_io_errors([&] {
+    std::filesystem::path folder = absolute(home_ / ModelPaths::kFolder);
+    while (!exists(folder)) folder = folder.parent_path();
+    return space(folder).available;
+  });
+}
+
 InstalledModel Store::pull(const std::string& source, const PullOptions& options) const {
   return with_io_errors([&] {
-    const SourceName from = parse_source_name(source);
+    const std::string expanded = expand_catalogue_name(source);
+    const SourceName from = parse_source_name(expanded);
     if (options.quant && from.quant && options.quant != from.quant) {
       fail(ErrorKind::kInvalidArgument, "{} contradicts the quant {}", source, to_string(*options.quant));
     }
     InstallRequest request;
     request.quant = options.quant ? options.quant : from.quant;
     request.random_weights = options.random_weights;
-    // A folder's stamp rests on modification times, so an explicit pull does not trust it.
-    request.keep_if_current = !from.is_folder;
-    const ModelPaths paths(
-        home_, options.name.empty() ? choose_name(list(), from, request.quant, request.random_weights) : options.name);
-    Meter meter(paths.name, options.on_progress);
-    request.open_source = [&] {
-      const Heartbeat heartbeat = [&meter] { meter.beat(); };
-      return from.is_folder ? open_folder_source(from.location, heartbeat)
-                            : open_hub_source(from.location, from.revision.empty() ? "main" : from.revision, heartbeat);
-    };
-    try {
-      install(request, Staging(paths), meter);
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kBusy || !exists(paths.partial)) throw;
-      fail(error.kind(), "{} (pull it again to resume, or remove the unfinished {})", error.what(), paths.name);
+    const bool is_q4 = request.quant.value_or(Encoding::kQ4) == Encoding::kQ4;
+    const bool calibrated = options.calibration_text.has_value();
+    if (calibrated && (!is_q4 || options.random_weights)) {
+      fail(ErrorKind::kInvalidArgument, "calibration makes a q4 model from trained weights, and no other kind");
+    }
+    const ModelPaths paths(home_, !options.name.empty()
+                                      ? options.name
+                                      : choose_name(list(), from, request.quant, request.random_weights,
+                                                    expanded != source, calibrated ? "-calibrated" : ""));
+
+    // Only a download is refused for want of memory. The catalogue can tell without the network, at the default width.
+    const uint64_t memory = from.is_folder ? UINT64_MAX : options.memory.value_or(available_memory());
+    if (const CatalogueEntry* entry = catalogue_entry_from(from.location); entry != nullptr && is_q4) {
+      require_memory_for(paths.name, entry->size, memory);
+    }
+    if (calibrated) {
+      import_calibrated(from, home_, paths, options, memory);
+    } else {
+      request.admit = [&](const ModelOutline& outline) {
+        require_memory_for(paths.name, model_size(outline.info.spec, outline.tensors), memory);
+      };
+      Meter meter(paths.name, options.on_progress);
+      import_source(from, request, paths, meter);
     }
     return load_installed(paths);
   });
@@ -170,7 +241,7 @@ InstalledModel Store::resolve(const std::string& model, const PullOptions& optio
       if (options.quant.value_or(named.info.quant) == named.info.quant) {
         // A relative path can spell the name of its own import, and then means the folder as it is now.
         if (is_folder_at(model, named.info.source) && is_stale(named, parse_source_name(model))) {
-          return pull(model, {named.info.quant, model, named.info.random_weights, options.on_progress});
+          return pull(model, {named.info.quant, model, named.info.random_weights, options.on_progress, options.memory});
         }
         if (!is_namesake_folder(model, named.info.source)) return named;
       }
@@ -179,12 +250,13 @@ InstalledModel Store::resolve(const std::string& model, const PullOptions& optio
         if (is_installed(home_, name)) return load_installed(ModelPaths(home_, name));
       }
     }
-    const SourceName source = parse_source_name(model);
+    const SourceName source = parse_source_name(expand_catalogue_name(model));
     const std::optional<InstalledModel> installed = best_from_source(list(), source, options);
     if (!installed) return pull(model, options);
     if (!is_stale(*installed, source)) return *installed;
     // Under the default name: a model that the user named is a snapshot, and stays as it is.
-    return pull(model, {installed->info.quant, options.name, installed->info.random_weights, options.on_progress});
+    return pull(model, {installed->info.quant, options.name, installed->info.random_weights, options.on_progress,
+                        options.memory});
   });
 }
 
@@ -220,8 +292,10 @@ InstalledModel Store::find(const std::string& name) const {
     if (has_files(home_, name)) {
       fail(ErrorKind::kNotFound, "{} is not installed: its pull has not finished; pull it again to resume", name);
     }
+    const CatalogueEntry* entry = catalogue_entry(name);
     for (const InstalledModel& model : list().models) {
-      if (name == model.info.source || is_folder_at(name, model.info.source)) return model;
+      if ((entry != nullptr ? entry->source : name) == model.info.source || is_folder_at(name, model.info.source))
+        return model;
     }
     fail_as_not_installed(name);
   });
@@ -239,7 +313,13 @@ InstalledModel Store::verify(const std::string& name, const ProgressCallback& on
 
 uint64_t Store::remove(const std::string& name) const {
   return with_io_errors([&] {
-    const auto full_name = complete_name(name, [&](const std::string& text) { return has_files(home_, text); });
+    const auto present = [&](const std::string& text) { return has_files(home_, text); };
+    auto full_name = complete_name(name, present);
+    // A repo in the catalogue may be installed under either of its names.
+    if (const auto* entry = catalogue_entry(name); entry && !full_name)
+      full_name = complete_name(entry->source, present);
+    if (const auto* entry = catalogue_entry_from(name); entry && !full_name)
+      full_name = complete_name(entry->name, present);
     if (!full_name) fail_as_not_installed(name);
     const ModelPaths paths(home_, *full_name);
     const uint64_t freed = disk_bytes_of(paths.model) + disk_bytes_of(paths.partial);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "model/model_info.h"
+#include "store/catalogue.h"
 #include "store/progress.h"
 
 namespace coppice {
@@ -15,6 +16,9 @@ struct PullOptions {
   std::string name;               // Empty: the repo's or folder's name, with ":q8" or ":f16" for those widths.
   bool random_weights = false;    // Reads config.json alone.
   ProgressCallback on_progress;
+  std::optional<uint64_t> memory{};  // A download that cannot run in this many bytes is refused. Unset: the machine's.
+  // If set, the model is q4 and calibrated on this text. Its default name gains "-calibrated".
+  std::optional<std::string> calibration_text{};
 };
 
 struct InstalledModel {
@@ -38,7 +42,7 @@ struct StoreListing {  // Each part is sorted by name.
 };
 
 // The installed models. Any number of threads and processes may use one folder at once.
-// A source is a folder, or a hub repo written "owner/repo" or "owner/repo@revision".
+// A source is a catalogue name, a folder, or a hub repo written "owner/repo" or "owner/repo@revision".
 class Store {
  public:
   // $COPPICE_HOME, else "coppice" in the XDG data folder.
@@ -48,6 +52,9 @@ class Store {
   explicit Store(std::filesystem::path home = default_home());
 
   const std::filesystem::path& home() const { return home_; }
+
+  // The disk space that new models can take.
+  uint64_t free_bytes() const;
 
   // Installs the source as it is now. A model of that name is replaced only once the new one is complete, and is
   // kept if it is up to date and verifies. Throws kBusy while another pull has the name.
@@ -69,13 +76,5 @@ class Store {
  private:
   std::filesystem::path home_;
 };
-
-struct DrafterSource {
-  std::string source;
-  Encoding quant;
-};
-
-// The small model that drafts for this one by default, whatever name or folder it was installed from.
-std::optional<DrafterSource> default_drafter(const ModelInfo& target);
 
 }  // namespace coppice

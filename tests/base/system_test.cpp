@@ -30,6 +30,18 @@ TEST(CpuQuota, IsReadFromVersionOneGroups) {
   EXPECT_EQ(cpu_quota(root / ""), 3);
 }
 
+TEST(MemoryLimit, IsTheTightestInEitherVersion) {
+  const TemporaryFolder root;
+  put_file(root / "proc/self/cgroup", "0::/outer/inner\n5:memory:/box\n");
+  put_file(root / "sys/fs/cgroup/outer/inner/memory.max", "max\n");
+  EXPECT_EQ(memory_limit(root / ""), std::nullopt);
+  put_file(root / "sys/fs/cgroup/outer/memory.max", "8589934592\n");
+  put_file(root / "sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(memory_limit(root / ""), uint64_t{8} << 30);
+  put_file(root / "sys/fs/cgroup/memory/box/memory.limit_in_bytes", "2147483648\n");
+  EXPECT_EQ(memory_limit(root / ""), uint64_t{2} << 30);
+}
+
 #ifdef __linux__
 TEST(AvailableCpus, FollowsTheAffinityMask) {
   cpu_set_t all;

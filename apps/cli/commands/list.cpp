@@ -54,7 +54,8 @@ void list_command(const Options& options) {
   if (options.json) return print_json(listing_json(listing));
 
   if (listing.models.empty()) {
-    note(fmt::format("No models in {}. Install one with: coppice pull {}", store.home().string(), kStarterModel));
+    note(fmt::format("No models in {}. See `coppice catalogue`, or try: coppice pull {}", store.home().string(),
+                     kStarterModel));
   } else {
     print_model_table(listing.models);
   }

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/model_info.h"
+#include "store/fit.h"
+
+namespace coppice {
+
+// A model with a short name. The data is in catalogue.json.
+struct CatalogueEntry {
+  std::string name;    // Such as "family:9b".
+  std::string source;  // A hub repo.
+  uint64_t download_bytes = 0;
+  ModelSize size;          // At the default width.
+  bool estimated = false;  // The sizes were not worked out from this checkpoint's own config.
+  bool tested = false;     // It has been run on its real weights.
+  std::string drafter;     // Another entry's name, or empty.
+  // A model with these is taken for this one when a drafter is chosen: they survive renaming and fine-tuning.
+  int vocab = 0;
+  int width = 0;
+  int layers = 0;
+};
+
+const std::vector<CatalogueEntry>& catalogue();
+
+// Null if there is none. A name is matched in any case.
+const CatalogueEntry* catalogue_entry(std::string_view name);
+const CatalogueEntry* catalogue_entry_from(std::string_view source);
+
+// Puts the source in place of a catalogue name, keeping a width's suffix. Any other text, and a path that exists, is
+// returned as it is, except that a known family with an unknown size is kNotFound.
+std::string expand_catalogue_name(const std::string& text);
+
+struct DrafterSource {
+  std::string source;
+  Encoding quant;
+};
+
+// The small model that drafts for this one by default, whatever name or folder it was installed from.
+std::optional<DrafterSource> default_drafter(const ModelInfo& target);
+
+}  // namespace coppice

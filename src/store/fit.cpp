@@ -1,0 +1,48 @@
+#include "store/fit.h"
+
+#include <set>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "model/tensors.h"
+
+namespace coppice {
+namespace {
+
+constexpr uint64_t kWorkingBytes = uint64_t{400} << 20;  // The program, its scratch and some KV.
+
+}  // namespace
+
+std::vector<EntryPlan> entries_for(const ModelSpec& spec, Encoding quant) {
+  std::vector<EntryPlan> entries;
+  for (const TensorSpec& tensor : tensors_of(spec)) {
+    entries.push_back({tensor.name, sizeof(float) * tensor.rows * tensor.cols, stored_layout(tensor, quant)});
+  }
+  return entries;
+}
+
+ModelSize model_size(const ModelSpec& spec, Encoding quant) { return model_size(spec, entries_for(spec, quant)); }
+
+ModelSize model_size(const ModelSpec& spec, const std::vector<EntryPlan>& entries) {
+  std::set<std::string> experts;
+  for (const TensorSpec& tensor : tensors_of(spec)) {
+    if (tensor.expert >= 0) experts.insert(tensor.name);
+  }
+  ModelSize size;
+  for (const EntryPlan& entry : entries) {
+    (experts.contains(entry.name) ? size.experts : size.resident) += entry.matrix ? entry.matrix->bytes() : entry.size;
+  }
+  return size;
+}
+
+uint64_t memory_needed(const ModelSize& size) { return size.resident + size.experts + kWorkingBytes; }
+
+void require_memory_for(std::string_view name, const ModelSize& size, uint64_t memory) {
+  if (memory_needed(size) <= memory) return;
+  fail(ErrorKind::kOutOfMemory,
+       "{} needs {} of memory, and this machine allows {}: see what fits with `coppice catalogue`, or install it "
+       "anyway with `coppice pull --force`",
+       name, format_size(memory_needed(size)), format_size(memory));
+}
+
+}  // namespace coppice
