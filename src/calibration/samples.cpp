@@ -18,7 +18,7 @@ constexpr std::string_view kSampleText =
 std::vector<TokenId> plain_opening(const Tokenizer& tokenizer) {
   const std::vector<TokenId> bare = tokenizer.encode("a", false);
   std::vector<TokenId> framed = tokenizer.encode("a", true);
-  framed.erase(std::ranges::search(framed, bare).begin(), framed.end());
+  framed.erase(std::search(framed.begin(), framed.end(), bare.begin(), bare.end()), framed.end());
   return framed;
 }
 
