@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 add_custom_target(unit_tests)
 
 # tests/MODULE/*.cpp becomes the GoogleTest program test_MODULE.
-foreach(module base format text backend model decode engine calibration store api)
+foreach(module base format text backend experts model decode engine calibration store api)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${module}/*.cpp)
   if(sources)
     add_executable(test_${module} ${sources})

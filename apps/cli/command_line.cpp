@@ -71,6 +71,16 @@ void add_name(Arguments& add, Options& options) {
   add.text("NAME", "", "An installed model", options.model)->required();
 }
 
+void add_memory_options(Arguments& add, EngineOptions& engine) {
+  add.value("--memory", "SIZE", "Limit for all memory, such as 2G (binary units; default: what is free)",
+            [&engine](const std::string& text) { engine.memory = parse_size(text, "--memory"); });
+  add.value("--kv", "f16|q8", "How keys and values are cached; q8 is half the size and lossy (default: f16)",
+            [&engine](const std::string& text) {
+              if (text != "f16" && text != "q8") refuse_choice("--kv", "f16 or q8", text);
+              engine.kv_type = text == "q8" ? KvType::kQ8 : KvType::kF16;
+            });
+}
+
 void add_machine_options(Arguments& add, EngineOptions& engine) {
   add.heading("Machine");
   add.integer("--threads", "CPU threads (default: all that this process may use)", 1, 1024, engine.threads);
@@ -80,15 +90,9 @@ void add_machine_options(Arguments& add, EngineOptions& engine) {
     if (text != "auto" && text != "cpu" && text != "reference") refuse_choice("--device", "auto, cpu or cuda", text);
     engine.device = text;
   });
-  add.value("--memory", "SIZE", "Limit for weights, KV and scratch, such as 2G (binary units)",
-            [&engine](const std::string& text) { engine.memory = parse_size(text, "--memory"); });
-  add.value("--kv", "f16|q8", "How keys and values are cached; q8 takes half the memory and is lossy (default: f16)",
-            [&engine](const std::string& text) {
-              if (text != "f16" && text != "q8") {
-                fail(ErrorKind::kInvalidArgument, "--kv must be f16 or q8, not \"{}\"", text);
-              }
-              engine.kv_type = text == "q8" ? KvType::kQ8 : KvType::kF16;
-            });
+  add_memory_options(add, engine);
+  add.value("--skip-experts", "X", "Lossy: when streaming, leave out missing experts whose weight is below X",
+            [&engine](const std::string& text) { engine.skip_below = parse_real(text, "--skip-experts", 0, 1); });
 }
 
 void add_generation_options(Arguments& add, Options& options) {
@@ -174,6 +178,11 @@ void declare_bench(Arguments add, Options& options) {
   add.flag("--prompts-only", "Skip the timing of single passes", options.prompts_only)->needs(prompts);
   add.integer("--prompt-tokens", "Context for the timed passes (default: 256)", 1, kMaxContext, options.prompt_tokens);
   add.integer("--repeats", "Timings behind each median (default: 5)", 1, 1000, options.repeats);
+  CLI::Option* routes = add.text("--routes", "FILE", "Decode with the experts in this route file", options.routes_file);
+  add.text("--save-routes", "FILE", "Write the replies' experts as a route file; turns drafts off",
+           options.saved_routes_file)
+      ->needs(prompts)
+      ->excludes(routes);
   add_json_flag(add, options);
   add_generation_options(add, options);
 }
@@ -212,6 +221,9 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   Arguments show = command("show", "Describe an installed model", show_command);
   add_name(show, options);
   add_json_flag(show, options);
+  show.integer("--ctx", "Plan for this window (default: the longest that fits)", 2, kMaxContext,
+               options.engine.context);
+  add_memory_options(show, options.engine);
   Arguments verify = command("verify", "Check an installed model against its checksums", verify_command);
   add_name(verify, options);
   Arguments rm = command("rm", "Remove a model, or an unfinished pull", rm_command);

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "cli/progress_line.h"
 #include "cli/terminal.h"
 
@@ -15,6 +16,11 @@ std::unique_ptr<Engine> start_engine(const InstalledModel& model, EngineOptions 
   auto engine = std::make_unique<Engine>(model.path, options);
   note(fmt::format("{} on {}, window of {} tokens{}", model_label(model), engine->device(), engine->context(),
                    drafter ? ", drafts from " + model_label(*drafter) : ""));
+  if (const MemoryPlan& plan = engine->memory_plan(); plan.streams) {
+    note(fmt::format("Experts stream from disk: {} holds {} of {} at first{}", format_size(plan.budget),
+                     plan.slots_at_start, plan.expert_count,
+                     options.skip_below > 0 ? "; light ones are skipped, which is lossy" : ""));
+  }
   return engine;
 }
 
@@ -54,6 +60,23 @@ Json model_json(const InstalledModel& model) {
   json["model"] = model.name;
   json["quant"] = to_string(model.info.quant);
   json["random_weights"] = model.info.random_weights;
+  return json;
+}
+
+Json memory_plan_json(const MemoryPlan& plan) {
+  Json json;
+  json["budget"] = plan.budget;
+  json["context"] = plan.context;
+  json["program"] = plan.program;
+  json["weights"] = plan.weights;
+  json["drafter"] = plan.drafter;
+  json["state"] = plan.state;
+  json["scratch"] = plan.scratch;
+  json["experts"] = plan.experts;
+  json["streams"] = plan.streams;
+  json["expert_count"] = plan.expert_count;
+  json["slots"] = plan.slots;
+  json["slots_at_start"] = plan.slots_at_start;
   return json;
 }
 

@@ -19,6 +19,7 @@ InstalledModel resolve_model(const std::string& model, std::optional<Encoding> q
 std::string model_label(const InstalledModel& model);
 // The start of a command's JSON: model, quant and random_weights.
 Json model_json(const InstalledModel& model);
+Json memory_plan_json(const MemoryPlan& plan);
 
 // Loads the model with the drafters that `draft` names, and says on stderr where it runs.
 std::unique_ptr<Engine> load_engine(const InstalledModel& model, EngineOptions options, const std::string& draft);

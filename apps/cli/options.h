@@ -42,6 +42,8 @@ struct Options {
   // bench
   std::optional<std::string> prompts_file;
   std::optional<int> prompt_tokens;
+  std::optional<std::string> routes_file;
+  std::optional<std::string> saved_routes_file;
   int repeats = 5;
   bool prompts_only = false;
 

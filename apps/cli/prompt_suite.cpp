@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "cli/expert_figures.h"
 #include "cli/numbers.h"
 #include "cli/replies.h"
 #include "cli/text_input.h"
@@ -98,9 +99,13 @@ std::vector<SuitePrompt> read_prompt_suite(const std::string& path) {
 Json run_prompt_suite(Engine& engine, const std::vector<SuitePrompt>& prompts, const Options& options) {
   Json json;
   std::map<std::string, SuiteTotals> tasks;
+  ExpertStats prefill_experts;
+  ExpertStats decode_experts;
   for (const SuitePrompt& prompt : prompts) {
     const Reply reply = answer_suite_prompt(engine, prompt, options);
     tasks[prompt.task].add(reply);
+    prefill_experts = prefill_experts + reply.prefill_experts;
+    decode_experts = decode_experts + reply.decode_experts;
     SuiteTotals totals;
     totals.add(reply);
     Json& entry = json["prompts"].emplace_back();
@@ -118,6 +123,7 @@ Json run_prompt_suite(Engine& engine, const std::vector<SuitePrompt>& prompts, c
     geomean *= std::pow(totals.tok_s(), 1.0 / static_cast<double>(tasks.size()));
   }
   json["geomean_tok_s"] = geomean;
+  add_expert_figures(json, prefill_experts, decode_experts);
   return json;
 }
 

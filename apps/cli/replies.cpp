@@ -5,12 +5,16 @@
 #include <algorithm>
 #include <utility>
 
+#include "cli/expert_figures.h"
 #include "cli/numbers.h"
 #include "cli/text_input.h"
 #include "text/chat_messages.h"
 
 namespace coppice::cli {
 namespace {
+
+constexpr double kQuietPromptSeconds = 2;
+constexpr double kSecondsBetweenPromptLines = 10;  // In a log.
 
 std::string speed_line(const ChatTurn& turn) {
   const Reply& reply = turn.reply;
@@ -20,6 +24,7 @@ std::string speed_line(const ChatTurn& turn) {
   if (reply.drafted_tokens > 0) {
     line += fmt::format(", {:.0f}% of drafts accepted", 100 * ratio(reply.accepted_tokens, reply.drafted_tokens));
   }
+  if (const std::string experts = expert_summary(reply.decode_experts); !experts.empty()) line += "; " + experts;
   line += fmt::format("; prompt of {}", turn.prompt.size());
   if (reply.cached_tokens > 0) line += fmt::format(" ({} cached)", reply.cached_tokens);
   line += fmt::format(" in {:.2f} s", reply.prefill_seconds);
@@ -77,9 +82,27 @@ ReplyControls ReplyDisplay::controls() {
       print(text);
     };
   }
+  controls.on_prompt_progress = [this](double share) { show_prompt_progress(share); };
   controls.cancelled = [this] { return interrupt_.interrupted(); };
   controls.ignore_stop_ids = options_.ignore_eos;
   return controls;
+}
+
+void ReplyDisplay::show_prompt_progress(double share) {
+  const double seconds = clock_.seconds();
+  const bool on_terminal = is_terminal(stderr);
+  if (share == 1) return erase_progress();
+  if (seconds < (on_terminal ? kQuietPromptSeconds : last_progress_seconds_ + kSecondsBetweenPromptLines)) return;
+  last_progress_seconds_ = seconds;
+  const std::string line =
+      fmt::format("Reading the prompt: {:.0f}%, {:.0f} s left", 100 * share, seconds / share - seconds);
+  if (!on_terminal) return note(line);
+  std::fputs(fmt::format("\r{}\033[K", line).c_str(), stderr);
+  progress_is_drawn_ = true;
+}
+
+void ReplyDisplay::erase_progress() {
+  if (std::exchange(progress_is_drawn_, false)) std::fputs("\r\033[K", stderr);
 }
 
 void ReplyDisplay::show_thought(std::string_view text) {
@@ -92,6 +115,7 @@ void ReplyDisplay::end_thought() {
 }
 
 void ReplyDisplay::finish(const ChatTurn& turn) {
+  erase_progress();
   end_thought();
   if (!options_.json && !turn.reply.text.ends_with('\n')) print("\n");
   note(speed_line(turn));

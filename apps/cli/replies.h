@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/chat_session.h"
+#include "base/system.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
 
@@ -28,11 +29,16 @@ class ReplyDisplay {
   void finish(const ChatTurn& turn);
 
  private:
+  void show_prompt_progress(double share);
+  void erase_progress();
   void show_thought(std::string_view text);
   void end_thought();
 
   const Options& options_;
   InterruptScope interrupt_;
+  Stopwatch clock_;
+  double last_progress_seconds_ = 0;
+  bool progress_is_drawn_ = false;
   bool in_thought_ = false;
 };
 

@@ -30,6 +30,7 @@ Request to_engine_request(const ChatRequest& chat, const ReplyControls& controls
   request.stop = chat.stop;
   request.on_text = controls.on_text;
   request.on_thought = controls.on_thought;
+  request.on_prompt_progress = controls.on_prompt_progress;
   request.cancelled = controls.cancelled;
   request.ignore_stop_ids = controls.ignore_stop_ids;
   return request;

@@ -14,6 +14,7 @@ namespace coppice {
 struct ReplyControls {
   std::function<void(std::string_view)> on_text;
   std::function<void(std::string_view)> on_thought;
+  std::function<void(double)> on_prompt_progress;
   std::function<bool()> cancelled;
   bool ignore_stop_ids = false;
 };

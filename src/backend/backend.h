@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -20,6 +21,8 @@ class Backend {
 
   virtual Buffer allocate(size_t bytes) = 0;  // Zeroed.
   virtual uint64_t bytes_in_use() const = 0;
+  // `make_room` is told the size of each allocation beforehand, and may free memory for it.
+  virtual void before_allocating(std::function<void(size_t)> make_room) = 0;
   virtual size_t kv_page_bytes(const KvShape& shape) const = 0;
   virtual size_t delta_state_bytes(const DeltaNetShape& shape) const = 0;
 
@@ -52,7 +55,8 @@ class Backend {
 
   virtual void route(const Routing& routing) = 0;
   // Adds to each row, for each of these experts that it is routed to, the expert's result times the route's weight.
-  // The experts must come in ascending order, over all the calls for a pass: that is the order of the sum.
+  // Unless results are kept apart, the experts must come in ascending order over all the calls for a pass: that is the
+  // order of the sum.
   virtual void apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) = 0;
 
   // Fills [rows][cosines, sines][pairs].

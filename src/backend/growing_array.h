@@ -15,7 +15,7 @@ class GrowingArray {
   DevicePtr<T> reserve(Backend& backend, size_t count) {
     if (buffer_.size() < count * sizeof(T)) {
       buffer_ = {};
-      buffer_ = backend.allocate(std::bit_ceil(count) * sizeof(T));
+      buffer_ = backend.allocate(round_up(count, std::bit_floor(count) / 8 + 1) * sizeof(T));
     }
     return data();
   }

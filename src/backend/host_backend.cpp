@@ -66,7 +66,10 @@ void route_row(const Routing& routing, const float* logits, std::span<Route> rou
 
 }  // namespace
 
-Buffer HostBackend::allocate(size_t bytes) { return {allocator_.allocate(bytes), bytes}; }
+Buffer HostBackend::allocate(size_t bytes) {
+  if (make_room_) make_room_(bytes);
+  return {allocator_.allocate(bytes), bytes};
+}
 
 size_t HostBackend::kv_page_bytes(const KvShape& shape) const {
   if (shape.type == KvType::kF16) return 2 * kv_half_size(shape.head_dim) * shape.heads * sizeof(uint16_t);

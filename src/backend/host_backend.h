@@ -13,6 +13,7 @@ class HostBackend : public Backend {
 
   Buffer allocate(size_t bytes) final;
   uint64_t bytes_in_use() const final { return allocator_.bytes_in_use(); }
+  void before_allocating(std::function<void(size_t)> make_room) final { make_room_ = std::move(make_room); }
   size_t kv_page_bytes(const KvShape& shape) const final;
   size_t delta_state_bytes(const DeltaNetShape& shape) const final;
   void load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) final;
@@ -33,6 +34,7 @@ class HostBackend : public Backend {
 
  private:
   Allocator allocator_;
+  std::function<void(size_t)> make_room_;
   ThreadPool pool_;
 };
 

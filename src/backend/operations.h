@@ -152,6 +152,7 @@ struct ExpertPass {
   ExpertLayout layout;
   Activation activation = Activation::kSilu;
   DevicePtr<float> out;  // [rows][width]
+  bool apart = false;    // Each of a row's routes has a result of its own: `out` is [active][rows][width].
 };
 
 }  // namespace coppice

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/types.h"
 
 namespace coppice {
 namespace {
@@ -31,16 +32,19 @@ File::File(std::filesystem::path path, int flags)
 File File::open_to_read(const std::filesystem::path& path) { return {path, O_RDONLY}; }
 File File::open_to_write(const std::filesystem::path& path) { return {path, O_RDWR | O_CREAT}; }
 
-File::File(File&& other) noexcept : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+File::File(File&& other) noexcept : descriptor_(-1) { *this = std::move(other); }
 
 File& File::operator=(File&& other) noexcept {
   std::swap(path_, other.path_);
   std::swap(descriptor_, other.descriptor_);
+  std::swap(direct_descriptor_, other.direct_descriptor_);
+  std::swap(uncached_, other.uncached_);
   return *this;
 }
 
 File::~File() {
   if (descriptor_ >= 0) ::close(descriptor_);
+  if (direct_descriptor_ >= 0) ::close(direct_descriptor_);
 }
 
 void File::fail_to(const char* action) const { fail_with_errno(action, path_); }
@@ -64,9 +68,38 @@ bool File::is_at_path() const {
   return ::stat(path_.c_str(), &named) == 0 && named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
 }
 
+void File::bypass_cache() {
+  uncached_ = true;
+#ifdef __APPLE__
+  ::fcntl(descriptor_, F_NOCACHE, 1);
+#else
+  ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);  // No read-ahead, which would stay in the cache.
+  // By its descriptor, since the path may by now name another file.
+  direct_descriptor_ = ::open(fmt::format("/proc/self/fd/{}", descriptor_).c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC);
+#endif
+}
+
+int64_t File::read_some(uint64_t offset, std::span<std::byte> out) const {
+  const auto at = static_cast<off_t>(offset);
+  const size_t whole = out.size() / kDirectAlignment * kDirectAlignment;
+  if (direct_descriptor_ >= 0 && whole > 0 &&
+      (offset | reinterpret_cast<uintptr_t>(out.data())) % kDirectAlignment == 0) {
+    const ssize_t count = ::pread(direct_descriptor_, out.data(), whole, at);
+    if (count >= 0 || errno != EINVAL) return count;
+  }
+  const ssize_t count = ::pread(descriptor_, out.data(), out.size(), at);
+#ifndef __APPLE__
+  if (uncached_ && count > 0) {
+    const off_t page = ::sysconf(_SC_PAGESIZE);
+    ::posix_fadvise(descriptor_, at / page * page, round_up<off_t>(at % page + count, page), POSIX_FADV_DONTNEED);
+  }
+#endif
+  return count;
+}
+
 void File::read_at(uint64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
-    const ssize_t count = ::pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
+    const int64_t count = read_some(offset, out);
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail_to("read");
     if (count == 0) {

@@ -10,6 +10,8 @@ namespace coppice {
 // An open file. Reads and writes are positioned, so threads may share one. Every error names the path.
 class File {
  public:
+  static constexpr size_t kDirectAlignment = 4096;
+
   static File open_to_read(const std::filesystem::path& path);
   // Creates the file if it is missing, and keeps its contents if not.
   static File open_to_write(const std::filesystem::path& path);
@@ -25,6 +27,10 @@ class File {
   // False once the file has been removed, renamed or replaced.
   bool is_at_path() const;
 
+  // From now on reads leave nothing in the page cache. Those whose offset, size and address are multiples of
+  // kDirectAlignment go straight from the disk to their place, unless the file system refuses that.
+  void bypass_cache();
+
   // Fills all of `out`; a file that ends early is kCorrupt.
   void read_at(uint64_t offset, std::span<std::byte> out) const;
   void write_at(uint64_t offset, std::span<const std::byte> bytes) const;
@@ -38,9 +44,12 @@ class File {
  private:
   File(std::filesystem::path path, int flags);
   [[noreturn]] void fail_to(const char* action) const;
+  int64_t read_some(uint64_t offset, std::span<std::byte> out) const;
 
   std::filesystem::path path_;
   int descriptor_;
+  int direct_descriptor_ = -1;
+  bool uncached_ = false;
 };
 
 // Reads a whole file or pipe, and refuses one of more than `limit` bytes.

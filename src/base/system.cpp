@@ -30,6 +30,24 @@ std::optional<uint64_t> group_memory_limit(const std::filesystem::path& group) {
   return std::nullopt;
 }
 
+// The number after the first of these words in a file of "word number" lines.
+std::optional<int64_t> listed_number(const std::filesystem::path& file, std::initializer_list<std::string_view> words) {
+  std::ifstream stream(file);
+  for (std::string word; stream >> word;) {
+    if (int64_t number = 0; std::ranges::count(words, word) > 0 && stream >> number) return number;
+  }
+  return std::nullopt;
+}
+
+// The page cache does not count as used, since it gives way.
+std::optional<int64_t> group_spare_memory(const std::filesystem::path& group) {
+  constexpr int64_t kMargin = int64_t{24} << 20;
+  const std::optional<uint64_t> limit = group_memory_limit(group);
+  if (!limit) return std::nullopt;
+  const int64_t used = listed_number(group / "memory.stat", {"anon", "total_rss"}).value_or(0);
+  return static_cast<int64_t>(std::min<uint64_t>(*limit, INT64_MAX)) - used - kMargin;
+}
+
 int affinity_count() {
 #ifdef __linux__
   cpu_set_t allowed;
@@ -69,6 +87,16 @@ uint64_t available_memory() {
   const uint64_t installed = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES)) * ::sysconf(_SC_PAGESIZE);
   return std::min(installed, memory_limit("/").value_or(installed));
 }
+
+int64_t spare_memory_under(const std::filesystem::path& root) {
+  constexpr int64_t kMargin = int64_t{256} << 20;
+  const std::optional<int64_t> kib = listed_number(root / "proc/meminfo", {"MemAvailable:"});
+  // Where the system does not say, a quarter of the memory is left to it.
+  const int64_t spare = kib ? *kib * 1024 - kMargin : static_cast<int64_t>(available_memory() / 4 * 3);
+  return std::min(spare, tightest_limit(root, group_spare_memory).value_or(spare));
+}
+
+int64_t spare_memory() { return spare_memory_under("/"); }
 
 int available_cpus() {
   const int allowed = affinity_count();

@@ -21,6 +21,11 @@ uint64_t available_memory();
 // The tightest memory limit on this process's control group and its parents.
 std::optional<uint64_t> memory_limit(const std::filesystem::path& root);
 
+// The bytes that this process could take just now and leave the system, and its container, a margin. Negative while
+// either is short.
+int64_t spare_memory();
+int64_t spare_memory_under(const std::filesystem::path& root);
+
 class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }

@@ -32,6 +32,7 @@ class WatchedBackend final : public Backend {
 
   std::string description() const override { return inner_->description(); }
   Buffer allocate(size_t bytes) override { return inner_->allocate(bytes); }
+  void before_allocating(std::function<void(size_t)> make_room) override { inner_->before_allocating(make_room); }
   uint64_t bytes_in_use() const override { return inner_->bytes_in_use(); }
   size_t kv_page_bytes(const KvShape& shape) const override { return inner_->kv_page_bytes(shape); }
   size_t delta_state_bytes(const DeltaNetShape& shape) const override { return inner_->delta_state_bytes(shape); }

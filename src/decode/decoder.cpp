@@ -27,10 +27,15 @@ int Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling, co
   const int reused = sequence_.length();
   text_.assign(prompt.begin(), prompt.end());
   grower_.follow(text_, reused);
-  grower_.read_prompt(options);
+  grower_.read_prompt({.cancelled = options.cancelled});
+  if (ExpertCache* experts = target_.expert_cache()) {
+    if (reused == 0) experts->forget_uses();
+    budget_.expect_waiting();
+  }
+  const double waited = target_.expert_stats().wait_seconds;
   const Stopwatch watch;
   const TokenId token = settle(target_.prefill(sequence_, prompt.subspan(reused), true, options));
-  budget_.observe_prompt(sequence_.length() - reused, watch.seconds());
+  budget_.observe_prompt(sequence_.length() - reused, watch.seconds() - (target_.expert_stats().wait_seconds - waited));
   grower_.follow(text_, prompt.size());
   emit(token);
   return reused;
@@ -40,6 +45,7 @@ Step Decoder::step(int max_tokens, Emit emit) {
   const Stopwatch watch;
   const TokenTree& tree = grower_.grow(max_tokens - 1);
   const double draft_seconds = watch.seconds();
+  const double waited = target_.expert_stats().wait_seconds;
   const PassResult pass = target_.forward({.sequence = &sequence_, .tree = &tree, .logit_rows = tree.size()});
   const auto logits = pass.logits;
   const double pass_seconds = watch.seconds() - draft_seconds;
@@ -56,8 +62,10 @@ Step Decoder::step(int max_tokens, Emit emit) {
   const auto path = std::span(nodes).first(count);
   grower_.learn(logits, path, std::span(text_).subspan(before));
   sequence_.commit(path);
+  if (ExpertCache* experts = target_.expert_cache()) experts->accept(path.subspan(1));
   grower_.follow(text_, before);
-  budget_.observe(tree.size(), pass_seconds, draft_seconds, static_cast<int>(count), pass.expert_bytes);
+  budget_.observe(tree.size(), pass_seconds, draft_seconds, static_cast<int>(count), pass.expert_bytes,
+                  target_.expert_stats().wait_seconds - waited);
   return {tree.size(), static_cast<int>(count) - 1, draft_seconds, pass_seconds};
 }
 

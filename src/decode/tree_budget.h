@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "decode/draft_tree.h"
 #include "decode/pass_costs.h"
 
@@ -7,6 +9,8 @@ namespace coppice {
 
 // Prices time in tokens. A second is worth the tokens that decoding has lately made in one, so a node or a draft pass
 // is bought only if it is expected to bring more tokens than its time would have.
+// When experts stream, an accepted node waits for reads that its token would have needed anyway. So the wait is kept
+// out of the pass costs, and each node is charged a row's wait times the chance that it is rejected.
 class TreeBudget {
  public:
   // A `fixed_size` above 0 overrides the choice of size.
@@ -23,12 +27,16 @@ class TreeBudget {
   void fix_size(int size);
 
   void observe_prompt(int rows, double seconds) { costs_.observe(rows, seconds); }
-  void observe(int nodes, double pass_seconds, double draft_seconds, int tokens, uint64_t expert_bytes = 0);
-  void forget_rate();  // The pass costs stay: they belong to the machine, not the text.
+  // `wait_seconds` of the pass were spent waiting for the disk.
+  void observe(int nodes, double pass_seconds, double draft_seconds, int tokens, uint64_t expert_bytes = 0,
+               double wait_seconds = 0);
+  void expect_waiting() { row_wait_ = INFINITY; }  // Nothing is drafted until a pass has shown how long.
+  void forget_rate();                              // The pass costs stay: they belong to the machine, not the text.
 
  private:
   PassCosts costs_;
   int fixed_size_ = 0;
+  double row_wait_ = 0;  // Seconds.
   // Decaying sums. Time is in passes of one node, so that the rate holds when the machine's speed changes.
   double tokens_ = 0;
   double time_ = 0;

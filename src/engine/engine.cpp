@@ -8,7 +8,6 @@
 #include "decode/decoder.h"
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
-#include "engine/memory_plan.h"
 #include "engine/pass_timer.h"
 #include "text/reply_text.h"
 
@@ -85,25 +84,28 @@ class ReplyBuilder {
 }  // namespace
 
 struct Engine::Parts {
-  Parts(const PackedFile& file, const EngineOptions& chosen)
-      : options(chosen),
-        info(read_model_info(file)),
-        tokenizer(read_tokenizer(file)),
-        vocab(std::min(info.spec.vocab, tokenizer.size())),
-        backend(make_backend(options.device, options.threads)) {
+  Parts(PackedFile file, const EngineOptions& chosen)
+      : options(chosen), info(read_model_info(file)), backend(make_backend(options.device, options.threads)) {
     std::optional<PackedFile> draft_file;
     if (options.draft_model) draft_file.emplace(*options.draft_model);
-    check_weights_fit(loaded_bytes(file) + (draft_file ? loaded_bytes(*draft_file) : 0), options.memory);
+    plan = plan_memory(*backend, file, draft_file ? &*draft_file : nullptr, options);
+    // The page cache makes the next start quicker, but only if there is room for a second copy.
+    if (plan.streams || plan.total() + plan.weights + plan.experts + plan.drafter > plan.budget) {
+      file.bypass_cache();
+      if (draft_file) draft_file->bypass_cache();
+    }
+    tokenizer.emplace(read_tokenizer(file));
+    vocab = std::min(info.spec.vocab, tokenizer->size());
     if (draft_file) load_draft_model(*draft_file);
-    std::vector<const Model*> models = {&target.emplace(*backend, file, info.spec, ModelOptions{options.kv_type})};
-    if (draft) models.push_back(&*draft);
-    context = plan_context(models, options.context, options.memory);
-    decoder.emplace(*target, vocab, drafters(), options.tree_size);
+    ModelOptions model_options{.kv_type = options.kv_type, .route_override = options.route_override};
+    if (plan.streams)
+      model_options.streaming = {.memory = plan.budget - plan.program, .skip_below = options.skip_below};
+    decoder.emplace(target.emplace(*backend, file, info.spec, model_options), vocab, drafters(), options.tree_size);
   }
 
   void load_draft_model(const PackedFile& file) {
     const ModelInfo draft_info = read_model_info(file);
-    if (draft_info.spec.vocab < vocab || !read_tokenizer(file).same_vocabulary(tokenizer)) {
+    if (draft_info.spec.vocab < vocab || !read_tokenizer(file).same_vocabulary(*tokenizer)) {
       fail(ErrorKind::kInvalidArgument, "{} cannot draft for {}: it has another vocabulary", draft_info.source,
            info.source);
     }
@@ -118,6 +120,7 @@ struct Engine::Parts {
   }
 
   void check_fits(size_t tokens, size_t room_after) const {
+    const int context = plan.context;
     if (tokens + room_after <= static_cast<size_t>(context)) return;
     fail(ErrorKind::kContextLength, "the prompt is too long: it has {} tokens, and the maximum context length is {}{}",
          tokens, context, tokens <= static_cast<size_t>(context) ? ", which leaves no room for what follows" : "");
@@ -125,9 +128,9 @@ struct Engine::Parts {
 
   EngineOptions options;
   ModelInfo info;
-  Tokenizer tokenizer;
-  int vocab;  // Rows of logits beyond the tokenizer's last id are padding.
-  int context = 0;
+  MemoryPlan plan;
+  std::optional<Tokenizer> tokenizer;
+  int vocab = 0;  // Rows of logits beyond the tokenizer's last id are padding.
   std::unique_ptr<Backend> backend;
   std::optional<Model> target;
   std::optional<Model> draft;
@@ -140,8 +143,10 @@ Engine::Engine(const std::filesystem::path& model, const EngineOptions& options)
 Engine::~Engine() = default;
 
 const ModelInfo& Engine::info() const { return parts_->info; }
-const Tokenizer& Engine::tokenizer() const { return parts_->tokenizer; }
-int Engine::context() const { return parts_->context; }
+const Tokenizer& Engine::tokenizer() const { return *parts_->tokenizer; }
+int Engine::context() const { return parts_->plan.context; }
+const MemoryPlan& Engine::memory_plan() const { return parts_->plan; }
+int Engine::expert_slots() const { return parts_->plan.streams ? parts_->target->expert_cache()->slots() : 0; }
 std::string Engine::device() const { return parts_->backend->description(); }
 uint64_t Engine::weight_bytes() const { return parts_->target->weight_bytes(); }
 uint64_t Engine::memory_bytes() const { return parts_->backend->bytes_in_use(); }
@@ -160,17 +165,22 @@ Reply Engine::generate(const Request& request) {
   const auto emit = [&](TokenId token) { return builder.add(token); };
 
   Decoder& decoder = *parts_->decoder;
+  const ExpertStats experts_before = parts_->target->expert_stats();
   const Stopwatch watch;
   bool cancelled = false;
   try {
     if (builder.room() > 0) {
-      reply.cached_tokens = decoder.start(request.prompt, sampling, {.cancelled = &request.cancelled}, emit);
+      reply.cached_tokens =
+          decoder.start(request.prompt, sampling,
+                        {.cancelled = &request.cancelled, .on_progress = &request.on_prompt_progress}, emit);
     }
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kCancelled) throw;
     cancelled = true;
   }
   reply.prefill_seconds = watch.seconds();
+  const ExpertStats experts_after_prompt = parts_->target->expert_stats();
+  reply.prefill_experts = experts_after_prompt - experts_before;
 
   while (builder.room() > 0 && !cancelled && !(request.cancelled && request.cancelled())) {
     const Step step = decoder.step(builder.room(), emit);
@@ -180,20 +190,28 @@ Reply Engine::generate(const Request& request) {
     reply.draft_seconds += step.draft_seconds;
     reply.decode_seconds = watch.seconds() - reply.prefill_seconds;
   }
+  reply.decode_experts = parts_->target->expert_stats() - experts_after_prompt;
   builder.finish();
   return reply;
 }
 
 void Engine::score(std::span<const TokenId> tokens, const std::function<void(int, std::span<const float>)>& visit) {
-  constexpr size_t kRows = 60;  // Bounds the memory of the logits.
   parts_->check_fits(tokens.size(), 0);
   reset();
   Sequence sequence = parts_->target->new_sequence();
   const size_t vocab = info().spec.vocab;
-  for (size_t first = 0; first < tokens.size(); first += kRows) {
-    const auto part = tokens.subspan(first, std::min(kRows, tokens.size() - first));
-    const PassResult result =
-        parts_->target->forward({.sequence = &sequence, .prompt = part, .logit_rows = static_cast<int>(part.size())});
+  // Experts are skipped only in decoding, so to show what that loses the text goes through a token at a time.
+  const bool decodes = parts_->options.skip_below > 0;
+  const size_t rows = decodes ? 1 : PassCosts::kMaxRows;
+  for (size_t first = 0; first < tokens.size(); first += rows) {
+    const auto part = tokens.subspan(first, std::min(rows, tokens.size() - first));
+    TokenTree root;
+    root.add(part.front(), -1);
+    const PassResult result = parts_->target->forward({.sequence = &sequence,
+                                                       .tree = decodes ? &root : nullptr,
+                                                       .prompt = decodes ? part.first(0) : part,
+                                                       .logit_rows = static_cast<int>(part.size())});
+    if (decodes) sequence.commit(std::array{0});
     for (size_t row = 0; row < part.size(); ++row) {
       visit(static_cast<int>(first + row), result.logits.subspan(row * vocab, vocab));
     }

@@ -9,24 +9,14 @@
 #include <string>
 #include <vector>
 
+#include "engine/memory_plan.h"
+#include "experts/expert_stats.h"
 #include "model/model_info.h"
 #include "text/thoughts.h"
 
 namespace coppice {
 
 class Tokenizer;
-
-struct EngineOptions {
-  std::string device = "auto";  // auto, cpu or reference.
-  int threads = 0;              // 0: as many as the process may use.
-  int context = 0;              // The window in tokens. 0: the model's own, or what fits in `memory`.
-  uint64_t memory = 0;          // Bytes for weights, KV and scratch. 0: no limit.
-  KvType kv_type = KvType::kF16;
-  bool lookup = true;   // Draft from earlier occurrences in the text.
-  bool recycle = true;  // Draft from the target's earlier runners-up.
-  std::optional<std::filesystem::path> draft_model;
-  int tree_size = 0;  // Nodes per pass, at most 32. 0: as measurements suggest.
-};
 
 // How a reply's thought is told from its answer. With no markers, all is answer.
 struct Thinking {
@@ -46,7 +36,8 @@ struct Request {
   Thinking thinking;
   std::function<void(std::string_view)> on_text;     // Gets the answer in pieces, each of them valid UTF-8,
   std::function<void(std::string_view)> on_thought;  // and this the thought before it.
-  std::function<bool()> cancelled;                   // Asked between passes, and between a prompt's layers.
+  std::function<void(double)> on_prompt_progress;    // Told the share of the prompt that has been read.
+  std::function<bool()> cancelled;                   // Asked between passes, and during a prompt's.
 };
 
 enum class FinishReason { kStop, kLength, kCancelled };
@@ -65,13 +56,16 @@ struct Reply {
   int target_passes = 0;       // After the prompt's.
   int drafted_tokens = 0;      // Sent to the target for checking.
   int accepted_tokens = 0;
-  uint64_t disk_bytes_read = 0;  // Weights read during this request.
+  ExpertStats prefill_experts;  // All zero unless experts stream.
+  ExpertStats decode_experts;
 };
 
 // Medians, with `prompt_tokens` tokens of context.
 struct PassTimings {
   double prefill_tok_s = 0;
-  double decode_tok_s = 0;        // Without drafts.
+  double decode_tok_s = 0;      // Without drafts.
+  ExpertStats prefill_experts;  // Of all repeats.
+  ExpertStats decode_experts;
   std::map<int, double> pass_ms;  // By tree size: the target's pass,
   std::map<int, double> step_ms;  // and drafting, pass and commit together.
 };
@@ -87,8 +81,10 @@ class Engine {
   const ModelInfo& info() const;
   const Tokenizer& tokenizer() const;
   int context() const;
+  const MemoryPlan& memory_plan() const;
+  int expert_slots() const;       // Just now; 0 unless experts stream.
   std::string device() const;     // Such as "cpu (avx2, 2 threads)".
-  uint64_t weight_bytes() const;  // Of the target.
+  uint64_t weight_bytes() const;  // Of the target, without streamed experts.
   uint64_t memory_bytes() const;  // All weights, KV and scratch now held.
 
   // Reuses the KV of whatever prefix the prompt shares with the previous request and its reply.

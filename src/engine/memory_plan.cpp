@@ -3,47 +3,122 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/system.h"
+#include "decode/pass_costs.h"
+#include "experts/slot_memory.h"
+#include "model/footprint.h"
+#include "model/model_info.h"
 
 namespace coppice {
 namespace {
 
-// The program, its tokenizer, the drafters' tables and a pass's scratch.
-constexpr uint64_t kOverheadBytes = uint64_t{96} << 20;
+constexpr uint64_t kProgramBytes = uint64_t{40} << 20;
+constexpr uint64_t kSlackBytes = uint64_t{12} << 20;  // The backend's own scratch, and KV slabs that are partly used.
 constexpr int kShortestPlannedContext = 256;
+constexpr int kContextWorthStreaming = 4096;  // Experts stay in memory if that leaves a window this long.
 
-[[noreturn]] void refuse_budget(uint64_t budget, uint64_t needed, std::string_view purpose) {
-  fail(ErrorKind::kOutOfMemory, "a memory limit of {} MiB is too small: {} takes {} MiB", budget >> 20, purpose,
-       ceil_div(needed, uint64_t{1} << 20));
+class Planner {
+ public:
+  Planner(const Backend& backend, const PackedFile& target, const PackedFile* draft, KvType kv_type)
+      : spec_(read_model_info(target).spec), target_(backend, spec_, kv_type) {
+    // The tokenizer's tables are held twice while they are read.
+    base_.program = kProgramBytes + 2 * target.entry(kTokenizerEntry).size;
+    base_.weights = loaded_bytes(target, {}, false);
+    base_.experts = loaded_bytes(target) - base_.weights;
+    for (const LayerSpec& layer : spec_.layers) {
+      base_.expert_count += layer.routed.experts;
+      fewest_slots_ = std::max(fewest_slots_, layer.routed.active);
+    }
+    slot_bytes_ = largest_expert_bytes(target, spec_);
+    if (draft == nullptr) return;
+    draft_spec_ = read_model_info(*draft).spec;
+    draft_.emplace(backend, draft_spec_, KvType::kF16);
+    base_.drafter = loaded_bytes(*draft) + scratch_bytes(*draft_, Model::kPrefillRows);
+  }
+
+  int longest() const { return spec_.context; }
+  bool can_stream() const { return base_.expert_count > 0; }
+
+  // With as few slots as will do, if it streams.
+  MemoryPlan least(int context, bool streams) const {
+    MemoryPlan plan = base_;
+    plan.context = context;
+    plan.streams = streams;
+    plan.state = target_.state_bytes(context + TokenTree::kMaxNodes);
+    plan.scratch =
+        kSlackBytes + scratch_bytes(target_, std::min(context, streams ? Chunk::kMaxRows : Model::kPrefillRows));
+    if (draft_) plan.drafter += draft_->state_bytes(std::min(context, draft_spec_.context) + TokenTree::kMaxNodes);
+    plan.slots = streams ? round_up(fewest_slots_, slab_slots()) : plan.expert_count;
+    plan.slots_at_start = plan.slots;
+    if (streams) plan.experts = plan.slots * slot_bytes_;
+    return plan;
+  }
+
+  void fill_slots(MemoryPlan& plan) const {
+    const auto slots_in = [&](uint64_t bytes) {
+      const uint64_t slabs = bytes / (slab_slots() * slot_bytes_);
+      return static_cast<int>(std::min<uint64_t>(slabs * slab_slots(), plan.expert_count));
+    };
+    const uint64_t room = plan.budget - plan.total() + plan.experts;
+    plan.slots = slots_in(room);
+    plan.slots_at_start = slots_in(room + plan.state - target_.state_bytes(TokenTree::kMaxNodes));
+    plan.experts = plan.slots * slot_bytes_;
+  }
+
+ private:
+  static uint64_t scratch_bytes(const Footprint& model, int rows) {
+    return model.chunk_bytes() + rows * model.row_bytes() + PassCosts::kMaxRows * model.logit_bytes();
+  }
+  int slab_slots() const { return SlotMemory::slab_slots(slot_bytes_, base_.expert_count); }
+
+  ModelSpec spec_;
+  ModelSpec draft_spec_;
+  Footprint target_;
+  std::optional<Footprint> draft_;
+  MemoryPlan base_;
+  uint64_t slot_bytes_ = 0;
+  int fewest_slots_ = 0;
+};
+
+[[noreturn]] void refuse_budget(uint64_t budget, uint64_t asked, uint64_t needed, int context) {
+  const char* source = asked == 0 ? "that is free" : asked > budget ? "that this machine allows" : "allowed";
+  fail(ErrorKind::kOutOfMemory,
+       "the {} MiB of memory {} is too little: with a window of {} tokens, the smallest that works is --memory {}M",
+       budget >> 20, source, context, ceil_div(needed, uint64_t{1} << 20));
 }
 
 }  // namespace
 
-void check_weights_fit(uint64_t weight_bytes, uint64_t budget) {
-  if (budget != 0 && weight_bytes + kOverheadBytes > budget) {
-    refuse_budget(budget, weight_bytes + kOverheadBytes, "even with no text, the model");
+MemoryPlan plan_memory(const Backend& backend, const PackedFile& target, const PackedFile* draft,
+                       const EngineOptions& options) {
+  const Planner planner(backend, target, draft, options.kv_type);
+  const int wanted = options.context;
+  if (wanted < 0 || wanted > planner.longest()) {
+    fail(ErrorKind::kInvalidArgument, "the window must be from 1 to the model's {} tokens, not {}", planner.longest(),
+         wanted);
   }
+  const uint64_t budget =
+      options.memory > 0 ? std::min(options.memory, available_memory()) : std::max<int64_t>(spare_memory(), 0);
+  const auto needed = [&](int context, bool streams) { return planner.least(context, streams).total(); };
+  const auto or_wanted = [&](int context) { return wanted > 0 ? wanted : std::min(context, planner.longest()); };
+
+  int context = or_wanted(kShortestPlannedContext);
+  const bool streams = planner.can_stream() && needed(or_wanted(kContextWorthStreaming), false) > budget &&
+                       needed(context, true) < needed(context, false);
+  if (needed(context, streams) > budget) refuse_budget(budget, options.memory, needed(context, streams), context);
+  for (int stride = kMaxContext; wanted == 0 && stride > 0; stride /= 2) {
+    if (context + stride <= planner.longest() && needed(context + stride, streams) <= budget) context += stride;
+  }
+  MemoryPlan plan = planner.least(context, streams);
+  plan.budget = budget;
+  if (streams) planner.fill_slots(plan);
+  return plan;
 }
 
-int plan_context(std::span<const Model* const> models, int wanted, uint64_t budget) {
-  const int longest = models.front()->spec().context;
-  if (wanted < 0 || wanted > longest) {
-    fail(ErrorKind::kInvalidArgument, "the window must be from 1 to the model's {} tokens, not {}", longest, wanted);
-  }
-  const auto bytes = [&](int context) {
-    uint64_t total = kOverheadBytes;
-    for (const Model* model : models) {
-      total += model->weight_bytes() + model->state_bytes(context + TokenTree::kMaxNodes);
-    }
-    return total;
-  };
-  const auto fits = [&](int context) { return budget == 0 || bytes(context) <= budget; };
-
-  int context = wanted > 0 ? wanted : std::min(longest, kShortestPlannedContext);
-  if (!fits(context)) refuse_budget(budget, bytes(context), fmt::format("a window of {} tokens", context));
-  for (int stride = kMaxContext; wanted == 0 && stride > 0; stride /= 2) {
-    if (context + stride <= longest && fits(context + stride)) context += stride;
-  }
-  return context;
+MemoryPlan plan_memory(const std::filesystem::path& model, const EngineOptions& options) {
+  std::optional<PackedFile> draft;
+  if (options.draft_model) draft.emplace(*options.draft_model);
+  return plan_memory(*make_backend(options.device, 1), PackedFile(model), draft ? &*draft : nullptr, options);
 }
 
 }  // namespace coppice

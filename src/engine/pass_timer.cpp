@@ -35,6 +35,7 @@ PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_
   const auto stop = [](TokenId /*token*/) { return false; };
   const Sampling greedy{.temperature = 0};
 
+  PassTimings timings;
   std::vector<double> prefill;
   std::vector<double> plain;
   {
@@ -42,11 +43,15 @@ PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_
     // A long prompt's time hardly varies, and repeating it would take minutes.
     for (int i = 0; i < repeats; ++i) {
       if (prompt_tokens <= 1024) decoder.reset();
+      const ExpertStats before = target.expert_stats();
       const Stopwatch reading;
       if (decoder.start(prompt, greedy, {}, go_on) == 0) prefill.push_back(reading.seconds());
+      const ExpertStats between = target.expert_stats();
       const Stopwatch decoding;
       for (int token = 0; token < kPlainTokensPerRepeat; ++token) decoder.step(1, go_on);
       plain.push_back(decoding.seconds());
+      timings.prefill_experts = timings.prefill_experts + (between - before);
+      timings.decode_experts = timings.decode_experts + (target.expert_stats() - between);
     }
   }
 
@@ -64,7 +69,8 @@ PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_
     }
   }
 
-  PassTimings timings{prompt_tokens / median(prefill), kPlainTokensPerRepeat / median(plain), {}, {}};
+  timings.prefill_tok_s = prompt_tokens / median(prefill);
+  timings.decode_tok_s = kPlainTokensPerRepeat / median(plain);
   for (const int size : kTimedSizes) {
     timings.pass_ms[size] = 1000 * median(passes[size]);
     timings.step_ms[size] = 1000 * median(steps[size]);

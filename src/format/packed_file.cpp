@@ -7,17 +7,17 @@
 
 namespace coppice {
 
-PackedFile::PackedFile(const std::filesystem::path& path) : file_(File::open_to_read(path)) {
-  const uint64_t size = file_.size();
-  std::string bytes(std::min<uint64_t>(size, kPackedPreambleBytes), '\0');
-  file_.read_at(0, std::as_writable_bytes(std::span(bytes)));
+PackedFile::PackedFile(const std::filesystem::path& path)
+    : file_(std::make_shared<File>(File::open_to_read(path))), size_(file_->size()) {
+  std::string bytes(std::min<uint64_t>(size_, kPackedPreambleBytes), '\0');
+  file_->read_at(0, std::as_writable_bytes(std::span(bytes)));
   header_bytes_ = packed_header_size(bytes, path.string());
   bytes.resize(header_bytes_);
-  file_.read_at(0, std::as_writable_bytes(std::span(bytes)));
+  file_->read_at(0, std::as_writable_bytes(std::span(bytes)));
   PackedHeader header = decode_packed_header(bytes, path.string());
-  if (size != header.file_bytes) {
+  if (size_ != header.file_bytes) {
     fail(ErrorKind::kCorrupt, "{} is {}: it has {} bytes but should have {}", path.string(),
-         size < header.file_bytes ? "cut short" : "too long", size, header.file_bytes);
+         size_ < header.file_bytes ? "cut short" : "too long", size_, header.file_bytes);
   }
   for (PackedEntry& listed : header.entries) {
     std::string name = listed.name;
@@ -27,7 +27,7 @@ PackedFile::PackedFile(const std::filesystem::path& path) : file_(File::open_to_
 
 const PackedEntry& PackedFile::entry(const std::string& name) const {
   const auto found = entries_.find(name);
-  if (found == entries_.end()) fail(ErrorKind::kCorrupt, "{} has no entry named {}", file_.path().string(), name);
+  if (found == entries_.end()) fail(ErrorKind::kCorrupt, "{} has no entry named {}", file_->path().string(), name);
   return found->second;
 }
 
@@ -61,10 +61,10 @@ void PackedFile::verify(const std::function<void(uint64_t)>& on_progress) const 
 }
 
 void PackedFile::read_piece(const PackedEntry& entry, size_t piece, std::span<std::byte> out) const {
-  file_.read_at(entry.piece_offset(piece), out);
+  file_->read_at(entry.piece_offset(piece), out);
   if (checksum(out) != entry.checksums[piece]) {
     fail(ErrorKind::kCorrupt, "{} is damaged: the checksum of {} does not match in bytes {} to {}",
-         file_.path().string(), entry.name, entry.piece_offset(piece), entry.piece_offset(piece) + out.size());
+         file_->path().string(), entry.name, entry.piece_offset(piece), entry.piece_offset(piece) + out.size());
   }
 }
 
@@ -72,9 +72,9 @@ void PackedFile::verify_padding(uint64_t begin, const PackedEntry& next) const {
   std::array<std::byte, kMatrixAlignment> buffer{};
   for (; begin < next.offset; begin += buffer.size()) {
     const auto padding = std::span(buffer).first(std::min<uint64_t>(buffer.size(), next.offset - begin));
-    file_.read_at(begin, padding);
+    file_->read_at(begin, padding);
     if (std::any_of(padding.begin(), padding.end(), [](std::byte value) { return value != std::byte{0}; })) {
-      fail(ErrorKind::kCorrupt, "{} is damaged: the padding before {} is not zero", file_.path().string(), next.name);
+      fail(ErrorKind::kCorrupt, "{} is damaged: the padding before {} is not zero", file_->path().string(), next.name);
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "base/file.h"
@@ -15,7 +16,10 @@ class PackedFile {
  public:
   explicit PackedFile(const std::filesystem::path& path);
 
-  const File& file() const { return file_; }
+  const File& file() const { return *file_; }
+  std::shared_ptr<const File> shared_file() const { return file_; }
+  uint64_t size() const { return size_; }
+  void bypass_cache() { file_->bypass_cache(); }
   const std::map<std::string, PackedEntry>& entries() const { return entries_; }
   const PackedEntry& entry(const std::string& name) const;  // kCorrupt if missing.
   std::string read(const std::string& name) const;          // kCorrupt if its checksums do not match.
@@ -28,7 +32,8 @@ class PackedFile {
   void read_piece(const PackedEntry& entry, size_t piece, std::span<std::byte> out) const;
   void verify_padding(uint64_t begin, const PackedEntry& next) const;
 
-  File file_;
+  std::shared_ptr<File> file_;
+  uint64_t size_;
   uint64_t header_bytes_ = 0;
   std::map<std::string, PackedEntry> entries_;
 };

@@ -14,17 +14,31 @@ bool is_tensor(const std::string& name) { return name != kInfoEntry && name != k
 
 }  // namespace
 
-uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix) {
+uint64_t largest_expert_bytes(const PackedFile& file, const ModelSpec& spec) {
+  uint64_t largest = 0;
+  for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
+    if (spec.layers[layer].routed.experts == 0) continue;
+    largest = std::max(largest, loaded_bytes(file, fmt::format("layers.{}.ffn.experts.0.", layer)));
+  }
+  return largest;
+}
+
+uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix, bool with_experts) {
   uint64_t total = 0;
   for (const auto& [name, entry] : file.entries()) {
     if (!is_tensor(name) || !name.starts_with(prefix)) continue;
+    if (!with_experts && name.find(".ffn.experts.") != std::string::npos) continue;
     total += round_up(entry.size, entry.matrix ? kMatrixAlignment : kTensorAlignment);
   }
   return total;
 }
 
-WeightLoader::WeightLoader(Backend& backend, const PackedFile& file, std::string_view prefix)
-    : backend_(backend), file_(file), memory_(backend.allocate(loaded_bytes(file, prefix))) {
+WeightLoader::WeightLoader(Backend& backend, const PackedFile& file, std::string_view prefix, bool with_experts)
+    : backend_(backend),
+      file_(file),
+      memory_(backend.allocate(loaded_bytes(file, prefix, with_experts))),
+      with_experts_(with_experts),
+      back_(memory_.size()) {
   for (const auto& [name, entry] : file.entries()) {
     if (is_tensor(name) && name.starts_with(prefix)) unused_.insert(name);
   }
@@ -50,12 +64,13 @@ const PackedEntry& WeightLoader::claim_floats(const std::string& name, size_t co
   return entry;
 }
 
-DevicePtr<std::byte> WeightLoader::take(uint64_t bytes) {
-  return memory_.as<std::byte>(std::exchange(used_, used_ + round_up(bytes, kTensorAlignment)));
+DevicePtr<std::byte> WeightLoader::take(uint64_t bytes, bool for_matrix) {
+  if (!for_matrix) return memory_.as<std::byte>(back_ -= round_up(bytes, kTensorAlignment));
+  return memory_.as<std::byte>(std::exchange(front_, front_ + round_up(bytes, kMatrixAlignment)));
 }
 
 DevicePtr<std::byte> WeightLoader::load(const PackedEntry& entry) {
-  const auto address = take(entry.size);
+  const auto address = take(entry.size, entry.matrix.has_value());
   backend_.load(file_.file(), entry, address);
   return address;
 }
@@ -75,13 +90,12 @@ DevicePtr<const float> WeightLoader::transposed(const std::string& name, int row
   file_.file().read_at(entry.offset, std::as_writable_bytes(std::span(stored)));
   std::vector<float> turned(stored.size());
   for (size_t i = 0; i < stored.size(); ++i) turned[i % cols * rows + i / cols] = stored[i];
-  const auto address = take(entry.size).as<float>();
+  const auto address = take(entry.size, false).as<float>();
   backend_.write<float>(turned, address);
   return address;
 }
 
-std::pair<ExpertLayout, DevicePtr<const std::byte>> WeightLoader::expert(const std::string& prefix, int hidden,
-                                                                         int width) {
+WeightLoader::Expert WeightLoader::expert(const std::string& prefix, int hidden, int width) {
   const PackedEntry& gate = claim_matrix(prefix + "gate", hidden, width);
   const PackedEntry& up = claim_matrix(prefix + "up", hidden, width);
   const PackedEntry& down = claim_matrix(prefix + "down", width, hidden);
@@ -91,10 +105,14 @@ std::pair<ExpertLayout, DevicePtr<const std::byte>> WeightLoader::expert(const s
   }
   const ExpertLayout layout{*gate.matrix, *down.matrix, step, 2 * step,
                             2 * step + round_up(down.size, kMatrixAlignment)};
-  const auto start = take(layout.bytes);
-  for (const PackedEntry* part : {&gate, &up, &down})
+  Expert expert{layout, gate.offset, std::min<uint64_t>(layout.bytes, file_.size() - gate.offset), {}};
+  if (!with_experts_) return expert;
+  const auto start = take(layout.bytes, true);
+  for (const PackedEntry* part : {&gate, &up, &down}) {
     backend_.load(file_.file(), *part, start + (part->offset - gate.offset));
-  return {layout, start};
+  }
+  expert.loaded = start;
+  return expert;
 }
 
 Buffer WeightLoader::finish() {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backend/backend.h"
+#include "model/model_spec.h"
 
 namespace coppice {
 
@@ -11,13 +12,20 @@ namespace coppice {
 class WeightLoader {
  public:
   // Only the tensors whose names start with `prefix` are loaded.
-  WeightLoader(Backend& backend, const PackedFile& file, std::string_view prefix = {});
+  WeightLoader(Backend& backend, const PackedFile& file, std::string_view prefix = {}, bool with_experts = true);
+
+  struct Expert {
+    ExpertLayout layout;
+    uint64_t offset;  // In the file.
+    uint64_t size;
+    DevicePtr<const std::byte> loaded;  // Null without experts.
+  };
 
   Matrix matrix(const std::string& name, int rows, int cols, bool bias = false);
   DevicePtr<const float> vector(const std::string& name, int size);
   DevicePtr<const float> transposed(const std::string& name, int rows, int cols);  // Of f32.
   // The three matrices whose names start with `prefix`, in one piece as they lie in the file.
-  std::pair<ExpertLayout, DevicePtr<const std::byte>> expert(const std::string& prefix, int hidden, int width);
+  Expert expert(const std::string& prefix, int hidden, int width);
   [[noreturn]] void reject(const std::string& name, std::string_view problem) const;
 
   // Hands over the memory. Throws if the file holds a tensor that nothing asked for.
@@ -26,17 +34,21 @@ class WeightLoader {
  private:
   const PackedEntry& claim_matrix(const std::string& name, int rows, int cols);
   const PackedEntry& claim_floats(const std::string& name, size_t count);
-  DevicePtr<std::byte> take(uint64_t bytes);
+  DevicePtr<std::byte> take(uint64_t bytes, bool for_matrix);
   DevicePtr<std::byte> load(const PackedEntry& entry);
 
   Backend& backend_;
   const PackedFile& file_;
   Buffer memory_;
-  size_t used_ = 0;
+  bool with_experts_;
+  // Matrices fill it from the front, so that each is aligned for a direct read, and vectors from the back.
+  size_t front_ = 0;
+  size_t back_;
   std::set<std::string> unused_;
 };
 
 // The memory that a file's tensors take once loaded.
-uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix = {});
+uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix = {}, bool with_experts = true);
+uint64_t largest_expert_bytes(const PackedFile& file, const ModelSpec& spec);
 
 }  // namespace coppice

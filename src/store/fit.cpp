@@ -9,7 +9,7 @@
 namespace coppice {
 namespace {
 
-constexpr uint64_t kWorkingBytes = uint64_t{400} << 20;  // The program, its scratch and some KV.
+constexpr uint64_t kWorkingBytes = uint64_t{400} << 20;  // The program, its scratch, some KV and a few experts.
 
 }  // namespace
 
@@ -35,7 +35,7 @@ ModelSize model_size(const ModelSpec& spec, const std::vector<EntryPlan>& entrie
   return size;
 }
 
-uint64_t memory_needed(const ModelSize& size) { return size.resident + size.experts + kWorkingBytes; }
+uint64_t memory_needed(const ModelSize& size) { return size.resident + kWorkingBytes; }
 
 void require_memory_for(std::string_view name, const ModelSize& size, uint64_t memory) {
   if (memory_needed(size) <= memory) return;

@@ -25,7 +25,7 @@ ModelSize model_size(const ModelSpec& spec, Encoding quant);
 // Of a model whose tensors are stored like this.
 ModelSize model_size(const ModelSpec& spec, const std::vector<EntryPlan>& entries);
 
-// The least memory in which the model runs, with room for a few thousand tokens.
+// The least memory in which the model runs, with room for a few thousand tokens. Its experts can stream.
 uint64_t memory_needed(const ModelSize& size);
 
 // Throws kOutOfMemory, giving both figures, unless the model can run in `memory` bytes.

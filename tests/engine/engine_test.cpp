@@ -92,15 +92,38 @@ TEST_F(EngineTest, TheWindowBoundsPromptAndReply) {
   EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "2000 tokens", [&] { load(); }));
 }
 
-TEST_F(EngineTest, AMemoryLimitShortensTheWindowOrIsRefused) {
-  options_.memory = (96 << 20) + (512 << 10);
-  const int context = load().context();
-  EXPECT_GE(context, 256);
-  EXPECT_LT(context, 1000);
+TEST_F(EngineTest, AMemoryLimitShortensTheWindowOrIsRefusedWithTheSmallestThatWorks) {
+  options_.context = 500;
+  options_.memory = load().memory_plan().total();
+  options_.context = 0;
+  EXPECT_EQ(load().context(), 500);
   options_.context = 2000;
-  EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, "a window of 2000 tokens takes 98 MiB", [&] { load(); }));
-  options_.memory = 1 << 20;
-  EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, "97 MiB", [&] { load(); }));
+  const uint64_t smallest = 54;
+  const std::string advice = fmt::format("window of 2000 tokens, the smallest that works is --memory {}M", smallest);
+  options_.memory = (smallest - 1) << 20;
+  EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, advice, [&] { load(); }));
+  options_.memory = smallest << 20;
+  EXPECT_EQ(load().context(), 2000);
+}
+
+TEST_F(EngineTest, ExpertsStreamOnlyIfTheyMustAndGiveTheSameTokens) {
+  ModelInfo info;
+  info.spec = tiny_spec(kTinyGemmaMixture);
+  options_.context = 100;
+  Engine resident = load(info);
+  const Reply expected = resident.generate(request(40));
+  EXPECT_FALSE(resident.memory_plan().streams);
+  EXPECT_EQ(expected.decode_experts.misses, 0U);
+
+  options_.memory = resident.memory_plan().total() - 1;
+  options_.tree_size = 5;
+  Engine streamed = load(info);
+  const Reply reply = streamed.generate(request(40));
+  EXPECT_TRUE(streamed.memory_plan().streams);
+  EXPECT_LE(streamed.memory_plan().total(), options_.memory);
+  EXPECT_EQ(reply.tokens, expected.tokens);
+  EXPECT_GT(reply.prefill_experts.bytes_read, 0U);
+  EXPECT_GT(reply.decode_experts.hits, 0U);
 }
 
 TEST_F(EngineTest, ALongPromptIsReadInPiecesWithTheSameResult) {

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "base/file.h"
 #include "cli/commands.h"
+#include "cli/expert_figures.h"
 #include "cli/models.h"
 #include "cli/numbers.h"
 #include "cli/prompt_suite.h"
+#include "cli/route_files.h"
 #include "cli/terminal.h"
 
 namespace coppice::cli {
@@ -19,6 +22,7 @@ void add_pass_timings(Json& json, Engine& engine, const Options& options) {
   json["prompt_tokens"] = prompt_tokens;
   json["prefill_tok_s"] = timings.prefill_tok_s;
   json["decode_tok_s"] = timings.decode_tok_s;
+  add_expert_figures(json, timings.prefill_experts, timings.decode_experts);
   for (const auto& [nodes, ms] : timings.pass_ms) json["pass_ms"][std::to_string(nodes)] = ms;
   for (const auto& [nodes, ms] : timings.step_ms) json["step_ms"][std::to_string(nodes)] = ms;
 }
@@ -32,6 +36,14 @@ void print_pass_timings(const Json& json) {
   for (const auto& [nodes, ms] : passes.items()) {
     print(fmt::format("{:>5}  {:>9.2f}  {:>8.2f}x  {:>9.2f}\n", nodes, ms.get<double>(),
                       ratio(ms.get<double>(), passes.front().get<double>()), json.at("step_ms").value(nodes, 0.0)));
+  }
+}
+
+void print_expert_figures(const Json& phases) {
+  print("\nEXPERTS   HIT RATE        READ  WAITED S\n");
+  for (const auto& [name, phase] : phases.items()) {
+    print(fmt::format("{:<8}  {:>7.1f}%  {:>10}  {:>8.2f}\n", name, 100 * phase.at("hit_rate").get<double>(),
+                      format_size(phase.at("bytes_read").get<uint64_t>()), phase.at("wait_seconds").get<double>()));
   }
 }
 
@@ -52,13 +64,27 @@ void bench_command(const Options& options) {
   std::vector<SuitePrompt> prompts;
   if (options.prompts_file) prompts = read_prompt_suite(*options.prompts_file);
   const InstalledModel model = resolve_model(options.model);
-  const std::unique_ptr<Engine> engine = load_engine(model, options.engine, options.draft);
+  EngineOptions settings = options.engine;
+  Json routes;
+  if (options.routes_file) settings.route_override = replay_routes(*options.routes_file, model.info.spec);
+  if (options.saved_routes_file) settings.route_override = record_routes(model.info.spec, routes);
+  const std::unique_ptr<Engine> engine =
+      load_engine(model, settings, options.saved_routes_file ? "off" : options.draft);
 
   Json json = model_json(model);
   json["device"] = engine->device();
   json["weight_bytes"] = engine->weight_bytes();
   if (!options.prompts_only) add_pass_timings(json, *engine, options);
+  routes.clear();
   if (!prompts.empty()) json.update(run_prompt_suite(*engine, prompts, options));
+  if (options.saved_routes_file) {
+    const std::string text = routes.dump();
+    const File file = File::open_to_write(*options.saved_routes_file);
+    file.write_at(0, std::as_bytes(std::span(text)));
+    file.resize(text.size());
+  }
+  json["memory_plan"] = memory_plan_json(engine->memory_plan());
+  if (engine->memory_plan().streams) json["expert_slots"] = engine->expert_slots();
   json["memory_bytes"] = engine->memory_bytes();
   if (options.json) return print_json(json);
 
@@ -66,6 +92,7 @@ void bench_command(const Options& options) {
                     format_size(engine->weight_bytes()), format_size(engine->memory_bytes())));
   if (!options.prompts_only) print_pass_timings(json);
   if (!prompts.empty()) print_task_results(json);
+  if (json.contains("experts")) print_expert_figures(json.at("experts"));
 }
 
 }  // namespace coppice::cli

@@ -23,6 +23,10 @@ struct CatalogueView {
     });
   }
 
+  bool streams(const CatalogueEntry& entry) const {
+    return lacking(entry).empty() && memory_needed(entry.size) + entry.size.experts > memory;
+  }
+
   // Empty if it fits.
   std::string_view lacking(const CatalogueEntry& entry) const {
     if (memory_needed(entry.size) > memory) return "memory";
@@ -45,6 +49,7 @@ Json catalogue_json(const CatalogueView& view) {
     if (!entry.drafter.empty()) json["draft_model"] = entry.drafter;
     json["installed"] = view.is_installed(entry);
     json["fits"] = view.lacking(entry).empty();
+    json["streams"] = view.streams(entry);
     if (!view.lacking(entry).empty()) json["lacks"] = view.lacking(entry);
   }
   return {{"memory_bytes", view.memory}, {"free_disk_bytes", view.free_disk}, {"models", std::move(models)}};
@@ -60,6 +65,7 @@ void print_catalogue(const CatalogueView& view) {
     const std::string_view lacking = view.lacking(entry);
     const std::string fits = !lacking.empty()           ? fmt::format("no: {}", lacking)
                              : view.is_installed(entry) ? "installed"
+                             : view.streams(entry)      ? "streamed"
                                                         : "yes";
     print_row(entry.name, size(entry.download_bytes), size(entry.size.total()), size(memory_needed(entry.size)), fits,
               entry.source);

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/expert_figures.h"
 #include "cli/models.h"
 #include "cli/replies.h"
 #include "cli/text_input.h"
@@ -63,7 +64,7 @@ Json run_json(const InstalledModel& model, const Engine& engine, const ChatTurn&
   json["target_passes"] = reply.target_passes;
   json["drafted_tokens"] = reply.drafted_tokens;
   json["accepted_tokens"] = reply.accepted_tokens;
-  json["disk_bytes_read"] = reply.disk_bytes_read;
+  add_expert_figures(json, reply.prefill_experts, reply.decode_experts);
   json["memory_bytes"] = engine.memory_bytes();
   return json;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "cli/commands.h"
 #include "cli/models.h"
 #include "cli/numbers.h"
@@ -33,12 +34,52 @@ Json description_json(const InstalledModel& model) {
   return json;
 }
 
+// With the default draft model, if that is installed and fits, as it would be when the model runs.
+MemoryPlan plan_to_run(const InstalledModel& model, const EngineOptions& options) {
+  const std::optional<DrafterSource> drafter = default_drafter(model.info);
+  try {
+    EngineOptions drafting = options;
+    if (drafter) drafting.draft_model = Store().find(drafter->source).path;
+    return plan_memory(model.path, drafting);
+  } catch (const Error&) {
+    return plan_memory(model.path, options);
+  }
+}
+
+void print_memory_plan(const MemoryPlan& plan) {
+  print(fmt::format("In {} of memory, with a window of {} tokens filled:\n", format_size(plan.budget), plan.context));
+  const auto row = [](const char* name, uint64_t bytes, const std::string& remark = {}) {
+    if (bytes > 0) print(fmt::format("  {:<18} {:>10}{}\n", name, format_size(bytes), remark));
+  };
+  row("program", plan.program);
+  row("weights", plan.weights);
+  row("draft model", plan.drafter);
+  row("KV and state", plan.state);
+  row("scratch", plan.scratch);
+  row("experts", plan.experts,
+      plan.streams ? fmt::format("  {} of {}, and {} while the text is short; the rest stream from disk", plan.slots,
+                                 plan.expert_count, plan.slots_at_start)
+                   : "");
+  row("total", plan.total());
+}
+
 }  // namespace
 
 void show_command(const Options& options) {
   const InstalledModel model = Store().find(options.model);
   Json description = description_json(model);
-  if (options.json) return print_json(description);
+  std::optional<MemoryPlan> plan;
+  try {
+    plan = plan_to_run(model, options.engine);
+  } catch (const Error& error) {
+    // A model that does not fit just now can still be described, unless its plan was asked for.
+    if (error.kind() != ErrorKind::kOutOfMemory || options.engine.memory > 0 || options.engine.context > 0) throw;
+    note(error.what());
+  }
+  if (options.json) {
+    if (plan) description["memory_plan"] = memory_plan_json(*plan);
+    return print_json(description);
+  }
 
   print(model_label(model) + "\n");
   for (const char* in_label : {"model", "quant", "random_weights"}) description.erase(in_label);
@@ -48,6 +89,7 @@ void show_command(const Options& options) {
     std::replace(name.begin(), name.end(), '_', ' ');
     print(fmt::format("  {:<18} {}\n", name, value.is_string() ? value.get<std::string>() : value.dump()));
   }
+  if (plan) print_memory_plan(*plan);
 }
 
 }  // namespace coppice::cli

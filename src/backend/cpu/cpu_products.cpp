@@ -196,7 +196,7 @@ void CpuBackend::run_expert_jobs(const ExpertPass& pass) {
   });
 
   for_each_pair(layout.down.cols, [&](const ExpertJob& job, int pair) {
-    const size_t row = pairs_[pair] / pass.active;
+    const size_t row = pairs_[pair] / pass.active + (pass.apart ? pairs_[pair] % pass.active * pass.input.rows : 0);
     targets_[pair] = {pass.out.address + row * layout.down.rows, pass.routes.address[pairs_[pair]].weight};
     hiddens.prepare({{hidden}, pairs}, pair, prepared + job.first * row_bytes, pair - job.first, job.rows);
   });

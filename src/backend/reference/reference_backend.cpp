@@ -106,7 +106,8 @@ void ReferenceBackend::apply_experts(const ExpertPass& pass, std::span<const Exp
       const size_t row = pair / pass.active;
       project_gated({pass.input.values + row * width, 1, pass.input.norm, pass.input.epsilon}, {layout.in, start, {}},
                     {layout.in, start + layout.up_offset, {}}, pass.activation, {hidden.data()});
-      project({{hidden.data()}, 1}, std::array{Projection{&down, pass.out + row * width, true, route.weight}});
+      const size_t out_row = row + (pass.apart ? pair % pass.active * pass.input.rows : 0);
+      project({{hidden.data()}, 1}, std::array{Projection{&down, pass.out + out_row * width, true, route.weight}});
     }
   }
 }

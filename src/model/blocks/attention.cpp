@@ -19,10 +19,10 @@ std::unique_ptr<MixerState> AttentionMixer::new_state() const {
   return std::make_unique<KvCache>(backend_, pages_, shape_, spec_.window);
 }
 
-size_t AttentionMixer::state_bytes(int tokens) const {
+size_t AttentionMixer::state_bytes(const Backend& backend, const AttentionSpec& spec, KvType type, int tokens) {
   // Until a prompt is through, the window before it is held as well as the one after.
-  const int held = spec_.window == 0 ? tokens : std::min(tokens, 2 * (spec_.window + kPageSlots) + Chunk::kMaxRows);
-  return backend_.kv_page_bytes(shape_) * ceil_div(held, kPageSlots);
+  const int held = spec.window == 0 ? tokens : std::min(tokens, 2 * (spec.window + kPageSlots) + Chunk::kMaxRows);
+  return backend.kv_page_bytes({spec.kv_heads, spec.head_dim, type}) * ceil_div(held, kPageSlots);
 }
 
 void AttentionMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {

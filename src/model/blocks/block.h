@@ -5,6 +5,7 @@
 #include <span>
 
 #include "backend/growing_array.h"
+#include "base/function_ref.h"
 #include "model/blocks/page_pool.h"
 #include "model/model_spec.h"
 #include "model/weights.h"
@@ -50,7 +51,16 @@ struct Chunk {
 };
 
 // Arrays that a block may use while it runs.
-using BlockScratch = std::array<GrowingArray<float>, 7>;
+struct BlockScratch : std::array<GrowingArray<float>, 7> {
+  GrowingArray<Route> routes;
+  GrowingArray<Route> guessed_routes;
+  GrowingArray<float> parts;
+};
+
+class ExpertCache;
+
+// Changes the experts of a layer's drafted rows, keeping each row's in ascending order.
+using RouteOverride = std::function<void(int layer, std::span<Route> routes)>;
 
 // What a layer's blocks are made from. They keep the backend, the pages and the spec.
 struct BlockParts {
@@ -60,6 +70,8 @@ struct BlockParts {
   int layer;
   WeightLoader& weights;
   KvType kv_type = KvType::kF16;
+  ExpertCache* expert_cache = nullptr;  // If set, `weights` leaves the experts in the file.
+  RouteOverride route_override{};
 
   const LayerSpec& spec() const { return model.layers[layer]; }
   std::string name(std::string_view kind) const { return "layers." + std::to_string(layer) + "." + std::string(kind); }
@@ -78,7 +90,6 @@ class Mixer {
   virtual ~Mixer() = default;
 
   virtual std::unique_ptr<MixerState> new_state() const = 0;
-  virtual size_t state_bytes(int tokens) const = 0;  // At most, for a text that long.
   virtual void forward(const Chunk& chunk, BlockScratch& scratch) const = 0;
 
  protected:

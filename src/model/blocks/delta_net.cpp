@@ -63,10 +63,9 @@ DeltaNetMixer::DeltaNetMixer(const BlockParts& parts, const DeltaNetSpec& spec)
 
 std::unique_ptr<MixerState> DeltaNetMixer::new_state() const { return std::make_unique<State>(*this); }
 
-size_t DeltaNetMixer::state_bytes(int /*tokens*/) const {
-  const size_t carried =
-      backend_.delta_state_bytes(spec_.shape) + ConvolutionState::bytes(spec_.channels(), spec_.taps);
-  return 2 * carried + sizeof(float) * spec_.channels() * TokenTree::kMaxNodes;  // Two rows a node, for half as many.
+size_t DeltaNetMixer::state_bytes(const Backend& backend, const DeltaNetSpec& spec) {
+  const size_t carried = backend.delta_state_bytes(spec.shape) + ConvolutionState::bytes(spec.channels(), spec.taps);
+  return 2 * carried + sizeof(float) * spec.channels() * TokenTree::kMaxNodes;  // Two rows a node, for half as many.
 }
 
 void DeltaNetMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {

@@ -1,7 +1,5 @@
 #include "model/blocks/feed_forward.h"
 
-#include <utility>
-
 namespace coppice {
 
 FeedForward::FeedForward(const BlockParts& parts)
@@ -24,10 +22,12 @@ FeedForward::FeedForward(const BlockParts& parts)
   if (spec_.routed.experts > 0) routed_.emplace(parts, norm_);
 }
 
-void FeedForward::run_dense(DevicePtr<const float> residual, int rows, Projection down,
+void FeedForward::run_dense(DevicePtr<const float> residual, const PassRows& pass, Projection down,
                             GrowingArray<float>& spare) const {
   const size_t width = model_.width;
+  const int rows = pass.count();
   for (int first = 0; first < rows; first += Chunk::kMaxRows, down.out = down.out + Chunk::kMaxRows * width) {
+    pass.check_cancelled();
     const int count = std::min(Chunk::kMaxRows, rows - first);
     const auto hidden = spare.reserve(backend_, static_cast<size_t>(count) * up_.layout.rows);
     backend_.project_gated({residual + first * width, count, norm_, model_.norm_epsilon}, gate_, up_, model_.activation,
@@ -36,24 +36,27 @@ void FeedForward::run_dense(DevicePtr<const float> residual, int rows, Projectio
   }
 }
 
-uint64_t FeedForward::forward(DevicePtr<float> residual, int rows, BlockScratch& scratch) {
+uint64_t FeedForward::forward(DevicePtr<float> residual, const PassRows& pass, BlockScratch& scratch,
+                              FeedForward* next) {
   if (!routed_ && !post_norm_ && !layer_scale_) {
-    run_dense(residual, rows, {&down_, residual, true, model_.block_scale}, scratch[0]);
+    run_dense(residual, pass, {&down_, residual, true, model_.block_scale}, scratch[0]);
     return 0;
   }
+  const int rows = pass.count();
   const int width = model_.width;
   const float epsilon = model_.norm_epsilon;
   const size_t values = static_cast<size_t>(rows) * width;
-  DevicePtr<float> total;
+  // These are reserved first, since streamed experts cannot give way to them once they have been requested.
+  const auto dense = spec_.dense.width > 0 ? scratch[5].reserve(backend_, values) : DevicePtr<float>{};
+  const auto total = routed_ ? scratch[6].reserve(backend_, values) : dense;
   uint64_t expert_bytes = 0;
-  if (routed_) routed_->route(residual, rows, scratch[0]);
-  if (spec_.dense.width > 0) {
-    total = scratch[5].reserve(backend_, values);
-    run_dense(residual, rows, {&down_, total}, scratch[0]);
-  }
   if (routed_) {
-    const DevicePtr<float> dense = std::exchange(total, scratch[6].reserve(backend_, values));
-    expert_bytes = routed_->apply(residual, rows, total);
+    routed_->route(residual, rows, pass.has_prompt(), scratch);
+    if (next != nullptr && next->routed_ && !pass.has_prompt()) next->routed_->look_ahead(residual, rows, scratch);
+  }
+  if (dense) run_dense(residual, pass, {&down_, dense}, scratch[0]);
+  if (routed_) {
+    expert_bytes = routed_->apply(residual, rows, total, scratch, [&] { pass.check_cancelled(); });
     if (routed_post_norm_) backend_.sum_rows({{total, rows, routed_post_norm_, epsilon}, width, total, false});
     DevicePtr<float> shares;
     if (spec_.dense.has_share) {

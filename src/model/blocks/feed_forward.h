@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "model/blocks/pass_rows.h"
 #include "model/blocks/routed.h"
 
 namespace coppice {
@@ -12,12 +13,13 @@ class FeedForward {
   explicit FeedForward(const BlockParts& parts);
 
   // Takes any number of rows. Returns the bytes of the experts that they used.
-  uint64_t forward(DevicePtr<float> residual, int rows, BlockScratch& scratch);
+  uint64_t forward(DevicePtr<float> residual, const PassRows& pass, BlockScratch& scratch, FeedForward* next);
 
   uint64_t expert_bytes() const { return routed_ ? routed_->expert_bytes() : 0; }  // Of one expert.
 
  private:
-  void run_dense(DevicePtr<const float> residual, int rows, Projection down, GrowingArray<float>& spare) const;
+  void run_dense(DevicePtr<const float> residual, const PassRows& pass, Projection down,
+                 GrowingArray<float>& spare) const;
 
   Backend& backend_;
   const ModelSpec& model_;

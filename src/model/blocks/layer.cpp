@@ -20,11 +20,13 @@ std::unique_ptr<Mixer> make_mixer(const BlockParts& parts) {
 
 Layer::Layer(const BlockParts& parts) : mixer_(make_mixer(parts)), feed_forward_(parts) {}
 
-uint64_t Layer::forward(PassRows& rows, int state_index, DevicePtr<float> residual, BlockScratch& scratch) {
+uint64_t Layer::forward(PassRows& rows, int state_index, DevicePtr<float> residual, BlockScratch& scratch,
+                        Layer* next) {
   for (int first = 0; first < rows.count(); first += Chunk::kMaxRows) {
+    rows.check_cancelled();
     mixer_->forward(rows.chunk(first, residual, state_index), scratch);
   }
-  return feed_forward_.forward(residual, rows.count(), scratch);
+  return feed_forward_.forward(residual, rows, scratch, next == nullptr ? nullptr : &next->feed_forward_);
 }
 
 }  // namespace coppice

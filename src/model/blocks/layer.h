@@ -14,8 +14,10 @@ class Layer {
   const Mixer& mixer() const { return *mixer_; }
   const FeedForward& feed_forward() const { return feed_forward_; }
 
-  // Updates the residual, [rows][width]. Returns the bytes of the experts that the rows used.
-  uint64_t forward(PassRows& rows, int state_index, DevicePtr<float> residual, BlockScratch& scratch);
+  // Updates the residual, [rows][width]. Returns the bytes of the experts that the rows used. If the `next` layer
+  // streams its experts, it is given an early look at the rows.
+  uint64_t forward(PassRows& rows, int state_index, DevicePtr<float> residual, BlockScratch& scratch,
+                   Layer* next = nullptr);
 
  private:
   std::unique_ptr<Mixer> mixer_;

@@ -15,10 +15,12 @@ class PagePool {
 
   using Page = std::shared_ptr<const DevicePtr<std::byte>>;
   Page take(size_t bytes);
+  void trim();  // Frees the slabs that have no page in use.
+  uint64_t bytes() const;
 
  private:
   Backend& backend_;
-  std::vector<Buffer> slabs_;
+  std::vector<std::pair<Buffer, size_t>> slabs_;              // With the size of its pages.
   std::map<size_t, std::vector<DevicePtr<std::byte>>> free_;  // By size.
 };
 

@@ -9,8 +9,19 @@ PassRows::PassRows(Backend& backend, const ModelSpec& model)
   for (const auto& frequencies : model.ropes) ropes_.emplace_back().frequencies.assign(backend, frequencies);
 }
 
-void PassRows::lay_out(std::span<const PassItem> items) {
+void PassRows::release() {
+  device_places_ = {};
+  for (Rope& rope : ropes_) rope.turns = {};
+}
+
+void PassRows::check_cancelled() const {
+  if (cancelled_ != nullptr && *cancelled_ && (*cancelled_)()) fail(ErrorKind::kCancelled, "cancelled");
+}
+
+void PassRows::lay_out(std::span<const PassItem> items, const std::function<bool()>* cancelled) {
   items_ = items;
+  cancelled_ = cancelled;
+  has_prompt_ = std::ranges::any_of(items, [](const PassItem& item) { return item.tree == nullptr; });
   tokens_.clear();
   places_.clear();
   for (const PassItem& item : items) {

@@ -25,9 +25,12 @@ class PassRows {
   PassRows(Backend& backend, const ModelSpec& model);
 
   // The items must last as long as the pass. Throws for a token outside the vocabulary.
-  void lay_out(std::span<const PassItem> items);
+  void lay_out(std::span<const PassItem> items, const std::function<bool()>* cancelled = nullptr);
+  void release();  // Gives back the memory that grows with the rows.
 
   int count() const { return static_cast<int>(tokens_.size()); }
+  bool has_prompt() const { return has_prompt_; }
+  void check_cancelled() const;  // Throws kCancelled.
   std::span<const TokenId> tokens() const { return tokens_; }
   // The rows from `first` on, as many as a chunk takes, with each sequence's state of that index.
   // It lasts until the next call.
@@ -42,6 +45,8 @@ class PassRows {
   Backend& backend_;
   const ModelSpec& model_;
   std::span<const PassItem> items_;
+  const std::function<bool()>* cancelled_ = nullptr;
+  bool has_prompt_ = false;
   std::vector<TokenId> tokens_;
   std::vector<RowPlace> places_;
   GrowingArray<RowPlace> device_places_;

@@ -1,47 +1,94 @@
 #include "model/blocks/routed.h"
 
+#include "experts/expert_cache.h"
+
 namespace coppice {
 
 RoutedBranch::RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm)
     : backend_(parts.backend),
       model_(parts.model),
       spec_(parts.spec().routed),
+      layer_(parts.layer),
       router_norm_(parts.spec().branch_norms ? parts.vector("ffn.router_norm", model_.width) : norm),
       norm_(parts.spec().branch_norms ? parts.vector("ffn.routed_norm", model_.width) : norm),
       router_(parts.matrix("ffn.router", spec_.experts, model_.width)),
       selection_bias_(parts.vector("ffn.selection_bias", spec_.experts, spec_.selection_bias)),
-      expert_scales_(parts.vector("ffn.expert_scales", spec_.experts, spec_.expert_scales)) {
+      expert_scales_(parts.vector("ffn.expert_scales", spec_.experts, spec_.expert_scales)),
+      override_(parts.route_override),
+      cache_(parts.expert_cache) {
+  std::vector<ExpertRange> ranges;
   for (int expert = 0; expert < spec_.experts; ++expert) {
     const std::string name = parts.name("ffn.experts." + std::to_string(expert) + ".");
-    const auto [layout, start] = parts.weights.expert(name, spec_.width, model_.width);
-    if (expert > 0 && layout != layout_) parts.weights.reject(name + "gate", "is not stored as the other experts are");
-    layout_ = layout;
-    experts_.push_back(start);
+    const WeightLoader::Expert found = parts.weights.expert(name, spec_.width, model_.width);
+    if (expert > 0 && found.layout != layout_)
+      parts.weights.reject(name + "gate", "is not stored as the other experts are");
+    layout_ = found.layout;
+    experts_.push_back(found.loaded);
+    ranges.push_back({found.offset, found.size});
   }
+  if (cache_ != nullptr) cache_layer_ = cache_->add_layer(ranges, layout_.bytes, spec_.active);
 }
 
-void RoutedBranch::route(DevicePtr<const float> residual, int rows, GrowingArray<float>& spare) {
-  const auto logits = spare.reserve(backend_, static_cast<size_t>(rows) * spec_.experts);
+std::span<const Route> RoutedBranch::run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
+                                                BlockScratch& scratch) const {
+  const size_t count = static_cast<size_t>(rows) * spec_.active;
+  const auto logits = scratch[0].reserve(backend_, static_cast<size_t>(rows) * spec_.experts);
   backend_.project({residual, rows, router_norm_, model_.norm_epsilon},
                    std::array{Projection{&router_, logits, false, spec_.logit_scale}});
   backend_.route({rows, spec_.experts, spec_.active, logits, spec_.sigmoid, spec_.renormalize, spec_.scale,
-                  selection_bias_, expert_scales_,
-                  routes_.reserve(backend_, static_cast<size_t>(rows) * spec_.active)});
+                  selection_bias_, expert_scales_, routes.reserve(backend_, count)});
+  return backend_.view(routes.data(), count);
 }
 
-uint64_t RoutedBranch::apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out) {
+void RoutedBranch::route(DevicePtr<const float> residual, int rows, bool is_prompt, BlockScratch& scratch) {
+  std::span<const Route> routes = run_router(residual, rows, scratch.routes, scratch);
+  if (override_ && !is_prompt) {
+    overridden_.assign(routes.begin(), routes.end());
+    override_(layer_, overridden_);
+    routes = overridden_;
+    scratch.routes.assign(backend_, routes);
+  }
+  if (cache_ == nullptr) return;
+  if (rows <= kMostRowsApart) scratch.parts.reserve(backend_, routes.size() * model_.width);
+  cache_->request(cache_layer_, routes, is_prompt);
+}
+
+void RoutedBranch::look_ahead(DevicePtr<const float> residual, int rows, BlockScratch& scratch) {
+  if (cache_ != nullptr) cache_->guess(cache_layer_, run_router(residual, rows, scratch.guessed_routes, scratch));
+}
+
+uint64_t RoutedBranch::apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out, BlockScratch& scratch,
+                             FunctionRef<void()> checkpoint) {
+  const size_t values = static_cast<size_t>(rows) * model_.width;
+  const bool apart = cache_ != nullptr && rows <= kMostRowsApart;
+  const ExpertPass pass{
+      {residual, rows, norm_, model_.norm_epsilon}, spec_.active, scratch.routes.data(), layout_, model_.activation,
+      apart ? scratch.parts.data() : out,           apart};
+  backend_.clear(pass.out, apart ? values * spec_.active : values);
+  if (cache_ == nullptr) return apply_own(pass);
+
+  uint64_t bytes = 0;
+  for (auto wave = cache_->next_wave(!apart); !wave.empty(); wave = cache_->next_wave(!apart)) {
+    checkpoint();
+    backend_.apply_experts(pass, wave);
+    bytes += wave.size() * layout_.bytes;
+  }
+  for (int part = 0; apart && part < spec_.active; ++part) {
+    backend_.sum_rows({{pass.out + part * values, rows}, model_.width, out, part > 0});
+  }
+  return bytes;
+}
+
+uint64_t RoutedBranch::apply_own(const ExpertPass& pass) {
   is_used_.assign(spec_.experts, false);
-  for (const Route& route : backend_.view(routes_.data(), static_cast<size_t>(rows) * spec_.active)) {
+  for (const Route& route : backend_.view(pass.routes, static_cast<size_t>(pass.input.rows) * spec_.active)) {
     is_used_[route.expert] = true;
   }
   used_.clear();
   for (int expert = 0; expert < spec_.experts; ++expert) {
     if (is_used_[expert]) used_.push_back({expert, experts_[expert]});
   }
-  backend_.clear(out, static_cast<size_t>(rows) * model_.width);
-  backend_.apply_experts(
-      {{residual, rows, norm_, model_.norm_epsilon}, spec_.active, routes_.data(), layout_, model_.activation, out},
-      used_);
+  backend_.apply_experts(pass, used_);
   return used_.size() * layout_.bytes;
 }
 

@@ -6,31 +6,48 @@
 
 namespace coppice {
 
-// A mixture of experts. All of a pass's rows go through it together, so that each expert is read once.
+// A mixture of experts. All of a pass's rows go through it together, so that each expert is read once. The experts are
+// either its own, or streamed through a cache.
 class RoutedBranch {
  public:
+  // Up to this many rows take streamed experts as they arrive, and keep each result apart until all can be summed in
+  // order. More rows take the experts in order.
+  static constexpr int kMostRowsApart = 32;
+
   // `norm` is the block's, unless the layer has branch norms.
   RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm);
 
-  void route(DevicePtr<const float> residual, int rows, GrowingArray<float>& spare);
+  // Routes the rows, and starts fetching their experts.
+  void route(DevicePtr<const float> residual, int rows, bool is_prompt, BlockScratch& scratch);
+  // Routes the residual of the layer before, to guess what to fetch.
+  void look_ahead(DevicePtr<const float> residual, int rows, BlockScratch& scratch);
   // Sets `out` to the weighted sum of the experts that the rows were routed to. Returns the bytes of those experts.
-  uint64_t apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out);
+  uint64_t apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out, BlockScratch& scratch,
+                 FunctionRef<void()> checkpoint);
 
   uint64_t expert_bytes() const { return layout_.bytes; }
 
  private:
+  std::span<const Route> run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
+                                    BlockScratch& scratch) const;
+  uint64_t apply_own(const ExpertPass& pass);
+
   Backend& backend_;
   const ModelSpec& model_;
   RoutedSpec spec_;
+  int layer_;
   DevicePtr<const float> router_norm_;
   DevicePtr<const float> norm_;
   Matrix router_;
   DevicePtr<const float> selection_bias_;
   DevicePtr<const float> expert_scales_;
+  RouteOverride override_;
   ExpertLayout layout_;
   std::vector<DevicePtr<const std::byte>> experts_;
+  ExpertCache* cache_;
+  int cache_layer_ = 0;
 
-  GrowingArray<Route> routes_;
+  std::vector<Route> overridden_;
   std::vector<bool> is_used_;
   std::vector<ExpertWeights> used_;
 };

@@ -54,8 +54,8 @@ std::unique_ptr<MixerState> ConvolutionMixer::new_state() const {
   return std::make_unique<ConvolutionState>(backend_, pages_, model_.width, taps_);
 }
 
-size_t ConvolutionMixer::state_bytes(int /*tokens*/) const {
-  return 2 * ConvolutionState::bytes(model_.width, taps_) + sizeof(float) * model_.width * TokenTree::kMaxNodes;
+size_t ConvolutionMixer::state_bytes(const ConvolutionSpec& spec, int width) {
+  return 2 * ConvolutionState::bytes(width, spec.taps) + sizeof(float) * width * TokenTree::kMaxNodes;
 }
 
 void ConvolutionMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {

@@ -44,7 +44,7 @@ class ConvolutionMixer final : public Mixer {
   ConvolutionMixer(const BlockParts& parts, const ConvolutionSpec& spec);
 
   std::unique_ptr<MixerState> new_state() const override;
-  size_t state_bytes(int tokens) const override;
+  static size_t state_bytes(const ConvolutionSpec& spec, int width);  // At most.
   void forward(const Chunk& chunk, BlockScratch& scratch) const override;
 
  private:

@@ -1,0 +1,265 @@
+#include "experts/expert_cache.h"
+
+#include <algorithm>
+
+#include "base/finally.h"
+
+namespace coppice {
+namespace {
+
+constexpr int kMostReadsAhead = 12;  // More would flush the cache for a prompt, and not keep the disk any busier.
+constexpr int kLargestOrderedWave = 8;
+constexpr int kPromptSlots = 12;
+constexpr size_t kCountedPromptRows = 64;  // Earlier rows would have decayed to little.
+constexpr size_t kScoredGuesses = 2;       // Even while none is read, so that guessing can resume.
+
+}  // namespace
+
+ExpertCache::ExpertCache(Backend& backend, ExpertReader::Read read, const StreamingOptions& options)
+    : backend_(backend),
+      skip_below_(options.skip_below),
+      memory_(backend, options.memory, options.spare),
+      reader_(std::move(read)) {
+  backend_.before_allocating([this](size_t bytes) { fit(bytes, false); });
+}
+
+ExpertCache::~ExpertCache() { backend_.before_allocating({}); }
+
+int ExpertCache::add_layer(std::span<const ExpertRange> experts, size_t slot_bytes, int active) {
+  layers_.push_back(
+      {{experts.begin(), experts.end()}, std::vector(experts.size(), kNone), static_cast<size_t>(active), {}});
+  forecast_.add_layer(static_cast<int>(experts.size()));
+  slot_bytes_ = std::max(slot_bytes_, slot_bytes);
+  fewest_slots_ = std::max(fewest_slots_, active);
+  expert_count_ += static_cast<int>(experts.size());
+  memory_.shape(slot_bytes_, fewest_slots_, expert_count_);
+  return static_cast<int>(layers_.size()) - 1;
+}
+
+void ExpertCache::begin_pass() {
+  release_wave();
+  for (const int expert : wanted_) {
+    const int slot = slot_of(layer_, expert);
+    if (slot != kNone) evict(slot);
+  }
+  wanted_.clear();
+  drop_guesses();
+  memory_.watch_system();
+  fit(0, true);
+}
+
+// Inside a layer any slot may be in use, so the little that is allocated there is made up for at the next request.
+void ExpertCache::fit(uint64_t more, bool may_grow) {
+  if (resizing_ || !wanted_.empty() || !wave_.empty() || (slots_.empty() && !may_grow)) return;
+  const int count = memory_.fitting(more);
+  if (count == std::ssize(slots_) || (count > std::ssize(slots_) && !may_grow)) return;
+  drop_guesses();
+  for (int slot = count; slot < std::ssize(slots_); ++slot) evict(slot);
+  while (reading_ > 0) collect(true);
+  resizing_ = true;
+  const Finally done([&] {
+    resizing_ = false;
+    slots_.resize(memory_.count());
+  });
+  memory_.resize(count);
+}
+
+int64_t ExpertCache::lendable_bytes() const { return memory_.lendable_bytes(std::max(fewest_slots_, kPromptSlots)); }
+
+ExpertStats ExpertCache::stats() const {
+  ExpertStats stats = stats_;
+  stats.bytes_read = reader_.bytes_read();
+  return stats;
+}
+
+void ExpertCache::weigh(int layer, std::span<const Route> routes) {
+  weights_.assign(layers_[layer].slots.size(), -1);
+  for (const auto [expert, weight] : routes) weights_[expert] = std::max({0.0F, weights_[expert], std::abs(weight)});
+}
+
+void ExpertCache::count_uses(int layer, std::span<const Route> routes, bool is_prompt) {
+  const size_t active = layers_[layer].active;
+  layers_[layer].drafted.clear();
+  if (!is_prompt) layers_[layer].drafted.assign(routes.begin(), routes.end());
+  routes = is_prompt ? routes.last(std::min(routes.size(), kCountedPromptRows * active)) : routes.first(active);
+  for (; !routes.empty(); routes = routes.subspan(active)) forecast_.observe(layer, routes.first(active));
+}
+
+void ExpertCache::accept(std::span<const int> rows) {
+  for (int layer = 0; layer < std::ssize(layers_); ++layer) {
+    const LayerExperts& experts = layers_[layer];
+    for (const int row : rows) {
+      forecast_.observe(layer, std::span(experts.drafted).subspan(row * experts.active, experts.active));
+    }
+  }
+}
+
+void ExpertCache::request(int layer, std::span<const Route> routes, bool is_prompt) {
+  if (layer == layer_ + 1 && !is_prompt) {
+    look_ahead_.timed(since_request_.seconds() - layer_wait_seconds_, since_last_wave_.seconds());
+  }
+  since_request_ = {};
+  layer_wait_seconds_ = 0;
+  fit(0, false);
+  layer_ = layer;
+  count_uses(layer, routes, is_prompt);
+  weigh(layer, routes);
+  collect(false);
+  const uint64_t foreseen = stats_.foreseen;
+  judge_guesses(layer);
+
+  layer_misses_ = 0;
+  for (int expert = 0; expert < std::ssize(weights_); ++expert) {
+    if (weights_[expert] < 0) continue;
+    if (const int slot = slot_of(layer, expert); slot != kNone) {
+      slots_[slot].held = true;
+      stats_.hits += 1;
+    } else if (!is_prompt && weights_[expert] < skip_below_) {
+      stats_.skipped += 1;
+      continue;
+    } else {
+      layer_misses_ += 1;
+    }
+    wanted_.push_back(expert);
+  }
+  stats_.hits -= stats_.foreseen - foreseen;
+  stats_.misses += layer_misses_ + stats_.foreseen - foreseen;
+  start_reads();
+}
+
+void ExpertCache::judge_guesses(int layer) {
+  if (guessed_layer_ == layer) {
+    std::erase_if(guesses_, [&](const Guess& guess) {
+      const bool right = weights_[guess.expert] >= 0;
+      look_ahead_.scored(right);
+      if (!right || guess.slot == kNone || slot_of(layer, guess.expert) != guess.slot) return false;
+      reader_.confirm(guess.slot);
+      stats_.foreseen += 1;
+      return true;
+    });
+  }
+  drop_guesses();
+}
+
+void ExpertCache::drop_guesses() {
+  for (const Guess& guess : guesses_) {
+    if (guess.slot == kNone || slot_of(guessed_layer_, guess.expert) != guess.slot) continue;
+    slots_[guess.slot].held = slots_[guess.slot].fresh = false;
+    if (slots_[guess.slot].reading) evict(guess.slot);
+  }
+  guesses_.clear();
+}
+
+void ExpertCache::guess(int layer, std::span<const Route> routes) {
+  // A guess may not take a slot that the layer in progress is waiting for.
+  const bool has_room = std::ranges::none_of(wanted_, [&](int expert) { return slot_of(layer_, expert) == kNone; });
+  const double read_seconds = reader_.seconds_per_byte() * static_cast<double>(slot_bytes_);
+  const size_t reads = has_room ? look_ahead_.guesses(layer_misses_, read_seconds) : 0;
+  guessed_layer_ = layer;
+  weigh(layer, routes);
+  for (int expert = 0; expert < std::ssize(weights_); ++expert) {
+    if (weights_[expert] >= skip_below_ && slot_of(layer, expert) == kNone) guesses_.push_back({expert, kNone});
+  }
+  std::ranges::sort(guesses_, std::greater(), [&](const Guess& guess) { return weights_[guess.expert]; });
+  guesses_.resize(std::min(guesses_.size(), std::max(reads, kScoredGuesses)));
+  for (size_t i = 0; i < std::min(reads, guesses_.size()); ++i)
+    guesses_[i].slot = load(layer, guesses_[i].expert, true);
+}
+
+void ExpertCache::start_reads() {
+  int ahead = 0;
+  for (const int expert : wanted_) {
+    if (slot_of(layer_, expert) == kNone && (ahead >= kMostReadsAhead || load(layer_, expert, false) == kNone)) return;
+    ahead += slots_[slot_of(layer_, expert)].fresh ? 1 : 0;
+  }
+}
+
+int ExpertCache::load(int layer, int expert, bool guess) {
+  int victim = kNone;
+  float longest = -1;
+  for (int index = 0; index < std::ssize(slots_); ++index) {
+    const Slot& slot = slots_[index];
+    if (slot.held || slot.reading) continue;
+    const float wait = slot.layer == kNone ? INFINITY : forecast_.wait(slot.layer, slot.expert, layer_);
+    if (wait <= longest) continue;
+    victim = index;
+    longest = wait;
+    if (slot.layer == kNone) break;
+  }
+  if (victim == kNone) return kNone;
+  evict(victim);
+  const auto [offset, size] = layers_[layer].ranges[expert];
+  reader_.start(victim, offset, {memory_.at(victim).address, size}, guess);
+  slots_[victim] = {.layer = layer, .expert = expert, .reading = true, .held = true, .fresh = true};
+  slot_of(layer, expert) = victim;
+  reading_ += 1;
+  return victim;
+}
+
+// A slot that is being filled stays out of use until the reader lets go of it.
+void ExpertCache::evict(int slot) {
+  const Slot old = slots_[slot];
+  if (old.layer != kNone) slot_of(old.layer, old.expert) = kNone;
+  if (old.reading) reader_.abandon(slot);
+  slots_[slot] = {.reading = old.reading};
+}
+
+void ExpertCache::collect(bool wait) {
+  reader_.collect(landings_, wait);
+  std::exception_ptr needed_failure;
+  for (const auto& [slot, failure] : landings_) {
+    slots_[slot].reading = false;
+    reading_ -= 1;
+    if (!failure) continue;
+    if (slots_[slot].layer == layer_ && std::ranges::count(wanted_, slots_[slot].expert) > 0) needed_failure = failure;
+    evict(slot);
+  }
+  if (needed_failure) std::rethrow_exception(needed_failure);
+}
+
+void ExpertCache::release_wave() {
+  for (const ExpertWeights& given : wave_) {
+    Slot& slot = slots_[slot_of(layer_, given.expert)];
+    slot.held = slot.fresh = false;
+  }
+  wave_.clear();
+}
+
+std::span<const ExpertWeights> ExpertCache::next_wave(bool in_order) {
+  release_wave();
+  // Half of the slots are left to fill while a prompt's wave is worked on.
+  const size_t most = in_order ? std::clamp(slots() / 2, 1, kLargestOrderedWave) : wanted_.size();
+  for (bool wait = false; !wanted_.empty() && wave_.empty(); wait = reading_ > 0) {
+    const Stopwatch waiting;
+    collect(wait);
+    if (wait) {
+      layer_wait_seconds_ += waiting.seconds();
+      stats_.wait_seconds += waiting.seconds();
+    }
+    for (auto next = wanted_.begin(); next != wanted_.end() && wave_.size() < most;) {
+      const int slot = slot_of(layer_, *next);
+      if (slot != kNone && !slots_[slot].reading) {
+        wave_.push_back({*next, memory_.at(slot)});
+        next = wanted_.erase(next);
+      } else if (in_order) {
+        break;
+      } else {
+        ++next;
+      }
+    }
+    start_reads();
+    if (wave_.empty() && reading_ == 0) make_room_for_first();
+    since_last_wave_ = {};
+  }
+  return wave_;
+}
+
+// Every slot is held for later: by a guess, or by a hit whose turn has not come.
+void ExpertCache::make_room_for_first() {
+  if (!guesses_.empty()) return drop_guesses();
+  const auto last =
+      std::find_if(wanted_.rbegin(), wanted_.rend(), [&](int expert) { return slot_of(layer_, expert) != kNone; });
+  evict(slot_of(layer_, *last));
+}
+
+}  // namespace coppice

@@ -1,0 +1,116 @@
+#pragma once
+
+#include "experts/expert_reader.h"
+#include "experts/expert_stats.h"
+#include "experts/look_ahead.h"
+#include "experts/slot_memory.h"
+#include "experts/use_forecast.h"
+
+namespace coppice {
+
+struct StreamingOptions {
+  uint64_t memory = 0;   // For all that the backend holds. The slots get what the rest leaves.
+  float skip_below = 0;  // Lossy: outside prompts, a miss that no row weighs this much is left out.
+  SlotMemory::Spare spare = spare_memory;
+};
+
+// Where an expert lies in its file.
+struct ExpertRange {
+  uint64_t offset;
+  uint64_t size;
+};
+
+// One pool of slots for the experts of all layers. A layer requests its experts, and takes them in waves as they
+// arrive. The expert that is expected to be needed last is evicted first, and the slots give way to any other
+// allocation in the backend.
+class ExpertCache {
+ public:
+  ExpertCache(Backend& backend, ExpertReader::Read read, const StreamingOptions& options);
+  ExpertCache(const ExpertCache&) = delete;
+  ExpertCache& operator=(const ExpertCache&) = delete;
+  ~ExpertCache();
+
+  // Before the first pass, in the order that passes visit them. Returns the layer's number here.
+  int add_layer(std::span<const ExpertRange> experts, size_t slot_bytes, int active);
+
+  // Takes up whatever memory has come free. It also clears up after a pass that threw.
+  void begin_pass();
+  // Starts reading the missing experts of these routes, [rows][active]. Drafted rows count as uses only once accepted.
+  void request(int layer, std::span<const Route> routes, bool is_prompt);
+  // Starts on the likeliest experts that the next layer lacks, as far as the disk would otherwise be idle.
+  void guess(int layer, std::span<const Route> routes);
+  // Waits for more of the requested experts, and lets go of the last wave. Empty once all have been given. A wave is in
+  // ascending order, and with `in_order` so are the waves. Throws what a read threw.
+  std::span<const ExpertWeights> next_wave(bool in_order);
+  // These rows of the last pass, after its first, have joined the text.
+  void accept(std::span<const int> rows);
+  void forget_uses() { forecast_.forget(); }
+
+  ExpertStats stats() const;
+  int slots() const { return memory_.count(); }
+  int64_t lendable_bytes() const;  // To a prompt, which needs few slots.
+
+ private:
+  static constexpr int kNone = -1;
+
+  struct Slot {
+    int layer = kNone;  // Whose expert it holds, or is being filled with.
+    int expert = 0;
+    bool reading = false;
+    bool held = false;   // Requested and not yet let go, or guessed and not yet judged.
+    bool fresh = false;  // Read ahead of its turn, which has yet to come.
+  };
+  struct LayerExperts {
+    std::vector<ExpertRange> ranges;
+    std::vector<int> slots;
+    size_t active;
+    std::vector<Route> drafted;
+  };
+  struct Guess {
+    int expert;
+    int slot;  // None if it is only noted, to be scored.
+  };
+
+  int& slot_of(int layer, int expert) { return layers_[layer].slots[expert]; }
+  void weigh(int layer, std::span<const Route> routes);
+  void count_uses(int layer, std::span<const Route> routes, bool is_prompt);
+  void judge_guesses(int layer);
+  void drop_guesses();
+  void start_reads();
+  int load(int layer, int expert, bool guess);
+  void evict(int slot);
+  void collect(bool wait);
+  void release_wave();
+  void fit(uint64_t more, bool may_grow);
+
+  Backend& backend_;
+  float skip_below_;
+  std::vector<LayerExperts> layers_;
+  size_t slot_bytes_ = 0;
+  int fewest_slots_ = 0;
+  int expert_count_ = 0;
+  UseForecast forecast_;
+  LookAhead look_ahead_;
+  ExpertStats stats_;
+
+  // The layer in progress.
+  int layer_ = 0;
+  std::vector<float> weights_;  // By expert: its largest weight, or negative if no row uses it.
+  std::vector<int> wanted_;     // Ascending, and not yet given.
+  std::vector<ExpertWeights> wave_;
+  int layer_misses_ = 0;
+  Stopwatch since_request_;
+  Stopwatch since_last_wave_;
+  double layer_wait_seconds_ = 0;
+  int guessed_layer_ = kNone;
+  std::vector<Guess> guesses_;
+
+  std::vector<Slot> slots_;
+  int reading_ = 0;
+  bool resizing_ = false;
+  std::vector<ExpertReader::Landing> landings_;
+  SlotMemory memory_;
+  ExpertReader reader_;  // Last, so that its threads end before their memory does.
+};
+
+}  // namespace coppice

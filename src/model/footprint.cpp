@@ -1,0 +1,66 @@
+#include "model/footprint.h"
+
+#include <algorithm>
+
+#include "model/blocks/attention.h"
+#include "model/blocks/delta_net.h"
+#include "model/blocks/routed.h"
+#include "model/blocks/short_convolution.h"
+
+namespace coppice {
+namespace {
+
+// A GrowingArray may be an eighth larger than was asked.
+uint64_t array_bytes(uint64_t floats) { return floats * sizeof(float) * 9 / 8; }
+
+// For each row of a chunk.
+uint64_t mixer_scratch_floats(const MixerSpec& mixer, uint64_t width) {
+  if (const auto* attention = std::get_if<AttentionSpec>(&mixer)) {
+    return uint64_t{attention->gated ? 3U : 2U} * attention->heads * attention->head_dim +
+           uint64_t{2} * attention->kv_heads * attention->head_dim;
+  }
+  if (const auto* net = std::get_if<DeltaNetSpec>(&mixer))
+    return uint64_t{3} * net->channels() + 2 * net->value_width();
+  return 5 * width;
+}
+
+}  // namespace
+
+uint64_t Footprint::state_bytes(int tokens) const {
+  uint64_t total = 0;
+  for (const LayerSpec& layer : spec_.layers) {
+    if (const auto* attention = std::get_if<AttentionSpec>(&layer.mixer)) {
+      total += AttentionMixer::state_bytes(backend_, *attention, kv_type_, tokens);
+    } else if (const auto* net = std::get_if<DeltaNetSpec>(&layer.mixer)) {
+      total += DeltaNetMixer::state_bytes(backend_, *net);
+    } else {
+      total += ConvolutionMixer::state_bytes(std::get<ConvolutionSpec>(layer.mixer), spec_.width);
+    }
+  }
+  return total;
+}
+
+uint64_t Footprint::chunk_bytes() const {
+  uint64_t floats = 0;
+  for (const LayerSpec& layer : spec_.layers) {
+    const uint64_t apart = uint64_t{RoutedBranch::kMostRowsApart} * layer.routed.active * spec_.width;
+    floats = std::max(floats,
+                      Chunk::kMaxRows * (mixer_scratch_floats(layer.mixer, spec_.width) + layer.dense.width) + apart);
+  }
+  return array_bytes(floats);
+}
+
+uint64_t Footprint::row_bytes() const {
+  uint64_t floats = 0;
+  for (const LayerSpec& layer : spec_.layers) {
+    const bool dense_apart = layer.dense.width > 0 && (layer.routed.experts > 0 || layer.post_norms || layer.scaled);
+    const int copies = 1 + (dense_apart ? 1 : 0) + (layer.routed.experts > 0 ? 1 : 0);
+    floats = std::max<uint64_t>(floats, copies * spec_.width + layer.routed.experts + 2 * layer.routed.active);
+  }
+  for (const auto& frequencies : spec_.ropes) floats += 2 * frequencies.size();
+  return array_bytes(floats) + 2 * (sizeof(RowPlace) + sizeof(TokenId));
+}
+
+uint64_t Footprint::logit_bytes() const { return array_bytes(spec_.vocab); }
+
+}  // namespace coppice
