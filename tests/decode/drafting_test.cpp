@@ -86,7 +86,7 @@ DraftTree chain(float probability) {
 // The size that a budget settles on, on a simulated machine whose passes cost `seconds(nodes)`. As in real text,
 // some steps have poor drafts.
 template <class Seconds>
-int settled_size(float probability, const Seconds& seconds) {
+int settled_size(float probability, const Seconds& seconds, double row_wait = 0) {
   TreeBudget budget({1'000'000'000}, 0);
   std::array trees = {chain(probability), chain(probability / 8)};
   budget.observe_prompt(40, seconds(40));
@@ -96,7 +96,8 @@ int settled_size(float probability, const Seconds& seconds) {
     size = budget.choose(tree, tree.ranked()).size;
     float tokens = 0;
     for (int node = 0; node < size; ++node) tokens += tree[node].reach;
-    budget.observe(size, seconds(size), 0, static_cast<int>(tokens + static_cast<float>(step * 7 % 10) / 10));
+    const int emitted = static_cast<int>(tokens + static_cast<float>(step * 7 % 10) / 10);
+    budget.observe(size, seconds(size) + size * row_wait, 0, emitted, 0, size * row_wait);
   }
   return size;
 }
@@ -107,6 +108,12 @@ TEST(TreeBudget, FollowsMeasuredCostAndAcceptance) {
   EXPECT_GE(settled_size(0.95F, [](int nodes) { return 0.004 + 0.00001 * nodes; }), 20);
   EXPECT_EQ(settled_size(0.4F, [](int nodes) { return 0.1 * nodes; }), 1);
   EXPECT_EQ(settled_size(0.005F, knee), 1);
+}
+
+TEST(TreeBudget, StandsDownWhenTheDiskIsTheLimit) {
+  const auto knee = [](int nodes) { return 0.03 * std::max(1.0, nodes / 4.0); };
+  EXPECT_GE(settled_size(0.8F, knee, 0.002), 3);
+  EXPECT_EQ(settled_size(0.8F, knee, 0.3), 1);
 }
 
 TEST(DraftTree, PrunesToTheLikeliestNodesWithTheBestPathFirst) {

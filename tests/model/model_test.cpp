@@ -132,7 +132,7 @@ TEST_P(TreePass, ACancelledPassLeavesTheSequenceAsItWas) {
   const auto text = random_tokens(random_, 80);
   model_->prefill(sequence_, std::span(text).first(70), false);
   int layers = 0;
-  const std::function<bool()> cancelled = [&] { return ++layers == 2; };
+  const std::function<bool()> cancelled = [&] { return ++layers == 6; };
   EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "", [&] {
     model_->prefill(sequence_, random_tokens(random_, 200), true, {.cancelled = &cancelled});
   }));

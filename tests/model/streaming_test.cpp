@@ -1,0 +1,83 @@
+#include "model/tiny_model.h"
+
+namespace coppice {
+namespace {
+
+class Streaming : public testing::TestWithParam<const char*> {
+ protected:
+  Streaming() {
+    ModelInfo info;
+    info.spec = spec_;
+    write_tiny_model(path_, Encoding::kQ4, 1, info);
+  }
+
+  std::unique_ptr<Model> load(std::optional<uint64_t> memory) const {
+    PackedFile file(path_);
+    file.bypass_cache();
+    ModelOptions options;
+    if (memory) options.streaming = {.memory = *memory};
+    return std::make_unique<Model>(*backend_, file, spec_, options);
+  }
+
+  // The logits after a prompt, and of trees of several sizes.
+  static std::vector<float> all_logits(Model& model) {
+    std::mt19937 random(8);
+    Sequence sequence = model.new_sequence();
+    const auto first = model.prefill(sequence, random_tokens(random, 150), true);
+    std::vector<float> all(first.begin(), first.end());
+    for (const int size : {1, 1, 5, 1, 32, 40, 2}) {
+      TokenTree tree;
+      for (const TokenId token : random_tokens(random, size)) tree.add(token, (tree.size() + 1) / 2 - 1);
+      std::ranges::copy(model.forward({.sequence = &sequence, .tree = &tree, .logit_rows = size}).logits,
+                        std::back_inserter(all));
+      sequence.commit(std::array{0});
+    }
+    return all;
+  }
+
+  TemporaryFolder folder_;
+  std::filesystem::path path_ = folder_ / "model";
+  ModelSpec spec_ = tiny_spec(GetParam());
+  std::unique_ptr<Backend> backend_ = make_backend("cpu", 2);
+};
+
+TEST_P(Streaming, LogitsAreBitIdenticalAtAnyBudgetColdOrWarm) {
+  const auto expected = all_logits(*load(std::nullopt));
+  for (const uint64_t memory : {1, 1 << 30}) {
+    const auto model = load(memory);
+    EXPECT_EQ(all_logits(*model), expected) << memory;
+    const ExpertStats cold = model->expert_stats();
+    EXPECT_GT(cold.misses, 0U);
+    EXPECT_EQ(all_logits(*model), expected) << memory;
+    EXPECT_EQ(model->expert_stats().misses > cold.misses, memory == 1);
+  }
+}
+
+TEST_P(Streaming, APromptIsOnePassIfTheSlotsCanLendItTheMemory) {
+  const auto model = load(1 << 30);
+  Sequence sequence = model->new_sequence();
+  std::mt19937 random(1);
+  std::vector<double> progress;
+  const std::function<void(double)> on_progress = [&](double share) { progress.push_back(share); };
+  model->prefill(sequence, random_tokens(random, Model::kPrefillRows + 1), false, {.on_progress = &on_progress});
+  EXPECT_THAT(progress, testing::ElementsAre(0.5, 1));
+  EXPECT_EQ(model->expert_stats().hits, 0U);
+  EXPECT_LE(model->expert_stats().bytes_read, model->traffic().all_experts);
+}
+
+TEST_P(Streaming, ACutOrRemovedFileEndsTheRequestByName) {
+  const auto model = load(1);
+  const std::string whole = contents_of(path_);
+  const auto expected = all_logits(*model);
+  std::filesystem::resize_file(path_, whole.size() / 2);
+  EXPECT_TRUE(is_refused(ErrorKind::kCorrupt, path_.string() + " is cut short", [&] { all_logits(*model); }));
+  put_file(path_, whole);
+  EXPECT_EQ(all_logits(*model), expected);
+  std::filesystem::remove(path_);
+  EXPECT_TRUE(is_refused(ErrorKind::kNotFound, path_.string() + " was removed", [&] { all_logits(*model); }));
+}
+
+INSTANTIATE_TEST_SUITE_P(Mixtures, Streaming, testing::Values(kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture));
+
+}  // namespace
+}  // namespace coppice
