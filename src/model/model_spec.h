@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -81,6 +83,9 @@ struct RoutedSpec {
 
   bool operator==(const RoutedSpec&) const = default;
 };
+
+// Sees the routes of a layer's decoded rows, and may change their experts, keeping each row's in ascending order.
+using RouteOverride = std::function<void(int layer, std::span<Route> routes)>;
 
 struct LayerSpec {
   MixerSpec mixer;

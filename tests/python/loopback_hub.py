@@ -130,7 +130,7 @@ class Handler(BaseHTTPRequestHandler):
                 return self.reply(416)
             status, begin, end = 206, first, min(last + 1, len(data))
             headers["Content-Range"] = f"bytes {begin}-{end - 1}/{len(data)}"
-        body = bytearray(memoryview(data)[begin:end])
+        body = bytearray(data[begin:end])
         corrupt_at, break_at = hub.corrupt_at, hub.break_at
         if corrupt_at is not None and begin <= corrupt_at < end:
             body[corrupt_at - begin] ^= 1

@@ -59,9 +59,6 @@ struct BlockScratch : std::array<GrowingArray<float>, 7> {
 
 class ExpertCache;
 
-// Changes the experts of a layer's drafted rows, keeping each row's in ascending order.
-using RouteOverride = std::function<void(int layer, std::span<Route> routes)>;
-
 // What a layer's blocks are made from. They keep the backend, the pages and the spec.
 struct BlockParts {
   Backend& backend;

@@ -1,14 +1,14 @@
-#include "engine/route_replay.h"
+#include "cli/route_files.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/error.h"
+#include "cli/text_input.h"
 
-namespace coppice {
+namespace coppice::cli {
 namespace {
-
-constexpr size_t kMaxRouteFileBytes = size_t{8} << 20;
 
 // Appends them in ascending order. False unless they are as many distinct experts as the layer takes.
 bool append_experts(const Json& listed, const RoutedSpec& routed, std::vector<int>& experts) {
@@ -24,10 +24,9 @@ bool append_experts(const Json& listed, const RoutedSpec& routed, std::vector<in
 
 }  // namespace
 
-RouteOverride read_route_replay(const std::filesystem::path& path, const ModelSpec& spec) {
-  const Json tokens = parse_json(read_file(path, kMaxRouteFileBytes), path.string());
-  if (!tokens.is_array() || tokens.empty())
-    fail(ErrorKind::kInvalidArgument, "{} is not a list of tokens", path.string());
+RouteOverride replay_routes(const std::string& path, const ModelSpec& spec) {
+  const Json tokens = parse_json(read_text_file(path), path);
+  if (!tokens.is_array() || tokens.empty()) fail(ErrorKind::kInvalidArgument, "{} is not a list of tokens", path);
   struct Replayed {
     std::vector<int> experts;
     size_t next = 0;
@@ -39,7 +38,7 @@ RouteOverride read_route_replay(const std::filesystem::path& path, const ModelSp
       if (!tokens[token].is_array() || tokens[token].size() != layers->size() ||
           !append_experts(tokens[token][layer], routed, (*layers)[layer].experts)) {
         fail(ErrorKind::kInvalidArgument, "{}: token {} must have {} layers, and layer {} must list {} of {} experts",
-             path.string(), token, layers->size(), layer, routed.active, routed.experts);
+             path, token, layers->size(), layer, routed.active, routed.experts);
       }
     }
   }
@@ -49,4 +48,12 @@ RouteOverride read_route_replay(const std::filesystem::path& path, const ModelSp
   };
 }
 
-}  // namespace coppice
+RouteOverride record_routes(const ModelSpec& spec, Json& tokens) {
+  tokens = Json::array();
+  return [&tokens, layers = spec.layers.size(), last = kMaxLayers](int layer, std::span<Route> routes) mutable {
+    if (layer <= std::exchange(last, layer)) tokens.push_back(std::vector<std::vector<int>>(layers));
+    for (const Route& route : routes) tokens.back()[layer].push_back(route.expert);
+  };
+}
+
+}  // namespace coppice::cli

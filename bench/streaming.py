@@ -1,0 +1,92 @@
+"""Times decoding at several memory budgets, beside the limit that the disk and a simpler cache would set.
+
+The limit for a token is the longer of its time from RAM, and the time to read the misses of a cache with the same
+number of slots, shared equally among the layers, whose use counts decay by 0.97 a token.
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from cache_policies import Routes, misses_per_token, routes_from_trace
+from engines import coppice_json
+from matplotlib.figure import Figure
+from report import print_table
+
+PROMPT = "Explain to a beginner how a compiler turns source code into a running program, step by step."
+FIELDFARE_LAYER_SLOTS = 16
+
+
+def decode(args: argparse.Namespace, *flags: object) -> Any:
+    prompts = json.dumps({"messages": [{"role": "user", "content": args.prompt}]})
+    settings = ["--prompts", "/dev/stdin", "--prompts-only", "--ignore-eos", "--draft", "off", "--ctx", args.ctx]
+    return coppice_json("bench", args.model, *settings, "--max-tokens", args.tokens + 1, *flags, stdin=prompts)
+
+
+def draw_chart(points: list[tuple[float, float, float]], title: str, path: Path) -> None:
+    figure = Figure(figsize=(7, 3.2), layout="constrained")
+    axes = figure.subplots()
+    budgets, speeds, limits = zip(*points, strict=True)
+    axes.plot(budgets, limits, "o--", color="#7c828b", label="limit with a per-layer cache")
+    axes.plot(budgets, speeds, "o-", color="#2e7d32", label="Coppice")
+    axes.set(xlabel="memory, GiB", ylabel="tokens a second", title=title, xlim=(0, None), ylim=(0, None))
+    for side in ("top", "right"):
+        axes.spines[side].set_visible(False)
+    axes.legend(frameon=False)
+    with mpl.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(path, metadata={"Creator": None, "Date": None} if path.suffix == ".svg" else None)
+
+
+def measure(args: argparse.Namespace, route_file: Path) -> None:
+    replay: list[object] = []
+    if args.trace:
+        route_file.write_text(json.dumps(routes_from_trace(args.trace.read_text().splitlines(), args.active)))
+        replay = ["--routes", route_file]
+    resident = decode(args, *(replay or ["--save-routes", route_file]))
+    if "experts" in resident:
+        raise SystemExit("the model must fit in this machine's free memory")
+    routes: Routes = json.loads(route_file.read_text())[: args.tokens]
+    top_speed = resident["geomean_tok_s"]
+
+    rows, points = [], []
+    for budget in args.memory:
+        run = decode(args, *replay, "--memory", budget)
+        plan, figures = run["memory_plan"], run["experts"]["decode"]
+        slot_bytes = plan["experts"] / plan["slots"]
+        simple_bytes = misses_per_token(routes, run["expert_slots"], 0.97) * slot_bytes
+        speed, limit = run["geomean_tok_s"], min(top_speed, args.disk * 1e9 / simple_bytes)
+        points.append((plan["budget"] / 2**30, speed, limit))
+        megabytes = [f"{size / 1e6:.0f}" for size in (figures["bytes_read"] / args.tokens, simple_bytes)]
+        speeds = [f"{speed:.2f}", f"{limit:.2f}", f"{speed / limit:.0%}"]
+        rows.append([budget, str(run["expert_slots"]), f"{figures['hit_rate']:.0%}", *megabytes, *speeds])
+        print(rows[-1], figures, flush=True)
+    rows.append(["all", "", "", "", "", f"{top_speed:.2f}", "", ""])
+    print_table(["Memory", "Slots", "Hits", "MB a token", "Per-layer cache's", "tok/s", "Limit", "Of the limit"], rows)
+    fieldfare = misses_per_token(routes, FIELDFARE_LAYER_SLOTS * len(routes[0]), 1) * slot_bytes
+    print(f"\nTurboFieldfare's policy, {FIELDFARE_LAYER_SLOTS} slots a layer: {fieldfare / 1e6:.0f} MB a token")
+    if args.chart:
+        all_in = sum(resident["memory_plan"][part] for part in ("program", "weights", "state", "scratch", "experts"))
+        draw_chart([*points, (all_in / 2**30, top_speed, top_speed)], args.title, args.chart)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("memory", nargs="+", help="budgets at which it streams, such as 2G")
+    parser.add_argument("--disk", type=float, required=True, help="the disk's uncached speed in GB/s")
+    parser.add_argument("--trace", type=Path, help="replay this BigMoeOnEdge trace instead of the model's own routes")
+    parser.add_argument("--active", type=int, default=8, help="experts a token, to fill the trace up to")
+    parser.add_argument("--prompt", default=PROMPT)
+    parser.add_argument("--tokens", type=int, default=128)
+    parser.add_argument("--ctx", type=int, default=4096)
+    parser.add_argument("--chart", type=Path)
+    parser.add_argument("--title", default="")
+    with tempfile.TemporaryDirectory() as folder:
+        measure(parser.parse_args(), Path(folder) / "routes.json")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "model/model_spec.h"
+
+namespace coppice {
+
+struct EngineOptions {
+  std::string device = "auto";  // auto, cpu or reference.
+  int threads = 0;              // 0: as many as the process may use.
+  int context = 0;              // The window in tokens. 0: the model's own, or what fits in memory.
+  uint64_t memory = 0;          // Bytes for the whole process. 0: what is free.
+  KvType kv_type = KvType::kF16;
+  bool lookup = true;   // Draft from earlier occurrences in the text.
+  bool recycle = true;  // Draft from the target's earlier runners-up.
+  std::optional<std::filesystem::path> draft_model;
+  int tree_size = 0;     // Nodes per pass, at most 32. 0: as measurements suggest.
+  float skip_below = 0;  // Lossy: a streamed expert that is not in memory is left out if its weight is below this.
+  RouteOverride route_override;  // For benchmarks.
+};
+
+}  // namespace coppice
