@@ -9,7 +9,7 @@ debian_packages() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
       libfmt-dev libopenblas0-pthread libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev ;;
-    test) echo libgtest-dev libgmock-dev python3 python3-venv ;;
+    test) echo libgtest-dev libgmock-dev python3 python3-venv util-linux-extra ;;
     lint) echo clang-format clang-tidy ;;
     fuzz) echo clang libclang-rt-dev ;;
   esac

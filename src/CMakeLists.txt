@@ -11,6 +11,11 @@ coppice_module(calibration coppice_model coppice_text ${CMAKE_DL_LIBS})
 coppice_module(store coppice_calibration CURL::libcurl OpenSSL::Crypto)
 coppice_module(api coppice_engine coppice_store)
 
+# These only direct the work of others, and compile in half the time.
+foreach(module experts model engine store api)
+  target_compile_options(coppice_${module} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
+
 coppice_embed(calibration sample_text.txt)
 coppice_embed(store catalogue.json)
 

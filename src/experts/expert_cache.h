@@ -81,6 +81,7 @@ class ExpertCache {
   void evict(int slot);
   void collect(bool wait);
   void release_wave();
+  void make_room_for_first();
   void fit(uint64_t more, bool may_grow);
 
   Backend& backend_;

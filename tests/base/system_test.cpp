@@ -42,6 +42,18 @@ TEST(MemoryLimit, IsTheTightestInEitherVersion) {
   EXPECT_EQ(memory_limit(root / ""), uint64_t{2} << 30);
 }
 
+TEST(SpareMemory, IsTheLessOfWhatTheSystemAndTheContainerHaveLeft) {
+  const TemporaryFolder root;
+  put_file(root / "proc/meminfo", "MemTotal: 8388608 kB\nMemAvailable:    1048576 kB\n");
+  EXPECT_EQ(spare_memory_under(root / ""), 768 << 20);
+  put_file(root / "proc/self/cgroup", "0::/box\n");
+  put_file(root / "sys/fs/cgroup/box/memory.max", "536870912\n");
+  put_file(root / "sys/fs/cgroup/box/memory.stat", "anon 104857600\nfile 400000000\n");
+  EXPECT_EQ(spare_memory_under(root / ""), 388 << 20);
+  put_file(root / "proc/meminfo", "MemAvailable: 102400 kB\n");
+  EXPECT_EQ(spare_memory_under(root / ""), -(156 << 20));
+}
+
 #ifdef __linux__
 TEST(AvailableCpus, FollowsTheAffinityMask) {
   cpu_set_t all;

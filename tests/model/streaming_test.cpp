@@ -3,6 +3,9 @@
 namespace coppice {
 namespace {
 
+constexpr const char* kTinyQwen3Mixture =
+    R"({"model_type": "qwen3_moe", "num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 24})";
+
 class Streaming : public testing::TestWithParam<const char*> {
  protected:
   Streaming() {
@@ -77,7 +80,7 @@ TEST_P(Streaming, ACutOrRemovedFileEndsTheRequestByName) {
   EXPECT_TRUE(is_refused(ErrorKind::kNotFound, path_.string() + " was removed", [&] { all_logits(*model); }));
 }
 
-INSTANTIATE_TEST_SUITE_P(Mixtures, Streaming, testing::Values(kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture));
+INSTANTIATE_TEST_SUITE_P(Mixtures, Streaming, testing::Values(kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture, kTinyQwen3Mixture));
 
 }  // namespace
 }  // namespace coppice

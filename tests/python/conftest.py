@@ -10,6 +10,7 @@ from huggingface_hub import snapshot_download
 from loopback_hub import Hub
 
 ROOT = Path(__file__).resolve().parents[2]
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -80,3 +81,16 @@ def hub(cli, tmp_path):
     cli.env |= {"HF_ENDPOINT": hub.url + "/", "HF_HOME": str(tmp_path / "hf"), "no_proxy": "127.0.0.1"}
     yield hub
     hub.close()
+
+
+@pytest.fixture(scope="session")
+def granite_folder():
+    return Path(snapshot_download(GRANITE, allow_patterns=["*config.json", "model*.safetensors*", "tokenizer.json"]))
+
+
+@pytest.fixture(scope="session")
+def granite(make_cli, granite_folder):
+    """A store with a real mixture of experts, named granite, at f16."""
+    cli = make_cli()
+    cli("pull", granite_folder, "--quant", "f16", "--name", "granite")
+    return cli

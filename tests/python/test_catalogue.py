@@ -29,7 +29,9 @@ def test_it_shows_what_fits(cli):
     assert models["smollm2:135m"]["fits"] and not models["smollm2:135m"]["installed"]
     assert not models["qwen3.5:9b"]["fits"] and models["qwen3.5:9b"]["lacks"] == "memory"
     rows = {line.split()[0]: line for line in cli("catalogue", "--memory", "4G").stdout.splitlines()}
-    assert "no: memory" in rows["gemma4:26b"] and "google/gemma-4-26B-A4B-it" in rows["gemma4:26b"]
+    assert "no: memory" in rows["qwen3.5:9b"]
+    assert models["gemma4:26b"].get("lacks") != "memory"  # Its experts stream.
+    assert "google/gemma-4-26B-A4B-it" in rows["gemma4:26b"]
 
 
 def test_a_drafter_is_a_much_smaller_entry():

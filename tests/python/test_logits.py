@@ -4,11 +4,9 @@ import shutil
 
 import pytest
 import torch
-from huggingface_hub import snapshot_download
-from logits import divergences, reference_logits
+from logits import divergences, installed_divergences, reference_logits
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
-GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 TEXT = (
     "A coppice is a wood whose trees are cut back to the stump every few years, so that they send up many straight "
     "shoots. Hazel is cut after seven years, and oak after fifty.\n\ndef cycle(tree):\n    return {'hazel': 7, "
@@ -33,11 +31,9 @@ def test_smollm2_matches_at_each_width(cli, smollm2_folder):
     assert divergences(cli, smollm2_folder, "q4", ids, expected).mean() < 0.25
 
 
-def test_real_granite_matches(cli):
-    folder = snapshot_download(GRANITE, allow_patterns=["*config.json", "model*.safetensors*", "tokenizer.json"])
-    ids = AutoTokenizer.from_pretrained(folder).encode(TEXT)
-    found = divergences(cli, folder, "f16", ids, reference_logits(folder, ids))
-    assert found.mean() < 1e-4
+def test_real_granite_matches(granite, granite_folder):
+    ids = AutoTokenizer.from_pretrained(granite_folder).encode(TEXT)
+    assert installed_divergences(granite, "granite", ids, reference_logits(granite_folder, ids)).mean() < 1e-4
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,8 @@ void eval_command(const Options& options) {
         std::min({kDefaultEvalWindow, model.info.spec.context, against.value_or(model).info.spec.context});
   }
   const std::unique_ptr<Engine> engine = load_engine(model, settings, "off");
+  settings.kv_type = KvType::kF16;
+  settings.skip_below = 0;
   const std::unique_ptr<Engine> reference = against ? load_engine(*against, settings, "off") : nullptr;
   const Evaluation result = evaluate(*engine, reference.get(), text, options.max_tokens);
 

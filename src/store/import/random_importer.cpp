@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -31,15 +33,35 @@ std::vector<std::byte> pack_noise(const MatrixLayout& layout, int rows, uint64_t
   return tiles;
 }
 
+// Experts are many and small, so they all draw on a few pieces of each shape.
+class ExpertNoise {
+ public:
+  const std::vector<std::byte>& piece(const MatrixLayout& layout, int rows, uint64_t seed) {
+    const std::lock_guard lock(mutex_);
+    auto& tiles = pieces_[{layout.cols, rows, seed % kDistinctExpertPieces}];
+    if (tiles.empty()) tiles = pack_noise(layout, rows, seed % kDistinctExpertPieces);
+    return tiles;
+  }
+
+ private:
+  static constexpr uint64_t kDistinctExpertPieces = 32;
+
+  std::mutex mutex_;
+  std::map<std::tuple<int, int, uint64_t>, std::vector<std::byte>> pieces_;
+};
+
 // Writes piece `first` and those that repeat it. A short last piece has padding, and so repeats none.
-void write_noise(PackedWriter& writer, size_t index, size_t first) {
+void write_noise(PackedWriter& writer, size_t index, size_t first, ExpertNoise* shared) {
   const PackedEntry& entry = writer.header().entries[index];
   const MatrixLayout& layout = *entry.matrix;
   const int piece_rows = static_cast<int>(entry.piece_bytes / layout.tile_bytes()) * kTileRows;
   std::vector<std::byte> tiles;
   for (size_t piece = first; piece < entry.pieces(); piece += kDistinctPieces) {
     const int rows = std::min(piece_rows, layout.rows - static_cast<int>(piece) * piece_rows);
-    if (piece == first || rows < piece_rows) tiles = pack_noise(layout, rows, checksum(entry.name, piece));
+    if (piece == first || rows < piece_rows) {
+      const uint64_t seed = checksum(entry.name, piece);
+      tiles = shared != nullptr ? shared->piece(layout, rows, seed) : pack_noise(layout, rows, seed);
+    }
     writer.write_piece(index, piece, tiles);
   }
 }
@@ -74,6 +96,7 @@ class RandomImporter final : public Importer {
       if (entry.matrix) largest_piece = std::max(largest_piece, entry.piece_size(0));
     }
     meter.start(header.file_bytes, 0);
+    ExpertNoise expert_noise;
     WorkQueue queue(largest_piece * kTaskBytesPerPackedByte, meter);
     for (size_t index = 0; index < model_.plan.tensors.size(); ++index) {
       const PackedEntry& entry = header.entries[index];
@@ -84,8 +107,9 @@ class RandomImporter final : public Importer {
         writer.write_entry(index, {reinterpret_cast<const char*>(neutral.data()), entry.size});
         continue;
       }
+      ExpertNoise* shared = model_.plan.tensors[index].expert >= 0 ? &expert_noise : nullptr;
       for (size_t first = 0; first < std::min(kDistinctPieces, entry.pieces()); ++first) {
-        queue.submit([&writer, index, first] { write_noise(writer, index, first); });
+        queue.submit([&writer, index, first, shared] { write_noise(writer, index, first, shared); });
       }
     }
     queue.finish();
