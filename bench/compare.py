@@ -37,7 +37,7 @@ def time_replies(args: argparse.Namespace) -> list[dict[str, Any]]:
                 report.OURS: coppice_reply(*ours, 0, "--max-tokens", MAX_TOKENS),
             }
             if index % args.every == 0:
-                runs[report.OURS_PLAIN] = coppice_reply(*ours, 0, "--max-tokens", MAX_TOKENS, "--draft", "off")
+                runs[report.OURS_PLAIN] = coppice_reply(*ours, 0, "--max-tokens", args.plain_tokens, "--draft", "off")
                 runs[report.OURS_SAMPLED] = coppice_reply(*ours, 0.7, "--max-tokens", MAX_TOKENS)
                 for flags in args.speculate:
                     with llama_server(server, [*peer, *shlex.split(flags)]) as address:
@@ -52,12 +52,12 @@ def time_passes(args: argparse.Namespace) -> list[dict[str, dict[str, float]]]:
     rounds = []
     for _ in range(args.rounds):
         peer = ["-m", args.gguf, "-t", args.threads]
-        figures = {"llama.cpp": llama_bench(args.llama / "llama-bench", peer)}
+        figures = {"llama.cpp": llama_bench(args.llama / "llama-bench", peer, args.repeats)}
         if args.ceiling:
             figures["machine"] = {"memory GB/s": float(output_of(args.ceiling).split(b"memory_gb_per_s")[1].split()[0])}
-        figures["Coppice"] = coppice_bench(args.model, "--threads", args.threads)
+        figures["Coppice"] = coppice_bench(args.model, "--threads", args.threads, "--repeats", args.repeats)
         if args.ik:
-            figures["ik_llama.cpp"] = llama_bench(args.ik / "llama-bench", [*peer, "-rtr", 1])
+            figures["ik_llama.cpp"] = llama_bench(args.ik / "llama-bench", [*peer, "-rtr", 1], args.repeats)
         print(figures, flush=True)
         rounds.append(figures)
     return rounds
@@ -74,8 +74,9 @@ def main() -> None:
     parser.add_argument("--prompts", type=Path, help="time replies to these lines of {task, id, messages}")
     parser.add_argument("--speculate", action="append", default=[], help="llama-server's flags for a speculative mode")
     parser.add_argument("--every", type=int, default=1, help="run all but the headline pair on every Nth prompt only")
-    parser.add_argument("--plain-tokens", type=int, default=MAX_TOKENS, help="the peer's limit in plain decoding")
+    parser.add_argument("--plain-tokens", type=int, default=MAX_TOKENS, help="both engines' limit in plain decoding")
     parser.add_argument("--rounds", type=int, default=0, help="time single passes and prefill this many times")
+    parser.add_argument("--repeats", type=int, default=3, help="timings of each pass within a round")
     parser.add_argument("--ceiling", type=Path, help="a program that prints 'memory_gb_per_s N', run in each round")
     parser.add_argument("--chart", type=Path, help="where to draw the chart")
     parser.add_argument("--title", default="", help="the chart's title: model, machine and threads")

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 BIN = Path(__file__).resolve().parents[1] / "build" / "bin"
@@ -75,23 +76,22 @@ def llama_reply(address: str, messages: Messages, max_tokens: int) -> Decoding:
     return Decoding(timings["predicted_n"] - 1, timings["predicted_ms"] / 1000)
 
 
-def llama_bench(program: Path, flags: Sequence[object]) -> dict[str, float]:
+def llama_bench(program: Path, flags: Sequence[object], repeats: int) -> dict[str, float]:
     """Pass times in milliseconds and speeds in tokens a second, under the names that `coppice bench` results get."""
     figures = {}
-    for sizes, tokens, repeats in (("2,4,8,16", 16, 3), ("256", 0, 1)):
-        report = output_of(program, "-fa", 1, "-p", sizes, "-n", tokens, "-r", repeats, "-o", "json", *flags).decode()
-        for test in json.loads(report[report.index("[\n") :]):
-            rows, speed = test["n_prompt"], sorted(test["samples_ts"])[repeats // 2]
-            if rows == 256:
-                figures["prefill tok/s"] = speed
-            else:
-                figures[f"pass of {max(rows, 1)}, ms"] = 1000 * max(rows, 1) / speed
-            if rows == 0:
-                figures["plain tok/s"] = speed
+    report = output_of(program, "-fa", 1, "-p", "4,8,16,256", "-n", 8, "-r", repeats, "-o", "json", *flags).decode()
+    for test in json.loads(report[report.index("[\n") :]):
+        rows, speed = test["n_prompt"], median(test["samples_ts"])
+        if rows == 256:
+            figures["prefill tok/s"] = speed
+        else:
+            figures[f"pass of {max(rows, 1)}, ms"] = 1000 * max(rows, 1) / speed
+        if rows == 0:
+            figures["plain tok/s"] = speed
     return figures
 
 
 def coppice_bench(model: str, *flags: object) -> dict[str, float]:
-    report = coppice_json("bench", model, "--draft", "off", "--repeats", 3, *flags)
+    report = coppice_json("bench", model, "--draft", "off", *flags)
     passes = {f"pass of {nodes}, ms": ms for nodes, ms in report["pass_ms"].items()}
     return {"plain tok/s": report["decode_tok_s"], "prefill tok/s": report["prefill_tok_s"], **passes}

@@ -134,7 +134,9 @@ void add_generation_options(Arguments& add, Options& options) {
 }
 
 void declare_pull(Arguments add, Options& options) {
-  add.text("SOURCE", "", "A catalogue name, a hub repo (owner/name or owner/name@revision) or a folder", options.model)
+  add.text("SOURCE", "",
+           "A catalogue name, a hub repo (owner/name, with @revision or :Q4_K_M), a folder or a GGUF file",
+           options.model)
       ->required();
   add.value("--quant", "q4|q8|f16", "Bits for each weight (default: q4)", [&options](const std::string& text) {
     options.quant = parse_quant(text);

@@ -80,7 +80,8 @@ TEST_P(Streaming, ACutOrRemovedFileEndsTheRequestByName) {
   EXPECT_TRUE(is_refused(ErrorKind::kNotFound, path_.string() + " was removed", [&] { all_logits(*model); }));
 }
 
-INSTANTIATE_TEST_SUITE_P(Mixtures, Streaming, testing::Values(kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture, kTinyQwen3Mixture));
+INSTANTIATE_TEST_SUITE_P(Mixtures, Streaming,
+                         testing::Values(kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture, kTinyQwen3Mixture));
 
 }  // namespace
 }  // namespace coppice

@@ -139,7 +139,9 @@ def main(config_path, tokenizer_path, name="gemma-shape"):
     assert resumed[0] == 0
     installed = json.loads(subprocess.check_output([PROGRAM, "show", name, "--json"]))["bytes"]
     memory, disk = max(killed[1], resumed[1]), max(killed[2], resumed[2])
-    print(f"checkpoint {size / 1e9:.2f} GB, sent {hub.weight_bytes_sent() / 1e9:.2f} GB in {len(hub.requests)} requests")
+    print(
+        f"checkpoint {size / 1e9:.2f} GB, sent {hub.weight_bytes_sent() / 1e9:.2f} GB in {len(hub.requests)} requests"
+    )
     print(f"installed {installed / 1e9:.2f} GB in {time.monotonic() - started:.0f} s")
     print(f"most memory {memory / 1e6:.0f} MB, most disk {disk / 1e9:.2f} GB")
     assert hub.weight_bytes_sent() < size

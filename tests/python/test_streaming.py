@@ -20,7 +20,9 @@ def resident(granite):
 @pytest.fixture(scope="module")
 def smallest(granite):
     """The smallest budget in MiB, as a refusal gives it."""
-    return int(re.search(r"smallest that works is --memory (\d+)M", granite.error("run", "granite", *ASK, "--memory", "1M"))[1])
+    return int(
+        re.search(r"smallest that works is --memory (\d+)M", granite.error("run", "granite", *ASK, "--memory", "1M"))[1]
+    )
 
 
 def cached_bytes(path):
@@ -63,12 +65,16 @@ def test_skipping_says_that_it_is_lossy(granite):
 
 def test_routes_can_be_saved_and_replayed(granite, tmp_path):
     prompts, routes = tmp_path / "prompts.jsonl", tmp_path / "routes.json"
-    prompts.write_text(json.dumps({"messages": [{"role": "system", "content": "."}, {"role": "user", "content": "Hi"}]}))
+    prompts.write_text(
+        json.dumps({"messages": [{"role": "system", "content": "."}, {"role": "user", "content": "Hi"}]})
+    )
     bench = ("bench", "granite", "--prompts", prompts, "--prompts-only", "--max-tokens", 4, "--draft", "off")
     granite(*bench, "--save-routes", routes)
     saved = json.loads(routes.read_text())
     assert [len(saved), len(saved[0]), len(saved[0][0])] == [3, 24, 8]
     routes.write_text(json.dumps(saved[:1]))
-    assert granite.json(*bench, "--routes", routes, "--memory", "2G", "--ctx", 256)["experts"]["decode"]["hit_rate"] > 0.6
+    assert (
+        granite.json(*bench, "--routes", routes, "--memory", "2G", "--ctx", 256)["experts"]["decode"]["hit_rate"] > 0.6
+    )
     routes.write_text(json.dumps([saved[0][:-1]]))
     assert "token 0 must have 24 layers" in granite.error(*bench, "--routes", routes)

@@ -25,7 +25,8 @@ std::vector<float> rope_frequencies(const Config& config, int head_dim, const Ro
   const double base = scaling.positive("rope_theta", config.positive("rope_theta", defaults.base));
   const std::string kind =
       scaling.choice(scaling.has("rope_type") ? "rope_type" : "type", {"default", "linear", "llama3", "proportional"});
-  const double share = scaling.positive("partial_rotary_factor", config.positive("partial_rotary_factor", defaults.share));
+  const double share =
+      scaling.positive("partial_rotary_factor", config.positive("partial_rotary_factor", defaults.share));
   const int turned = static_cast<int>(head_dim * std::min(share, 1.0));
   // Proportional RoPE pairs dimensions across the whole head, and leaves the slowest pairs still.
   const int dims = kind == "proportional" ? head_dim : turned;
