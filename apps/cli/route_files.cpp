@@ -50,8 +50,8 @@ RouteOverride replay_routes(const std::string& path, const ModelSpec& spec) {
 
 RouteOverride record_routes(const ModelSpec& spec, Json& tokens) {
   tokens = Json::array();
-  return [&tokens, layers = spec.layers.size(), last = kMaxLayers](int layer, std::span<Route> routes) mutable {
-    if (layer <= std::exchange(last, layer)) tokens.push_back(std::vector<std::vector<int>>(layers));
+  return [&tokens, layers = spec.layers.size()](int layer, std::span<Route> routes) {
+    if (tokens.empty() || !tokens.back()[layer].empty()) tokens.push_back(std::vector<std::vector<int>>(layers));
     for (const Route& route : routes) tokens.back()[layer].push_back(route.expert);
   };
 }
