@@ -30,6 +30,7 @@ class ExpertCacheTest : public testing::Test {
     cache_.emplace(*backend_, read, StreamingOptions{slots * kBytes, skip_below, [this] { return spare_; }});
     for (uint64_t layer = 0; layer < kLayers; ++layer) {
       std::vector<ExpertRange> ranges;
+      ranges.reserve(kExperts);
       for (int expert = 0; expert < kExperts; ++expert)
         ranges.push_back({(layer * kExperts + expert) * kBytes, kBytes});
       cache_->add_layer(ranges, kBytes, kActive);
