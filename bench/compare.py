@@ -54,7 +54,9 @@ def time_passes(args: argparse.Namespace) -> list[dict[str, dict[str, float]]]:
         peer = ["-m", args.gguf, "-t", args.threads]
         figures = {"llama.cpp": llama_bench(args.llama / "llama-bench", peer, args.repeats)}
         if args.ceiling:
-            figures["machine"] = {"memory GB/s": float(output_of(args.ceiling).split(b"memory_gb_per_s")[1].split()[0])}
+            figures["machine"] = {
+                "memory GB/s": float(output_of(args.ceiling.resolve()).split(b"memory_gb_per_s")[1].split()[0])
+            }
         figures["Coppice"] = coppice_bench(args.model, "--threads", args.threads, "--repeats", args.repeats)
         if args.ik:
             figures["ik_llama.cpp"] = llama_bench(args.ik / "llama-bench", [*peer, "-rtr", 1], args.repeats)

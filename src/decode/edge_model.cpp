@@ -17,6 +17,12 @@ constexpr EdgeModel::Weights kWeightsWithoutModel = {-1.81F, 0,      0, 0,      
 // Even the surest copy ends somewhere, and the small overconfidence of each edge would compound along a long chain.
 constexpr float kSurest = 0.97F;
 
+// The weights learn slowly. On text where the likeliest candidate is right far less often than they say, as when a high
+// temperature meets top-k, every probability is scaled down at once.
+constexpr float kToleratedShare = 0.7F;  // Of the expected hits.
+constexpr float kPriorHits = 1.5F;
+constexpr float kHitMemory = 0.97F;
+
 float flag(bool value) { return value ? 1.0F : 0.0F; }
 
 }  // namespace
@@ -71,11 +77,17 @@ EdgeModel::Probabilities EdgeModel::probabilities(const Candidates& candidates) 
 
 void EdgeModel::score(Candidates& candidates) const {
   const Probabilities values = probabilities(candidates);
-  for (size_t i = 0; Candidate & candidate : candidates.all()) candidate.probability = std::min(values[i++], kSurest);
+  const float trust = std::min((hits_ + kPriorHits) / (kToleratedShare * expected_hits_ + kPriorHits), 1.0F);
+  for (size_t i = 0; Candidate & candidate : candidates.all()) {
+    candidate.probability = trust * std::min(values[i++], kSurest);
+  }
 }
 
 float EdgeModel::learn(const Candidates& candidates, TokenId picked, float rate) {
   const Probabilities predicted = probabilities(candidates);
+  const auto best = std::ranges::max_element(predicted);
+  hits_ = kHitMemory * hits_ + flag(*best > 0 && candidates.all()[best - predicted.begin()].token == picked);
+  expected_hits_ = kHitMemory * expected_hits_ + *best;
   float likelihood = 1 - std::accumulate(predicted.begin(), predicted.end(), 0.0F);
   for (size_t i = 0; const Candidate& candidate : candidates.all()) {
     const float probability = predicted[i++];

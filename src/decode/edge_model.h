@@ -30,6 +30,9 @@ class EdgeModel {
 
   bool with_draft_model_;
   Weights weights_;
+  // Decaying counts of how often the likeliest candidate was picked, and of how often it should have been.
+  float hits_ = 0;
+  float expected_hits_ = 0;
 };
 
 }  // namespace coppice

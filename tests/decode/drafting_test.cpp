@@ -110,6 +110,17 @@ TEST(TreeBudget, FollowsMeasuredCostAndAcceptance) {
   EXPECT_EQ(settled_size(0.005F, knee), 1);
 }
 
+TEST(EdgeModel, SoonDistrustsASureDrafterThatKeepsFailing) {
+  Candidates candidates;
+  candidates.entry(1)->model = 1;
+  EdgeModel edges(true);
+  edges.score(candidates);
+  EXPECT_GT(candidates.likeliest().probability, 0.9F);
+  for (int i = 0; i < 5; ++i) edges.learn(candidates, 2);
+  edges.score(candidates);
+  EXPECT_LT(candidates.likeliest().probability, 0.4F);
+}
+
 TEST(TreeBudget, StandsDownWhenTheDiskIsTheLimit) {
   const auto knee = [](int nodes) { return 0.03 * std::max(1.0, nodes / 4.0); };
   EXPECT_GE(settled_size(0.8F, knee, 0.002), 3);
