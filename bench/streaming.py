@@ -1,7 +1,8 @@
 """Times decoding at several memory budgets, beside the limit that the disk and a simpler cache would set.
 
 The limit for a token is the longer of its time from RAM, and the time to read the misses of a cache with the same
-number of slots, shared equally among the layers, whose use counts decay by 0.97 a token.
+number of slots, shared equally among the layers, whose use counts decay by 0.97 a token. The disk's speed is the one
+given, or the one that the run itself reached while reading, if that is higher.
 """
 
 import argparse
@@ -57,14 +58,16 @@ def measure(args: argparse.Namespace, route_file: Path) -> None:
         plan, figures = run["memory_plan"], run["experts"]["decode"]
         slot_bytes = plan["experts"] / plan["slots"]
         simple_bytes = misses_per_token(routes, run["expert_slots"], 0.97) * slot_bytes
-        speed, limit = run["geomean_tok_s"], min(top_speed, args.disk * 1e9 / simple_bytes)
+        disk = max(args.disk * 1e9, figures["bytes_read"] / figures["disk_seconds"])
+        speed, limit = run["geomean_tok_s"], min(top_speed, disk / simple_bytes)
         points.append((plan["budget"] / 2**30, speed, limit))
         megabytes = [f"{size / 1e6:.0f}" for size in (figures["bytes_read"] / args.tokens, simple_bytes)]
-        speeds = [f"{speed:.2f}", f"{limit:.2f}", f"{speed / limit:.0%}"]
+        speeds = [f"{disk / 1e9:.2f}", f"{speed:.2f}", f"{limit:.2f}", f"{speed / limit:.0%}"]
         rows.append([budget, str(run["expert_slots"]), f"{figures['hit_rate']:.0%}", *megabytes, *speeds])
         print(rows[-1], figures, flush=True)
-    rows.append(["all", "", "", "", "", f"{top_speed:.2f}", "", ""])
-    print_table(["Memory", "Slots", "Hits", "MB a token", "Per-layer cache's", "tok/s", "Limit", "Of the limit"], rows)
+    rows.append(["all", "", "", "", "", "", f"{top_speed:.2f}", "", ""])
+    headings = ["Memory", "Slots", "Hits", "MB a token", "Per-layer cache's", "GB/s", "tok/s", "Limit", "Of the limit"]
+    print_table(headings, rows)
     fieldfare = misses_per_token(routes, FIELDFARE_LAYER_SLOTS * len(routes[0]), 1) * slot_bytes
     print(f"\nTurboFieldfare's policy, {FIELDFARE_LAYER_SLOTS} slots a layer: {fieldfare / 1e6:.0f} MB a token")
     if args.chart:

@@ -18,6 +18,7 @@ Json expert_phase_json(const ExpertStats& stats) {
   json["skipped"] = stats.skipped;
   json["bytes_read"] = stats.bytes_read;
   json["wait_seconds"] = stats.wait_seconds;
+  json["disk_seconds"] = stats.disk_seconds;
   return json;
 }
 

@@ -28,7 +28,7 @@ ExpertCache::~ExpertCache() { backend_.before_allocating({}); }
 int ExpertCache::add_layer(std::span<const ExpertRange> experts, size_t slot_bytes, int active) {
   layers_.push_back(
       {{experts.begin(), experts.end()}, std::vector(experts.size(), kNone), static_cast<size_t>(active), {}});
-  forecast_.add_layer(static_cast<int>(experts.size()));
+  forecast_.add_layer(static_cast<int>(experts.size()), active);
   slot_bytes_ = std::max(slot_bytes_, slot_bytes);
   fewest_slots_ = std::max(fewest_slots_, active);
   expert_count_ += static_cast<int>(experts.size());
@@ -69,6 +69,7 @@ int64_t ExpertCache::lendable_bytes() const { return memory_.lendable_bytes(std:
 ExpertStats ExpertCache::stats() const {
   ExpertStats stats = stats_;
   stats.bytes_read = reader_.bytes_read();
+  stats.disk_seconds = reader_.seconds_per_byte() * static_cast<double>(stats.bytes_read);
   return stats;
 }
 
@@ -103,6 +104,7 @@ void ExpertCache::request(int layer, std::span<const Route> routes, bool is_prom
   fit(0, false);
   layer_ = layer;
   count_uses(layer, routes, is_prompt);
+  forecast_.stand_at(layer);
   weigh(layer, routes);
   collect(false);
   const uint64_t foreseen = stats_.foreseen;
@@ -180,7 +182,7 @@ int ExpertCache::load(int layer, int expert, bool guess) {
   for (int index = 0; index < std::ssize(slots_); ++index) {
     const Slot& slot = slots_[index];
     if (slot.held || slot.reading) continue;
-    const float wait = slot.layer == kNone ? INFINITY : forecast_.wait(slot.layer, slot.expert, layer_);
+    const float wait = slot.layer == kNone ? INFINITY : forecast_.wait(slot.layer, slot.expert);
     if (wait <= longest) continue;
     victim = index;
     longest = wait;

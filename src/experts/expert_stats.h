@@ -12,16 +12,27 @@ struct ExpertStats {
   uint64_t skipped = 0;   // Neither read nor used.
   uint64_t bytes_read = 0;
   double wait_seconds = 0;
+  double disk_seconds = 0;  // While any read was under way.
 
   double hit_rate() const { return hits == 0 ? 0 : static_cast<double>(hits) / (hits + misses + skipped); }
 
   ExpertStats operator+(const ExpertStats& other) const {
-    return {hits + other.hits,       misses + other.misses,         foreseen + other.foreseen,
-            skipped + other.skipped, bytes_read + other.bytes_read, wait_seconds + other.wait_seconds};
+    return {hits + other.hits,
+            misses + other.misses,
+            foreseen + other.foreseen,
+            skipped + other.skipped,
+            bytes_read + other.bytes_read,
+            wait_seconds + other.wait_seconds,
+            disk_seconds + other.disk_seconds};
   }
   ExpertStats operator-(const ExpertStats& other) const {
-    return {hits - other.hits,       misses - other.misses,         foreseen - other.foreseen,
-            skipped - other.skipped, bytes_read - other.bytes_read, wait_seconds - other.wait_seconds};
+    return {hits - other.hits,
+            misses - other.misses,
+            foreseen - other.foreseen,
+            skipped - other.skipped,
+            bytes_read - other.bytes_read,
+            wait_seconds - other.wait_seconds,
+            disk_seconds - other.disk_seconds};
   }
 };
 

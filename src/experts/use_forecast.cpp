@@ -1,6 +1,8 @@
 #include "experts/use_forecast.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 namespace coppice {
 namespace {
@@ -9,22 +11,28 @@ namespace {
 constexpr float kSlowMemory = 0.97F;
 constexpr float kFastMemory = 0.25F;
 constexpr float kFastShare = 0.27F;
+constexpr float kVotesOfCounts = 0.1F;  // A token routed exactly alike has one vote.
+constexpr int kVoters = 12;
 
 constexpr float kLeastCount = 1e-9F;  // Far from the subnormals, which are slow.
 
 }  // namespace
 
-void UseForecast::add_layer(int experts) { layers_.emplace_back().experts.resize(experts); }
+void UseForecast::add_layer(int experts, int active) {
+  layers_.push_back({std::vector<Counts>(experts), active, 0, std::vector<int>(kRemembered * active)});
+}
 
 void UseForecast::observe(int layer, std::span<const Route> row) {
-  auto& [experts, most] = layers_[layer];
-  most = kSlowMemory * most + 1;
-  for (Counts& counts : experts) {
-    counts = {std::max(kSlowMemory * counts.slow, kLeastCount), std::max(kFastMemory * counts.fast, kLeastCount)};
+  LayerCounts& counted = layers_[layer];
+  counted.most = kSlowMemory * counted.most + 1;
+  for (Counts& counts : counted.experts) {
+    counts.slow = std::max(kSlowMemory * counts.slow, kLeastCount);
+    counts.fast = std::max(kFastMemory * counts.fast, kLeastCount);
   }
-  for (const Route& route : row) {
-    experts[route.expert].slow += 1;
-    experts[route.expert].fast += 1 - kFastMemory;
+  for (size_t at = counted.rows++ % kRemembered * counted.active; const Route& route : row) {
+    counted.experts[route.expert].slow += 1;
+    counted.experts[route.expert].fast += 1 - kFastMemory;
+    counted.recent[at++] = route.expert;
   }
 }
 
@@ -32,16 +40,47 @@ void UseForecast::forget() {
   for (LayerCounts& layer : layers_) {
     std::ranges::fill(layer.experts, Counts{});
     layer.most = 0;
+    layer.rows = 0;
   }
 }
 
-float UseForecast::wait(int layer, int expert, int current_layer) const {
-  const auto& [experts, most] = layers_[layer];
-  const auto [slow, fast] = experts[expert];
-  const float chance = (1 - kFastShare) * slow / std::max(most, 1.0F) + kFastShare * fast + kLeastCount;
+void UseForecast::stand_at(int layer) {
+  current_ = layer;
+  if (layer == 0) likeness_ = {};
+  const LayerCounts& here = layers_[layer];
+  const int ages = static_cast<int>(std::min<int64_t>(here.rows, kRemembered));
+  for (int age = 1; age < ages; ++age) {
+    for (const int expert : here.row(age))
+      likeness_[age] += static_cast<float>(std::ranges::count(here.row(0), expert));
+  }
+  std::array<int, kRemembered> voters{};
+  std::iota(voters.begin(), voters.end(), 0);
+  std::ranges::partial_sort(voters, voters.begin() + kVoters, std::greater(), [&](int age) { return likeness_[age]; });
+
+  all_votes_ = 0;
+  for (LayerCounts& other : layers_) {
+    for (Counts& counts : other.experts) counts.votes = 0;
+  }
+  for (const int age : std::span(voters).first(kVoters)) {
+    if (age == 0) continue;
+    const float share = likeness_[age] / static_cast<float>((layer + 1) * here.active);
+    const float votes = share * share * share * share;
+    all_votes_ += votes;
+    // Later layers have yet to see the token in progress, so there this is the voter itself; elsewhere, its successor.
+    for (LayerCounts& other : layers_) {
+      if (other.rows < age) continue;
+      for (const int expert : other.row(age - 1)) other.experts[expert].votes += votes;
+    }
+  }
+}
+
+float UseForecast::wait(int layer, int expert) const {
+  const auto [slow, fast, votes] = layers_[layer].experts[expert];
+  const float chance = (1 - kFastShare) * slow / std::max(layers_[layer].most, 1.0F) + kFastShare * fast + kLeastCount;
+  const float next_chance = (votes + kVotesOfCounts * chance) / (all_votes_ + kVotesOfCounts);
   const int count = static_cast<int>(layers_.size());
-  const int ahead = layer > current_layer ? layer - current_layer : layer - current_layer + count;
-  return 1 / chance - 1 + static_cast<float>(ahead) / static_cast<float>(count);
+  const int ahead = layer > current_ ? layer - current_ : layer - current_ + count;
+  return std::max(1 - next_chance, 0.0F) / chance + static_cast<float>(ahead) / static_cast<float>(count);
 }
 
 }  // namespace coppice
