@@ -14,9 +14,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
 
 include(cmake/dependencies.cmake)
+include(cmake/xgrammar.cmake)
 include(cmake/module.cmake)
 
 add_subdirectory(src)
+add_subdirectory(apps/server)
 add_subdirectory(apps/cli)
 if(COPPICE_TESTS)
   enable_testing()

@@ -6,9 +6,9 @@
 #include <random>
 #include <sstream>
 
-#include "decode/decoder.h"
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
+#include "decode/lone_decoder.h"
 #include "store/store.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
@@ -41,20 +41,20 @@ std::vector<Outcome> collect_outcomes(const InstalledModel& target_model, const 
                     }};
   drafters.cheap.push_back(std::make_unique<SuffixLookup>());
   drafters.cheap.push_back(std::make_unique<TokenRecycling>());
-  Decoder decoder(target, std::min(tokenizer.size(), info.spec.vocab), std::move(drafters), 0);
+  LoneDecoder decoder(target, std::min(tokenizer.size(), info.spec.vocab), std::move(drafters), 0);
 
   std::istringstream lines(read_file(prompts_file, 64 << 20));
   uint64_t seed = 0;
   for (std::string line; std::getline(lines, line); ++seed) {
     const Json messages = parse_json(line, prompts_file).at("messages");
     int room = kReplyTokens;
-    const auto emit = [&](TokenId token) {
-      room = std::ranges::count(info.stop_ids, token) > 0 ? 0 : room - 1;
+    const auto emit = [&](const Settled& settled) {
+      room = std::ranges::count(info.stop_ids, settled.token) > 0 ? 0 : room - 1;
       return room > 0;
     };
-    decoder.reset();
+    decoder.forget();
     const Sampling sampling{.temperature = seed % 3 == 2 ? 0.7F : 0.0F, .seed = seed};
-    decoder.start(tokenizer.encode(chat.render(messages, nullptr, Json::object())), sampling, {}, emit);
+    decoder.start(tokenizer.encode(chat.render(messages, nullptr, Json::object())), sampling, emit);
     while (room > 0) decoder.step(room, emit);
   }
   return outcomes;

@@ -1,7 +1,7 @@
 # Each module uses only those above it.
 coppice_module(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 coppice_module(format coppice_base PkgConfig::XXHASH)
-coppice_module(text coppice_base PkgConfig::PCRE2 PkgConfig::UTF8PROC)
+coppice_module(text coppice_base PkgConfig::PCRE2 PkgConfig::UTF8PROC xgrammar)
 coppice_module(backend coppice_format)
 coppice_module(experts coppice_backend)
 coppice_module(model coppice_experts)

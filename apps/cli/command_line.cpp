@@ -173,6 +173,26 @@ void declare_chat(Arguments add, Options& options) {
   add_generation_options(add, options);
 }
 
+void declare_serve(Arguments add, Options& options, bool is_app) {
+  add_model(add, options);
+  if (is_app) add.flag("--no-browser", "Only print the page's address", options.no_browser);
+  add.text("--host", "HOST", "Where to listen (default: 127.0.0.1)", options.host);
+  add.integer("--port", "0 takes any that is free (default: 8080)", 0, 65535, options.port);
+  add.value("--api-key", "KEY", "Demand this key on all routes but /health (default: $COPPICE_API_KEY)",
+            [&options](const std::string& text) {
+              if (text.empty()) fail(ErrorKind::kInvalidArgument, "--api-key must not be empty");
+              options.api_key = text;
+            });
+  add.value("--allow-host", "NAME", "Also answer to this host name; may be repeated",
+            [&options](const std::string& text) { options.allowed_hosts.push_back(text); });
+  add.value("--allow-origin", "URL", "Let the pages of this origin call the server; may be repeated",
+            [&options](const std::string& text) { options.allowed_origins.push_back(text); });
+  add.integer("--parallel", "Requests that share each pass (default: 8)", 1, 32, options.parallel);
+  add.integer("--queue", "Further requests that may wait (default: 64)", 0, 200, options.engine.queue);
+  add.integer("--idle-timeout", "Seconds that a client may be silent (default: 60)", 1, 86400, options.idle_seconds);
+  add_generation_options(add, options);
+}
+
 void declare_bench(Arguments add, Options& options) {
   add_model(add, options)->required();
   CLI::Option* prompts =
@@ -214,6 +234,8 @@ Invocation parse_command_line(int argc, const char* const* argv) {
 
   declare_run(command("run", "Answer one prompt", run_command), options);
   declare_chat(command("chat", "Hold a conversation", chat_command), options);
+  declare_serve(command("app", "Open the chat page", app_command), options, true);
+  declare_serve(command("serve", "Serve the OpenAI and Anthropic APIs", serve_command), options, false);
   declare_pull(command("pull", "Download and install a model", pull_command), options);
   declare_catalogue(
       command("catalogue", "List the models with short names, and which fit this machine", catalogue_command), options);

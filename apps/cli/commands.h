@@ -13,6 +13,8 @@ void verify_command(const Options& options);
 void rm_command(const Options& options);
 void run_command(const Options& options);
 void chat_command(const Options& options);
+void serve_command(const Options& options);
+void app_command(const Options& options);
 void bench_command(const Options& options);
 void eval_command(const Options& options);
 

@@ -39,6 +39,16 @@ struct Options {
   std::optional<std::string> messages_file;
   bool raw = false;
 
+  // serve and app
+  std::string host = "127.0.0.1";
+  int port = 8080;
+  std::string api_key;
+  std::vector<std::string> allowed_hosts;
+  std::vector<std::string> allowed_origins;
+  int parallel = 8;
+  int idle_seconds = 60;
+  bool no_browser = false;
+
   // bench
   std::optional<std::string> prompts_file;
   std::optional<int> prompt_tokens;

@@ -56,7 +56,7 @@ std::string suite_label(const Json& line, const char* key, const std::string& fa
   return value->is_string() ? value->get<std::string>() : value->dump();
 }
 
-Reply answer_suite_prompt(Engine& engine, const SuitePrompt& prompt, const Options& options) {
+Reply answer_suite_prompt(ChatModel& model, const SuitePrompt& prompt, const Options& options) {
   ChatRequest request = prompt.request;
   request.temperature = 0;
   request.repetition_penalty = 1;
@@ -65,10 +65,10 @@ Reply answer_suite_prompt(Engine& engine, const SuitePrompt& prompt, const Optio
   request.seed = 0;
   request.max_tokens = kSuiteMaxTokens;
   ReplyControls controls;
-  controls.ignore_stop_ids = options.ignore_eos;
-  engine.reset();
+  controls.may_continue = false;
+  model.engine()->reset();
   try {
-    return ChatSession(engine, with_flags(request, options)).respond(controls).reply;
+    return model.answer(with_flags(request, options), controls).reply;
   } catch (const Error& error) {
     fail(error.kind(), "{}: {}", prompt.origin, error.what());
   }
@@ -96,13 +96,13 @@ std::vector<SuitePrompt> read_prompt_suite(const std::string& path) {
   return prompts;
 }
 
-Json run_prompt_suite(Engine& engine, const std::vector<SuitePrompt>& prompts, const Options& options) {
+Json run_prompt_suite(ChatModel& model, const std::vector<SuitePrompt>& prompts, const Options& options) {
   Json json;
   std::map<std::string, SuiteTotals> tasks;
   ExpertStats prefill_experts;
   ExpertStats decode_experts;
   for (const SuitePrompt& prompt : prompts) {
-    const Reply reply = answer_suite_prompt(engine, prompt, options);
+    const Reply reply = answer_suite_prompt(model, prompt, options);
     tasks[prompt.task].add(reply);
     prefill_experts = prefill_experts + reply.prefill_experts;
     decode_experts = decode_experts + reply.decode_experts;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "api/chat_model.h"
 #include "cli/options.h"
 #include "text/chat_request.h"
 
@@ -20,6 +21,6 @@ std::vector<SuitePrompt> read_prompt_suite(const std::string& path);
 
 // Answers each prompt with nothing remembered from the others: greedily, and in at most 256 tokens, unless `options`
 // says otherwise. Returns {prompts, tasks, geomean_tok_s}.
-Json run_prompt_suite(Engine& engine, const std::vector<SuitePrompt>& prompts, const Options& options);
+Json run_prompt_suite(ChatModel& model, const std::vector<SuitePrompt>& prompts, const Options& options);
 
 }  // namespace coppice::cli

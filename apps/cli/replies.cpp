@@ -18,14 +18,15 @@ constexpr double kSecondsBetweenPromptLines = 10;  // In a log.
 
 std::string speed_line(const ChatTurn& turn) {
   const Reply& reply = turn.reply;
-  std::string line = fmt::format(
-      "{} token{}, {:.1f} tok/s, {:.2f} tokens per pass", reply.tokens.size(), reply.tokens.size() == 1 ? "" : "s",
-      ratio(decoded_tokens(reply), reply.decode_seconds), ratio(decoded_tokens(reply), reply.target_passes));
+  const int decoded = std::max(turn.reply_tokens - 1, 0);
+  std::string line = fmt::format("{} token{}, {:.1f} tok/s", turn.reply_tokens, turn.reply_tokens == 1 ? "" : "s",
+                                 ratio(decoded, reply.decode_seconds));
+  if (!turn.prompt.empty()) line += fmt::format(", {:.2f} tokens per pass", ratio(decoded, reply.target_passes));
   if (reply.drafted_tokens > 0) {
     line += fmt::format(", {:.0f}% of drafts accepted", 100 * ratio(reply.accepted_tokens, reply.drafted_tokens));
   }
   if (const std::string experts = expert_summary(reply.decode_experts); !experts.empty()) line += "; " + experts;
-  line += fmt::format("; prompt of {}", turn.prompt.size());
+  line += fmt::format("; prompt of {}", turn.prompt_tokens);
   if (reply.cached_tokens > 0) line += fmt::format(" ({} cached)", reply.cached_tokens);
   line += fmt::format(" in {:.2f} s", reply.prefill_seconds);
   if (reply.finish_reason == FinishReason::kLength) line += "; cut off at the token limit";
@@ -34,23 +35,32 @@ std::string speed_line(const ChatTurn& turn) {
   return line;
 }
 
+void apply_flags(ChatRequest& request, const Options& options, bool flags_win) {
+  const auto apply = [&](auto& setting, const auto& flag) {
+    if (flag && (flags_win || !setting)) setting = flag;
+  };
+  apply(request.temperature, options.sampling.temperature);
+  apply(request.top_k, options.sampling.top_k);
+  apply(request.top_p, options.sampling.top_p);
+  apply(request.min_p, options.sampling.min_p);
+  apply(request.repetition_penalty, options.sampling.repetition_penalty);
+  apply(request.presence_penalty, options.sampling.presence_penalty);
+  apply(request.frequency_penalty, options.sampling.frequency_penalty);
+  apply(request.seed, options.seed);
+  apply(request.max_tokens, options.max_tokens);
+  if (!options.stop.empty() && (flags_win || request.stop.empty())) request.stop = options.stop;
+  request.ignore_eos = request.ignore_eos || options.ignore_eos;
+  Json& variables = request.template_variables;
+  if (options.thinking && (flags_win || !variables.contains("enable_thinking")))
+    variables["enable_thinking"] = *options.thinking;
+}
+
 }  // namespace
 
+void fill_from_flags(ChatRequest& request, const Options& options) { apply_flags(request, options, false); }
+
 ChatRequest with_flags(ChatRequest request, const Options& options) {
-  const auto replace = [](auto& setting, const auto& flag) {
-    if (flag) setting = flag;
-  };
-  replace(request.temperature, options.sampling.temperature);
-  replace(request.top_k, options.sampling.top_k);
-  replace(request.top_p, options.sampling.top_p);
-  replace(request.min_p, options.sampling.min_p);
-  replace(request.repetition_penalty, options.sampling.repetition_penalty);
-  replace(request.presence_penalty, options.sampling.presence_penalty);
-  replace(request.frequency_penalty, options.sampling.frequency_penalty);
-  replace(request.seed, options.seed);
-  replace(request.max_tokens, options.max_tokens);
-  if (!options.stop.empty()) request.stop = options.stop;
-  if (options.thinking) request.template_variables["enable_thinking"] = *options.thinking;
+  apply_flags(request, options, true);
   if (options.system) {
     require_utf8(*options.system, "--system");
     Json& messages = request.messages;
@@ -67,8 +77,8 @@ const char* finish_reason_name(FinishReason reason) {
 
 int decoded_tokens(const Reply& reply) { return std::max(static_cast<int>(reply.tokens.size()) - 1, 0); }
 
-void check_thinking_flag(const ChatSession& session, const Options& options) {
-  if (options.thinking == true && !session.has_thinking_switch()) {
+void check_thinking_flag(const ChatModel& model, const Options& options) {
+  if (options.thinking == true && !model.has_thinking_switch()) {
     note("warning: --thinking on changes nothing: this model's template has no such switch");
   }
 }
@@ -84,7 +94,6 @@ ReplyControls ReplyDisplay::controls() {
   }
   controls.on_prompt_progress = [this](double share) { show_prompt_progress(share); };
   controls.cancelled = [this] { return interrupt_.interrupted(); };
-  controls.ignore_stop_ids = options_.ignore_eos;
   return controls;
 }
 
@@ -117,7 +126,10 @@ void ReplyDisplay::end_thought() {
 void ReplyDisplay::finish(const ChatTurn& turn) {
   erase_progress();
   end_thought();
-  if (!options_.json && !turn.reply.text.ends_with('\n')) print("\n");
+  if (!options_.json) {
+    if (!turn.reply.text.ends_with('\n') && (!turn.reply.text.empty() || turn.calls.empty())) print("\n");
+    for (const ToolCall& call : turn.calls) print(fmt::format("{}({})\n", call.name, call.arguments));
+  }
   note(speed_line(turn));
 }
 

@@ -10,13 +10,16 @@ namespace coppice::cli {
 // Returns the request with every setting that the command line gives in place of its own.
 ChatRequest with_flags(ChatRequest request, const Options& options);
 
+// The same, but the request's own settings win.
+void fill_from_flags(ChatRequest& request, const Options& options);
+
 const char* finish_reason_name(FinishReason reason);
 
 // The tokens that decoding made. The first of a reply comes from the prompt's pass.
 int decoded_tokens(const Reply& reply);
 
 // Warns if --thinking on cannot be passed to the model.
-void check_thinking_flag(const ChatSession& session, const Options& options);
+void check_thinking_flag(const ChatModel& model, const Options& options);
 
 // Streams one reply, its thought to stderr and its answer to stdout, unless it is wanted as JSON. Ctrl-C stops it.
 class ReplyDisplay {

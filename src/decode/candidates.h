@@ -21,6 +21,9 @@ struct Candidate {
 
   std::array<float, 2> recycled{};  // The target's probability when last it saw the same one, and two, tokens.
 
+  bool forced = false;           // It starts the text that a grammar demands,
+  bool forced_for_sure = false;  // and no other token could reach further.
+
   float probability = 0;  // That the target picks it: the EdgeModel's verdict on all of the above.
   int node = -1;          // In the draft tree, once it has one.
 };
@@ -35,6 +38,11 @@ class Candidates {
     if (size_ == items_.size()) return nullptr;
     items_[size_] = {.token = token};
     return &items_[size_++];
+  }
+
+  template <class Predicate>
+  void remove_if(const Predicate& predicate) {
+    size_ -= std::ranges::remove_if(all(), predicate).size();
   }
 
   std::span<Candidate> all() { return {items_.data(), size_}; }

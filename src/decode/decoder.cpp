@@ -1,16 +1,60 @@
 #include "decode/decoder.h"
 
 #include "base/error.h"
-#include "base/system.h"
 
 namespace coppice {
 
-Decoder::Decoder(Model& target, int vocab, Drafters drafters, int tree_size)
-    : target_(target),
-      sequence_(target.new_sequence()),
-      sampler_(vocab),
-      budget_(target.traffic(), tree_size),
-      grower_(std::move(drafters), sampler_, budget_) {}
+Decoder::Decoder(Model& target, int vocab, Drafters drafters)
+    : target_(target), sequence_(target.new_sequence()), sampler_(vocab), grower_(std::move(drafters), sampler_) {}
+
+void Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling) {
+  if (prompt.empty()) fail(ErrorKind::kInvalidArgument, "the prompt is empty");
+  release();
+  sampler_.start(sampling, prompt);
+  const size_t kept = std::ranges::mismatch(text_, prompt).in1 - text_.begin();
+  text_.assign(prompt.begin(), prompt.end());
+  replying_ = false;
+  grower_.follow(text_, kept);
+}
+
+void Decoder::restore(TextState state) {
+  reading_.reset();
+  sequence_ = std::move(state.target);
+  grower_.restore(std::move(state.draft));
+}
+
+void Decoder::release() { restore({target_.new_sequence(), std::nullopt}); }
+
+void Decoder::abandon_pass() {
+  reading_.reset();
+  sequence_.trim();
+}
+
+double Decoder::unread() const {
+  return reading_ ? read_limit() - reading_end_ + reading_->tokens_left() : read_limit() - length();
+}
+
+int Decoder::read(int end, const std::function<bool()>* cancelled, Emit emit) {
+  if (!reading_) {
+    reading_end_ = std::min(end, read_limit());
+    if (grower_.read(reading_end_)) return 0;
+    reading_.emplace(target_, sequence_, std::span(text_).first(reading_end_).subspan(length()),
+                     reading_end_ == std::ssize(text_), PassOptions{.cancelled = cancelled});
+  }
+  const int before = length();
+  reading_->advance();
+  if (reading_->done()) {
+    const auto logits = reading_->result()->logits;
+    reading_.reset();
+    if (!logits.empty()) {
+      replying_ = true;
+      const TokenId token = settle(logits);
+      grower_.follow(text_, text_.size() - 1);
+      emit({token, false, logits});
+    }
+  }
+  return length() - before;
+}
 
 TokenId Decoder::settle(std::span<const float> logits) {
   const TokenId token = sampler_.sample(logits);
@@ -19,62 +63,23 @@ TokenId Decoder::settle(std::span<const float> logits) {
   return token;
 }
 
-int Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling, const PassOptions& options, Emit emit) {
-  if (prompt.empty()) fail(ErrorKind::kInvalidArgument, "the prompt is empty");
-  sampler_.start(sampling, prompt);
-  const auto shared = std::ranges::mismatch(text_, prompt.first(prompt.size() - 1)).in1 - text_.begin();
-  sequence_.truncate(static_cast<int>(shared));
-  const int reused = sequence_.length();
-  text_.assign(prompt.begin(), prompt.end());
-  grower_.follow(text_, reused);
-  grower_.read_prompt({.cancelled = options.cancelled});
-  if (ExpertCache* experts = target_.expert_cache()) {
-    if (reused == 0) experts->forget_uses();
-    budget_.expect_waiting();
-  }
-  const double waited = target_.expert_stats().wait_seconds;
-  const Stopwatch watch;
-  const TokenId token = settle(target_.prefill(sequence_, prompt.subspan(reused), true, options));
-  budget_.observe_prompt(sequence_.length() - reused, watch.seconds() - (target_.expert_stats().wait_seconds - waited));
-  grower_.follow(text_, prompt.size());
-  emit(token);
-  return reused;
-}
-
-Step Decoder::step(int max_tokens, Emit emit) {
-  const Stopwatch watch;
-  const TokenTree& tree = grower_.grow(max_tokens - 1);
-  const double draft_seconds = watch.seconds();
-  const double waited = target_.expert_stats().wait_seconds;
-  const PassResult pass = target_.forward({.sequence = &sequence_, .tree = &tree, .logit_rows = tree.size()});
-  const auto logits = pass.logits;
-  const double pass_seconds = watch.seconds() - draft_seconds;
-
-  // Only the nodes on the path are sampled, each after its ancestors have been accepted for real.
+// Only the nodes on the path are sampled, each after its ancestors have been accepted for real.
+std::span<const int> Decoder::walk(std::span<const float> logits, Emit emit) {
+  const size_t vocab = target_.spec().vocab;
   const size_t before = text_.size();
-  std::array<int, TokenTree::kMaxNodes> nodes{};
   size_t count = 0;
   for (int node = 0; node >= 0;) {
-    nodes[count++] = node;
-    const TokenId token = settle(logits.subspan(static_cast<size_t>(node) * target_.spec().vocab));
-    node = emit(token) ? tree.child(node, token) : -1;
+    path_[count++] = node;
+    const auto row = logits.subspan(node * vocab, vocab);
+    const TokenId token = settle(row);
+    const int child = grower_.tree().child(node, token);
+    node = emit({token, child >= 0, row}) ? child : -1;
   }
-  const auto path = std::span(nodes).first(count);
+  const auto path = std::span(path_).first(count);
   grower_.learn(logits, path, std::span(text_).subspan(before));
   sequence_.commit(path);
-  if (ExpertCache* experts = target_.expert_cache()) experts->accept(path.subspan(1));
   grower_.follow(text_, before);
-  budget_.observe(tree.size(), pass_seconds, draft_seconds, static_cast<int>(count), pass.expert_bytes,
-                  target_.expert_stats().wait_seconds - waited);
-  return {tree.size(), static_cast<int>(count) - 1, draft_seconds, pass_seconds};
-}
-
-void Decoder::reset() {
-  text_.clear();
-  sequence_.truncate(0);
-  grower_.follow(text_, 0);
-  grower_.forget();
-  budget_.forget_rate();
+  return path;
 }
 
 }  // namespace coppice

@@ -2,46 +2,76 @@
 
 #include "base/function_ref.h"
 #include "decode/tree_grower.h"
+#include "model/prefill.h"
 
 namespace coppice {
 
-struct Step {
-  int nodes = 0;     // Checked by the target, the root included.
-  int accepted = 0;  // Drafted tokens that it agreed with.
-  double draft_seconds = 0;
-  double pass_seconds = 0;
+// What the models remember of a text. Either sequence may hold only its start.
+struct TextState {
+  Sequence target;
+  std::optional<Sequence> draft;
+
+  TextState snapshot() const { return {target.snapshot(), draft ? std::optional(draft->snapshot()) : std::nullopt}; }
 };
 
-// The draft, verify and commit loop for one text. Its tokens are those of plain decoding, whatever the drafters do.
+struct Settled {
+  TokenId token;
+  bool drafted;
+  std::span<const float> logits;  // That it was sampled from.
+};
+
+// Takes each token as it is settled, and says whether to go on.
+using Emit = FunctionRef<bool(const Settled&)>;
+
+// One text as it is read and continued. Its tokens are those of plain decoding, whatever the drafters do.
 class Decoder {
  public:
-  // Takes each token as it is settled, and says whether to go on.
-  using Emit = FunctionRef<bool(TokenId)>;
-
-  // Tokens from `vocab` up are never sampled. See TreeBudget for `tree_size`.
-  Decoder(Model& target, int vocab, Drafters drafters, int tree_size);
+  // Tokens from `vocab` up are never sampled.
+  Decoder(Model& target, int vocab, Drafters drafters);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() = default;
 
-  // Reads a prompt, and emits the reply's first token. Returns how many tokens of the previous text it could reuse.
-  int start(std::span<const TokenId> prompt, const Sampling& sampling, const PassOptions& options, Emit emit);
-  // Emits from 1 to `max_tokens` tokens with one pass of the target.
-  Step step(int max_tokens, Emit emit);
+  void start(std::span<const TokenId> prompt, const Sampling& sampling);
+  std::span<const TokenId> text() const { return text_; }
+  // Takes over the state of some start of the text, short of its last token. The rest must then be read.
+  void restore(TextState state);
+  TextState save() const { return {sequence_.snapshot(), grower_.save()}; }
+  // Gives back the memory of its state, and keeps the text.
+  void release();
 
-  TreeBudget& budget() { return budget_; }
-  // Forgets the text, and what the drafters learnt from it.
-  void reset();
+  int length() const { return sequence_.length(); }
+  double unread() const;  // In tokens. No step can be taken until it is 0.
+  bool in_pass() const { return reading_.has_value(); }
+  void abandon_pass();
+  // Reads a little more of the text's first `end` tokens: about a layer's work. The end of a prompt emits a token.
+  // Returns the rows of the target's pass, if that has now finished.
+  int read(int end, const std::function<bool()>* cancelled, Emit emit);
+
+  // The rest is for a Batch.
+  TreeGrower& grower() { return grower_; }
+  PassItem tree_item() {
+    return {.sequence = &sequence_, .tree = &grower_.tree(), .logit_rows = grower_.tree().size()};
+  }
+  // Samples down the tree with the logits of its nodes, commits that path and returns it.
+  std::span<const int> walk(std::span<const float> logits, Emit emit);
+
+  // Drops what the drafters have learnt.
+  void forget() { grower_.forget(); }
 
  private:
+  int read_limit() const { return static_cast<int>(text_.size()) - (replying_ ? 1 : 0); }
   TokenId settle(std::span<const float> logits);
 
   Model& target_;
-  Sequence sequence_;  // Holds all of the text but its last token, which is the next tree's root.
+  Sequence sequence_;  // Once replying, it holds all of the text but its last token, which is the next tree's root.
   std::vector<TokenId> text_;
+  bool replying_ = false;
+  std::optional<Prefill> reading_;
+  int reading_end_ = 0;
   Sampler sampler_;
-  TreeBudget budget_;
   TreeGrower grower_;
+  std::array<int, TokenTree::kMaxNodes> path_{};
 };
 
 }  // namespace coppice

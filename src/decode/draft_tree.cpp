@@ -1,14 +1,8 @@
 #include "decode/draft_tree.h"
 
-#include <algorithm>
-#include <numeric>
-
 namespace coppice {
 
-DraftTree::DraftTree() {
-  nodes_.reserve(kMaxNodes);
-  ranked_.reserve(kMaxNodes);
-}
+DraftTree::DraftTree() { nodes_.reserve(kMaxNodes); }
 
 void DraftTree::restart(TokenId root) {
   nodes_.clear();
@@ -45,13 +39,6 @@ void DraftTree::update_reach() {
       if (candidate.node >= 0) nodes_[candidate.node].reach = node.reach * candidate.probability;
     }
   }
-}
-
-std::span<const int> DraftTree::ranked() {
-  ranked_.resize(nodes_.size());
-  std::iota(ranked_.begin(), ranked_.end(), 0);
-  std::ranges::sort(ranked_, {}, [&](int node) { return std::pair(-nodes_[node].reach, node); });
-  return ranked_;
 }
 
 void DraftTree::prune(std::span<const int> kept, TokenTree& out, std::span<int> sources) const {

@@ -34,11 +34,9 @@ class DraftTree {
   // To be called when candidates' probabilities have changed.
   void update_reach();
 
-  // The nodes by falling reach. Every prefix of them is a tree.
-  std::span<const int> ranked();
-
-  // Copies the given nodes, which must form a tree, depth first and best child first: the likeliest path then stands
-  // in the slots where a commit wants it. sources[i] is the node that out's node i came from.
+  // Copies the given nodes, which must form a tree and come by falling reach, depth first and best child first: the
+  // likeliest path then stands in the slots where a commit wants it. sources[i] is the node that out's node i came
+  // from.
   void prune(std::span<const int> kept, TokenTree& out, std::span<int> sources) const;
 
   // Appends the tokens below the root that lead to a node.
@@ -48,7 +46,6 @@ class DraftTree {
   void copy_subtree(int node, int parent, std::span<const int> kept, TokenTree& out, std::span<int> sources) const;
 
   std::vector<Node> nodes_;
-  std::vector<int> ranked_;
 };
 
 }  // namespace coppice

@@ -8,11 +8,13 @@ namespace coppice {
 namespace {
 
 // From bench/fit_edges.cpp, for SmolLM2-1.7B with its 135M sibling on bench/tuning_prompts.jsonl.
-constexpr EdgeModel::Weights kWeightsWithModel = {-3.59F, 3.23F,  1.66F, -1.50F, 2.65F,  -0.40F,
-                                                  0.60F,  -0.63F, 0.47F, 0.64F,  -0.11F, -0.34F,
-                                                  -0.06F, -0.58F, 0.18F, 0.63F,  1.39F,  -0.77F};
-constexpr EdgeModel::Weights kWeightsWithoutModel = {-1.81F, 0,      0, 0,      0,      -1.14F, 1.99F,  0.06F, 1.61F,
-                                                     1.43F,  -0.24F, 0, -0.57F, -0.76F, 0.55F,  -0.23F, 2.18F, 0.63F};
+// The last two, for text that a grammar forces, are first guesses.
+constexpr EdgeModel::Weights kWeightsWithModel = {-3.59F, 3.23F, 1.66F, -1.50F, 2.65F,  -0.40F, 0.60F,
+                                                  -0.63F, 0.47F, 0.64F, -0.11F, -0.34F, -0.06F, -0.58F,
+                                                  0.18F,  0.63F, 1.39F, -0.77F, 1.5F,   3.5F};
+constexpr EdgeModel::Weights kWeightsWithoutModel = {-1.81F, 0,      0,     0,      0,    -1.14F, 1.99F,
+                                                     0.06F,  1.61F,  1.43F, -0.24F, 0,    -0.57F, -0.76F,
+                                                     0.55F,  -0.23F, 2.18F, 0.63F,  1.5F, 3.5F};
 
 // Even the surest copy ends somewhere, and the small overconfidence of each edge would compound along a long chain.
 constexpr float kSurest = 0.97F;
@@ -31,8 +33,8 @@ EdgeModel::EdgeModel(bool with_draft_model)
     : with_draft_model_(with_draft_model), weights_(with_draft_model ? kWeightsWithModel : kWeightsWithoutModel) {}
 
 bool EdgeModel::considers(const Candidate& candidate) const {
-  const bool only_from_model =
-      candidate.model > 0 && candidate.match_count == 0 && candidate.recycled[0] == 0 && candidate.recycled[1] == 0;
+  const bool only_from_model = candidate.model > 0 && candidate.match_count == 0 && candidate.recycled[0] == 0 &&
+                               candidate.recycled[1] == 0 && !candidate.forced;
   return with_draft_model_ || !only_from_model;
 }
 
@@ -58,7 +60,9 @@ EdgeModel::Weights EdgeModel::features(const Candidate& candidate) const {
           flag(after_pair > 0),
           after_pair,
           std::sqrt(after_token),
-          std::pow(after_pair, 8.0F)};
+          std::pow(after_pair, 8.0F),
+          flag(candidate.forced),
+          flag(candidate.forced_for_sure)};
 }
 
 EdgeModel::Probabilities EdgeModel::probabilities(const Candidates& candidates) const {

@@ -9,7 +9,7 @@ namespace coppice {
 // every token, so it soon distrusts a source that keeps failing.
 class EdgeModel {
  public:
-  static constexpr int kFeatures = 18;
+  static constexpr int kFeatures = 20;
   using Weights = std::array<float, kFeatures>;
 
   // Evidence weighs differently once the draft model has spoken, so each case has a model of its own.

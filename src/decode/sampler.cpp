@@ -60,6 +60,7 @@ void Sampler::accept(TokenId token) {
   mark_seen(token);
   ++counts_[token].in_reply;
   ++length_;
+  if (sampling_.constraint != nullptr) sampling_.constraint->accept(token);
 }
 
 uint64_t Sampler::noise_key(size_t depth) const { return hash_append(mix64(sampling_.seed), length_ + depth); }
@@ -68,11 +69,25 @@ float Sampler::noise(int depth, TokenId token) const {
   return sampling_.temperature == 0 ? 0 : sampling_.temperature * gumbel(noise_bits(noise_key(depth), token));
 }
 
-std::span<const float> Sampler::penalize(std::span<const float> logits, std::span<const TokenId> drafted) {
-  if (sampling_.repetition_penalty == 1 && sampling_.presence_penalty == 0 && sampling_.frequency_penalty == 0) {
-    return logits;
-  }
+std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const TokenId> drafted) {
+  const bool penalizes =
+      sampling_.repetition_penalty != 1 || sampling_.presence_penalty != 0 || sampling_.frequency_penalty != 0;
+  const auto mask = allowed(drafted).mask;
+  if (!penalizes && sampling_.bias.empty() && mask.empty()) return logits;
   std::ranges::copy(logits, penalized_.begin());
+  if (penalizes) penalize(logits, drafted);
+  for (const auto [token, bias] : sampling_.bias) penalized_[token] += bias;
+  for (size_t word = 0; word < mask.size(); ++word) {
+    const auto run = std::span(penalized_).subspan(32 * word, std::min<size_t>(32, penalized_.size() - 32 * word));
+    if (mask[word] == 0) std::ranges::fill(run, -INFINITY);
+    for (uint32_t refused = mask[word] == 0 ? 0 : ~mask[word]; refused != 0; refused &= refused - 1) {
+      if (const size_t bit = std::countr_zero(refused); bit < run.size()) run[bit] = -INFINITY;
+    }
+  }
+  return penalized_;
+}
+
+void Sampler::penalize(std::span<const float> logits, std::span<const TokenId> drafted) {
   const auto apply = [&](TokenId token, int times) {
     const float logit = logits[token];
     penalized_[token] = (logit > 0 ? logit / sampling_.repetition_penalty : logit * sampling_.repetition_penalty) -
@@ -83,7 +98,6 @@ std::span<const float> Sampler::penalize(std::span<const float> logits, std::spa
   for (const TokenId token : drafted) {
     if (token < vocab()) apply(token, counts_[token].in_reply + static_cast<int>(std::ranges::count(drafted, token)));
   }
-  return penalized_;
 }
 
 // Each filter keeps the tokens from some logit up, so together they come to one number. Ties stay together.
@@ -126,7 +140,7 @@ float Sampler::lowest_allowed(float largest) {
 }
 
 Ranking Sampler::rank(std::span<const float> logits, std::span<const TokenId> drafted, int count) {
-  const float largest = scan_.start(penalize(logits.first(counts_.size()), drafted));
+  const float largest = scan_.start(adjust(logits.first(counts_.size()), drafted));
   Ranking ranking(count);
   if (!std::isfinite(largest)) return ranking;
   const float temperature = sampling_.temperature;

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "base/token_constraint.h"
 #include "decode/ranking.h"
 
 namespace coppice {
@@ -17,6 +18,9 @@ struct Sampling {
   float presence_penalty = 0;    // These two on tokens of the reply.
   float frequency_penalty = 0;
   uint64_t seed = 0;
+  // These two must last as long as the reply.
+  std::span<const ScoredToken> bias{};  // Added to the logits.
+  TokenConstraint* constraint = nullptr;
 };
 
 // Throws kInvalidArgument, naming the setting, for a value out of range.
@@ -24,7 +28,8 @@ void check_sampling(const Sampling& sampling);
 
 // Gumbel-max sampling. The noise is a function of seed, position and token, so every node of a tree draws what plain
 // decoding would have drawn there, and a drafter can know the noise beforehand.
-// The steps and their order are those of transformers: penalties, temperature, top-k, top-p, min-p.
+// The steps and their order are those of transformers: penalties, bias, the constraint, temperature, top-k, top-p,
+// min-p.
 class Sampler {
  public:
   explicit Sampler(int vocab);  // Logits from `vocab` up are ignored.
@@ -39,6 +44,9 @@ class Sampler {
   Ranking rank(std::span<const float> logits, std::span<const TokenId> drafted, int count);
   TokenId sample(std::span<const float> logits);
 
+  TokenConstraint::Next allowed(std::span<const TokenId> drafted) const {
+    return sampling_.constraint != nullptr ? sampling_.constraint->after(drafted) : TokenConstraint::Next{};
+  }
   // What `rank` adds to a token's logit, `depth` drafted tokens after the accepted text.
   float noise(int depth, TokenId token) const;
 
@@ -50,7 +58,8 @@ class Sampler {
 
   void mark_seen(TokenId token);
   uint64_t noise_key(size_t depth) const;
-  std::span<const float> penalize(std::span<const float> logits, std::span<const TokenId> drafted);
+  std::span<const float> adjust(std::span<const float> logits, std::span<const TokenId> drafted);
+  void penalize(std::span<const float> logits, std::span<const TokenId> drafted);
   float lowest_allowed(float largest);
 
   Sampling sampling_;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kRateMemory = 0.98;  // Per step.
 constexpr double kFirstSteps = 6;     // The weight of the first guess,
-constexpr double kFirstSpeedUp = 2;   // and the guess.
+constexpr double kFirstGain = 1;  // and the guess: the tokens that drafts add to a step, however many texts share it.
 
 constexpr double kWaitMemory = 0.8;
 constexpr double kRejectedReads = 1.3;  // A rejected row's experts also evict some that must be read again.
@@ -40,28 +40,31 @@ void TreeBudget::fix_size(int size) {
 }
 
 void TreeBudget::forget_rate() {
-  time_ = kFirstSteps;
-  tokens_ = kFirstSteps * kFirstSpeedUp;
+  for (size_t texts = 1; texts < rates_.size(); ++texts) {
+    rates_[texts] = {kFirstSteps * (1 + kFirstGain / static_cast<double>(texts)), kFirstSteps};
+  }
 }
 
 float TreeBudget::price(double seconds) const {
-  return static_cast<float>(std::max(tokens_ / time_, 1.0) * seconds / costs_.seconds(1));
+  const double speed_up = std::max(rates_[texts_].tokens / rates_[texts_].time, 1.0);
+  return static_cast<float>(speed_up * texts_ * seconds / costs_.seconds(texts_));
 }
 
-TreeBudget::Choice TreeBudget::choose(const DraftTree& tree, std::span<const int> ranked) const {
-  const int most = std::min(static_cast<int>(ranked.size()), fixed_size_ > 0 ? fixed_size_ : PassCosts::kMaxRows);
-  const auto weakest = [&](int size) { return tree[ranked[size - 1]].reach; };
-  if (fixed_size_ > 0) return {most, most < fixed_size_ ? 0 : weakest(most)};
+TreeBudget::Choice TreeBudget::choose(std::span<const DraftTree::Node* const> ranked) const {
+  const int wanted = fixed_size_ > 0 ? std::max(fixed_size_, texts_) : PassCosts::kMaxRows;
+  const int most = std::min(static_cast<int>(ranked.size()), wanted);
+  const auto weakest = [&](int size) { return ranked[size - 1]->reach; };
+  if (fixed_size_ > 0) return {most, most < wanted ? 0 : weakest(most)};
 
-  if (std::isinf(row_wait_)) return {1, 1};
+  if (std::isinf(row_wait_)) return {texts_, 1};
 
   const float wasted_wait = price(kRejectedReads * row_wait_);
-  int best = 1;
+  int best = texts_;
   float best_profit = 0;
   float tokens = 0;
-  for (int size = 2; size <= most; ++size) {
-    tokens += worth(tree[ranked[size - 1]]) - (1 - weakest(size)) * wasted_wait;
-    const float profit = tokens - price(costs_.seconds(size) - costs_.seconds(1));
+  for (int size = texts_ + 1; size <= most; ++size) {
+    tokens += worth(*ranked[size - 1]) - (1 - weakest(size)) * wasted_wait;
+    const float profit = tokens - price(costs_.seconds(size) - costs_.seconds(texts_));
     if (profit > best_profit) {
       best = size;
       best_profit = profit;
@@ -77,9 +80,10 @@ void TreeBudget::observe(int nodes, double pass_seconds, double draft_seconds, i
   costs_.observe(nodes, pass_seconds - wait_seconds, expert_bytes);
   const double row_wait = wait_seconds / nodes;
   row_wait_ = std::isinf(row_wait_) ? row_wait : std::lerp(row_wait, row_wait_, kWaitMemory);
-  tokens_ = kRateMemory * tokens_ + tokens;
-  time_ =
-      kRateMemory * time_ + (costs_.seconds(nodes) + draft_seconds + (nodes - tokens) * row_wait) / costs_.seconds(1);
+  Rate& rate = rates_[texts_];
+  const double seconds = costs_.seconds(nodes) + draft_seconds + (nodes - tokens) * row_wait;
+  rate.tokens = kRateMemory * rate.tokens + static_cast<double>(tokens) / texts_;
+  rate.time = kRateMemory * rate.time + seconds / costs_.seconds(texts_);
 }
 
 }  // namespace coppice

@@ -21,7 +21,9 @@ class TreeBudget {
     float entry_price;  // The reach that one more node would need to be worth checking.
   };
 
-  Choice choose(const DraftTree& tree, std::span<const int> ranked) const;
+  void share_among(int texts) { texts_ = texts; }
+  // `ranked` has all those texts' nodes by falling reach. Every prefix of it that holds the roots is a set of trees.
+  Choice choose(std::span<const DraftTree::Node* const> ranked) const;
   float price(double seconds) const;
   int fixed_size() const { return fixed_size_; }
   void fix_size(int size);
@@ -37,9 +39,13 @@ class TreeBudget {
   PassCosts costs_;
   int fixed_size_ = 0;
   double row_wait_ = 0;  // Seconds.
-  // Decaying sums. Time is in passes of one node, so that the rate holds when the machine's speed changes.
-  double tokens_ = 0;
-  double time_ = 0;
+  int texts_ = 1;
+  // Decaying sums, counted in steps without drafts, so that the rate holds when the machine's speed changes.
+  struct Rate {
+    double tokens;
+    double time;
+  };
+  std::array<Rate, PassCosts::kMaxRows + 1> rates_{};  // By the number of texts.
 };
 
 }  // namespace coppice

@@ -3,11 +3,11 @@
 #include <memory>
 #include <optional>
 
+#include "decode/draft_tree.h"
 #include "decode/drafter_record.h"
 #include "decode/drafters/drafter.h"
 #include "decode/drafters/model_drafter.h"
 #include "decode/edge_model.h"
-#include "decode/tree_budget.h"
 
 namespace coppice {
 
@@ -18,18 +18,33 @@ struct Drafters {
   std::function<void(const Candidates&, bool with_model, TokenId picked)> on_outcome{};
 };
 
-// Grows one tree from all the drafters and cuts it back to what is worth checking. The cheap drafters run ahead; each
-// pass of the draft model then judges many of their nodes at once, so it often gains several levels in a pass.
+// Grows one text's tree from all its drafters, in the steps that a Batch asks for.
 class TreeGrower {
  public:
-  TreeGrower(Drafters drafters, Sampler& sampler, const TreeBudget& budget);
+  TreeGrower(Drafters drafters, Sampler& sampler);
 
   // The accepted text is now `text`, of which the first `kept` tokens are as before.
   void follow(std::span<const TokenId> text, size_t kept);
-  void read_prompt(const PassOptions& options);
+  // These three are as in ModelDrafter, and do nothing without a draft model.
+  bool read(int end) { return model_ && model_->read(end); }
+  std::optional<Sequence> save() const { return model_ ? std::optional(model_->save()) : std::nullopt; }
+  void restore(std::optional<Sequence> state);
 
-  // A tree rooted at the text's last token, with no node deeper than `max_depth`.
-  const TokenTree& grow(int max_depth);
+  // Starts a tree at the text's last token. No node will be deeper than `max_depth`.
+  void restart(int max_depth);
+  // Adds the nodes that are likely enough, and unlikely ones too until there are `least`.
+  void grow_cheaply(int least);
+  const DraftTree& drafts() const { return draft_; }
+
+  int model_room() const { return model_->room(); }
+  // The tokens that the draft model should gain by looking at this node, if the walk gets there.
+  float model_gain(const DraftTree::Node& node) const;
+  // The draft model's part in a pass over these nodes, and what it made of them.
+  PassItem show_model(std::span<const int> nodes);
+  void hear_model(std::span<const int> nodes, std::span<const float> logits);
+
+  void prune(std::span<const int> kept) { draft_.prune(kept, tree_, sources_); }
+  const TokenTree& tree() const { return tree_; }
 
   // Learns from the target's logits for that tree, and the token it picked at each node of the path.
   void learn(std::span<const float> logits, std::span<const int> path, std::span<const TokenId> picked);
@@ -38,16 +53,11 @@ class TreeGrower {
  private:
   DraftPoint point_at(int node);
   void expand(int node);
-  void grow_cheaply();
-  bool choose_model_rows(std::span<const int> ranked, float entry_price);
-  void run_model();
 
   Sampler& sampler_;
-  const TreeBudget& budget_;
   std::vector<std::unique_ptr<Drafter>> drafters_;
   std::optional<ModelDrafter> model_;
   decltype(Drafters::on_outcome) on_outcome_;
-  PassCosts model_costs_;
   EdgeModel edges_with_model_{true};
   EdgeModel edges_without_model_{false};
   DrafterRecord model_record_;
@@ -56,7 +66,6 @@ class TreeGrower {
   size_t accepted_ = 0;
   int max_depth_ = 0;
   DraftTree draft_;
-  std::vector<int> model_rows_;
   TokenTree tree_;
   std::array<int, TokenTree::kMaxNodes> sources_{};
 };

@@ -17,8 +17,11 @@ struct EngineOptions {
   bool lookup = true;   // Draft from earlier occurrences in the text.
   bool recycle = true;  // Draft from the target's earlier runners-up.
   std::optional<std::filesystem::path> draft_model;
-  int tree_size = 0;     // Nodes per pass, at most 32. 0: as measurements suggest.
-  float skip_below = 0;  // Lossy: a streamed expert that is not in memory is left out if its weight is below this.
+  int parallel = 1;       // Requests that share a pass, at most 32,
+  int queue = 64;         // and how many more may wait.
+  uint64_t reserved = 0;  // Bytes of `memory` that the caller needs for itself.
+  int tree_size = 0;      // Nodes per pass, at most 32. 0: as measurements suggest.
+  float skip_below = 0;   // Lossy: a streamed expert that is not in memory is left out if its weight is below this.
   RouteOverride route_override;  // For benchmarks.
 };
 

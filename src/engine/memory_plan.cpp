@@ -14,15 +14,21 @@ namespace {
 
 constexpr uint64_t kProgramBytes = uint64_t{40} << 20;
 constexpr uint64_t kSlackBytes = uint64_t{12} << 20;  // The backend's own scratch, and KV slabs that are partly used.
+constexpr uint64_t kDecoderBytes = 1 << 20;           // A further request's drafters,
+constexpr uint64_t kDecoderBytesPerToken = 24;        // and its sampler's tables.
+constexpr int kCacheShare = 4;  // Of memory that has other uses, cached texts take one part in this many.
 constexpr int kShortestPlannedContext = 256;
 constexpr int kContextWorthStreaming = 4096;  // Experts stay in memory if that leaves a window this long.
 
 class Planner {
  public:
-  Planner(const Backend& backend, const PackedFile& target, const PackedFile* draft, KvType kv_type)
-      : spec_(read_model_info(target).spec), target_(backend, spec_, kv_type) {
+  Planner(const Backend& backend, const PackedFile& target, const PackedFile* draft, const EngineOptions& options)
+      : spec_(read_model_info(target).spec),
+        target_(backend, spec_, options.kv_type),
+        short_rows_(options.parallel > 1 ? Chunk::kMaxRows : 0) {
     // The tokenizer's tables are held twice while they are read.
-    base_.program = kProgramBytes + 2 * target.entry(kTokenizerEntry).size;
+    base_.program = kProgramBytes + 2 * target.entry(kTokenizerEntry).size + options.reserved +
+                    (options.parallel - 1) * (kDecoderBytes + kDecoderBytesPerToken * spec_.vocab);
     base_.weights = loaded_bytes(target, {}, false);
     base_.experts = loaded_bytes(target) - base_.weights;
     for (const LayerSpec& layer : spec_.layers) {
@@ -45,9 +51,12 @@ class Planner {
     plan.context = context;
     plan.streams = streams;
     plan.state = target_.state_bytes(context + TokenTree::kMaxNodes);
-    plan.scratch =
-        kSlackBytes + scratch_bytes(target_, std::min(context, streams ? Chunk::kMaxRows : Model::kPrefillRows));
-    if (draft_) plan.drafter += draft_->state_bytes(std::min(context, draft_spec_.context) + TokenTree::kMaxNodes);
+    plan.scratch = kSlackBytes + scratch_bytes(target_, short_rows_ + std::min(context, streams ? Chunk::kMaxRows
+                                                                                                : Model::kPrefillRows));
+    const uint64_t draft_state =
+        draft_ ? draft_->state_bytes(std::min(context, draft_spec_.context) + TokenTree::kMaxNodes) : 0;
+    plan.drafter += draft_state;
+    plan.text_room = plan.state + draft_state;
     plan.slots = streams ? round_up(fewest_slots_, slab_slots()) : plan.expert_count;
     plan.slots_at_start = plan.slots;
     if (streams) plan.experts = plan.slots * slot_bytes_;
@@ -74,6 +83,7 @@ class Planner {
   ModelSpec spec_;
   ModelSpec draft_spec_;
   Footprint target_;
+  int short_rows_;  // Of a prompt that is read beside a long one.
   std::optional<Footprint> draft_;
   MemoryPlan base_;
   uint64_t slot_bytes_ = 0;
@@ -91,7 +101,11 @@ class Planner {
 
 MemoryPlan plan_memory(const Backend& backend, const PackedFile& target, const PackedFile* draft,
                        const EngineOptions& options) {
-  const Planner planner(backend, target, draft, options.kv_type);
+  if (options.parallel < 1 || options.parallel > PassCosts::kMaxRows) {
+    fail(ErrorKind::kInvalidArgument, "from 1 to {} requests can run at once, not {}", PassCosts::kMaxRows,
+         options.parallel);
+  }
+  const Planner planner(backend, target, draft, options);
   const int wanted = options.context;
   if (wanted < 0 || wanted > planner.longest()) {
     fail(ErrorKind::kInvalidArgument, "the window must be from 1 to the model's {} tokens, not {}", planner.longest(),
@@ -111,7 +125,9 @@ MemoryPlan plan_memory(const Backend& backend, const PackedFile& target, const P
   }
   MemoryPlan plan = planner.least(context, streams);
   plan.budget = budget;
+  plan.text_room += budget - plan.total();
   if (streams) planner.fill_slots(plan);
+  plan.cache_room = streams ? plan.experts / kCacheShare : options.memory == 0 ? budget / kCacheShare : plan.text_room;
   return plan;
 }
 

@@ -22,6 +22,10 @@ struct MemoryPlan {
   int slots = 0;
   int slots_at_start = 0;  // Before KV has grown.
 
+  // Two limits that overlap the shares above.
+  uint64_t text_room = 0;   // For the states of all texts, running or cached.
+  uint64_t cache_room = 0;  // For cached texts beside the longest.
+
   uint64_t total() const { return program + weights + drafter + state + scratch + experts; }
 };
 

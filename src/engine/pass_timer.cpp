@@ -31,21 +31,23 @@ double median(std::vector<double> values) {
 PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_tokens, int repeats) {
   std::vector<TokenId> prompt(prompt_tokens);
   for (size_t i = 0; i < prompt.size(); ++i) prompt[i] = static_cast<TokenId>(mix64(i + 1) % vocab);
-  const auto go_on = [](TokenId /*token*/) { return true; };
-  const auto stop = [](TokenId /*token*/) { return false; };
+  const auto go_on = [](const Settled& /*token*/) { return true; };
+  const auto stop = [](const Settled& /*token*/) { return false; };
   const Sampling greedy{.temperature = 0};
 
   PassTimings timings;
   std::vector<double> prefill;
   std::vector<double> plain;
   {
-    Decoder decoder(target, vocab, {}, 1);
-    // A long prompt's time hardly varies, and repeating it would take minutes.
+    LoneDecoder decoder(target, vocab, {}, 1);
     for (int i = 0; i < repeats; ++i) {
-      if (prompt_tokens <= 1024) decoder.reset();
       const ExpertStats before = target.expert_stats();
-      const Stopwatch reading;
-      if (decoder.start(prompt, greedy, {}, go_on) == 0) prefill.push_back(reading.seconds());
+      // A long prompt's time hardly varies, and repeating it would take minutes.
+      if (i == 0 || prompt_tokens <= 1024) {
+        const Stopwatch reading;
+        decoder.start(prompt, greedy, go_on);
+        prefill.push_back(reading.seconds());
+      }
       const ExpertStats between = target.expert_stats();
       const Stopwatch decoding;
       for (int token = 0; token < kPlainTokensPerRepeat; ++token) decoder.step(1, go_on);
@@ -58,13 +60,13 @@ PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_
   std::map<int, std::vector<double>> passes;
   std::map<int, std::vector<double>> steps;
   drafters.cheap.push_back(std::make_unique<FillerDrafter>());
-  Decoder decoder(target, vocab, std::move(drafters), 1);
-  decoder.start(prompt, greedy, {}, go_on);
+  LoneDecoder decoder(target, vocab, std::move(drafters), 1);
+  decoder.start(prompt, greedy, go_on);
   for (int i = 0; i < repeats; ++i) {
     for (const int size : kTimedSizes) {
       decoder.budget().fix_size(size);
       const Stopwatch watch;
-      passes[size].push_back(decoder.step(size, stop).pass_seconds);
+      passes[size].push_back(decoder.step(size, stop).times.pass_seconds);
       steps[size].push_back(watch.seconds());
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "decode/decoder.h"
+#include "decode/lone_decoder.h"
 #include "engine/engine.h"
 
 namespace coppice {

@@ -18,12 +18,15 @@ ExpertReader::Read read_from(std::shared_ptr<const File> file) {
 
 }  // namespace
 
+Pass::Pass(const Model& model) : rows(model.backend(), model.spec()) {}
+
 Model::Model(Backend& backend, const PackedFile& file, ModelSpec spec, const ModelOptions& options)
     : backend_(backend),
       spec_(std::move(spec)),
       footprint_(backend, spec_, options.kv_type),
-      pages_(backend),
-      rows_(backend, spec_) {
+      own_pages_(backend),
+      pages_(options.pages != nullptr ? *options.pages : own_pages_),
+      pass_(*this) {
   if (options.streaming)
     experts_ = std::make_unique<ExpertCache>(backend, read_from(file.shared_file()), *options.streaming);
   WeightLoader weights(backend, file, {}, !experts_);
@@ -55,69 +58,67 @@ Sequence Model::new_sequence() const {
   return Sequence(std::move(states));
 }
 
+bool Model::can_rewind() const {
+  return std::ranges::all_of(spec_.layers, [](const LayerSpec& layer) {
+    const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+    return attention != nullptr && attention->window == 0;
+  });
+}
+
 PassResult Model::forward(std::span<const PassItem> items, const PassOptions& options) {
-  const bool has_prompt = std::ranges::any_of(items, [](const PassItem& item) { return item.tree == nullptr; });
-  if (experts_) {
-    if (std::exchange(holds_prompt_memory_, has_prompt)) release_prompt_memory();
-    experts_->begin_pass();
+  begin(pass_, items, options);
+  while (run_layer(pass_)) continue;
+  return finish(pass_);
+}
+
+void Model::begin(Pass& pass, std::span<const PassItem> items, const PassOptions& options) {
+  if (experts_) experts_->begin_pass();
+  pass.rows.lay_out(items, options.cancelled);
+  pass.tap_layers = options.taps;
+  pass.layer = 0;
+  pass.expert_bytes = 0;
+  const size_t values = static_cast<size_t>(pass.rows.count()) * spec_.width;
+  pass.taps.reserve(backend_, options.taps.size() * values);
+  backend_.embed(embedding_, pass.tokens.assign(backend_, pass.rows.tokens()), pass.rows.count(), spec_.embedding_scale,
+                 pass.residual.reserve(backend_, values));
+}
+
+bool Model::run_layer(Pass& pass) {
+  if (experts_ && pass.rows.has_prompt()) experts_->begin_pass();  // Another pass may have come between.
+  const int layer = pass.layer;
+  Layer* next = layer + 1 < std::ssize(layers_) ? &layers_[layer + 1] : nullptr;
+  pass.expert_bytes += layers_[layer].forward(pass.rows, layer, pass.residual.data(), scratch_, next);
+  const size_t values = static_cast<size_t>(pass.rows.count()) * spec_.width;
+  for (size_t tap = 0; tap < pass.tap_layers.size(); ++tap) {
+    if (pass.tap_layers[tap] == layer) backend_.copy(pass.residual.data(), values, pass.taps.data() + tap * values);
   }
-  rows_.lay_out(items, options.cancelled);
-  const size_t values = static_cast<size_t>(rows_.count()) * spec_.width;
-  const auto residual = residual_.reserve(backend_, values);
-  const auto taps = taps_.reserve(backend_, options.taps.size() * values);
-  backend_.embed(embedding_, tokens_.assign(backend_, rows_.tokens()), rows_.count(), spec_.embedding_scale, residual);
-  uint64_t expert_bytes = 0;
-  for (int layer = 0; layer < std::ssize(layers_); ++layer) {
-    Layer* next = layer + 1 < std::ssize(layers_) ? &layers_[layer + 1] : nullptr;
-    expert_bytes += layers_[layer].forward(rows_, layer, residual, scratch_, next);
-    if (options.on_progress != nullptr && *options.on_progress) (*options.on_progress)((layer + 1.0) / layers_.size());
-    for (size_t tap = 0; tap < options.taps.size(); ++tap) {
-      if (options.taps[tap] == layer) backend_.copy(residual, values, taps + tap * values);
-    }
-  }
-  const auto logits = run_head(items);
-  for (const PassItem& item : items) {
+  pass.layer += 1;
+  return next != nullptr;
+}
+
+PassResult Model::finish(Pass& pass) {
+  const auto logits = run_head(pass);
+  for (const PassItem& item : pass.rows.items()) {
     if (item.tree == nullptr) item.sequence->keep_prompt(item.rows());
   }
-  return {logits, taps, expert_bytes};
+  return {logits, pass.taps.data(), pass.expert_bytes};
 }
 
-std::span<const float> Model::prefill(Sequence& sequence, std::span<const TokenId> prompt, bool need_logits,
-                                      const PassOptions& options) {
-  if (experts_) release_prompt_memory();
-  const auto total = std::ssize(prompt);
-  const int64_t passes = ceil_div(total, most_prefill_rows(sequence.length() + static_cast<int>(total)));
-  std::span<const float> logits;
-  for (int64_t pass = 0; pass < passes; ++pass) {
-    const std::function<void(double)> on_progress = [&](double share) {
-      if (options.on_progress != nullptr && *options.on_progress) (*options.on_progress)((pass + share) / passes);
-    };
-    const int64_t first = total * pass / passes;
-    const PassItem item{.sequence = &sequence,
-                        .prompt = prompt.subspan(first, total * (pass + 1) / passes - first),
-                        .logit_rows = need_logits && pass + 1 == passes ? 1 : 0};
-    logits = forward(item, {options.taps, options.cancelled, &on_progress}).logits;
-  }
-  return logits;
-}
-
-int64_t Model::most_prefill_rows(int end_length) const {
+int64_t Model::most_prompt_rows(int tokens) const {
   if (!experts_) return kPrefillRows;
-  const uint64_t state_growth = std::max(footprint_.state_bytes(end_length), pages_.bytes()) - pages_.bytes();
-  const auto needed = static_cast<int64_t>(state_growth + footprint_.chunk_bytes() + footprint_.logit_bytes());
-  const int64_t rows = (experts_->lendable_bytes() - needed) / static_cast<int64_t>(footprint_.row_bytes());
-  return std::max<int64_t>(rows, Chunk::kMaxRows);
+  const uint64_t needed = footprint_.state_bytes(tokens) + footprint_.chunk_bytes() + footprint_.logit_bytes();
+  const int64_t spare = experts_->lendable_bytes() - static_cast<int64_t>(needed);
+  return std::max<int64_t>(spare / static_cast<int64_t>(footprint_.row_bytes()), Chunk::kMaxRows);
 }
 
-void Model::release_prompt_memory() {
-  rows_.release();
-  residual_ = {};
-  logits_ = {};
+void Model::release_scratch() {
+  if (!experts_) return;
   scratch_ = {};
   pages_.trim();
 }
 
-std::span<const float> Model::run_head(std::span<const PassItem> items) {
+std::span<const float> Model::run_head(const Pass& pass) {
+  const auto items = pass.rows.items();
   size_t rows = 0;
   for (const PassItem& item : items) rows += item.logit_rows;
   if (rows == 0) return {};
@@ -125,7 +126,8 @@ std::span<const float> Model::run_head(std::span<const PassItem> items) {
   const auto gathered = scratch_[0].reserve(backend_, rows * width);
   for (size_t row = 0, end = 0; const PassItem& item : items) {
     end += item.rows();
-    backend_.copy(residual_.data() + (end - item.logit_rows) * width, item.logit_rows * width, gathered + row * width);
+    backend_.copy(pass.residual.data() + (end - item.logit_rows) * width, item.logit_rows * width,
+                  gathered + row * width);
     row += item.logit_rows;
   }
   const auto logits = logits_.reserve(backend_, rows * spec_.vocab);

@@ -9,9 +9,8 @@
 namespace coppice {
 
 struct PassOptions {
-  std::span<const int> taps{};                               // Layers whose outputs a drafter wants.
-  const std::function<bool()>* cancelled = nullptr;          // Asked between the steps of each layer.
-  const std::function<void(double)>* on_progress = nullptr;  // Told the share that is done after each layer.
+  std::span<const int> taps{};                       // Layers whose outputs a drafter wants.
+  const std::function<bool()>* cancelled = nullptr;  // Asked between the steps of each layer.
 };
 
 // Valid until the model's next pass. Rows are in the order of the items.
@@ -32,6 +31,22 @@ struct ModelOptions {
   KvType kv_type = KvType::kF16;
   std::optional<StreamingOptions> streaming{};  // If set, experts stay in the file until they are needed.
   RouteOverride route_override{};
+  PagePool* pages = nullptr;  // Another model's, to share.
+};
+
+class Model;
+
+// What a pass holds from one layer to the next. It can be used again.
+struct Pass {
+  explicit Pass(const Model& model);
+
+  PassRows rows;
+  std::span<const int> tap_layers;
+  GrowingArray<TokenId> tokens;
+  GrowingArray<float> residual;
+  GrowingArray<float> taps;
+  int layer = 0;  // The next.
+  uint64_t expert_bytes = 0;
 };
 
 class Model {
@@ -44,6 +59,10 @@ class Model {
   ~Model() = default;
 
   const ModelSpec& spec() const { return spec_; }
+  Backend& backend() const { return backend_; }
+  const Footprint& footprint() const { return footprint_; }
+  PagePool& pages() const { return pages_; }
+  bool can_rewind() const;  // Whether a sequence of any length can be truncated to any other.
   uint64_t weight_bytes() const { return weights_.size(); }  // Without streamed experts.
   WeightTraffic traffic() const;
   ExpertCache* expert_cache() const { return experts_.get(); }  // Null unless experts stream.
@@ -56,35 +75,34 @@ class Model {
   PassResult forward(std::span<const PassItem> items, const PassOptions& options = {});
   PassResult forward(const PassItem& item, const PassOptions& options = {}) { return forward({&item, 1}, options); }
 
-  // Appends a prompt of any length in bounded memory. Returns the logits that follow it, if asked for. When experts
-  // stream, a pass takes as much of it as their slots can lend memory for, and so reads each expert once for all that.
-  std::span<const float> prefill(Sequence& sequence, std::span<const TokenId> prompt, bool need_logits,
-                                 const PassOptions& options = {});
+  // The same in steps, between which passes of other sequences may run. The items must last until it is finished.
+  void begin(Pass& pass, std::span<const PassItem> items, const PassOptions& options);
+  bool run_layer(Pass& pass);  // False after the last.
+  PassResult finish(Pass& pass);
+
+  // The rows that one pass can take of a prompt this long.
+  int64_t most_prompt_rows(int tokens) const;
+  // If experts stream, gives their slots the memory that a long pass has left behind.
+  void release_scratch();
 
  private:
-  int64_t most_prefill_rows(int end_length) const;
-  void release_prompt_memory();
-  std::span<const float> run_head(std::span<const PassItem> items);
+  std::span<const float> run_head(const Pass& pass);
 
   Backend& backend_;
   ModelSpec spec_;
   Footprint footprint_;
   std::unique_ptr<ExpertCache> experts_;
   Buffer weights_;
-  PagePool pages_;
+  PagePool own_pages_;
+  PagePool& pages_;
   Matrix embedding_;
   std::vector<Layer> layers_;
   DevicePtr<const float> norm_;
   Matrix head_;
 
-  // The pass in progress.
-  PassRows rows_;
-  GrowingArray<TokenId> tokens_;
-  GrowingArray<float> residual_;
-  GrowingArray<float> taps_;
+  Pass pass_;
   GrowingArray<float> logits_;
   BlockScratch scratch_;
-  bool holds_prompt_memory_ = false;
 };
 
 }  // namespace coppice

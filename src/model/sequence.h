@@ -28,11 +28,21 @@ class Sequence {
     for (const auto& state : states_) state->keep_prompt(length_);
   }
 
+  bool can_truncate(int length) const {
+    return length >= length_ ||
+           std::ranges::all_of(states_, [&](const auto& state) { return state->can_truncate(length); });
+  }
+
   // Keeps at most `length` tokens: none at all if a mixer cannot go back that far.
   void truncate(int length) {
     if (length >= length_) return;
-    length_ = std::ranges::all_of(states_, [&](const auto& state) { return state->can_truncate(length); }) ? length : 0;
+    length_ = can_truncate(length) ? length : 0;
     for (const auto& state : states_) state->truncate(length_);
+  }
+
+  // Gives back what a pass has added beyond the committed tokens.
+  void trim() {
+    for (const auto& state : states_) state->trim(length_);
   }
 
   // An independent copy, which shares memory for as long as it can. Assign it back to restore it.

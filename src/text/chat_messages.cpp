@@ -151,6 +151,10 @@ void check_template_variables(const Json& variables, std::string_view path) {
 
 Json make_message(std::string_view role, std::string_view content) { return {{"role", role}, {"content", content}}; }
 
+Json make_call(std::string_view id, std::string_view name, std::string_view arguments) {
+  return {{"id", id}, {"type", "function"}, {"function", {{"name", name}, {"arguments", arguments}}}};
+}
+
 void wrap_content_in_parts(Json& messages) {
   for (Json& message : messages) {
     message["content"] = Json::array({Json{{"type", "text"}, {"text", std::move(message["content"])}}});

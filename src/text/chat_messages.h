@@ -23,6 +23,7 @@ Json normalize_tools(const Json& tools);
 void check_template_variables(const Json& variables, std::string_view path);
 
 Json make_message(std::string_view role, std::string_view content);
+Json make_call(std::string_view id, std::string_view name, std::string_view arguments);
 // Turns the content of each normalised message into a list of one text part.
 void wrap_content_in_parts(Json& messages);
 // Adds to the content of a normalised message, after a blank line.

@@ -14,8 +14,18 @@ namespace coppice {
 // A conversation and how to continue it. An option that is unset keeps the model's default.
 struct ChatRequest {
   Json messages = Json::array();  // As normalize_messages returns them.
-  Json tools;                     // Null, or a list that is not empty.
+  Json prompt;                    // If set, a text or a list of token ids to continue, in place of the messages.
+  bool continues_reply = false;   // The last message is the start of the answer.
   Json template_variables = Json::object();
+
+  Json tools;  // Null, or a list that is not empty.
+  bool must_call = false;
+  std::string forced_tool;  // If set, the one call is to this.
+  bool parallel_calls = true;
+  bool forbids_calls = false;  // The tools were withdrawn by tool_choice.
+
+  Json schema;          // If set, the answer is JSON of this schema,
+  std::string grammar;  // or follows this GBNF grammar.
 
   std::optional<float> temperature;
   std::optional<int> top_k;  // 0: no limit.
@@ -27,10 +37,24 @@ struct ChatRequest {
   std::optional<uint64_t> seed;
   std::optional<int> max_tokens;
   std::vector<std::string> stop;
+  bool ignore_eos = false;
+  std::vector<std::pair<int32_t, float>> logit_bias;
+  std::optional<int> logprobs;  // How many of the likeliest tokens to give beside each token's own.
+  int choices = 1;
 };
 
-// Reads a list of messages, or a whole Chat Completions request. Errors start with `origin` and name the field. A field
-// that could change the reply and that we do not implement is kUnsupported; anything else wrong is kInvalidArgument.
-ChatRequest parse_chat_request(const Json& json, std::string_view origin);
+// A file's unknown field is likely a slip. A client's is likely for some other server.
+enum class UnknownFields { kRefuse, kIgnore };
+
+// Reads a list of messages, or a whole Chat Completions request. Errors start with any `origin` and name the field. A
+// field that could change the reply and that we do not implement is kUnsupported; anything else wrong is
+// kInvalidArgument.
+ChatRequest parse_chat_request(const Json& json, std::string_view origin,
+                               UnknownFields unknown = UnknownFields::kRefuse);
+// Reads all of a request but its conversation and tools.
+void parse_reply_settings(const Json& json, UnknownFields unknown, ChatRequest& request);
+
+// As a Chat Completions request for one choice, with only the fields that are set.
+Json write_chat_request(const ChatRequest& request);
 
 }  // namespace coppice

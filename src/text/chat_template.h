@@ -24,6 +24,7 @@ class ChatTemplate {
   PromptText render(const Json& messages, const Json& tools, const Json& variables,
                     bool add_generation_prompt = true) const;
 
+  bool renders_calls() const { return dialect_.calls; }
   // Whether enable_thinking changes the prompt.
   bool has_thinking_switch() const;
   // What the template writes after the text of an assistant's turn, as far as the next turn's. Empty if it drops

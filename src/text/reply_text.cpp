@@ -13,9 +13,20 @@ constexpr std::string_view kReplyReplacementCharacter = "\xEF\xBF\xBD";
 
 }  // namespace
 
+bool is_shown(const Tokenizer& tokenizer, TokenId token, const ThoughtMarkers& markers,
+              const std::vector<std::string>& markup) {
+  const std::string_view bytes = tokenizer.piece(token);
+  return !tokenizer.is_special(token) || markers.open.starts_with(bytes) || markers.close == bytes ||
+         std::ranges::count(markup, bytes) > 0;
+}
+
 ReplyText::ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, const ThoughtMarkers& markers,
-                     ThoughtState start)
-    : tokenizer_(tokenizer), stop_strings_(std::move(stop_strings)), markers_(markers), splitter_(markers, start) {
+                     ThoughtState start, std::vector<std::string> markup)
+    : tokenizer_(tokenizer),
+      stop_strings_(std::move(stop_strings)),
+      markers_(markers),
+      markup_(std::move(markup)),
+      splitter_(markers, start) {
   for (const std::string& stop : stop_strings_) {
     if (stop.empty()) fail(ErrorKind::kInvalidArgument, "a stop string is empty");
     if (valid_utf8_prefix(stop) < stop.size()) fail(ErrorKind::kInvalidArgument, "a stop string is not UTF-8");
@@ -28,7 +39,7 @@ ReplyText::ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_s
 ReplyPiece ReplyText::push(TokenId token) {
   const std::string_view bytes = tokenizer_.piece(token);
   std::string characters;
-  if (!tokenizer_.is_special(token) || markers_.open.starts_with(bytes) || markers_.close == bytes) {
+  if (is_shown(tokenizer_, token, markers_, markup_)) {
     for (const char byte : bytes) add_byte(byte, characters);
   }
   ReplyPiece piece = splitter_.push(characters);
@@ -65,7 +76,8 @@ std::string ReplyText::pass_stop_strings(std::string_view answer) {
     const auto stop =
         std::ranges::find_if(stop_strings_, [&](const std::string& text) { return held_.ends_with(text); });
     stopped_ = stop != stop_strings_.end();
-    if (stopped_) held_.resize(held_.size() - stop->size());
+    if (stopped_) stop_string_ = *stop;
+    held_.resize(held_.size() - stop_string_.size());
   }
   const auto could_begin_stop = [&](std::string_view tail) {
     return std::ranges::any_of(stop_strings_, [&](const std::string& stop) { return stop.starts_with(tail); });

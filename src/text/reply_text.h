@@ -9,19 +9,25 @@
 
 namespace coppice {
 
+// Whether a token's bytes belong in a reply's text.
+bool is_shown(const Tokenizer& tokenizer, TokenId token, const ThoughtMarkers& markers,
+              const std::vector<std::string>& markup);
+
 // Turns a reply's tokens into its thought and answer as they arrive. Special tokens are left out, but for those that
-// spell the markers, and bytes that cannot be UTF-8 become U+FFFD. The text does not depend on how tokens divide it.
+// spell the markers or are `markup`, and bytes that cannot be UTF-8 become U+FFFD. The text does not depend on how
+// tokens divide it.
 class ReplyText {
  public:
   // Stop strings are sought in the answer alone. One that is empty or not UTF-8 is kInvalidArgument.
   ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, const ThoughtMarkers& markers = {},
-            ThoughtState start = ThoughtState::kUndecided);
+            ThoughtState start = ThoughtState::kUndecided, std::vector<std::string> markup = {});
 
   // Returns the text that has become final, always valid UTF-8. Part of a character, and whatever could begin a marker
   // or a stop string, is held back.
   ReplyPiece push(TokenId token);
   // Whether a stop string has appeared. Neither it nor anything after it is returned.
   bool stopped() const { return stopped_; }
+  const std::string& stop_string() const { return stop_string_; }
   bool in_thought() const { return splitter_.in_thought(); }
   // Ends the reply and returns what was held back.
   ReplyPiece finish();
@@ -33,10 +39,12 @@ class ReplyText {
   Tokenizer tokenizer_;
   std::vector<std::string> stop_strings_;
   ThoughtMarkers markers_;
+  std::vector<std::string> markup_;
   ThoughtSplitter splitter_;
   std::string partial_;  // The first bytes of a character.
   std::string held_;     // Whole characters of the answer, not yet returned.
   bool stopped_ = false;
+  std::string stop_string_;
 };
 
 }  // namespace coppice

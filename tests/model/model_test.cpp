@@ -1,3 +1,4 @@
+#include "model/prefill.h"
 #include "model/tiny_model.h"
 
 namespace coppice {
@@ -17,7 +18,7 @@ Logits next_logits(Model& model, Sequence& sequence, TokenId token) {
 
 Logits logits_after(Model& model, std::span<const TokenId> text) {
   Sequence sequence = model.new_sequence();
-  return kept(model.prefill(sequence, text, true));
+  return kept(prefill(model, sequence, text, true));
 }
 
 TokenTree random_tree(std::mt19937& random, int size) {
@@ -60,7 +61,7 @@ TEST_P(TreePass, EachNodeIsBitIdenticalToDecodingItsPathAndRejectedNodesLeaveNoT
   const auto plain_model = load(*one_thread);
   Sequence plain = plain_model->new_sequence();
   const auto prompt = random_tokens(random_, 45);
-  model_->prefill(sequence_, prompt, false);
+  prefill(*model_, sequence_, prompt, false);
   for (const TokenId token : prompt) next_logits(*plain_model, plain, token);
 
   for (const int size : {1, 2, 7, 32, 5, 64, 13}) {
@@ -102,8 +103,8 @@ TEST_P(TreePass, ChunksBatchesAndTruncationChangeNothing) {
   const Logits other_expected = logits_after(*model_, other_text);
   expected.insert(expected.end(), other_expected.begin(), other_expected.end());
 
-  model_->prefill(sequence_, std::span(text).first(77), false);
-  model_->prefill(sequence_, other_text, false);
+  prefill(*model_, sequence_, std::span(text).first(77), false);
+  prefill(*model_, sequence_, other_text, false);
   sequence_.truncate(70);
   Sequence other = model_->new_sequence();
   const std::array items = {
@@ -130,16 +131,16 @@ INSTANTIATE_TEST_SUITE_P(Models, TreePass,
 
 TEST_P(TreePass, ACancelledPassLeavesTheSequenceAsItWas) {
   const auto text = random_tokens(random_, 80);
-  model_->prefill(sequence_, std::span(text).first(70), false);
+  prefill(*model_, sequence_, std::span(text).first(70), false);
   int layers = 0;
   const std::function<bool()> cancelled = [&] { return ++layers == 6; };
   EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "", [&] {
-    model_->prefill(sequence_, random_tokens(random_, 200), true, {.cancelled = &cancelled});
+    prefill(*model_, sequence_, random_tokens(random_, 200), true, {.cancelled = &cancelled});
   }));
-  EXPECT_TRUE(
-      is_refused(ErrorKind::kInvalidArgument, "token 100", [&] { model_->prefill(sequence_, std::array{100}, true); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "token 100",
+                         [&] { prefill(*model_, sequence_, std::array{100}, true); }));
   EXPECT_EQ(sequence_.length(), 70);
-  const Logits logits = kept(model_->prefill(sequence_, std::span(text).subspan(70), true));
+  const Logits logits = kept(prefill(*model_, sequence_, std::span(text).subspan(70), true));
   EXPECT_EQ(logits, logits_after(*model_, text));
 }
 

@@ -1,3 +1,4 @@
+#include "model/prefill.h"
 #include "model/tiny_model.h"
 
 namespace coppice {
@@ -26,7 +27,7 @@ class Streaming : public testing::TestWithParam<const char*> {
   static std::vector<float> all_logits(Model& model) {
     std::mt19937 random(8);
     Sequence sequence = model.new_sequence();
-    const auto first = model.prefill(sequence, random_tokens(random, 150), true);
+    const auto first = prefill(model, sequence, random_tokens(random, 150), true);
     std::vector<float> all(first.begin(), first.end());
     for (const int size : {1, 1, 5, 1, 32, 40, 2}) {
       TokenTree tree;
@@ -60,10 +61,11 @@ TEST_P(Streaming, APromptIsOnePassIfTheSlotsCanLendItTheMemory) {
   const auto model = load(1 << 30);
   Sequence sequence = model->new_sequence();
   std::mt19937 random(1);
-  std::vector<double> progress;
-  const std::function<void(double)> on_progress = [&](double share) { progress.push_back(share); };
-  model->prefill(sequence, random_tokens(random, Model::kPrefillRows + 1), false, {.on_progress = &on_progress});
-  EXPECT_THAT(progress, testing::ElementsAre(0.5, 1));
+  const auto prompt = random_tokens(random, 2 * Model::kPrefillRows);
+  std::vector<double> left;
+  for (Prefill reading(*model, sequence, prompt, false); !reading.done(); left.push_back(reading.tokens_left()))
+    reading.advance();
+  EXPECT_THAT(left, testing::ElementsAre(Model::kPrefillRows, 0));
   EXPECT_EQ(model->expert_stats().hits, 0U);
   EXPECT_LE(model->expert_stats().bytes_read, model->traffic().all_experts);
 }

@@ -68,15 +68,15 @@ void bench_command(const Options& options) {
   Json routes;
   if (options.routes_file) settings.route_override = replay_routes(*options.routes_file, model.info.spec);
   if (options.saved_routes_file) settings.route_override = record_routes(model.info.spec, routes);
-  const std::unique_ptr<Engine> engine =
-      load_engine(model, settings, options.saved_routes_file ? "off" : options.draft);
+  const auto loaded = load_model(model, load_options(settings, options.saved_routes_file ? "off" : options.draft));
+  Engine* engine = loaded->engine();
 
   Json json = model_json(model);
   json["device"] = engine->device();
   json["weight_bytes"] = engine->weight_bytes();
   if (!options.prompts_only) add_pass_timings(json, *engine, options);
   routes.clear();
-  if (!prompts.empty()) json.update(run_prompt_suite(*engine, prompts, options));
+  if (!prompts.empty()) json.update(run_prompt_suite(*loaded, prompts, options));
   if (options.saved_routes_file) {
     const std::string text = routes.dump();
     const File file = File::open_to_write(*options.saved_routes_file);

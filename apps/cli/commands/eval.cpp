@@ -44,16 +44,16 @@ void eval_command(const Options& options) {
     settings.context =
         std::min({kDefaultEvalWindow, model.info.spec.context, against.value_or(model).info.spec.context});
   }
-  const std::unique_ptr<Engine> engine = load_engine(model, settings, "off");
+  const auto loaded = load_model(model, load_options(settings, "off"));
   settings.kv_type = KvType::kF16;
   settings.skip_below = 0;
-  const std::unique_ptr<Engine> reference = against ? load_engine(*against, settings, "off") : nullptr;
-  const Evaluation result = evaluate(*engine, reference.get(), text, options.max_tokens);
+  const auto other = against ? load_model(*against, load_options(settings, "off")) : nullptr;
+  const Evaluation result = evaluate(*loaded->engine(), other ? other->engine() : nullptr, text, options.max_tokens);
 
   if (options.json) {
     Json json = model_json(model);
     json["tokens"] = result.predictions;
-    json["window"] = engine->context();
+    json["window"] = loaded->engine()->context();
     json["perplexity"] = result.perplexity;
     if (against) {
       json["against"] = model_json(*against);

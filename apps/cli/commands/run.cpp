@@ -5,7 +5,6 @@
 #include "cli/replies.h"
 #include "cli/text_input.h"
 #include "text/chat_messages.h"
-#include "text/tokenizer.h"
 
 namespace coppice::cli {
 namespace {
@@ -29,31 +28,23 @@ ChatRequest read_run_request(const Options& options, const std::optional<std::st
   ChatRequest request;
   if (const std::optional<std::string>& path = options.messages_file) {
     request = parse_chat_request(parse_json(read_text_file(*path), *path), *path);
+    if (request.choices > 1 || request.logprobs) {
+      fail(ErrorKind::kUnsupported, "{}: {} is supported only by `coppice serve`", *path,
+           request.logprobs ? "logprobs" : "n");
+    }
   }
   if (prompt) request.messages.push_back(make_message("user", *prompt));
   return with_flags(std::move(request), options);
 }
 
-ChatTurn continue_raw_text(Engine& engine, const std::string& text, const ChatRequest& settings,
-                           const ReplyControls& controls) {
-  Request request = to_engine_request(settings, controls);
-  request.prompt = engine.tokenizer().encode(text, true);
-  return {request.prompt, engine.generate(request)};
-}
-
-ChatTurn answer_once(Engine& engine, const ChatRequest& request, const Options& options,
-                     const ReplyControls& controls) {
-  ChatSession session(engine, request);
-  check_thinking_flag(session, options);
-  return session.respond(controls);
-}
-
-Json run_json(const InstalledModel& model, const Engine& engine, const ChatTurn& turn) {
+Json run_json(const OpenedModel& opened, const Options& options, const ChatTurn& turn) {
   const Reply& reply = turn.reply;
-  Json json = model_json(model);
-  json["device"] = engine.device();
+  const Engine* engine = opened.model->engine();
+  Json json = opened.installed ? model_json(*opened.installed) : Json{{"model", options.model}};
+  json["device"] = engine != nullptr ? engine->device() : "cloud";
   json["text"] = reply.text;
   json["reasoning_content"] = reply.thought;
+  for (const ToolCall& call : turn.calls) json["tool_calls"].push_back(make_call(call.id, call.name, call.arguments));
   json["tokens"] = reply.tokens;
   json["prompt_tokens"] = turn.prompt;
   json["finish_reason"] = finish_reason_name(reply.finish_reason);
@@ -65,7 +56,7 @@ Json run_json(const InstalledModel& model, const Engine& engine, const ChatTurn&
   json["drafted_tokens"] = reply.drafted_tokens;
   json["accepted_tokens"] = reply.accepted_tokens;
   add_expert_figures(json, reply.prefill_experts, reply.decode_experts);
-  json["memory_bytes"] = engine.memory_bytes();
+  json["memory_bytes"] = engine != nullptr ? engine->memory_bytes() : 0;
   return json;
 }
 
@@ -74,16 +65,21 @@ Json run_json(const InstalledModel& model, const Engine& engine, const ChatTurn&
 void run_command(const Options& options) {
   // Bad input is refused before anything is downloaded.
   const std::optional<std::string> prompt = read_run_prompt(options);
-  const ChatRequest request = read_run_request(options, prompt);
-  const InstalledModel model = resolve_model(options.model);
-  const std::unique_ptr<Engine> engine = load_engine(model, options.engine, options.draft);
-
-  const bool raw = options.raw || (model.info.chat_template.empty() && !options.system && !options.messages_file);
-  if (raw && !options.raw) note(fmt::format("{} has no chat template: continuing the prompt as raw text", model.name));
+  ChatRequest request = read_run_request(options, prompt);
+  const OpenedModel opened = open_model(options.model, options);
+  const bool is_base = opened.installed && opened.installed->info.chat_template.empty();
+  if (options.raw || (is_base && !options.system && !options.messages_file)) {
+    if (!options.raw)
+      note(fmt::format("{} has no chat template: continuing the prompt as raw text", opened.installed->name));
+    request.prompt = prompt.value_or("");
+  } else {
+    check_thinking_flag(*opened.model, options);
+  }
   ReplyDisplay display(options);
-  const ChatTurn turn = raw ? continue_raw_text(*engine, prompt.value_or(""), request, display.controls())
-                            : answer_once(*engine, request, options, display.controls());
-  if (options.json) print_json(run_json(model, *engine, turn));
+  ReplyControls controls = display.controls();
+  controls.may_continue = false;
+  const ChatTurn turn = opened.model->answer(request, controls);
+  if (options.json) print_json(run_json(opened, options, turn));
   display.finish(turn);
   if (turn.reply.finish_reason == FinishReason::kCancelled) fail(ErrorKind::kCancelled, "interrupted");
 }

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "model/prefill.h"
+
 namespace coppice {
 namespace {
 
@@ -30,9 +32,18 @@ void ModelDrafter::follow(std::span<const TokenId> text, size_t kept) {
   queued_ = 0;
 }
 
-void ModelDrafter::catch_up(const PassOptions& options) {
-  if (unseen() <= kMostRidingTokens || std::ssize(text_) > model_.spec().context) return;
-  model_.prefill(sequence_, std::span(text_).subspan(sequence_.length(), unseen()), false, options);
+bool ModelDrafter::read(int end) {
+  const int count = std::min(unseen(), end - sequence_.length());
+  if (count <= kMostRidingTokens || std::ssize(text_) > model_.spec().context) return false;
+  prefill(model_, sequence_, std::span(text_).subspan(sequence_.length(), std::min(count, 2 * Chunk::kMaxRows)), false);
+  return true;
+}
+
+void ModelDrafter::restore(std::optional<Sequence> state) {
+  sequence_ = state ? std::move(*state) : model_.new_sequence();
+  tree_.clear();
+  passed_ = 0;
+  queued_ = 0;
 }
 
 int ModelDrafter::room() const {
@@ -42,7 +53,7 @@ int ModelDrafter::room() const {
 
 int ModelDrafter::add(TokenId token, int parent) {
   if (parent < 0) {
-    catch_up();
+    while (read(INT32_MAX)) continue;
     for (const TokenId missed : std::span(text_).subspan(sequence_.length(), unseen())) {
       parent = tree_.add(missed, parent);
     }
@@ -51,11 +62,11 @@ int ModelDrafter::add(TokenId token, int parent) {
   return tree_.add(token, parent);
 }
 
-std::span<const float> ModelDrafter::run() {
-  const PassResult result = model_.forward(
-      {.sequence = &sequence_, .tree = &tree_, .first_node = passed_, .logit_rows = std::exchange(queued_, 0)});
-  passed_ = tree_.size();
-  return result.logits;
+PassItem ModelDrafter::take_item() {
+  return {.sequence = &sequence_,
+          .tree = &tree_,
+          .first_node = std::exchange(passed_, tree_.size()),
+          .logit_rows = std::exchange(queued_, 0)};
 }
 
 }  // namespace coppice

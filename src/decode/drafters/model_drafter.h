@@ -13,16 +13,19 @@ class ModelDrafter {
   // The accepted text is now `text`, of which the first `kept` tokens are as before. Ends the current tree.
   void follow(std::span<const TokenId> text, size_t kept);
 
-  // Reads any long stretch of the text that it has not seen; a short one rides along with the next pass.
-  void catch_up(const PassOptions& options = {});
+  // Reads some of the text's first `end` tokens, and says whether there were any to read. A short stretch is left to
+  // ride along with the next pass.
+  bool read(int end);
+  Sequence save() const { return sequence_.snapshot(); }
+  // The state of some start of the text, or none.
+  void restore(std::optional<Sequence> state);
 
   // How many more nodes the tree can take.
   int room() const;
   // Queues a node for the next pass, and returns its number. The first is the text's last token, with parent -1.
   int add(TokenId token, int parent);
-  int queued_rows() const { return tree_.size() - passed_; }
-  // Returns the logits of the queued nodes.
-  std::span<const float> run();
+  // The pass that gives the logits of the queued nodes.
+  PassItem take_item();
 
  private:
   int unseen() const { return static_cast<int>(text_.size()) - 1 - sequence_.length(); }

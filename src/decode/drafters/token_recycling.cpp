@@ -20,11 +20,11 @@ void for_each_key(std::span<const TokenId> text, const Visit& visit) {
 
 }  // namespace
 
-TokenRecycling::TokenRecycling() : table_(kRecyclingEntries) {}
+TokenRecycling::TokenRecycling() : table_(std::make_shared<std::vector<Entry>>(kRecyclingEntries)) {}
 
 void TokenRecycling::propose(const DraftPoint& point, const Sampler& sampler, Candidates& candidates) {
   for_each_key(point.text, [&](size_t order, uint64_t key) {
-    const Entry& entry = table_[key % table_.size()];
+    const Entry& entry = (*table_)[key % kRecyclingEntries];
     if (entry.key != key) return;
     Ranking noisy;
     for (const auto [token, logit] : entry.successors.tokens()) {
@@ -40,9 +40,9 @@ void TokenRecycling::propose(const DraftPoint& point, const Sampler& sampler, Ca
 void TokenRecycling::observe(std::span<const TokenId> text, std::span<const float> logits) {
   if (!std::isfinite(scan_.start(logits))) return;
   const Ranking successors = scan_.best(kRecycledTokens);
-  for_each_key(text, [&](size_t /*order*/, uint64_t key) { table_[key % table_.size()] = {key, successors}; });
+  for_each_key(text, [&](size_t /*order*/, uint64_t key) { (*table_)[key % kRecyclingEntries] = {key, successors}; });
 }
 
-void TokenRecycling::forget() { std::ranges::fill(table_, Entry{}); }
+void TokenRecycling::forget() { std::ranges::fill(*table_, Entry{}); }
 
 }  // namespace coppice

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "decode/drafters/drafter.h"
@@ -7,7 +8,7 @@
 namespace coppice {
 
 // Remembers the target's best tokens after each token and pair of tokens that it has been shown, in rejected branches
-// too, and proposes them when those come again.
+// too, and proposes them when those come again. Copies share what they remember.
 class TokenRecycling final : public Drafter {
  public:
   TokenRecycling();
@@ -22,7 +23,7 @@ class TokenRecycling final : public Drafter {
     Ranking successors;  // By logit, so that noise can be added.
   };
 
-  std::vector<Entry> table_;  // A key replaces whatever shares its place.
+  std::shared_ptr<std::vector<Entry>> table_;  // A key replaces whatever shares its place.
   LogitScan scan_;
 };
 

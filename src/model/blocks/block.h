@@ -24,6 +24,7 @@ class MixerState {
   // Any state can go back to 0.
   virtual bool can_truncate(int length) const = 0;
   virtual void truncate(int length) = 0;
+  virtual void trim(int /*length*/) {}
   virtual std::unique_ptr<MixerState> snapshot() const = 0;
 };
 

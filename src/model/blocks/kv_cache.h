@@ -22,6 +22,7 @@ class KvCache final : public MixerState {
   void keep_prompt(int length) override { drop(0, length); }
   bool can_truncate(int length) const override;
   void truncate(int length) override;
+  void trim(int length) override { truncate(length); }
   std::unique_ptr<MixerState> snapshot() const override;
 
  private:

@@ -9,17 +9,30 @@ PagePool::Page PagePool::take(size_t bytes) {
   constexpr size_t kAlignment = 256;
   bytes = round_up(std::max<size_t>(bytes, 1), kAlignment);
   auto& spare = free_[bytes];
+  const size_t count = ceil_div(kSlabBytes, bytes);
+  const auto is_full = [&] { return reclaim_ && spare.empty() && bytes_ + count * bytes > limit_; };
+  while (is_full()) {
+    trim();
+    if (!is_full() || !reclaim_()) break;
+  }
   if (spare.empty()) {
-    const size_t count = ceil_div(kSlabBytes, bytes);
     const Buffer& slab = slabs_.emplace_back(backend_.allocate(count * bytes), bytes).first;
     for (size_t i = count; i-- > 0;) spare.push_back(slab.as<std::byte>(i * bytes));
+    bytes_ += slab.size();
   }
   const auto* page = new DevicePtr<std::byte>(spare.back());
   spare.pop_back();
-  return {page, [&spare](const DevicePtr<std::byte>* returned) {
+  used_bytes_ += bytes;
+  return {page, [this, &spare, bytes](const DevicePtr<std::byte>* returned) {
             spare.push_back(*returned);
+            used_bytes_ -= bytes;
             delete returned;
           }};
+}
+
+void PagePool::limit(uint64_t bytes, std::function<bool()> reclaim) {
+  limit_ = bytes;
+  reclaim_ = std::move(reclaim);
 }
 
 void PagePool::trim() {
@@ -32,14 +45,9 @@ void PagePool::trim() {
     };
     if (std::ranges::count_if(spare, is_inside) * entry.second < slab.size()) return false;
     std::erase_if(spare, is_inside);
+    bytes_ -= slab.size();
     return true;
   });
-}
-
-uint64_t PagePool::bytes() const {
-  uint64_t total = 0;
-  for (const auto& [slab, page_bytes] : slabs_) total += slab.size();
-  return total;
 }
 
 }  // namespace coppice

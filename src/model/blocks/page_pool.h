@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <vector>
 
@@ -16,10 +17,17 @@ class PagePool {
   using Page = std::shared_ptr<const DevicePtr<std::byte>>;
   Page take(size_t bytes);
   void trim();  // Frees the slabs that have no page in use.
-  uint64_t bytes() const;
+  uint64_t bytes() const { return bytes_; }
+  uint64_t used_bytes() const { return used_bytes_; }
+  // Rather than grow past `bytes`, it calls `reclaim` to have pages given back, for as long as that returns true.
+  void limit(uint64_t bytes, std::function<bool()> reclaim);
 
  private:
   Backend& backend_;
+  uint64_t bytes_ = 0;
+  uint64_t used_bytes_ = 0;
+  uint64_t limit_ = 0;
+  std::function<bool()> reclaim_;
   std::vector<std::pair<Buffer, size_t>> slabs_;              // With the size of its pages.
   std::map<size_t, std::vector<DevicePtr<std::byte>>> free_;  // By size.
 };

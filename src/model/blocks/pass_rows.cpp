@@ -9,11 +9,6 @@ PassRows::PassRows(Backend& backend, const ModelSpec& model)
   for (const auto& frequencies : model.ropes) ropes_.emplace_back().frequencies.assign(backend, frequencies);
 }
 
-void PassRows::release() {
-  device_places_ = {};
-  for (Rope& rope : ropes_) rope.turns = {};
-}
-
 void PassRows::check_cancelled() const {
   if (cancelled_ != nullptr && *cancelled_ && (*cancelled_)()) fail(ErrorKind::kCancelled, "cancelled");
 }

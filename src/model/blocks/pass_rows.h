@@ -26,9 +26,9 @@ class PassRows {
 
   // The items must last as long as the pass. Throws for a token outside the vocabulary.
   void lay_out(std::span<const PassItem> items, const std::function<bool()>* cancelled = nullptr);
-  void release();  // Gives back the memory that grows with the rows.
 
   int count() const { return static_cast<int>(tokens_.size()); }
+  std::span<const PassItem> items() const { return items_; }
   bool has_prompt() const { return has_prompt_; }
   void check_cancelled() const;  // Throws kCancelled.
   std::span<const TokenId> tokens() const { return tokens_; }

@@ -11,7 +11,6 @@ namespace coppice {
 namespace {
 
 constexpr long kConnectSeconds = 10;
-constexpr long kStallSeconds = 15;
 constexpr long kMaxRedirects = 10;
 constexpr long kReceiveBufferBytes = 256 << 10;
 constexpr long kIdleConnections = 16;
@@ -62,13 +61,13 @@ HttpTransfer::HttpTransfer(HttpClient& client, const HttpRequest& request) : cli
   curl_easy_setopt(easy_, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(easy_, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(easy_, CURLOPT_REDIR_PROTOCOLS_STR, request.url.starts_with("https:") ? "https" : "http,https");
-  curl_easy_setopt(easy_, CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(easy_, CURLOPT_FOLLOWLOCATION, request.json_body.empty() ? 1L : 0L);
   curl_easy_setopt(easy_, CURLOPT_MAXREDIRS, kMaxRedirects);
   curl_easy_setopt(easy_, CURLOPT_USERAGENT, "coppice");
   curl_easy_setopt(easy_, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(easy_, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   curl_easy_setopt(easy_, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(easy_, CURLOPT_LOW_SPEED_TIME, kStallSeconds);
+  curl_easy_setopt(easy_, CURLOPT_LOW_SPEED_TIME, request.stall_seconds);
   curl_easy_setopt(easy_, CURLOPT_BUFFERSIZE, kReceiveBufferBytes);
   // An abandoned HTTP/1.1 response closes its connection, and a slow reader holds back only its own.
   curl_easy_setopt(easy_, CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
@@ -78,6 +77,11 @@ HttpTransfer::HttpTransfer(HttpClient& client, const HttpRequest& request) : cli
   curl_easy_setopt(easy_, CURLOPT_WRITEDATA, this);
   curl_easy_setopt(easy_, CURLOPT_PRIVATE, this);
   if (!request.range.empty()) curl_easy_setopt(easy_, CURLOPT_RANGE, request.range.c_str());
+  if (!request.json_body.empty()) {
+    headers_ = curl_slist_append(nullptr, "Content-Type: application/json");
+    curl_easy_setopt(easy_, CURLOPT_HTTPHEADER, headers_);
+    curl_easy_setopt(easy_, CURLOPT_COPYPOSTFIELDS, request.json_body.c_str());
+  }
   if (!request.bearer_token.empty()) {
     curl_easy_setopt(easy_, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(easy_, CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());
@@ -89,6 +93,7 @@ HttpTransfer::HttpTransfer(HttpClient& client, const HttpRequest& request) : cli
 HttpTransfer::~HttpTransfer() {
   curl_multi_remove_handle(client_.multi_, easy_);
   curl_easy_cleanup(easy_);
+  curl_slist_free_all(static_cast<curl_slist*>(headers_));
 }
 
 size_t HttpTransfer::receive(char* data, size_t size, size_t count, void* self) noexcept {

@@ -14,9 +14,11 @@ std::string escape_url_segment(std::string_view text);
 
 struct HttpRequest {
   std::string url;
-  std::string bearer_token;  // Not sent on to a redirect's other host, port or scheme.
-  std::string range;         // "first-last", or empty for everything.
+  std::string bearer_token{};  // Not sent on to a redirect's other host, port or scheme.
+  std::string range{};         // "first-last", or empty for everything.
   bool head_only = false;
+  std::string json_body{};  // If set, it is posted, and no redirect is followed.
+  long stall_seconds = 15;  // Of silence, after which the transfer fails.
 };
 
 // Runs any number of transfers on the calling thread, each over its own connection, and keeps connections for reuse.
@@ -66,6 +68,7 @@ class HttpTransfer {
 
   HttpClient& client_;
   void* easy_;
+  void* headers_ = nullptr;
   std::string body_;
   std::string failure_;
   std::array<char, 256> failure_detail_{};

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+
+#include "base/json.h"
+
+namespace coppice::server {
+
+// The page's chats, a JSON file each, in the store's folder. An id is 1 to 64 letters, digits and hyphens.
+class ChatStore {
+ public:
+  static constexpr int kVersion = 1;
+
+  ChatStore();
+
+  Json list() const;  // Their ids and titles, the last changed first.
+  Json read(const std::string& id) const;
+  // The file is replaced only once the new one is on the disk. Returns the chat's new revision. If its "revision" is
+  // not that of the file, another page has saved it since: that is a 409.
+  int64_t save(const std::string& id, Json chat) const;
+  void remove(const std::string& id) const;
+
+ private:
+  std::filesystem::path path_of(const std::string& id) const;
+
+  std::filesystem::path folder_;
+};
+
+}  // namespace coppice::server

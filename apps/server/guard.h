@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "server/http/exchange.h"
+
+namespace coppice::server {
+
+// Keeps other web pages, and anyone without the key, away from the server.
+struct Guard {
+  std::vector<std::string> hosts;    // Names that it answers to, beside those of loopback. "*" is any.
+  bool any_address = false;          // It listens beyond loopback. A page cannot rebind an address, only a name.
+  std::vector<std::string> origins;  // Pages that may call it, beside its own. "*" is any.
+  std::string api_key;
+
+  // Both throw HttpError.
+  void check_caller(const RequestHead& head) const;
+  void check_key(const RequestHead& head) const;
+  Headers cors_headers(const RequestHead& head) const;
+};
+
+}  // namespace coppice::server

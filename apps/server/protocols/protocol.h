@@ -1,0 +1,62 @@
+#pragma once
+
+#include <ctime>
+#include <memory>
+
+#include "api/chat_model.h"
+#include "server/wire.h"
+#include "text/json_field.h"
+
+namespace coppice {
+class Tokenizer;
+}
+
+namespace coppice::server {
+
+using Log = std::function<void(std::string_view)>;
+
+// One request in one protocol. It is told the reply as that comes, choice after choice, and builds both the events of
+// a stream and the whole response.
+class Protocol {
+ public:
+  virtual ~Protocol() = default;
+
+  virtual void start(int /*prompt_tokens*/) {}  // Of each choice.
+  virtual void token(const ReplyToken& /*token*/) {}
+  virtual void thought(std::string_view /*text*/) {}
+  virtual void text(std::string_view text) = 0;
+  virtual void call(const CallPiece& /*piece*/) {}
+  virtual void end_choice(const ChatTurn& turn) = 0;
+  virtual Json finish() = 0;
+  virtual void keep_alive() { events += ": keep-alive\n\n"; }
+  virtual void report(const Failure& failure) { emit("", failure.for_openai()); }
+
+  std::vector<ChatRequest> requests;  // Each gives its number of choices.
+  bool streams = false;
+  std::string events;  // Not yet sent.
+  // Set before the reply starts.
+  std::string model;
+  const Tokenizer* tokenizer = nullptr;
+
+ protected:
+  explicit Protocol(const JsonField& body) : streams(body["stream"].given() && body["stream"].boolean()) {}
+
+  void emit(std::string_view name, const Json& data) {
+    if (streams) events += event_text(name, data);
+  }
+  // As Chat Completions and Responses give them.
+  Json logprobs_of(const ReplyToken& token) const;
+
+  int64_t created_ = std::time(nullptr);
+};
+
+// Each throws if the request is wrong.
+std::unique_ptr<Protocol> read_chat_completion(const Json& body, const Log& log);
+std::unique_ptr<Protocol> read_completion(const Json& body, const Log& log);
+std::unique_ptr<Protocol> read_response(const Json& body, const Log& log);
+std::unique_ptr<Protocol> read_message(const Json& body, const Log& log);
+
+// The fields of Chat Completions that the other chat protocols take under the same names, if only as extras.
+Json shared_chat_fields(const Json& body);
+
+}  // namespace coppice::server

@@ -1,0 +1,104 @@
+#include "server/wire.h"
+
+#include "base/error.h"
+
+namespace coppice::server {
+namespace {
+
+const char* error_type(int status) {
+  switch (status) {
+    case 401:
+      return "authentication_error";
+    case 403:
+      return "permission_error";
+    case 404:
+      return "not_found_error";
+    case 413:
+      return "request_too_large";
+    case 429:
+      return "rate_limit_error";
+    default:
+      return status < 500 ? "invalid_request_error" : "api_error";
+  }
+}
+
+Failure failure_of(const Error& error) {
+  switch (error.kind()) {
+    case ErrorKind::kInvalidArgument:
+      return {400, error.what()};
+    case ErrorKind::kUnsupported:
+      return {400, error.what(), "unsupported_parameter"};
+    case ErrorKind::kContextLength:
+      return {400, error.what(), "context_length_exceeded"};
+    case ErrorKind::kNotFound:
+      return {404, error.what(), "model_not_found"};
+    case ErrorKind::kBusy:
+      return {429, error.what(), "rate_limit_exceeded"};
+    case ErrorKind::kOutOfMemory:  // Trying again would not help, which clients do on a 5xx.
+      return {400, error.what(), "out_of_memory"};
+    case ErrorKind::kNetwork:
+      return {502, error.what()};
+    case ErrorKind::kCancelled:
+      return {503, error.what()};
+    default:
+      return {500, error.what()};
+  }
+}
+
+}  // namespace
+
+Json read_body(const Exchange& exchange) {
+  Json body;
+  try {
+    body = parse_json(exchange.body, "the request");
+  } catch (const Error& error) {
+    fail(ErrorKind::kInvalidArgument, "{}", error.what());
+  }
+  if (!body.is_object()) fail(ErrorKind::kInvalidArgument, "the request must be a JSON object");
+  return body;
+}
+
+std::string json_text(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Response json_response(const Json& json, int status) { return {status, "application/json", json_text(json)}; }
+
+std::string event_text(std::string_view name, const Json& data) {
+  return (name.empty() ? "" : fmt::format("event: {}\n", name)) + "data: " + json_text(data) + "\n\n";
+}
+
+Failure Failure::current() {
+  try {
+    throw;
+  } catch (const HttpError& error) {
+    return {error.status, error.what()};
+  } catch (const Error& error) {
+    return failure_of(error);
+  } catch (const std::bad_alloc&) {
+    return {503, "out of memory"};
+  } catch (const std::exception& error) {
+    return {500, error.what()};
+  }
+}
+
+Json Failure::for_openai() const {
+  return {{"error",
+           {{"message", message},
+            {"type", error_type(status)},
+            {"param", nullptr},
+            {"code", code.empty() ? Json() : Json(code)}}}};
+}
+
+Json Failure::for_anthropic() const {
+  return {{"type", "error"}, {"error", {{"type", error_type(status)}, {"message", message}}}};
+}
+
+Response Failure::response(const RequestHead& head) const {
+  const bool is_anthropic =
+      head.path.find("/messages") != std::string::npos || head.headers.contains("anthropic-version");
+  Response response = json_response(is_anthropic ? for_anthropic() : for_openai(), status);
+  if (status == 429) response.headers["Retry-After"] = "1";
+  if (status == 401) response.headers["WWW-Authenticate"] = head.path == "/" ? R"(Basic realm="Coppice")" : "Bearer";
+  return response;
+}
+
+}  // namespace coppice::server

@@ -1,0 +1,80 @@
+// One conversation, as it is saved, answered and exported.
+
+import { ServerError, call } from "./server.js";
+
+/**
+ * @typedef {object} Message
+ * @property {string} role
+ * @property {string} content
+ * @property {string} [reasoning_content]
+ * @property {[number, number][]} [drafts] Ranges of the content that came from drafts.
+ * @property {string} [ending] Why it is incomplete: "length" or "stopped".
+ *
+ * @typedef {Record<string, string>} Settings The settings form's fields.
+ */
+
+const NUMBERS = ["temperature", "top_p", "top_k", "min_p", "max_tokens", "seed"];
+
+function newId() {
+  return `${Date.now()}-${Math.random().toString(36).slice(2, 10)}`;
+}
+
+export class Chat {
+  id = newId();
+  revision = 0;
+  title = "";
+  /** @type {Message[]} */
+  messages = [];
+  /** @type {Promise<unknown>} */
+  #saving = Promise.resolve();
+
+  /**
+   * @param {string} model
+   * @param {Settings} settings
+   */
+  constructor(model, settings) {
+    this.model = model;
+    this.settings = settings;
+  }
+
+  /** @param {string} id */
+  static async load(id) {
+    return Object.assign(new Chat("", {}), await call("GET", `/app/chats/${encodeURIComponent(id)}`), { id });
+  }
+
+  // If another window has changed the chat meanwhile, this one becomes a copy.
+  save() {
+    const put = async () => {
+      this.revision = (await call("PUT", `/app/chats/${this.id}`, this)).revision;
+    };
+    const saved = this.#saving.then(put).catch((error) => {
+      if (!(error instanceof ServerError) || error.status !== 409) throw error;
+      Object.assign(this, { id: newId(), title: `${this.title} (copy)` });
+      return put();
+    });
+    this.#saving = saved.catch(() => {});
+    return saved;
+  }
+
+  // As a Chat Completions request, which `coppice run --messages-file` takes too.
+  request() {
+    const { system, thinking } = this.settings;
+    const messages = this.messages.map(({ role, content, reasoning_content }) => ({ role, content, reasoning_content }));
+    const numbers = NUMBERS.filter((name) => this.settings[name]).map((name) => [name, Number(this.settings[name])]);
+    return {
+      model: this.model,
+      messages: system ? [{ role: "system", content: system }, ...messages] : messages,
+      chat_template_kwargs: thinking ? { enable_thinking: thinking === "on" } : undefined,
+      ...Object.fromEntries(numbers),
+    };
+  }
+
+  markdown() {
+    const turns = this.messages.map(({ role, content, reasoning_content }) => {
+      const thought = reasoning_content ? `${reasoning_content.replace(/^/gm, "> ")}\n\n` : "";
+      return `## ${role === "user" ? "You" : this.model}\n\n${thought}${content}\n`;
+    });
+    const system = this.settings.system ? [`## System\n\n${this.settings.system}\n`] : [];
+    return [`# ${this.title}\n`, ...system, ...turns].join("\n");
+  }
+}

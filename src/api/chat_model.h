@@ -1,0 +1,37 @@
+#pragma once
+
+#include "engine/request.h"
+#include "text/chat_request.h"
+#include "text/tools/call_splitter.h"
+
+namespace coppice {
+
+class Engine;
+
+struct ReplyControls : ReplyCallbacks {
+  std::function<void(const CallPiece&)> on_call;
+  bool may_continue = true;  // False spares a model that cannot rewind the work of saving its state for a next turn.
+};
+
+struct ChatTurn {
+  std::vector<TokenId> prompt;  // A cloud model gives no ids, here or in the reply.
+  int prompt_tokens = 0;
+  int reply_tokens = 0;
+  Reply reply;  // Its text and thought are without the calls.
+  std::vector<ToolCall> calls;
+};
+
+// A model on this machine or in the cloud. Any number of threads may use it at once.
+class ChatModel {
+ public:
+  virtual ~ChatModel() = default;
+
+  // Gives one of the request's choices. Whatever is wrong with the request is thrown before `on_accepted`.
+  virtual ChatTurn answer(const ChatRequest& request, const ReplyControls& controls) = 0;
+  virtual int count_tokens(const ChatRequest& request) = 0;  // Of its prompt.
+  // False if enable_thinking can only stop this model from thinking, and not start it.
+  virtual bool has_thinking_switch() const = 0;
+  virtual Engine* engine() { return nullptr; }
+};
+
+}  // namespace coppice

@@ -1,0 +1,192 @@
+#include "api/local_model.h"
+
+#include "base/error.h"
+#include "text/grammar/reply_format.h"
+#include "text/reply_text.h"
+#include "text/tools/call_history.h"
+
+namespace coppice {
+namespace {
+
+bool thinking_is_off(const ChatRequest& chat) {
+  return chat.continues_reply || chat.template_variables.value("enable_thinking", Json()) == false;
+}
+
+Request settings_of(const ChatRequest& chat) {
+  Request request;
+  request.sampling = {.temperature = chat.temperature,
+                      .top_k = chat.top_k,
+                      .top_p = chat.top_p,
+                      .min_p = chat.min_p,
+                      .repetition_penalty = chat.repetition_penalty,
+                      .presence_penalty = chat.presence_penalty,
+                      .frequency_penalty = chat.frequency_penalty};
+  for (const auto& [token, bias] : chat.logit_bias) request.logit_bias.push_back({token, bias});
+  request.seed = chat.seed;
+  request.max_tokens = chat.max_tokens;
+  request.stop = chat.stop;
+  request.ignore_stop_ids = chat.ignore_eos;
+  request.logprobs = chat.logprobs;
+  return request;
+}
+
+// How many tokens surely lie before the last `bytes` of their text.
+int tokens_before(const Tokenizer& tokenizer, std::span<const TokenId> tokens, size_t bytes) {
+  size_t count = tokens.size();
+  for (size_t passed = 0; count > 0 && passed <= bytes; --count) passed += tokenizer.piece(tokens[count - 1]).size();
+  return static_cast<int>(count);
+}
+
+}  // namespace
+
+LocalModel::LocalModel(const std::filesystem::path& model, const EngineOptions& options) : engine_(model, options) {
+  const ModelInfo& info = engine_.info();
+  const Tokenizer& tokenizer = engine_.tokenizer();
+  try {
+    if (info.chat_template.empty()) {
+      fail(ErrorKind::kUnsupported, "{} has no chat template, so it can only continue raw text", info.source);
+    }
+    has_thinking_switch_ = template_.emplace(info.chat_template, info.special_tokens).has_thinking_switch();
+  } catch (const Error&) {
+    template_failure_ = std::current_exception();
+  }
+  const TextConventions& family = info.conventions;
+  if (info.chat_template.find(family.thought_close) != std::string::npos || tokenizer.find(family.thought_close)) {
+    markers_ = {family.thought_open, family.thought_close};
+  }
+  syntax_ =
+      find_tool_syntax(info.chat_template, [&](std::string_view piece) { return tokenizer.find(piece).has_value(); });
+  for (const std::string& marker : syntax_.markup()) {
+    const auto token = tokenizer.find(marker);
+    if (token && *token < info.spec.vocab) markup_tokens_.push_back(*token);
+  }
+}
+
+PromptText LocalModel::render(const ChatRequest& chat) const {
+  if (template_failure_) std::rethrow_exception(template_failure_);
+  Json messages = chat.messages;
+  std::string begun;
+  if (chat.continues_reply) {
+    begun = messages.back()["content"].get<std::string>();
+    messages.erase(messages.size() - 1);
+  }
+  Json variables = chat.template_variables;
+  if (chat.continues_reply) variables["enable_thinking"] = false;
+  const auto apply = [&](const Json& given) { return template_->render(given, chat.tools, variables); };
+  PromptText prompt = template_->renders_calls() ? apply(messages) : render_with_calls(messages, syntax_, apply);
+  if (thinking_is_off(chat) && thought_state_after(prompt, markers_) == ThoughtState::kOpen)
+    prompt.text += markers_.close;
+  if (!begun.empty()) prompt.literal_ranges.emplace_back(prompt.text.size(), prompt.text.size() + begun.size());
+  prompt.text += begun;
+  return prompt;
+}
+
+std::vector<TokenId> LocalModel::encode_raw(const Json& prompt) const {
+  if (!prompt.is_string()) return prompt.get<std::vector<TokenId>>();
+  return engine_.tokenizer().encode(prompt.get_ref<const std::string&>(), true);
+}
+
+int LocalModel::count_tokens(const ChatRequest& request) {
+  return static_cast<int>(
+      (request.prompt.is_null() ? engine_.tokenizer().encode(render(request)) : encode_raw(request.prompt)).size());
+}
+
+void LocalModel::set_prompt(const ChatRequest& chat, const PromptText& prompt, bool may_continue,
+                            Request& request) const {
+  const bool off = thinking_is_off(chat);
+  const ThoughtState start = thought_state_after(prompt, markers_);
+  request.prompt = engine_.tokenizer().encode(prompt);
+  request.thinking.markers = markers_;
+  request.thinking.start = start;
+  request.thinking.expected =
+      start == ThoughtState::kOpen || (start == ThoughtState::kUndecided && has_thinking_switch_ && !off);
+  request.thinking.forbidden = off && start == ThoughtState::kUndecided && !has_thinking_switch_;
+  if (!may_continue || prompt.literal_ranges.empty()) return;
+  // The next turn keeps all up to the end of the last message; an edit or another chat, all before it.
+  const auto [first, end] = prompt.literal_ranges.back();
+  for (const size_t offset : {first, end}) {
+    request.checkpoints.push_back(tokens_before(engine_.tokenizer(), request.prompt, prompt.text.size() - offset));
+  }
+}
+
+void LocalModel::constrain(const ChatRequest& chat, Request& request) {
+  const ThoughtState thought =
+      thinking_is_off(chat) || !chat.prompt.is_null() ? ThoughtState::kClosed : request.thinking.start;
+  const Json format = reply_format(chat, syntax_, markers_, thought, false);
+  if (!chat.tools.is_null()) {
+    request.markup = syntax_.markup();
+  } else if (chat.forbids_calls || !format.is_null()) {
+    for (const TokenId token : markup_tokens_) request.logit_bias.push_back({token, -INFINITY});
+  }
+  if (format.is_null()) return;
+  std::call_once(grammars_made_, [&] {
+    const Tokenizer& tokenizer = engine_.tokenizer();
+    const std::vector<std::string> markup = syntax_.markup();
+    std::vector<std::string> pieces(std::min(tokenizer.size(), engine_.info().spec.vocab));
+    for (TokenId token = 0; token < std::ssize(pieces); ++token) {
+      if (is_shown(tokenizer, token, markers_, markup)) pieces[token] = tokenizer.piece(token);
+    }
+    grammars_.emplace(std::move(pieces), engine_.info().stop_ids);
+  });
+  try {
+    request.constraint = grammars_->constrain(format);
+  } catch (const Error&) {
+    if (chat.tools.is_null()) throw;
+    request.constraint = grammars_->constrain(reply_format(chat, syntax_, markers_, thought, true));
+  }
+}
+
+ChatTurn LocalModel::generate(const ChatRequest& chat, Request request, const ReplyControls& controls) {
+  constrain(chat, request);
+  request.callbacks = static_cast<const ReplyCallbacks&>(controls);
+  ChatTurn turn;
+  if (chat.tools.is_null()) {
+    turn.reply = engine_.generate(request);
+  } else {
+    std::string thought;
+    std::string text;
+    const auto keeping = [](std::string& kept, const std::function<void(std::string_view)>& callback) {
+      return [&kept, &callback](std::string_view piece) {
+        kept += piece;
+        if (callback) callback(piece);
+      };
+    };
+    CallSplitter splitter(syntax_, chat.tools,
+                          {keeping(thought, controls.on_thought), keeping(text, controls.on_text),
+                           controls.on_call ? controls.on_call : [](const CallPiece& /*piece*/) {}});
+    request.callbacks.on_thought = [&](std::string_view piece) { splitter.push_thought(piece); };
+    request.callbacks.on_text = [&](std::string_view piece) { splitter.push_answer(piece); };
+    turn.reply = engine_.generate(request);
+    splitter.finish(turn.reply.ended_in_thought, turn.reply.finish_reason != FinishReason::kStop);
+    turn.reply.thought = std::move(thought);
+    turn.reply.text = std::move(text);
+    turn.calls = splitter.calls();
+    turn.reply.ended_in_thought = turn.reply.ended_in_thought && turn.calls.empty();
+  }
+  turn.prompt_tokens = static_cast<int>(request.prompt.size());
+  turn.reply_tokens = static_cast<int>(turn.reply.tokens.size());
+  turn.prompt = std::move(request.prompt);
+  return turn;
+}
+
+// A model whose template cannot turn thinking off is given an empty thought, but only once it is clear that it would
+// think: some templates serve a thinking model and its plain twin, which has never seen one.
+ChatTurn LocalModel::answer(const ChatRequest& request, const ReplyControls& controls) {
+  Request settings = settings_of(request);
+  if (!request.prompt.is_null()) {
+    settings.prompt = encode_raw(request.prompt);
+    if (controls.may_continue) settings.checkpoints = {static_cast<int>(settings.prompt.size()) - 1};
+    return generate(request, std::move(settings), controls);
+  }
+  PromptText prompt = render(request);
+  set_prompt(request, prompt, controls.may_continue, settings);
+  ChatTurn turn = generate(request, settings, controls);
+  if (!settings.thinking.forbidden || !turn.reply.ended_in_thought) return turn;
+  prompt.text += markers_.open + markers_.close;
+  set_prompt(request, prompt, false, settings);
+  ReplyControls again = controls;
+  again.on_accepted = nullptr;
+  return generate(request, std::move(settings), again);
+}
+
+}  // namespace coppice

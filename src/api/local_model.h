@@ -1,0 +1,40 @@
+#pragma once
+
+#include <mutex>
+
+#include "api/chat_model.h"
+#include "engine/engine.h"
+#include "text/chat_template.h"
+#include "text/grammar/grammars.h"
+
+namespace coppice {
+
+// An engine with its model's template, thought markers and tool syntax. Without a template it takes only raw prompts.
+class LocalModel final : public ChatModel {
+ public:
+  LocalModel(const std::filesystem::path& model, const EngineOptions& options);
+
+  ChatTurn answer(const ChatRequest& request, const ReplyControls& controls) override;
+  int count_tokens(const ChatRequest& request) override;
+  bool has_thinking_switch() const override { return has_thinking_switch_; }
+  Engine* engine() override { return &engine_; }
+
+ private:
+  PromptText render(const ChatRequest& chat) const;
+  std::vector<TokenId> encode_raw(const Json& prompt) const;
+  void set_prompt(const ChatRequest& chat, const PromptText& prompt, bool may_continue, Request& request) const;
+  void constrain(const ChatRequest& chat, Request& request);
+  ChatTurn generate(const ChatRequest& chat, Request request, const ReplyControls& controls);
+
+  Engine engine_;
+  std::optional<ChatTemplate> template_;
+  std::exception_ptr template_failure_;
+  ThoughtMarkers markers_;  // Empty unless the model's template or vocabulary knows its family's.
+  bool has_thinking_switch_ = false;
+  ToolSyntax syntax_;
+  std::vector<TokenId> markup_tokens_;  // The special ones.
+  std::once_flag grammars_made_;
+  std::optional<Grammars> grammars_;
+};
+
+}  // namespace coppice

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <exception>
+
+#include "decode/decoder.h"
+#include "decode/tree_budget.h"
+
+namespace coppice {
+
+struct BatchMember {
+  Decoder* decoder;
+  int max_tokens;
+  Emit emit;
+  // What the step came to.
+  int nodes = 0;     // Checked by the target, the root included.
+  int accepted = 0;  // Drafted tokens that it agreed with.
+  std::exception_ptr failure{};
+};
+
+struct StepTimes {
+  double draft_seconds = 0;
+  double pass_seconds = 0;
+};
+
+// The draft, verify and commit loop. The trees of any number of texts compete for one budget of nodes, and share each
+// pass of the target and of the draft model.
+class Batch {
+ public:
+  // See TreeBudget for `tree_size`.
+  Batch(Model& target, Model* draft, int tree_size);
+
+  // Emits from 1 to `max_tokens` tokens for each of at most PassCosts::kMaxRows members, with one pass of the target.
+  // What goes wrong in one member's sampling is its own failure; what it throws concerns them all.
+  StepTimes step(std::span<BatchMember> members);
+
+  TreeBudget& budget() { return budget_; }
+
+ private:
+  struct Place {
+    int member;
+    int node;
+  };
+
+  void grow(std::span<BatchMember> members);
+  void rank_nodes(std::span<BatchMember> members);
+  size_t choose_model_rows(std::span<BatchMember> members, float entry_price);
+  void run_draft_model(std::span<BatchMember> members);
+  std::span<const int> nodes_of(int member, std::span<const Place> places);
+
+  Model& target_;
+  Model* draft_;
+  TreeBudget budget_;
+  PassCosts draft_costs_;
+
+  std::vector<Place> ranked_;  // All the trees' nodes by falling reach, and so the roots first.
+  std::vector<const DraftTree::Node*> ranked_nodes_;
+  std::vector<Place> model_rows_;
+  std::vector<int> chosen_;
+  std::vector<PassItem> items_;
+};
+
+}  // namespace coppice

@@ -1,0 +1,160 @@
+#include "engine/job.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "base/error.h"
+
+namespace coppice {
+namespace {
+
+// The request's settings, then the model's. Where both are silent nothing is filtered or penalised, and the temperature
+// is one at which small models neither ramble nor loop.
+Sampling resolve_sampling(const Request& request, const ModelInfo& model) {
+  const SamplingOptions chosen =
+      with_defaults(request.sampling, model.sampling, model.conventions, request.thinking.expected);
+  Sampling sampling{.temperature = 0.7F};
+  const auto pick = [&](auto& setting, auto option) { setting = (chosen.*option).value_or(setting); };
+  pick(sampling.temperature, &SamplingOptions::temperature);
+  pick(sampling.top_k, &SamplingOptions::top_k);
+  pick(sampling.top_p, &SamplingOptions::top_p);
+  pick(sampling.min_p, &SamplingOptions::min_p);
+  pick(sampling.repetition_penalty, &SamplingOptions::repetition_penalty);
+  pick(sampling.presence_penalty, &SamplingOptions::presence_penalty);
+  pick(sampling.frequency_penalty, &SamplingOptions::frequency_penalty);
+  sampling.seed = request.seed ? *request.seed : std::random_device()();
+  sampling.bias = request.logit_bias;
+  sampling.constraint = request.constraint.get();
+  check_sampling(sampling);
+  return sampling;
+}
+
+void check_request(const Request& request, int vocab) {
+  if (request.prompt.empty()) fail(ErrorKind::kInvalidArgument, "the prompt is empty");
+  if (request.max_tokens.value_or(0) < 0) {
+    fail(ErrorKind::kInvalidArgument, "the token limit cannot be negative, but is {}", *request.max_tokens);
+  }
+  if (const int count = request.logprobs.value_or(0); count < 0 || count > Request::kMostLogprobs) {
+    fail(ErrorKind::kInvalidArgument, "logprobs must be from 0 to {}, not {}", Request::kMostLogprobs, count);
+  }
+  const auto check_token = [&](const char* place, TokenId token) {
+    if (token >= 0 && token < vocab) return;
+    fail(ErrorKind::kInvalidArgument, "{}: token {} is outside the model's vocabulary of {}", place, token, vocab);
+  };
+  for (const TokenId token : request.prompt) check_token("the prompt", token);
+  for (const ScoredToken& bias : request.logit_bias) check_token("logit_bias", bias.token);
+}
+
+void add_logprobs(std::span<const float> logits, size_t count, ReplyToken& token) {
+  const float largest = *std::ranges::max_element(logits);
+  double total = 0;
+  std::vector<ScoredToken>& best = token.likeliest;
+  for (TokenId id = 0; const float logit : logits) {
+    total += std::exp(logit - largest);
+    if (count > 0 && (best.size() < count || logit > best.back().score)) {
+      best.insert(std::ranges::upper_bound(best, logit, std::greater(), &ScoredToken::score), {id, logit});
+      best.resize(std::min(best.size(), count));
+    }
+    ++id;
+  }
+  const float norm = largest + static_cast<float>(std::log(total));
+  token.logprob = logits[token.id] - norm;
+  for (ScoredToken& entry : best) entry.score -= norm;
+}
+
+}  // namespace
+
+Job::Job(const Request& request, const ModelInfo& info, const Tokenizer& tokenizer, int room)
+    : request_(request),
+      stop_ids_(info.stop_ids),
+      vocab_(std::min(info.spec.vocab, tokenizer.size())),
+      sampling_(resolve_sampling(request, info)),
+      cancelled_([this] { return abandoned_ || (request_.callbacks.cancelled && request_.callbacks.cancelled()); }),
+      text_(tokenizer, request.stop, request.thinking.markers, request.thinking.start, request.markup),
+      limit_(std::min(room, request.max_tokens.value_or(room))) {
+  check_request(request, vocab_);
+  reply_.seed = sampling_.seed;
+}
+
+bool Job::operator()(const Settled& settled) {
+  News news{ReplyToken{settled.token, settled.drafted}, {}};
+  if (request_.logprobs) add_logprobs(settled.logits.first(vocab_), *request_.logprobs, *news.token);
+  reply_.tokens.push_back(settled.token);
+  reply_.thought_tokens += text_.in_thought() ? 1 : 0;
+  stopped_ = !request_.ignore_stop_ids && std::ranges::count(stop_ids_, settled.token) > 0;
+  if (!stopped_) news.text = text_.push(settled.token);
+  stopped_ = stopped_ || text_.stopped() || (request_.thinking.forbidden && text_.in_thought()) ||
+             (request_.constraint && request_.constraint->is_over());
+  post(std::move(news));
+  return room() > 0;
+}
+
+void Job::post(News news) {
+  reply_.thought += news.text.thought;
+  reply_.text += news.text.answer;
+  const ReplyCallbacks& callbacks = request_.callbacks;
+  if (!callbacks.on_token && !callbacks.on_text && !callbacks.on_thought) return;
+  const std::lock_guard lock(mutex_);
+  news_.push_back(std::move(news));
+  changed_.notify_one();
+}
+
+void Job::report_progress(double share) {
+  if (!request_.callbacks.on_prompt_progress) return;
+  const std::lock_guard lock(mutex_);
+  progress_ = share;
+  changed_.notify_one();
+}
+
+void Job::finish(const std::exception_ptr& failure) {
+  post({std::nullopt, text_.finish()});
+  reply_.ended_in_thought = text_.in_thought();
+  reply_.stop_string = text_.stop_string();
+  reply_.finish_reason = stopped_      ? FinishReason::kStop
+                         : room() == 0 ? FinishReason::kLength
+                                       : FinishReason::kCancelled;
+  const std::lock_guard lock(mutex_);
+  finished_ = true;
+  failure_ = failure;
+  changed_.notify_one();
+}
+
+void Job::deliver(const News& news) const {
+  const ReplyCallbacks& callbacks = request_.callbacks;
+  if (news.token && callbacks.on_token) callbacks.on_token(*news.token);
+  if (!news.text.thought.empty() && callbacks.on_thought) callbacks.on_thought(news.text.thought);
+  if (!news.text.answer.empty() && callbacks.on_text) callbacks.on_text(news.text.answer);
+}
+
+Reply Job::await() {
+  constexpr std::chrono::seconds kQuiet(1);
+  const ReplyCallbacks& callbacks = request_.callbacks;
+  std::unique_lock lock(mutex_, std::defer_lock);
+  try {
+    if (callbacks.on_accepted) callbacks.on_accepted(static_cast<int>(request_.prompt.size()));
+    auto deadline = std::chrono::steady_clock::now() + kQuiet;
+    for (bool finished = false; !finished;) {
+      lock.lock();
+      changed_.wait_until(lock, deadline, [&] { return finished_ || progress_ || !news_.empty(); });
+      const std::vector<News> news = std::exchange(news_, {});
+      const std::optional<double> progress = std::exchange(progress_, {});
+      finished = finished_;
+      lock.unlock();
+      if (progress) callbacks.on_prompt_progress(*progress);
+      for (const News& item : news) deliver(item);
+      const auto now = std::chrono::steady_clock::now();
+      if (news.empty() && now >= deadline && callbacks.on_quiet) callbacks.on_quiet();
+      if (!news.empty() || now >= deadline) deadline = now + kQuiet;
+    }
+  } catch (...) {
+    abandoned_ = true;
+    if (!lock) lock.lock();
+    changed_.wait(lock, [&] { return finished_; });
+    throw;
+  }
+  if (failure_) std::rethrow_exception(failure_);
+  return std::move(reply_);
+}
+
+}  // namespace coppice

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+
+#include "decode/decoder.h"
+#include "engine/request.h"
+#include "model/model_info.h"
+#include "text/reply_text.h"
+
+namespace coppice {
+
+// One request on its way through the engine. The engine's thread adds its tokens, and the caller's delivers them.
+class Job {
+ public:
+  // Checks the request, which must outlive it. The reply takes at most `room` tokens.
+  Job(const Request& request, const ModelInfo& info, const Tokenizer& tokenizer, int room);
+
+  // On the caller's thread: runs the callbacks until the engine has finished with the job.
+  Reply await();
+
+  // The rest is for the engine's thread.
+  const Request& request() const { return request_; }
+  const Sampling& sampling() const { return sampling_; }
+  const std::function<bool()>& cancelled() const { return cancelled_; }
+  Reply& reply() { return reply_; }
+  int room() const { return stopped_ ? 0 : limit_ - static_cast<int>(reply_.tokens.size()); }
+
+  bool operator()(const Settled& settled);
+  void report_progress(double share);
+  // The job may be gone as soon as this returns.
+  void finish(const std::exception_ptr& failure = {});
+
+ private:
+  struct News {
+    std::optional<ReplyToken> token;
+    ReplyPiece text;
+  };
+
+  void post(News news);
+  void deliver(const News& news) const;
+
+  const Request& request_;
+  const std::vector<TokenId>& stop_ids_;
+  int vocab_;
+  Sampling sampling_;
+  std::function<bool()> cancelled_;
+  ReplyText text_;
+  int limit_;
+  Reply reply_;
+  bool stopped_ = false;
+  std::atomic<bool> abandoned_ = false;
+
+  std::mutex mutex_;  // Guards what follows.
+  std::condition_variable changed_;
+  std::vector<News> news_;
+  std::optional<double> progress_;
+  bool finished_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace coppice

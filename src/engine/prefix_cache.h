@@ -1,0 +1,38 @@
+#pragma once
+
+#include <list>
+
+#include "decode/decoder.h"
+
+namespace coppice {
+
+// The states of earlier texts, which share their pages of KV with each other and with the texts in progress.
+class PrefixCache {
+ public:
+  static constexpr size_t kMostTexts = 128;
+
+  struct Match {
+    std::optional<TextState> state;  // Of the longest start of the text that can be had, short of its last token.
+    int shared = 0;  // How far an earlier text was the same. More than the state's length, if that cannot be rewound.
+  };
+
+  Match find(std::span<const TokenId> text);
+  // `state` is of some start of `text`.
+  void add(std::span<const TokenId> text, TextState state);
+  // Drops the text that was used longest ago. False if there is none.
+  bool evict();
+  void clear() { entries_.clear(); }
+
+  size_t size() const { return entries_.size(); }
+  int longest() const;
+
+ private:
+  struct Entry {
+    std::vector<TokenId> tokens;
+    TextState state;
+  };
+
+  std::list<Entry> entries_;  // The last used comes first.
+};
+
+}  // namespace coppice

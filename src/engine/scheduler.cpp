@@ -1,0 +1,275 @@
+#include "engine/scheduler.h"
+
+#include <utility>
+
+#include "base/error.h"
+
+namespace coppice {
+namespace {
+
+constexpr double kReplyTimePerPromptTime = 0.5;
+constexpr int kRoomToStart = 256;      // A job waits until every text could grow by this many tokens.
+constexpr int kWorthACheckpoint = 64;  // Tokens saved, for the pass that it adds.
+
+}  // namespace
+
+Scheduler::Scheduler(Model& target, int vocab, std::function<Drafters()> drafters, const MemoryPlan& plan,
+                     const EngineOptions& options)
+    : target_(target),
+      vocab_(vocab),
+      make_drafters_(std::move(drafters)),
+      draft_(make_drafters_().model),
+      plan_(plan),
+      most_running_(options.parallel),
+      most_waiting_(options.queue),
+      batch_(target, draft_, options.tree_size),
+      thread_([this] { serve(); }) {
+  target_.pages().limit(plan_.text_room, [this] { return cache_.evict(); });
+}
+
+Scheduler::~Scheduler() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  has_work_.notify_one();
+  thread_.join();
+  target_.pages().limit(0, {});
+}
+
+void Scheduler::submit(Job& job) {
+  const std::lock_guard lock(mutex_);
+  if (static_cast<size_t>(load_.running + load_.waiting) >= most_running_ + most_waiting_) {
+    fail(ErrorKind::kBusy, "the queue is full: {} requests are waiting; try again shortly", load_.waiting);
+  }
+  arrivals_.push_back({&job});
+  load_.waiting += 1;
+  has_work_.notify_one();
+}
+
+EngineLoad Scheduler::load() const {
+  const std::lock_guard lock(mutex_);
+  return load_;
+}
+
+std::unique_lock<std::mutex> Scheduler::clear() {
+  std::unique_lock lock(working_);
+  cache_.clear();
+  for (Decoder& decoder : decoders_) decoder.forget();
+  batch_.budget().forget_rate();
+  return lock;
+}
+
+void Scheduler::serve() {
+  while (true) {
+    {
+      std::unique_lock lock(mutex_);
+      has_work_.wait(lock, [&] { return stopping_ || !tasks_.empty() || !arrivals_.empty(); });
+      if (stopping_) return;
+      tasks_.splice(tasks_.end(), arrivals_);
+    }
+    const std::lock_guard lock(working_);
+    take_turn();
+    retire();
+  }
+}
+
+template <class Work>
+void Scheduler::attempt(Task& task, const Work& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    task.over = true;
+    if (error.kind() != ErrorKind::kCancelled) task.failure = std::current_exception();
+  } catch (...) {
+    task.over = true;
+    task.failure = std::current_exception();
+  }
+}
+
+void Scheduler::take_turn() {
+  for (Task& task : tasks_) attempt(task, [&] { task.over = task.job->room() == 0 || task.job->cancelled()(); });
+  if (std::ranges::any_of(tasks_, &Task::over)) return;
+  share_memory();
+  replying_.clear();
+  for (Task& task : tasks_) {
+    if (task.has_memory && !task.over && task.decoder->unread() == 0) replying_.push_back(&task);
+  }
+  Task* reader = next_reader();
+  const Stopwatch watch;
+  if (reader != nullptr && (replying_.empty() || prompt_debt_ <= 0)) {
+    attempt(*reader, [&] { read(*reader); });
+    prompt_debt_ = replying_.empty() ? 0 : prompt_debt_ + kReplyTimePerPromptTime * watch.seconds();
+  } else if (!replying_.empty()) {
+    step();
+    prompt_debt_ = reader == nullptr ? 0 : prompt_debt_ - watch.seconds();
+  }
+}
+
+uint64_t Scheduler::state_bytes(size_t tokens) const {
+  const int held = std::min(static_cast<int>(tokens), plan_.context) + TokenTree::kMaxNodes;
+  return target_.footprint().state_bytes(held) + (draft_ != nullptr ? draft_->footprint().state_bytes(held) : 0);
+}
+
+// At most, since texts may share pages.
+uint64_t Scheduler::bytes_needed(int more_tokens) const {
+  uint64_t total = 0;
+  for (const Task& task : tasks_) {
+    if (task.has_memory) total += state_bytes(task.decoder->text().size() + std::min(more_tokens, task.job->room()));
+  }
+  return total;
+}
+
+void Scheduler::share_memory() {
+  auto running = static_cast<size_t>(std::ranges::count_if(tasks_, &Task::has_memory));
+  for (auto task = tasks_.rbegin(); running > 1 && bytes_needed(0) > plan_.text_room; ++task) {
+    if (!std::exchange(task->has_memory, false)) continue;
+    attempt(*task, [&] { save(*task), task->decoder->release(); });
+    running -= 1;
+  }
+  for (Task& task : tasks_) {
+    if (task.has_memory) continue;
+    const size_t length = task.job->request().prompt.size() + task.job->reply().tokens.size();
+    const uint64_t needed = bytes_needed(kRoomToStart) + state_bytes(length + std::min(kRoomToStart, task.job->room()));
+    if (task.over || running == most_running_ || (running > 0 && needed > plan_.text_room)) return;
+    attempt(task, [&] { start(task); });
+    running += 1;
+  }
+}
+
+void Scheduler::start(Task& task) {
+  const Request& request = task.job->request();
+  const bool is_new = task.decoder == nullptr;
+  if (is_new) {
+    const auto is_free = [&](Decoder& decoder) { return std::ranges::count(tasks_, &decoder, &Task::decoder) == 0; };
+    const auto found = std::ranges::find_if(decoders_, is_free);
+    Decoder& decoder = found != decoders_.end() ? *found : decoders_.emplace_back(target_, vocab_, make_drafters_());
+    task.since_start = {};
+    decoder.start(request.prompt, task.job->sampling());
+    task.decoder = &decoder;
+  }
+  PrefixCache::Match match = cache_.find(task.decoder->text());
+  if (match.state) task.decoder->restore(std::move(*match.state));
+  const int cached = task.decoder->length();
+  task.has_memory = true;
+  task.pass_seconds = 0;
+  task.first_unread = task.decoder->unread();
+  task.checkpoints.clear();
+  if (!is_new) return;
+
+  task.job->reply().cached_tokens = cached;
+  if (ExpertCache* experts = target_.expert_cache(); experts != nullptr && tasks_.size() == 1) {
+    if (cached == 0) experts->forget_uses();
+    batch_.budget().expect_waiting();
+  }
+  if (target_.can_rewind()) return;
+  std::vector<int> wanted = request.checkpoints;
+  wanted.push_back(match.shared);
+  std::ranges::sort(wanted);
+  for (int last = cached; const int length : wanted) {
+    if (length < last + kWorthACheckpoint || length >= std::ssize(request.prompt)) continue;
+    task.checkpoints.push_back(last = length);
+  }
+}
+
+// The shortest goes first. The plan has room for the rows of one long prompt and a short one.
+Scheduler::Task* Scheduler::next_reader() {
+  const auto is_long = [](const Task& task) { return task.first_unread > Chunk::kMaxRows; };
+  const auto key = [&](const Task& task) {
+    return std::tuple(is_long(task), !task.decoder->in_pass(), task.decoder->unread());
+  };
+  Task* next = nullptr;
+  for (Task& task : tasks_) {
+    if (!task.has_memory || task.over || task.decoder->unread() == 0) continue;
+    if (next == nullptr || key(task) < key(*next)) next = &task;
+  }
+  return next;
+}
+
+void Scheduler::read(Task& task) {
+  Job& job = *task.job;
+  Decoder& decoder = *task.decoder;
+  const bool is_prompt = job.reply().tokens.empty();
+  const ExpertStats before = target_.expert_stats();
+  const Stopwatch watch;
+  const int end = task.checkpoints.empty() ? INT32_MAX : task.checkpoints.front();
+  const int rows = decoder.read(end, &job.cancelled(), [&](const Settled& settled) {
+    job.report_progress(1);
+    job.reply().prefill_seconds = task.since_start.seconds();
+    return job(settled);
+  });
+  const ExpertStats used = target_.expert_stats() - before;
+  job.reply().prefill_experts = job.reply().prefill_experts + used;
+  if (decoder.in_pass() || rows > 0) task.pass_seconds += watch.seconds() - used.wait_seconds;
+  if (rows > 0) batch_.budget().observe_prompt(rows, std::exchange(task.pass_seconds, 0));
+
+  if (decoder.length() == end) {
+    save(task);
+    task.checkpoints.erase(task.checkpoints.begin());
+  } else if (is_prompt && decoder.unread() == 0 && most_running_ > 1 && target_.can_rewind()) {
+    save(task);  // Requests that run beside it may start alike.
+  }
+  if (job.reply().tokens.empty()) job.report_progress(1 - decoder.unread() / task.first_unread);
+}
+
+void Scheduler::step() {
+  struct Adder {
+    bool operator()(const Settled& settled) const { return (*job)(settled); }
+    Job* job;
+  };
+  std::array<Adder, PassCosts::kMaxRows> adders{};
+  members_.clear();
+  for (Task* task : replying_) {
+    members_.push_back({task->decoder, task->job->room(), adders[members_.size()] = {task->job}});
+  }
+  const ExpertStats before = target_.expert_stats();
+  StepTimes times;
+  try {
+    times = batch_.step(members_);
+  } catch (...) {
+    for (BatchMember& member : members_) member.failure = std::current_exception();
+  }
+  for (size_t i = 0; i < members_.size(); ++i) {
+    Task& task = *replying_[i];
+    task.failure = members_[i].failure;
+    task.over = task.failure != nullptr;
+    Reply& reply = task.job->reply();
+    reply.target_passes += 1;
+    reply.drafted_tokens += members_[i].nodes - 1;
+    reply.accepted_tokens += members_[i].accepted;
+    reply.draft_seconds += times.draft_seconds;
+    reply.decode_seconds = task.since_start.seconds() - reply.prefill_seconds;
+    reply.decode_experts = reply.decode_experts + (target_.expert_stats() - before);
+  }
+}
+
+void Scheduler::save(Task& task) {
+  if (task.decoder->in_pass()) task.decoder->abandon_pass();
+  cache_.add(task.decoder->text(), task.decoder->save());
+}
+
+void Scheduler::retire() {
+  std::list<Task> ended;
+  for (auto next = tasks_.begin(); next != tasks_.end();) {
+    const auto task = next++;
+    if (!task->over && task->job->room() > 0) continue;
+    if (task->has_memory && !task->failure) attempt(*task, [&] { save(*task); });
+    if (task->decoder != nullptr) attempt(*task, [&] { task->decoder->release(); });
+    ended.splice(ended.end(), tasks_, task);
+  }
+  PagePool& pages = target_.pages();
+  if (!ended.empty()) {
+    const uint64_t kept = bytes_needed(0) + state_bytes(cache_.longest()) + plan_.cache_room;
+    while (cache_.size() > 1 && pages.used_bytes() > kept) cache_.evict();
+    if (plan_.streams) pages.trim();
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    const auto running = static_cast<int>(std::ranges::count_if(tasks_, &Task::has_memory));
+    load_ = {running, static_cast<int>(tasks_.size() + arrivals_.size()) - running, static_cast<int>(cache_.size()),
+             pages.used_bytes(), target_.expert_stats().hit_rate()};
+  }
+  for (Task& task : ended) task.job->finish(task.failure);
+}
+
+}  // namespace coppice

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <list>
+#include <thread>
+
+#include "base/system.h"
+#include "decode/batch.h"
+#include "engine/engine_load.h"
+#include "engine/job.h"
+#include "engine/memory_plan.h"
+#include "engine/prefix_cache.h"
+
+namespace coppice {
+
+// Runs jobs on a thread of its own. Those that are replying share each pass, and prompts are read a layer at a time in
+// between. If their texts outgrow the memory plan, the youngest gives up its state and reads its text again later.
+class Scheduler {
+ public:
+  // Each job in progress has drafters of its own, made by `drafters`. The models share their pages.
+  Scheduler(Model& target, int vocab, std::function<Drafters()> drafters, const MemoryPlan& plan,
+            const EngineOptions& options);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  ~Scheduler();  // No job may be left.
+
+  // The caller must then await the job. Throws kBusy if the queue is full.
+  void submit(Job& job);
+  EngineLoad load() const;
+
+  // Keeps every job waiting for as long as the lock is held, and forgets all texts and what was learnt from them.
+  std::unique_lock<std::mutex> clear();
+
+ private:
+  struct Task {
+    Job* job;
+    Decoder* decoder = nullptr;  // From when it first leaves the queue.
+    bool has_memory = false;
+    std::vector<int> checkpoints{};  // Those still ahead.
+    double first_unread = 0;
+    double pass_seconds = 0;  // Of the prompt's pass in progress, without waiting for the disk.
+    Stopwatch since_start{};
+    bool over = false;
+    std::exception_ptr failure{};
+  };
+
+  void serve();
+  void take_turn();
+  template <class Work>
+  void attempt(Task& task, const Work& work);
+  uint64_t state_bytes(size_t tokens) const;
+  uint64_t bytes_needed(int more_tokens) const;
+  void share_memory();
+  void start(Task& task);
+  Task* next_reader();
+  void read(Task& task);
+  void step();
+  void save(Task& task);
+  void retire();
+
+  Model& target_;
+  int vocab_;
+  std::function<Drafters()> make_drafters_;
+  Model* draft_;
+  MemoryPlan plan_;
+  size_t most_running_;
+  size_t most_waiting_;
+
+  std::mutex working_;  // Guards the models and what follows.
+  Batch batch_;
+  PrefixCache cache_;
+  std::list<Decoder> decoders_;
+  std::list<Task> tasks_;  // Oldest first.
+  std::vector<Task*> replying_;
+  std::vector<BatchMember> members_;
+  double prompt_debt_ = 0;  // Seconds that replies are owed.
+
+  mutable std::mutex mutex_;  // Guards what follows.
+  std::condition_variable has_work_;
+  std::list<Task> arrivals_;
+  EngineLoad load_;
+  bool stopping_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace coppice

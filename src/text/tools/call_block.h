@@ -1,0 +1,31 @@
+#pragma once
+
+#include "text/tools/tool_syntax.h"
+
+namespace coppice {
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  // A JSON object, unless the model broke off or wrote nonsense.
+
+  bool operator==(const ToolCall&) const = default;
+};
+
+// What follows one opening marker.
+struct CallBlock {
+  enum class State { kUnfinished, kEnded, kNotACall };
+
+  State state = State::kUnfinished;
+  std::vector<ToolCall> calls;    // With no ids. More text can only add to them.
+  bool arguments_closed = false;  // Those of the last call.
+  size_t size = 0;                // Of its text, once it has ended.
+};
+
+// `text` starts after the marker. `tools` are normalised, and give the types of values that are written bare.
+CallBlock read_call_block(const ToolSyntax& syntax, const Json& tools, std::string_view text, bool is_whole);
+
+// Null if it is not declared.
+const Json* find_tool(const Json& tools, std::string_view name);
+
+}  // namespace coppice

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "base/json.h"
+
+namespace coppice {
+
+// How a model writes tool calls.
+struct ToolSyntax {
+  enum class Form {
+    kJson,       // {"name": "f", "arguments": {"a": 1}}
+    kJsonList,   // A list of those.
+    kNamedJson,  // f[ARGS]{"a": 1}
+    kXml,        // <function=f><parameter=a>1</parameter></function>, with strings bare.
+    kBareKeys,   // call:f{a:1}, with strings between two kQuote.
+    kPython,     // [f(a=1), g()]
+  };
+  static constexpr std::string_view kQuote = "<|\"|>";
+
+  Form form = Form::kJson;
+  // Any of these starts a call or a list; the first is the proper one. With none, a call is JSON that starts with the
+  // name of a declared tool.
+  std::vector<std::string> openers{};
+  std::string closer{};
+  std::string arguments_key = "arguments";
+  bool short_ids = false;  // Its template takes only ids of nine letters and digits.
+
+  // All its markers, which may be special tokens.
+  std::vector<std::string> markup() const;
+};
+
+// Goes by the markers in the template, or else in the vocabulary.
+ToolSyntax find_tool_syntax(std::string_view chat_template, FunctionRef<bool(std::string_view)> has_token);
+
+// What stands between the markers for these normalised calls, in a syntax that lists them.
+std::string write_call_list(const ToolSyntax& syntax, const Json& calls);
+
+}  // namespace coppice
