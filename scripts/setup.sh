@@ -4,22 +4,29 @@
 root=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 venv=${COPPICE_VENV:-$root/build/venv}
 
+# Boost must be 1.81 or newer, which Debian 12's default is not.
+debian_boost() {
+  if grep -qs -e '^VERSION_CODENAME=bookworm' /etc/os-release; then echo libboost1.81-dev; else echo libboost-dev; fi
+}
+
 # Prints the packages that a purpose (build, test, lint or fuzz) needs.
 debian_packages() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
-      libfmt-dev libopenblas0-pthread libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev ;;
-    test) echo libgtest-dev libgmock-dev python3 python3-venv util-linux-extra ;;
-    lint) echo clang-format clang-tidy ;;
+      libfmt-dev libopenblas0-pthread libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev \
+      libcmark-gfm-dev libcmark-gfm-extensions-dev python3-pip "$(debian_boost)" ;;
+    test) echo libgtest-dev libgmock-dev python3 python3-venv util-linux-extra chromium chromium-driver ;;
+    lint) echo clang-format clang-tidy "$(command -v tsc >/dev/null || echo node-typescript)" ;;
     fuzz) echo clang libclang-rt-dev ;;
   esac
 }
 
 homebrew_packages() {
   case $1 in
-    build) echo cmake ninja pkgconf cli11 fmt nlohmann-json openssl@3 pcre2 utf8proc xxhash ;;
+    build) echo cmake ninja pkgconf boost cli11 cmark-gfm fmt nlohmann-json openssl@3 pcre2 python utf8proc xxhash ;;
     test) echo googletest python ;;
-    lint | fuzz) echo llvm ;;
+    lint) echo llvm typescript ;;
+    fuzz) echo llvm ;;
   esac
 }
 

@@ -101,7 +101,7 @@ function fitPrompt() {
   prompt.style.height = `${prompt.scrollHeight + 2}px`;
 }
 
-composer.onsubmit = (event) => {
+composer.onsubmit = (/** @type {SubmitEvent} */ event) => {
   event.preventDefault();
   if (!conversation.chat.model) return attempt(openModels);
   if (conversation.busy || !prompt.value.trim()) return;
@@ -110,7 +110,7 @@ composer.onsubmit = (event) => {
   fitPrompt();
 };
 prompt.oninput = fitPrompt;
-prompt.onkeydown = (event) => {
+prompt.onkeydown = (/** @type {KeyboardEvent} */ event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
   composer.requestSubmit();

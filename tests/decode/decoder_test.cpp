@@ -1,7 +1,6 @@
-#include "decode/decoder.h"
-
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
+#include "decode/lone_decoder.h"
 #include "model/tiny_model.h"
 
 namespace coppice {
@@ -33,17 +32,16 @@ class ScriptedDrafter final : public Drafter {
 struct Decoded {
   Tokens text;  // The prompt and the reply.
   std::vector<Step> steps;
-  int reused = 0;
 };
 
-Decoded decode(Decoder& decoder, const Tokens& prompt, const Sampling& sampling, int count = kReplyTokens,
+Decoded decode(LoneDecoder& decoder, const Tokens& prompt, const Sampling& sampling, int count = kReplyTokens,
                int depth_limit = 1000) {
-  Decoded result{prompt, {}, 0};
-  const auto emit = [&](TokenId token) {
-    result.text.push_back(token);
+  Decoded result{prompt, {}};
+  const auto emit = [&](const Settled& settled) {
+    result.text.push_back(settled.token);
     return --count > 0;
   };
-  result.reused = decoder.start(prompt, sampling, {}, emit);
+  decoder.start(prompt, sampling, emit);
   while (count > 0) result.steps.push_back(decoder.step(depth_limit, emit));
   return result;
 }
@@ -53,7 +51,7 @@ class Speculation : public testing::TestWithParam<Sampling> {
   Tokens plain(const Tokens& prompt) {
     const auto one_thread = make_backend("cpu", 1);
     const auto model = tiny_model(*one_thread);
-    Decoder decoder(*model, kTinyVocab, {}, 0);
+    LoneDecoder decoder(*model, kTinyVocab, {}, 0);
     return decode(decoder, prompt, GetParam()).text;
   }
 
@@ -83,7 +81,7 @@ TEST_P(Speculation, TheTextIsThatOfPlainDecodingWithAnyDrafterAndTreeSize) {
   for (const int size : {0, 1, 2, 5, 16, 32}) {
     std::array choices = {every_drafter(*similar), every_drafter(*unrelated), scripted(true), scripted(false)};
     for (size_t i = 0; i < choices.size(); ++i) {
-      Decoder decoder(*target_, kTinyVocab, std::move(choices[i]), size);
+      LoneDecoder decoder(*target_, kTinyVocab, std::move(choices[i]), size);
       const Decoded decoded = decode(decoder, prompt_, GetParam());
       ASSERT_EQ(decoded.text, expected_) << "drafters " << i << ", size " << size;
       if (i == 2 && size > 1) {
@@ -93,23 +91,6 @@ TEST_P(Speculation, TheTextIsThatOfPlainDecodingWithAnyDrafterAndTreeSize) {
   }
 }
 
-TEST_P(Speculation, AStopInsideAPathLeavesTheNextTurnUnchanged) {
-  const auto draft = tiny_model(*backend_, Encoding::kQ8);
-  Drafters drafters = scripted(true);
-  drafters.model = draft.get();
-  Decoder decoder(*target_, kTinyVocab, std::move(drafters), 16);
-  Tokens next = decode(decoder, prompt_, GetParam(), 4).text;
-  next.insert(next.end(), {7, 8});
-  const Decoded turn = decode(decoder, next, GetParam());
-  EXPECT_EQ(turn.reused, std::ssize(next) - 3);
-  EXPECT_EQ(turn.text, plain(next));
-
-  next[9] = (next[9] + 1) % kTinyVocab;
-  const Decoded edited = decode(decoder, next, GetParam());
-  EXPECT_EQ(edited.reused, 9);
-  EXPECT_EQ(edited.text, plain(next));
-}
-
 TEST_P(Speculation, ADrafterEqualToTheTargetIsAcceptedToFullDepth) {
   const auto twin = tiny_model(*backend_);
   int judged = 0;
@@ -117,7 +98,7 @@ TEST_P(Speculation, ADrafterEqualToTheTargetIsAcceptedToFullDepth) {
     judged += with_model ? 1 : 0;
     EXPECT_EQ(candidates.entry(picked)->model_first, with_model);
   };
-  Decoder decoder(*target_, kTinyVocab, {{}, twin.get(), first_choice_is_picked}, 32);
+  LoneDecoder decoder(*target_, kTinyVocab, {{}, twin.get(), first_choice_is_picked}, 32);
   EXPECT_EQ(decode(decoder, prompt_, GetParam()).text, expected_);
   EXPECT_GT(judged, kReplyTokens / 2);
 

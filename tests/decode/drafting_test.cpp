@@ -93,7 +93,9 @@ int settled_size(float probability, const Seconds& seconds, double row_wait = 0)
   int size = 0;
   for (int step = 0; step < 100; ++step) {
     DraftTree& tree = trees[step % 5 == 2 ? 1 : 0];
-    size = budget.choose(tree, tree.ranked()).size;
+    std::vector<const DraftTree::Node*> ranked(tree.size());
+    for (int node = 0; node < tree.size(); ++node) ranked[node] = &tree[node];
+    size = budget.choose(ranked).size;
     float tokens = 0;
     for (int node = 0; node < size; ++node) tokens += tree[node].reach;
     const int emitted = static_cast<int>(tokens + static_cast<float>(step * 7 % 10) / 10);
@@ -137,7 +139,7 @@ TEST(DraftTree, PrunesToTheLikeliestNodesWithTheBestPathFirst) {
   while (tree.sprout(0) >= 0) continue;
   TokenTree pruned;
   std::array<int, 4> sources{};
-  tree.prune(tree.ranked().first(4), pruned, sources);
+  tree.prune(std::array{0, 1, 2, 3}, pruned, sources);
   ASSERT_EQ(pruned.size(), 4);
   EXPECT_EQ(pruned.child(0, 2), 1);
   EXPECT_EQ(pruned.child(1, 4), 2);

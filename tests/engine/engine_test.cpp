@@ -38,7 +38,7 @@ TEST_F(EngineTest, StopsAtTheLimitAStopStringOrAStopId) {
   Request stopped = request(40);
   stopped.stop = {whole.text.substr(20, 3)};
   std::string streamed;
-  stopped.on_text = [&](std::string_view piece) { streamed += piece; };
+  stopped.callbacks.on_text = [&](std::string_view piece) { streamed += piece; };
   const Reply cut = load().generate(stopped);
   EXPECT_EQ(cut.text, whole.text.substr(0, whole.text.find(stopped.stop[0])));
   EXPECT_EQ(streamed, cut.text);
@@ -72,7 +72,7 @@ TEST_F(EngineTest, ACancelledRequestDoesNotDisturbTheNext) {
   for (const int checks : {0, 1, 5}) {
     engine.reset();
     Request cancelled = request(300);
-    cancelled.cancelled = [left = checks]() mutable { return left-- <= 0; };
+    cancelled.callbacks.cancelled = [left = checks]() mutable { return left-- <= 0; };
     EXPECT_EQ(engine.generate(cancelled).finish_reason, FinishReason::kCancelled);
     EXPECT_EQ(engine.generate(request(30)).tokens, expected.tokens);
   }

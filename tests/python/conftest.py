@@ -94,3 +94,11 @@ def granite(make_cli, granite_folder):
     cli = make_cli()
     cli("pull", granite_folder, "--quant", "f16", "--name", "granite")
     return cli
+
+
+@pytest.fixture(scope="session")
+def small(make_cli, smollm2_folder):
+    """A store with SmolLM2-135M, named small, at q8."""
+    cli = make_cli()
+    cli("pull", smollm2_folder, "--quant", "q8", "--name", "small")
+    return cli

@@ -2,14 +2,10 @@
 
 import json
 
-import numpy as np
 import pytest
-import safetensors.numpy
-from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
+from reciter import ANSWER, THOUGHT, write_reciter
 
 GREEDY = ["--temperature", 0, "--max-tokens", 12]
-WIDTH = 320
-THOUGHT, ANSWER = "Two and two.", "Four."
 
 TURNS = """{% for m in messages %}<|im_start|>{{ m.role }}
 {% if m.KEY %}<think>{{ m.KEY }}</think>{% endif %}{{ m.content }}<|im_end|>
@@ -22,38 +18,6 @@ TEMPLATES = {
     "no switch, and the prompt opens": TURNS + "<think>",
 }
 THINKER = {":": "<think>", "<think>": THOUGHT, THOUGHT: "</think>", "</think>": ANSWER, ANSWER: "<|im_end|>"}
-
-
-def write_reciter(folder, template, script, model_type="llama", **files):
-    """A model whose layer does nothing, and whose head follows each token with the script's next."""
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = Tokenizer(models.BPE({character: index for index, character in enumerate(alphabet)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<|im_start|>", "<|im_end|>", "<|endoftext|>", "<think>", "</think>"])
-    tokenizer.add_tokens([AddedToken(THOUGHT), AddedToken(ANSWER)])
-    tokenizer.save(str(folder / "tokenizer.json"))
-
-    head = np.zeros((WIDTH, WIDTH), np.float32)
-    for before, after in script.items():
-        head[tokenizer.token_to_id(after), tokenizer.token_to_id(before)] = 2
-    square = [f"self_attn.{name}_proj" for name in "qkvo"] + [f"mlp.{name}_proj" for name in ["gate", "up", "down"]]
-    layer = {name: np.zeros_like(head) for name in square}
-    layer |= {name: np.ones(WIDTH, np.float32) for name in ["input_layernorm", "post_attention_layernorm"]}
-    if model_type == "qwen3":
-        layer |= {f"self_attn.{name}_norm": np.ones(64, np.float32) for name in "qk"}
-    tensors = {f"model.layers.0.{name}": values for name, values in layer.items()}
-    tensors |= {"model.embed_tokens": np.eye(WIDTH, dtype=np.float32), "lm_head": head}
-    tensors["model.norm"] = np.ones(WIDTH, np.float32)
-    safetensors.numpy.save_file({f"{name}.weight": x for name, x in tensors.items()}, folder / "model.safetensors")
-
-    config = dict.fromkeys(["vocab_size", "hidden_size", "intermediate_size", "max_position_embeddings"], WIDTH)
-    config |= {"model_type": model_type, "num_hidden_layers": 1, "num_attention_heads": 5, "head_dim": 64}
-    config |= {"num_key_value_heads": 5, "tie_word_embeddings": False}
-    for name, content in {"config": config, **files}.items():
-        (folder / f"{name}.json").write_text(json.dumps(content))
-    (folder / "chat_template.jinja").write_text(template.replace("KEY", "reasoning_content"))
-    return tokenizer
 
 
 @pytest.mark.parametrize("style", TEMPLATES)

@@ -103,6 +103,10 @@ TEST(ChatRequest, NamesTheOptionThatIsWrong) {
       {R"("max_tokens": 1, "max_completion_tokens": 2)", "max_tokens: contradicts"},
       {R"("stop": ["a", ""])", "stop[1]: "},
       {R"("tools": [{"type": "function"}])", "tools[0].function: "},
+      {R"("tool_choice": "required")", "tool_choice: there are no tools"},
+      {R"("tools": [{"name": "f"}], "tool_choice": {"function": {"name": "g"}})", "tool_choice.function.name: "},
+      {R"("tools": [{"name": "f"}, {"name": "f"}])", "tools[1].function.name: "},
+      {R"("logit_bias": {"x": 1})", "logit_bias.x: "},
       {R"("reasoning_effort": "off")", "reasoning_effort: "},
       {R"("chat_template_kwargs": {"messages": []})", "chat_template_kwargs.messages: "},
       {R"("chat_template_kwargs": {"enable_thinking": "false"})", "chat_template_kwargs.enable_thinking: "},
@@ -116,16 +120,20 @@ TEST(ChatRequest, RefusesByNameWhatIsNotImplemented) {
   expect_refusal(ErrorKind::kUnsupported, R"([{"role": "user", "content": "", "images": ["AA=="]}])",
                  "messages[0].images: ");
   const std::pair<const char*, const char*> cases[] = {
-      {R"("n": 2)", "n: a value other than 1 is not supported"},
-      {R"("logit_bias": {"5": 1})", "logit_bias: "},
-      {R"("response_format": {"type": "json_object"})", "response_format: "},
+      {R"("best_of": 2)", "best_of: a value other than 1 is not supported"},
+      {R"("json_schema": {"items": {"not": {}}})", "json_schema.items.not: "},
       {R"("temprature": 1)", "temprature: "},
-      {R"("tool_choice": "required")", "tool_choice: "},
       {R"("tools": [{"type": "web_search"}])", "tools[0]: a tool of type 'web_search'"},
-      {R"("tools": [{"name": "f", "strict": true}])", "tools[0].function.strict: "},
-      {R"("tools": [{"name": "f"}], "parallel_tool_calls": false)", "parallel_tool_calls: "},
+      {R"("tools": [{"name": "f", "strict": true, "parameters": {"if": {}}}])", "tools[0].function.parameters.if: "},
   };
   for (const auto& [fields, start] : cases) expect_refusal(ErrorKind::kUnsupported, body_with(fields), start);
+}
+
+TEST(ChatRequest, IsWrittenAsItWasRead) {
+  const Json body = Json::parse(body_with(R"("temperature": 0.5, "max_completion_tokens": 9, "seed": 3, "stop": ["x"],
+      "logit_bias": {"7": -100}, "reasoning_effort": "low", "tools": [{"type": "function", "function": {"name": "f"}}],
+      "parallel_tool_calls": false, "tool_choice": {"type": "function", "function": {"name": "f"}})"));
+  EXPECT_EQ(write_chat_request(parse_chat_request(body, "")), body);
 }
 
 TEST(ChatRequest, RefusesDeepNesting) {

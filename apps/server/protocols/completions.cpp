@@ -220,7 +220,7 @@ class Completion final : public Choices {
       json["text_offset"].push_back(offsets_[i]);
       Json& likeliest = json["top_logprobs"].emplace_back(Json::object());
       for (const Json& entry : tokens_[i]["top_logprobs"])
-        likeliest.emplace(entry["token"].get<std::string>(), entry["logprob"]);
+        likeliest.emplace(entry["token"].get<std::string>(), Json(entry["logprob"]));
     }
     return json;
   }

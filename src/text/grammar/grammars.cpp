@@ -112,7 +112,12 @@ void expand_spaced_json(Json& format) {
   if (format.is_object() && format.value("type", Json()) == "spaced_json") {
     const auto grammar =
         xgrammar::Grammar::FromJSONSchema(format["json_schema"].dump(), false, std::nullopt, {{", ", ": "}});
-    format = {{"type", "grammar"}, {"grammar", grammar.ToString()}};
+    std::string rules = grammar.ToString();
+    // XGrammar lets a token run past a string only into JSON's punctuation, but in Python a bracket may follow.
+    constexpr std::string_view kAfterString = R"((=([ \n\r\t]* [,})";
+    if (const size_t at = rules.find(kAfterString); at != std::string::npos)
+      rules.insert(at + kAfterString.size(), ")");
+    format = {{"type", "grammar"}, {"grammar", std::move(rules)}};
   } else if (format.is_structured() && !format.contains("json_schema")) {
     for (Json& part : format) expand_spaced_json(part);
   }
