@@ -159,6 +159,9 @@ Ranking Sampler::rank(std::span<const float> logits, std::span<const TokenId> dr
 TokenId Sampler::sample(std::span<const float> logits) {
   const Ranking ranking = rank(logits, {}, 1);
   if (ranking.tokens().empty()) {
+    if (std::isfinite(scan_.start(logits.first(counts_.size())))) {
+      fail(ErrorKind::kInvalidArgument, "the grammar and logit_bias leave no token that could come next");
+    }
     fail(ErrorKind::kCorrupt, "the model's output is not finite; its file may be damaged, which `verify` can tell");
   }
   return ranking.tokens().front().token;

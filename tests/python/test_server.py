@@ -188,6 +188,8 @@ def test_bad_fields_are_refused_by_name(server):
         ({"json_schema": {"type": "thing"}}, "thing"),
         ({"json_schema": deep}, "48 levels"),
         ({"json_schema": {"description": "x" * 200_000}}, "131072 bytes"),
+        ({"json_schema": {"anyOf": 201 * [{"$ref": "#"}]}}, "200 references"),
+        ({"grammar": "root ::= root", "stream": False}, "no token"),
         ({"grammar": "root ::= ("}, "grammar"),
     ]:
         assert name in server.refusal(CHAT, {"messages": ASK, "stream": True, **fields})

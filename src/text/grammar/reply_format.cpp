@@ -74,7 +74,8 @@ class CallFormats {
       if (!request.forced_tool.empty() && function["name"] != request.forced_tool) continue;
       Json parameters = function.value("parameters", Json());
       if (parameters.is_null()) parameters["properties"] = Json::object();
-      if (loose && function.value("strict", Json()) != true) parameters = Json::object();
+      const bool is_let_off = loose || !is_small_enough_to_enforce(parameters);
+      if (is_let_off && function.value("strict", Json()) != true) parameters = Json::object();
       parameters["type"] = "object";
       calls.push_back(call(function["name"].get<std::string>(), parameters));
     }

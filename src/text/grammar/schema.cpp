@@ -54,7 +54,21 @@ void check_keywords(const JsonField& schema) {
   }
 }
 
+void count_parts(const Json& json, int& objects, int& references) {
+  if (!json.is_structured()) return;
+  objects += json.is_object() ? 1 : 0;
+  references += json.contains("$ref") ? 1 : 0;
+  for (const Json& part : json) count_parts(part, objects, references);
+}
+
 }  // namespace
+
+bool is_small_enough_to_enforce(const Json& schema) {
+  int objects = 0;
+  int references = 0;
+  count_parts(schema, objects, references);
+  return objects <= kMaxEnforcedObjects && references <= kMaxEnforcedReferences;
+}
 
 void check_schema_size(const JsonField& schema) {
   if (nested_deeper_than(schema.json(), kMaxSchemaDepth)) {
@@ -67,6 +81,10 @@ void check_schema_size(const JsonField& schema) {
 
 void check_schema(const JsonField& schema) {
   check_schema_size(schema);
+  if (!is_small_enough_to_enforce(schema.json())) {
+    schema.invalid(fmt::format("a schema may hold at most {} objects and {} references", kMaxEnforcedObjects,
+                               kMaxEnforcedReferences));
+  }
   check_keywords(schema);
 }
 

@@ -7,9 +7,14 @@ namespace coppice {
 constexpr size_t kMaxSchemaBytes = 128 << 10;
 constexpr int kMaxSchemaDepth = 48;
 
-// Refuses, by its path, a schema past those limits.
+// The time to compile a grammar grows faster than these do.
+constexpr int kMaxEnforcedObjects = 1000;
+constexpr int kMaxEnforcedReferences = 200;
+
+bool is_small_enough_to_enforce(const Json& schema);
+// Refuses, by its path, a schema that is too long or too deep.
 void check_schema_size(const JsonField& schema);
-// Also refuses a keyword that a grammar could not enforce: kUnsupported.
+// Also refuses one that is too large to enforce, or has a keyword that a grammar could not enforce.
 void check_schema(const JsonField& schema);
 
 // A grammar allows only the members and items that its schema describes. This lets an object or array that has no
