@@ -16,6 +16,7 @@ add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
 include(cmake/dependencies.cmake)
 include(cmake/xgrammar.cmake)
 include(cmake/module.cmake)
+include(cmake/cuda.cmake)
 
 add_subdirectory(src)
 add_subdirectory(apps/server)

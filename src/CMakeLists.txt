@@ -16,6 +16,8 @@ foreach(module experts model engine store api)
   target_compile_options(coppice_${module} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 
+coppice_cuda(coppice_backend ${CMAKE_CURRENT_SOURCE_DIR}/backend/cuda)
+
 coppice_embed(calibration sample_text.txt)
 coppice_embed(store catalogue.json)
 

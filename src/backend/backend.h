@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "backend/gpu.h"
 #include "backend/operations.h"
 #include "base/types.h"
 #include "format/packed_file.h"
@@ -18,6 +19,7 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string description() const = 0;
+  virtual int chunk_rows() const = 0;  // How many rows of a prompt to give an operation at once.
 
   virtual Buffer allocate(size_t bytes) = 0;  // Zeroed.
   virtual uint64_t bytes_in_use() const = 0;
@@ -58,6 +60,9 @@ class Backend {
   // Unless results are kept apart, the experts must come in ascending order over all the calls for a pass: that is the
   // order of the sum.
   virtual void apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) = 0;
+  // The same for all of a layer's experts, which lie one after another from `first`. Returns how many of them the rows
+  // used, or 0 if it would have to wait to know.
+  virtual int apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) = 0;
 
   // Fills [rows][cosines, sines][pairs].
   virtual void rope_turns(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
@@ -74,7 +79,7 @@ class Backend {
   virtual void advance_delta_net(const DeltaNet& net, std::span<const int> path) = 0;
 };
 
-// `device` is "auto", "cpu" or "reference". No `threads` means as many as the process may use.
+// `device` is "auto" (the CPU), "cpu", "cuda" or "reference". No `threads` means as many as the process may use.
 std::unique_ptr<Backend> make_backend(const std::string& device, int threads = 0);
 
 }  // namespace coppice

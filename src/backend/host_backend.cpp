@@ -115,6 +115,16 @@ void HostBackend::route(const Routing& routing) {
   });
 }
 
+int HostBackend::apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) {
+  used_experts_.assign(count, {});
+  for (const Route& route : std::span(pass.routes.address, static_cast<size_t>(pass.input.rows) * pass.active)) {
+    used_experts_[route.expert] = {route.expert, first + route.expert * pass.layout.bytes};
+  }
+  std::erase_if(used_experts_, [](const ExpertWeights& expert) { return !expert.start; });
+  apply_experts(pass, used_experts_);
+  return static_cast<int>(used_experts_.size());
+}
+
 void HostBackend::copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) {
   std::copy_n(from.address, count, to.address);
 }

@@ -11,6 +11,7 @@ class HostBackend : public Backend {
  public:
   explicit HostBackend(int threads) : pool_(threads) {}
 
+  int chunk_rows() const final { return 120; }  // Divides into whole batches of every kernel.
   Buffer allocate(size_t bytes) final;
   uint64_t bytes_in_use() const final { return allocator_.bytes_in_use(); }
   void before_allocating(std::function<void(size_t)> make_room) final { make_room_ = std::move(make_room); }
@@ -23,6 +24,7 @@ class HostBackend : public Backend {
   void copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) final;
   void clear(DevicePtr<float> values, size_t count) final;
   void route(const Routing& routing) final;
+  int apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) final;
   void rope_turns(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
                   DevicePtr<float> turns) final;
   void compact_kv(const KvPages& cache, int base, std::span<const int> path) final;
@@ -36,6 +38,7 @@ class HostBackend : public Backend {
   Allocator allocator_;
   std::function<void(size_t)> make_room_;
   ThreadPool pool_;
+  std::vector<ExpertWeights> used_experts_;
 };
 
 }  // namespace coppice

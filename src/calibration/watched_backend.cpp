@@ -25,6 +25,11 @@ void WatchedBackend::apply_experts(const ExpertPass& pass, std::span<const Exper
   inner_->apply_experts(pass, experts);
 }
 
+int WatchedBackend::apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) {
+  show({kExperts}, pass.layout.in.cols, pass.input);
+  return inner_->apply_resident_experts(pass, first, count);
+}
+
 void WatchedBackend::show(std::vector<std::string> matrices, int cols, const Input& input) {
   watcher_({std::move(matrices), cols, inner_->view(input.values, static_cast<size_t>(input.rows) * cols),
             input.norm ? inner_->view(input.norm, cols) : std::span<const float>()});

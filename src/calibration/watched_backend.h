@@ -29,8 +29,10 @@ class WatchedBackend final : public Backend {
   void project_gated(const Input& input, const Matrix& gate, const Matrix& up, Activation activation,
                      DevicePtr<float> out) override;
   void apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) override;
+  int apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) override;
 
   std::string description() const override { return inner_->description(); }
+  int chunk_rows() const override { return inner_->chunk_rows(); }
   Buffer allocate(size_t bytes) override { return inner_->allocate(bytes); }
   void before_allocating(std::function<void(size_t)> make_room) override { inner_->before_allocating(make_room); }
   uint64_t bytes_in_use() const override { return inner_->bytes_in_use(); }

@@ -45,7 +45,7 @@ uint64_t Footprint::chunk_bytes() const {
   for (const LayerSpec& layer : spec_.layers) {
     const uint64_t apart = uint64_t{RoutedBranch::kMostRowsApart} * layer.routed.active * spec_.width;
     floats = std::max(floats,
-                      Chunk::kMaxRows * (mixer_scratch_floats(layer.mixer, spec_.width) + layer.dense.width) + apart);
+                      backend_.chunk_rows() * (mixer_scratch_floats(layer.mixer, spec_.width) + layer.dense.width) + apart);
   }
   return array_bytes(floats);
 }

@@ -105,7 +105,7 @@ PassResult Model::finish(Pass& pass) {
 }
 
 int64_t Model::most_prompt_rows(int tokens) const {
-  if (!experts_) return kPrefillRows;
+  if (!experts_) return std::max(kPrefillRows, backend_.chunk_rows());
   const uint64_t needed = footprint_.state_bytes(tokens) + footprint_.chunk_bytes() + footprint_.logit_bytes();
   const int64_t spare = experts_->lendable_bytes() - static_cast<int64_t>(needed);
   return std::max<int64_t>(spare / static_cast<int64_t>(footprint_.row_bytes()), Chunk::kMaxRows);

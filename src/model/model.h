@@ -17,7 +17,7 @@ struct PassOptions {
 struct PassResult {
   std::span<const float> logits;  // [rows that asked][vocab]
   DevicePtr<const float> taps;    // [tap][row][width]
-  uint64_t expert_bytes = 0;      // Of the experts that any row used.
+  uint64_t expert_bytes = 0;      // Of the experts that any row used; 0 if the backend cannot tell.
 };
 
 // The bytes of weights that a pass reads.

@@ -34,7 +34,7 @@ std::vector<KernelSet> kernel_sets() {
 }
 
 const std::vector<KernelSet> kKernelSets = kernel_sets();
-INSTANTIATE_TEST_SUITE_P(InstructionSets, CpuKernels, testing::ValuesIn(kKernelSets),
+INSTANTIATE_TEST_SUITE_P(InstructionSets, BackendKernels, testing::ValuesIn(kKernelSets),
                          [](const auto& set) { return set.param.name; });
 
 TEST(InstructionSet, CanBeOverridden) {

@@ -65,13 +65,16 @@ Values attended(Backend& backend, const AttentionCase& test) {
   return out;
 }
 
-TEST_P(CpuKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
+TEST_P(BackendKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
   for (const AttentionCase& test : std::initializer_list<AttentionCase>{{1, {1, 2}, 1, 1, 1},
                                                                         {6, {2, 22}, 11, 61, 9},
                                                                         {2, {2, 64}, 32, 131, 64},
                                                                         {5, {1, 80}, 16, 17, 4, 0, true},
                                                                         {2, {1, 24}, 12, 140, 30, 70, true},
                                                                         {2, {2, 16}, 8, 62, 40, 3},
+{18, {1, 8}, 4, 120, 20},
+{2, {1, 300}, 20, 5, 3, 0, true},
+{1, {1, 8}, 4, 370, 33, 130},
                                                                         {4, {2, 22, KvType::kQ8}, 11, 75, 9, 66}}) {
     SCOPED_TRACE(test.prompt);
     // A normalised key may round to the other f16 or int8 than the reference's did.
@@ -80,7 +83,7 @@ TEST_P(CpuKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
   }
 }
 
-TEST_P(CpuKernels, ConvolutionsMatchTheReferenceOnPromptsAndTrees) {
+TEST_P(BackendKernels, ConvolutionsMatchTheReferenceOnPromptsAndTrees) {
   constexpr int kChannels = 531;
   constexpr int kRows = 9;
   std::vector<RowPlace> places = prompt_and_tree(random_, kRows, kRows);
@@ -105,7 +108,7 @@ TEST_P(CpuKernels, ConvolutionsMatchTheReferenceOnPromptsAndTrees) {
   }
 }
 
-TEST_P(CpuKernels, DeltaNetMatchesTheReferenceThroughAPromptATreeAndItsCommit) {
+TEST_P(BackendKernels, DeltaNetMatchesTheReferenceThroughAPromptATreeAndItsCommit) {
   constexpr int kRows = 11;
   std::vector<RowPlace> places = prompt_and_tree(random_, kRows, kRows);
   std::vector<int> path;

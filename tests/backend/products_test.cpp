@@ -20,7 +20,7 @@ Values projected(Backend& backend, const Input& input, const Matrix& matrix) {
   return out;
 }
 
-TEST_P(CpuKernels, ProductsMatchTheReferenceAtOddSizes) {
+TEST_P(BackendKernels, ProductsMatchTheReferenceAtOddSizes) {
   for (const Encoding encoding : kEncodings) {
     for (const auto& [outputs, cols, rows] :
          {std::tuple{1, 1, 1}, {17, 65, 3}, {83, 200, 7}, {150, 576, 2}, {5, 63, 70}}) {
@@ -31,14 +31,14 @@ TEST_P(CpuKernels, ProductsMatchTheReferenceAtOddSizes) {
         Values values = normal_values(random_, rows * cols, 3);
         Values norm = normal_values(random_, cols, 0.3F, 1);
         const Input input{device(values), rows, plain ? DevicePtr<float>{} : device(norm), 1e-5F};
-        EXPECT_LT(relative_error(projected(cpu_, input, weights.matrix), projected(reference_, input, weights.matrix)),
+        EXPECT_LT(relative_error(projected(tested_, input, weights.matrix), projected(reference_, input, weights.matrix)),
                   tolerance(encoding));
       }
     }
   }
 }
 
-TEST_P(CpuKernels, TheLargestCodesDoNotOverflow) {
+TEST_P(BackendKernels, TheLargestCodesDoNotOverflow) {
   for (const Encoding encoding : {Encoding::kQ4, Encoding::kQ8, Encoding::kQ4G32, Encoding::kQ4G64}) {
     Values weights;
     for (const float value : {1.0F, -1.0F}) {
@@ -48,29 +48,29 @@ TEST_P(CpuKernels, TheLargestCodesDoNotOverflow) {
     const auto tiles = packed_matrix(layout, weights);
     Values values(128, 1);
     values.resize(256, -1);
-    EXPECT_THAT(projected(cpu_, {device(values), 2, {}, 0}, {layout, device(tiles), {}}),
+    EXPECT_THAT(projected(tested_, {device(values), 2, {}, 0}, {layout, device(tiles), {}}),
                 testing::Pointwise(testing::FloatNear(1.1F), Values{124, -124, -124, 124}));
   }
 }
 
-TEST_P(CpuKernels, ARowIsBitIdenticalInAnyCompany) {
+TEST_P(BackendKernels, ARowIsBitIdenticalInAnyCompany) {
   for (const Encoding encoding : kEncodings) {
     const RandomMatrix weights(random_, default_layout(70, 150, encoding), true);
     Values values = normal_values(random_, 35 * 150);
     Values alone;
     for (int row = 0; row < 35; ++row) {
-      const Values out = projected(one_thread_, {device(values) + row * 150, 1, {}, 0}, weights.matrix);
+      const Values out = projected(twin_, {device(values) + row * 150, 1, {}, 0}, weights.matrix);
       alone.insert(alone.end(), out.begin(), out.end());
     }
     for (int rows = 2; rows <= 35; ++rows) {
-      ASSERT_EQ(projected(cpu_, {device(values), rows, {}, 0}, weights.matrix),
+      ASSERT_EQ(projected(tested_, {device(values), rows, {}, 0}, weights.matrix),
                 Values(alone.begin(), alone.begin() + rows * 70))
           << to_string(encoding) << " with " << rows << " rows";
     }
   }
 }
 
-TEST_P(CpuKernels, GatedAndSharedProductsMatchTheReference) {
+TEST_P(BackendKernels, GatedAndSharedProductsMatchTheReference) {
   Values values = normal_values(random_, 37 * 90, 4);
   const Input input{device(values), 37, {}, 0};
   for (const Encoding encoding : kEncodings) {
@@ -86,11 +86,11 @@ TEST_P(CpuKernels, GatedAndSharedProductsMatchTheReference) {
                                         Projection{&up.matrix, device(out) + 37 * 2 * 77, false, 2, 5}});
       return out;
     };
-    EXPECT_LT(relative_error(run(cpu_), run(reference_)), 1e-3) << to_string(encoding);
+    EXPECT_LT(relative_error(run(tested_), run(reference_)), 1e-3) << to_string(encoding);
   }
 }
 
-TEST_P(CpuKernels, RowSumsMatchTheReference) {
+TEST_P(BackendKernels, RowSumsMatchTheReference) {
   Values values = normal_values(random_, 5 * 37);
   Values factors = normal_values(random_, 37);
   expect_agreement(2e-6, [&](Backend& backend) {
@@ -107,7 +107,39 @@ TEST_P(CpuKernels, RowSumsMatchTheReference) {
   });
 }
 
-TEST_P(CpuKernels, ExpertsMatchTheReferenceHoweverTheyAreBatched) {
+TEST_P(BackendKernels, EmbeddingsMatchTheReference) {
+  std::vector<TokenId> tokens = {36, 0, 17};
+  for (const Encoding encoding : kEncodings) {
+    const RandomMatrix table(random_, default_layout(37, 300, encoding), false);
+    expect_agreement(2e-6, [&](Backend& backend) {
+      Values out(3 * 300, NAN);
+      backend.embed(table.matrix, device(tokens), 3, 1.5F, device(out));
+      return out;
+    });
+  }
+}
+
+TEST_P(BackendKernels, RoutesMatchTheReference) {
+  constexpr int kRows = 6;
+  constexpr int kExperts = 70;
+  constexpr int kActive = 5;
+  Values logits = normal_values(random_, kRows * kExperts);
+  std::fill_n(logits.begin(), kExperts, 0.5F);  // All equal.
+  Values extras = normal_values(random_, kExperts, 0.2F, 1);
+  for (int options = 0; options < 8; ++options) {
+    expect_agreement(1e-7, [&](Backend& backend) {
+      std::vector<Route> routes(kRows * kActive);
+      const auto extra = (options & 4) != 0 ? device(extras) : DevicePtr<float>{};
+      backend.route({kRows, kExperts, kActive, device(logits), (options & 1) != 0, (options & 2) != 0, 2.5F, extra, extra,
+                     device(routes)});
+      Values out;
+      for (const Route& route : routes) out.insert(out.end(), {static_cast<float>(route.expert), route.weight});
+      return out;
+    });
+  }
+}
+
+TEST_P(BackendKernels, ExpertsMatchTheReferenceHoweverTheyAreBatched) {
   constexpr int kExperts = 5;
   constexpr int kActive = 3;
   constexpr int kWidth = 70;
@@ -126,8 +158,8 @@ TEST_P(CpuKernels, ExpertsMatchTheReferenceHoweverTheyAreBatched) {
     }
     Values values = normal_values(random_, rows * kWidth);
     Values logits = normal_values(random_, rows * kExperts);
+    std::vector<Route> routes(rows * kActive);
     const auto run = [&](Backend& backend, size_t split) {
-      std::vector<Route> routes(rows * kActive);
       backend.route(
           {.rows = rows, .experts = kExperts, .active = kActive, .logits = device(logits), .routes = device(routes)});
       Values out(values.size());
@@ -137,7 +169,24 @@ TEST_P(CpuKernels, ExpertsMatchTheReferenceHoweverTheyAreBatched) {
       return out;
     };
     expect_agreement(5 * tolerance(encoding), [&](Backend& backend) { return run(backend, 0); });
-    EXPECT_EQ(run(cpu_, 0), run(cpu_, 2));
+    EXPECT_EQ(run(tested_, 0), run(tested_, 2));
+
+    std::vector<std::byte> resident;
+    for (const auto& bytes : weights) resident.insert(resident.end(), bytes.begin(), bytes.end());
+    Values together(values.size());
+    Values parts(kActive * values.size());
+    Values summed(values.size());
+    ExpertPass pass{{device(values), rows}, kActive, device(routes), layout, Activation::kGelu, device(together)};
+    tested_.apply_resident_experts(pass, device(resident), kExperts);
+    EXPECT_EQ(together, run(tested_, 0));
+    pass.out = device(parts);
+    pass.apart = true;
+    tested_.apply_experts(pass, std::span(experts).subspan(2));
+    tested_.apply_experts(pass, std::span(experts).first(2));
+    for (int part = 0; part < kActive; ++part) {
+      tested_.sum_rows({{device(parts) + part * values.size(), rows}, kWidth, device(summed)});
+    }
+    EXPECT_EQ(summed, together);
   }
 }
 

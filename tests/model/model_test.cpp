@@ -1,3 +1,4 @@
+#include "backend/gpu_presence.h"
 #include "model/prefill.h"
 #include "model/tiny_model.h"
 
@@ -40,6 +41,7 @@ struct TinyKind {
   Encoding quant;
   const char* changes = "{}";
   KvType kv_type = KvType::kF16;
+  const char* device = "cpu";
 };
 
 void PrintTo(const TinyKind& kind, std::ostream* out) { *out << kind.name; }
@@ -51,13 +53,13 @@ class TreePass : public testing::TestWithParam<TinyKind> {
   }
 
   std::mt19937 random_{3};
-  std::unique_ptr<Backend> backend_ = make_backend("cpu", 3);
+  std::unique_ptr<Backend> backend_ = make_backend(GetParam().device, 3);
   std::unique_ptr<Model> model_ = load(*backend_);
   Sequence sequence_ = model_->new_sequence();
 };
 
 TEST_P(TreePass, EachNodeIsBitIdenticalToDecodingItsPathAndRejectedNodesLeaveNoTrace) {
-  const auto one_thread = make_backend("cpu", 1);
+  const auto one_thread = make_backend(GetParam().device, 1);
   const auto plain_model = load(*one_thread);
   Sequence plain = plain_model->new_sequence();
   const auto prompt = random_tokens(random_, 45);
@@ -120,20 +122,27 @@ TEST_P(TreePass, AgreesWithTheReferenceBackend) {
             GetParam().quant == Encoding::kF16 ? 1e-3 : 5e-2);
 }
 
-INSTANTIATE_TEST_SUITE_P(Models, TreePass,
-                         testing::Values(TinyKind{"q4", Encoding::kQ4}, TinyKind{"q8", Encoding::kQ8},
-                                         TinyKind{"f16", Encoding::kF16},
-                                         TinyKind{"q8_kv", Encoding::kQ4G32, "{}", KvType::kQ8},
-                                         TinyKind{"delta_net", Encoding::kQ4, kTinyQwenMixture},
-                                         TinyKind{"window", Encoding::kQ4G64, kTinyGemmaMixture},
-                                         TinyKind{"convolution", Encoding::kF16, kTinyLfmMixture}),
-                         [](const auto& kind) { return kind.param.name; });
+std::vector<TinyKind> tiny_kinds(const char* device) {
+  std::vector<TinyKind> kinds = {{"q4", Encoding::kQ4},
+                                 {"q8", Encoding::kQ8},
+                                 {"f16", Encoding::kF16},
+                                 {"q8_kv", Encoding::kQ4G32, "{}", KvType::kQ8},
+                                 {"delta_net", Encoding::kQ4, kTinyQwenMixture},
+                                 {"window", Encoding::kQ4G64, kTinyGemmaMixture},
+                                 {"convolution", Encoding::kF16, kTinyLfmMixture}};
+  for (TinyKind& kind : kinds) kind.device = device;
+  return kinds;
+}
+
+INSTANTIATE_TEST_SUITE_P(Models, TreePass, testing::ValuesIn(tiny_kinds("cpu")), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cuda, TreePass, testing::ValuesIn(tests_gpu() ? tiny_kinds("cuda") : std::vector<TinyKind>()),
+                         testing::PrintToStringParamName());
 
 TEST_P(TreePass, ACancelledPassLeavesTheSequenceAsItWas) {
   const auto text = random_tokens(random_, 80);
   prefill(*model_, sequence_, std::span(text).first(70), false);
   int layers = 0;
-  const std::function<bool()> cancelled = [&] { return ++layers == 6; };
+  const std::function<bool()> cancelled = [&] { return ++layers == (backend_->chunk_rows() < Model::kPrefillRows ? 6 : 3); };
   EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "", [&] {
     prefill(*model_, sequence_, random_tokens(random_, 200), true, {.cancelled = &cancelled});
   }));

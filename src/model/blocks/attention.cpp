@@ -21,7 +21,7 @@ std::unique_ptr<MixerState> AttentionMixer::new_state() const {
 
 size_t AttentionMixer::state_bytes(const Backend& backend, const AttentionSpec& spec, KvType type, int tokens) {
   // Until a prompt is through, the window before it is held as well as the one after.
-  const int held = spec.window == 0 ? tokens : std::min(tokens, 2 * (spec.window + kPageSlots) + Chunk::kMaxRows);
+  const int held = spec.window == 0 ? tokens : std::min(tokens, 2 * (spec.window + kPageSlots) + backend.chunk_rows());
   return backend.kv_page_bytes({spec.kv_heads, spec.head_dim, type}) * ceil_div(held, kPageSlots);
 }
 

@@ -42,7 +42,7 @@ struct Segment {
 
 // The rows that go through a mixer together.
 struct Chunk {
-  static constexpr int kMaxRows = 120;  // Bounds the blocks' scratch, and divides into whole batches of every kernel.
+  static constexpr int kMaxRows = 120;  // On a CPU. Backend::chunk_rows bounds the blocks' scratch.
 
   int rows;
   DevicePtr<float> residual;  // [rows][width]; each block adds to it.

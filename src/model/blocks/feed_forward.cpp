@@ -26,9 +26,10 @@ void FeedForward::run_dense(DevicePtr<const float> residual, const PassRows& pas
                             GrowingArray<float>& spare) const {
   const size_t width = model_.width;
   const int rows = pass.count();
-  for (int first = 0; first < rows; first += Chunk::kMaxRows, down.out = down.out + Chunk::kMaxRows * width) {
+  const int step = pass.chunk_rows();
+  for (int first = 0; first < rows; first += step, down.out = down.out + step * width) {
     pass.check_cancelled();
-    const int count = std::min(Chunk::kMaxRows, rows - first);
+    const int count = std::min(step, rows - first);
     const auto hidden = spare.reserve(backend_, static_cast<size_t>(count) * up_.layout.rows);
     backend_.project_gated({residual + first * width, count, norm_, model_.norm_epsilon}, gate_, up_, model_.activation,
                            hidden);

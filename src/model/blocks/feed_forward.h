@@ -12,7 +12,7 @@ class FeedForward {
  public:
   explicit FeedForward(const BlockParts& parts);
 
-  // Takes any number of rows. Returns the bytes of the experts that they used.
+  // Takes any number of rows. Returns the bytes of the experts that they used, or 0 if the backend cannot tell.
   uint64_t forward(DevicePtr<float> residual, const PassRows& pass, BlockScratch& scratch, FeedForward* next);
 
   uint64_t expert_bytes() const { return routed_ ? routed_->expert_bytes() : 0; }  // Of one expert.

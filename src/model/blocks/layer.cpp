@@ -22,7 +22,7 @@ Layer::Layer(const BlockParts& parts) : mixer_(make_mixer(parts)), feed_forward_
 
 uint64_t Layer::forward(PassRows& rows, int state_index, DevicePtr<float> residual, BlockScratch& scratch,
                         Layer* next) {
-  for (int first = 0; first < rows.count(); first += Chunk::kMaxRows) {
+  for (int first = 0; first < rows.count(); first += rows.chunk_rows()) {
     rows.check_cancelled();
     mixer_->forward(rows.chunk(first, residual, state_index), scratch);
   }

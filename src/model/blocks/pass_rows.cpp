@@ -45,7 +45,7 @@ void PassRows::lay_out(std::span<const PassItem> items, const std::function<bool
 }
 
 Chunk PassRows::chunk(int first, DevicePtr<float> residual, int state_index) {
-  const int end = std::min(first + Chunk::kMaxRows, count());
+  const int end = std::min(first + backend_.chunk_rows(), count());
   chunk_segments_.clear();
   for (int item_row = 0; const PassItem& item : items_) {
     const int from = std::max(item_row, first);

@@ -28,6 +28,7 @@ class PassRows {
   void lay_out(std::span<const PassItem> items, const std::function<bool()>* cancelled = nullptr);
 
   int count() const { return static_cast<int>(tokens_.size()); }
+  int chunk_rows() const { return backend_.chunk_rows(); }
   std::span<const PassItem> items() const { return items_; }
   bool has_prompt() const { return has_prompt_; }
   void check_cancelled() const;  // Throws kCancelled.

@@ -23,13 +23,13 @@ RoutedBranch::RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm)
     if (expert > 0 && found.layout != layout_)
       parts.weights.reject(name + "gate", "is not stored as the other experts are");
     layout_ = found.layout;
-    experts_.push_back(found.loaded);
+    if (expert == 0) first_expert_ = found.loaded;
     ranges.push_back({found.offset, found.size});
   }
   if (cache_ != nullptr) cache_layer_ = cache_->add_layer(ranges, layout_.bytes, spec_.active);
 }
 
-std::span<const Route> RoutedBranch::run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
+void RoutedBranch::run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
                                                 BlockScratch& scratch) const {
   const size_t count = static_cast<size_t>(rows) * spec_.active;
   const auto logits = scratch[0].reserve(backend_, static_cast<size_t>(rows) * spec_.experts);
@@ -37,12 +37,14 @@ std::span<const Route> RoutedBranch::run_router(DevicePtr<const float> residual,
                    std::array{Projection{&router_, logits, false, spec_.logit_scale}});
   backend_.route({rows, spec_.experts, spec_.active, logits, spec_.sigmoid, spec_.renormalize, spec_.scale,
                   selection_bias_, expert_scales_, routes.reserve(backend_, count)});
-  return backend_.view(routes.data(), count);
 }
 
 void RoutedBranch::route(DevicePtr<const float> residual, int rows, bool is_prompt, BlockScratch& scratch) {
-  std::span<const Route> routes = run_router(residual, rows, scratch.routes, scratch);
-  if (override_ && !is_prompt) {
+  run_router(residual, rows, scratch.routes, scratch);
+  const bool overrides = override_ && !is_prompt;
+  if (cache_ == nullptr && !overrides) return;  // The routes need not leave the backend.
+  std::span<const Route> routes = backend_.view(scratch.routes.data(), static_cast<size_t>(rows) * spec_.active);
+  if (overrides) {
     overridden_.assign(routes.begin(), routes.end());
     override_(layer_, overridden_);
     routes = overridden_;
@@ -54,7 +56,9 @@ void RoutedBranch::route(DevicePtr<const float> residual, int rows, bool is_prom
 }
 
 void RoutedBranch::look_ahead(DevicePtr<const float> residual, int rows, BlockScratch& scratch) {
-  if (cache_ != nullptr) cache_->guess(cache_layer_, run_router(residual, rows, scratch.guessed_routes, scratch));
+  if (cache_ == nullptr) return;
+  run_router(residual, rows, scratch.guessed_routes, scratch);
+  cache_->guess(cache_layer_, backend_.view(scratch.guessed_routes.data(), static_cast<size_t>(rows) * spec_.active));
 }
 
 uint64_t RoutedBranch::apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out, BlockScratch& scratch,
@@ -65,7 +69,7 @@ uint64_t RoutedBranch::apply(DevicePtr<const float> residual, int rows, DevicePt
       {residual, rows, norm_, model_.norm_epsilon}, spec_.active, scratch.routes.data(), layout_, model_.activation,
       apart ? scratch.parts.data() : out,           apart};
   backend_.clear(pass.out, apart ? values * spec_.active : values);
-  if (cache_ == nullptr) return apply_own(pass);
+  if (cache_ == nullptr) return backend_.apply_resident_experts(pass, first_expert_, spec_.experts) * layout_.bytes;
 
   uint64_t bytes = 0;
   for (auto wave = cache_->next_wave(!apart); !wave.empty(); wave = cache_->next_wave(!apart)) {
@@ -77,19 +81,6 @@ uint64_t RoutedBranch::apply(DevicePtr<const float> residual, int rows, DevicePt
     backend_.sum_rows({{pass.out + part * values, rows}, model_.width, out, part > 0});
   }
   return bytes;
-}
-
-uint64_t RoutedBranch::apply_own(const ExpertPass& pass) {
-  is_used_.assign(spec_.experts, false);
-  for (const Route& route : backend_.view(pass.routes, static_cast<size_t>(pass.input.rows) * spec_.active)) {
-    is_used_[route.expert] = true;
-  }
-  used_.clear();
-  for (int expert = 0; expert < spec_.experts; ++expert) {
-    if (is_used_[expert]) used_.push_back({expert, experts_[expert]});
-  }
-  backend_.apply_experts(pass, used_);
-  return used_.size() * layout_.bytes;
 }
 
 }  // namespace coppice

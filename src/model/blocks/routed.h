@@ -28,9 +28,8 @@ class RoutedBranch {
   uint64_t expert_bytes() const { return layout_.bytes; }
 
  private:
-  std::span<const Route> run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
+  void run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
                                     BlockScratch& scratch) const;
-  uint64_t apply_own(const ExpertPass& pass);
 
   Backend& backend_;
   const ModelSpec& model_;
@@ -43,13 +42,11 @@ class RoutedBranch {
   DevicePtr<const float> expert_scales_;
   RouteOverride override_;
   ExpertLayout layout_;
-  std::vector<DevicePtr<const std::byte>> experts_;
+  DevicePtr<const std::byte> first_expert_;  // The others follow it. Null if they stream.
   ExpertCache* cache_;
   int cache_layer_ = 0;
 
   std::vector<Route> overridden_;
-  std::vector<bool> is_used_;
-  std::vector<ExpertWeights> used_;
 };
 
 }  // namespace coppice

@@ -1,0 +1,36 @@
+option(COPPICE_CUDA "Build the CUDA backend if nvcc is found" ON)
+set(COPPICE_CUDA_ARCHITECTURES 80 90 CACHE STRING "Compute capabilities to compile for; newer cards use the last one's PTX")
+
+if(COPPICE_CUDA)
+  find_package(CUDAToolkit 12.3 QUIET)
+endif()
+
+# coppice_cuda(TARGET FOLDER) compiles FOLDER's kernels into the target, or else leaves the folder's C++ out of it.
+# nvcc is run by a plain command, so that the C++ tools that read compile_commands.json never meet its flags.
+function(coppice_cuda target folder)
+  if(NOT COPPICE_CUDA OR NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
+    message(STATUS "Building without the CUDA backend")
+    file(GLOB sources ${folder}/*.cpp)
+    set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
+    return()
+  endif()
+  # As in the C++, only the code may say where a product and a sum are fused.
+  set(flags -std=c++20 -O1 -fmad=false -Xcompiler=-fPIC,-Wall,-Wextra -I${PROJECT_SOURCE_DIR}/src)
+  foreach(architecture ${COPPICE_CUDA_ARCHITECTURES})
+    list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
+  endforeach()
+  list(GET COPPICE_CUDA_ARCHITECTURES -1 newest)
+  list(APPEND flags -gencode=arch=compute_${newest},code=compute_${newest})
+
+  file(GLOB kernels CONFIGURE_DEPENDS ${folder}/*.cu)
+  foreach(source ${kernels})
+    cmake_path(GET source FILENAME name)
+    set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+    add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d COMMENT "Building CUDA object ${name}.o"
+      COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} -MD -MF ${object}.d -c ${source} -o ${object} VERBATIM)
+    target_sources(${target} PRIVATE ${object})
+  endforeach()
+  # The static runtime looks for the driver only when it is first called, so the program starts without one.
+  target_link_libraries(${target} PUBLIC CUDA::cudart_static)
+  target_compile_definitions(${target} PUBLIC COPPICE_HAS_CUDA)
+endfunction()

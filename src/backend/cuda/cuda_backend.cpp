@@ -1,0 +1,122 @@
+#include "backend/cuda/cuda_backend.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace coppice {
+namespace {
+
+constexpr size_t kStagingBytes = 16 << 20;
+constexpr size_t kStagedPiece = 2 << 20;
+// Up to here a kernel moves bytes to or from the host, as part of a graph. A copy engine is quicker for more.
+constexpr size_t kMostKernelCopyBytes = 64 << 10;
+
+uint64_t path_bits(std::span<const int> path) {
+  uint64_t bits = 0;
+  for (const int node : path) bits |= uint64_t{1} << node;
+  return bits;
+}
+
+}  // namespace
+
+CudaBackend::CudaBackend()
+    : device_(cuda::open_device()),
+      staging_(cuda::allocate_pinned(kStagingBytes)),
+      queue_(device_.overlaps_kernels),
+      memory_(queue_) {}
+
+// Enough rows to give each multiprocessor a few pieces of every product.
+int CudaBackend::chunk_rows() const { return device_.multiprocessors >= 64 ? 2048 : 512; }
+
+Buffer CudaBackend::allocate(size_t bytes) {
+  if (make_room_) make_room_(bytes);
+  Buffer buffer = memory_.allocate(bytes);
+  cuda::clear_words(queue_, buffer.as<std::byte>().address, ceil_div(bytes, sizeof(uint32_t)));
+  return buffer;
+}
+
+std::byte* CudaBackend::scratch(cuda::Scratch which, size_t bytes) {
+  Buffer& buffer = scratch_.at(static_cast<size_t>(which));
+  if (buffer.size() < bytes) {
+    buffer = {};
+    buffer = allocate(round_up(bytes, std::bit_floor(bytes) / 4 + 1));
+  }
+  return buffer.as<std::byte>().address;
+}
+
+void CudaBackend::wait() {
+  queue_.wait();
+  staged_ = 0;
+}
+
+std::byte* CudaBackend::stage(size_t bytes) {
+  if (staged_ + bytes > kStagingBytes) wait();
+  return staging_.get() + std::exchange(staged_, staged_ + round_up<size_t>(bytes, 256));
+}
+
+void CudaBackend::load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) {
+  for (uint64_t start = 0; start < entry.size; start += kStagedPiece) {
+    const size_t size = std::min<uint64_t>(kStagedPiece, entry.size - start);
+    std::byte* piece = stage(size);
+    file.read_at(entry.offset + start, {piece, size});
+    cuda::check(cudaMemcpyAsync(to.address + start, piece, size, cudaMemcpyHostToDevice, queue_.flush()),
+                "loading weights");
+  }
+}
+
+void CudaBackend::write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) {
+  for (size_t start = 0; start < bytes.size(); start += kStagedPiece) {
+    const size_t size = std::min(kStagedPiece, bytes.size() - start);
+    std::byte* piece = stage(size);
+    std::copy_n(&bytes[start], size, piece);
+    if (size <= kMostKernelCopyBytes) {
+      cuda::copy_bytes(queue_, piece, size, to.address + start);
+    } else {
+      cuda::check(cudaMemcpyAsync(to.address + start, piece, size, cudaMemcpyHostToDevice, queue_.flush()),
+                  "taking data");
+    }
+  }
+}
+
+const std::byte* CudaBackend::view_bytes(DevicePtr<const std::byte> from, size_t size) {
+  std::byte* mirror = memory_.mirror(from.address, size);
+  if (size <= kMostKernelCopyBytes) {
+    cuda::copy_bytes(queue_, from.address, size, mirror);
+  } else {
+    cuda::check(cudaMemcpyAsync(mirror, from.address, size, cudaMemcpyDeviceToHost, queue_.flush()), "giving results");
+  }
+  wait();
+  return mirror;
+}
+
+void CudaBackend::embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale,
+                        DevicePtr<float> out) {
+  // A pass starts here. The commit before it can run meanwhile, and its shape stays out of the pass's graph.
+  queue_.flush();
+  cuda::embed(queue_, table, tokens.address, rows, scale, out.address);
+}
+
+void CudaBackend::apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) {
+  if (experts.empty()) return;
+  expert_table_.assign(std::ranges::max(experts, {}, &ExpertWeights::expert).expert + 1, nullptr);
+  for (const auto& [expert, start] : experts) expert_table_[expert] = start.address;
+  const auto bytes = std::as_bytes(std::span(expert_table_));
+  const DevicePtr<std::byte> table{scratch(cuda::Scratch::kExpertTable, bytes.size())};
+  write_bytes(bytes, table);
+  cuda::apply_experts(*this, pass, {nullptr, table.as<const std::byte*>().address, 0, std::ssize(expert_table_)});
+}
+
+int CudaBackend::apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) {
+  cuda::apply_experts(*this, pass, {first.address, nullptr, pass.layout.bytes, count});
+  return 0;
+}
+
+void CudaBackend::compact_kv(const KvPages& cache, int base, std::span<const int> path) {
+  cuda::compact_kv(queue_, cache, base, path_bits(path));
+}
+
+void CudaBackend::advance_delta_net(const DeltaNet& net, std::span<const int> path) {
+  cuda::advance_delta_net(queue_, net, path_bits(path));
+}
+
+}  // namespace coppice

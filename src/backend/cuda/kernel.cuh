@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cuda_fp16.h>
+
+#include "backend/cuda/launches.h"
+
+#define COPPICE_UNROLL _Pragma("unroll")
+
+// What all kernels share.
+namespace coppice::cuda {
+
+constexpr int kWarp = 32;
+constexpr unsigned kAllLanes = 0xFFFFFFFF;
+constexpr float kLargestHalf = 65504;
+
+// Lets the next kernel start, and then waits until all earlier ones have ended. Every thread of every kernel calls it
+// before it reads or writes global memory; until then it may only prefetch.
+__device__ inline void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+__device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+// Called by a whole thread block. The address may be null.
+__device__ inline void prefetch_floats(const float* values, int count) {
+  if (values == nullptr) return;
+  for (int i = threadIdx.x * 8; i < count; i += blockDim.x * 8) prefetch(values + i);
+}
+
+__device__ inline int lane_index() { return threadIdx.x % kWarp; }
+__device__ inline int warp_index() { return threadIdx.x / kWarp; }
+
+// Over each aligned run of `Lanes` lanes, all of which get the same result.
+template <int Lanes = kWarp>
+__device__ float lane_sum(float value) {
+  COPPICE_UNROLL
+  for (int step = 1; step < Lanes; step *= 2) value += __shfl_xor_sync(kAllLanes, value, step);
+  return value;
+}
+
+template <int Lanes = kWarp>
+__device__ float lane_max(float value) {
+  COPPICE_UNROLL
+  for (int step = 1; step < Lanes; step *= 2) value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, step));
+  return value;
+}
+
+// One stage of a Hadamard transform, between lanes `step` apart.
+__device__ inline float lane_butterfly(float value, int step) {
+  const float other = __shfl_xor_sync(kAllLanes, value, step);
+  return (threadIdx.x & step) != 0 ? other - value : value + other;
+}
+
+__device__ inline float rotation_factor(uint64_t signs, int col) {
+  constexpr float kScale = 0.17677669529663687F;
+  return ((signs >> col) & 1) != 0 ? -kScale : kScale;
+}
+
+__device__ inline float sigmoid(float x) { return __fdividef(1, 1 + expf(-x)); }
+__device__ inline float rms_scale(float squares, int count, float epsilon) { return rsqrtf(squares / count + epsilon); }
+
+__device__ inline __half2 as_halves(uint32_t bits) { return *reinterpret_cast<const __half2*>(&bits); }
+__device__ inline uint32_t as_bits(__half2 halves) { return *reinterpret_cast<const uint32_t*>(&halves); }
+
+// Two floats as the sums of two pairs of f16, which keeps 22 bits of each.
+struct SplitPair {
+  uint32_t high;
+  uint32_t low;
+};
+
+__device__ inline SplitPair split_pair(float a, float b) {
+  const __half2 high = __floats2half2_rn(a, b);
+  return {as_bits(high), as_bits(__floats2half2_rn(a - __low2float(high), b - __high2float(high)))};
+}
+
+// sums (16 by 8) += a (16 by 16) b (16 by 8), on a tensor core. With g = lane / 4 and t = lane % 4, a lane has the same
+// four of the 16 terms from row g of `a` (a0, a2), row g + 8 (a1, a3) and column g of `b`; and it has columns 2t and
+// 2t + 1 of rows g and g + 8 of the sums.
+__device__ inline void mma(float (&sums)[4], uint32_t a0, uint32_t a1, uint32_t a2, uint32_t a3, uint32_t b0,
+                           uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+
+// The same over 32 terms, of which a lane has eight.
+__device__ inline void mma(float (&sums)[4], uint4 upper_row, uint4 lower_row, uint4 column) {
+  mma(sums, upper_row.x, lower_row.x, upper_row.y, lower_row.y, column.x, column.y);
+  mma(sums, upper_row.z, lower_row.z, upper_row.w, lower_row.w, column.z, column.w);
+}
+
+__device__ inline int lowest_bit(uint64_t bits) { return __ffsll(static_cast<long long>(bits)) - 1; }
+__device__ inline int highest_bit(uint64_t bits) { return 63 - __clzll(static_cast<long long>(bits)); }
+
+// The place of the set bit that has `count` others below it.
+__device__ inline int nth_bit(uint64_t bits, int count) {
+  for (; count > 0; --count) bits &= bits - 1;
+  return lowest_bit(bits);
+}
+
+}  // namespace coppice::cuda

@@ -1,0 +1,134 @@
+#include "backend/cuda/kv_pages.cuh"
+
+namespace coppice::cuda {
+namespace {
+
+struct Turning {
+  const float* frequencies;
+  const RowPlace* places;
+  float* turns;
+  int64_t pairs;
+};
+
+__global__ void turns_kernel(const Turning t) {
+  await_earlier_kernels();
+  float* out = t.turns + 2 * t.pairs * blockIdx.x;
+  for (int i = threadIdx.x; i < t.pairs; i += blockDim.x) {
+    sincosf(t.places[blockIdx.x].position * t.frequencies[i], &out[t.pairs + i], &out[i]);
+  }
+}
+
+struct Storing {
+  KvLayout cache;
+  const RowPlace* places;
+  const float* turns;
+  const float* queries;
+  const float* keys;
+  const float* values;
+  const float* query_norm;
+  const float* key_norm;
+  __half* split_queries;
+  int heads;
+  int query_stride;
+  int pairs;
+  int value_norm;
+  float epsilon;
+  int unused;
+};
+
+// One thread block for each head of each row's keys, values and queries, and a thread for each dimension.
+__global__ void __launch_bounds__(kMostHeadDim) store_kernel(const Storing s) {
+  __shared__ float head_values[kMostHeadDim];
+  __shared__ float warp_results[2][kMostHeadDim / kWarp];
+  const KvLayout& cache = s.cache;
+  const size_t row = blockIdx.x;
+  const int head = blockIdx.y;
+  const int dim = threadIdx.x;
+  const int query_head = head - 2 * cache.heads;
+  const bool is_query = query_head >= 0;
+  const bool is_value = !is_query && head >= cache.heads;
+  const float* norm = is_query ? s.query_norm : is_value ? nullptr : s.key_norm;
+  const float* source = is_query ? s.queries + (row * s.heads + query_head) * s.query_stride
+                                 : (is_value ? s.values : s.keys) + (row * cache.heads + head % cache.heads) * cache.dims;
+  prefetch_floats(norm, cache.dims);
+  await_earlier_kernels();
+
+  const bool turns = !is_value && dim < 2 * s.pairs;
+  const int pair = dim < s.pairs ? dim : dim - s.pairs;
+  const float cosine = turns ? s.turns[2 * s.pairs * row + pair] : 1;
+  const float sine = turns ? s.turns[2 * s.pairs * row + s.pairs + pair] : 0;
+  const float weight = norm != nullptr && dim < cache.dims ? norm[dim] : 1;
+  float value = dim < cache.dims ? source[dim] : 0;
+  const int slot = s.places[row].slot;
+  std::byte* stored = is_query ? nullptr : cache.vector(head, slot);
+  const auto of_warps = [&](int round, float own) {
+    if (lane_index() == 0) warp_results[round][warp_index()] = own;
+    __syncthreads();
+    return lane_index() < blockDim.x / kWarp ? warp_results[round][lane_index()] : 0;
+  };
+  if (norm != nullptr || (is_value && s.value_norm)) {
+    value = value * rms_scale(lane_sum(of_warps(0, lane_sum(value * value))), cache.dims, s.epsilon) * weight;
+  }
+  head_values[dim] = value;
+  __syncthreads();
+  if (turns) value = value * cosine + (dim < s.pairs ? -head_values[dim + s.pairs] : head_values[pair]) * sine;
+
+  const float clamped = fminf(fmaxf(value, -kLargestHalf), kLargestHalf);
+  const __half high = __float2half_rn(clamped);
+  if (is_query) {
+    __half* out = s.split_queries + (row * s.heads + query_head) * 2 * cache.padded_dims;
+    out[dim] = high;
+    out[cache.padded_dims + dim] = __float2half_rn(clamped - __half2float(high));
+  } else if (cache.element_bytes == 2) {
+    reinterpret_cast<__half*>(stored)[dim] = high;
+  } else {
+    const float largest = fmaxf(lane_max(of_warps(1, lane_max(fabsf(value)))), 1e-30F);
+    reinterpret_cast<int8_t*>(stored)[dim] = static_cast<int8_t>(__float2int_rn(value * (127 / largest)));
+    if (dim == 0) *cache.scale(head, slot) = largest / 127;
+  }
+}
+
+struct Compaction {
+  KvLayout cache;
+  uint64_t path;
+  int64_t base;
+};
+
+// One thread block for each head of the keys and values, and a thread for each 16 bytes.
+__global__ void compact_kernel(const Compaction c) {
+  await_earlier_kernels();
+  int to = c.base;
+  for (uint64_t path = c.path; path != 0; path &= path - 1, ++to) {
+    const int from = c.base + lowest_bit(path);
+    if (from == to) continue;
+    reinterpret_cast<uint4*>(c.cache.vector(blockIdx.x, to))[threadIdx.x] =
+        reinterpret_cast<const uint4*>(c.cache.vector(blockIdx.x, from))[threadIdx.x];
+    if (c.cache.element_bytes == 1 && threadIdx.x == 0) *c.cache.scale(blockIdx.x, to) = *c.cache.scale(blockIdx.x, from);
+  }
+}
+
+}  // namespace
+
+size_t kv_page_bytes(const KvShape& shape) {
+  const KvLayout layout = kv_layout({shape, {}});
+  return layout.page_vectors() * (layout.vector_bytes() + (shape.type == KvType::kQ8 ? sizeof(float) : 0));
+}
+
+void rope_turns(Queue& queue, const float* frequencies, int pairs, const RowPlace* places, int rows, float* turns) {
+  queue.launch(turns_kernel, rows, 4 * kWarp, {frequencies, places, turns, pairs});
+}
+
+void store_heads(Queue& queue, const Attention& a, __half* queries) {
+  const KvLayout cache = kv_layout(a.cache);
+  queue.launch(store_kernel, dim3(a.rows, 2 * cache.heads + a.heads), cache.padded_dims,
+               {cache, a.places.address, a.turns.address, a.queries.address, a.keys.address, a.values.address,
+                a.query_norm.address, a.key_norm.address, queries, a.heads, cache.dims * (a.gated ? 2 : 1), a.rope_pairs,
+                a.value_norm, a.epsilon, 0});
+}
+
+void compact_kv(Queue& queue, const KvPages& cache, int base, uint64_t path) {
+  const KvLayout layout = kv_layout(cache);
+  queue.launch(compact_kernel, 2 * layout.heads, layout.vector_bytes() / sizeof(uint4), {layout, path, base});
+}
+
+}  // namespace coppice::cuda

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+
+#include "backend/cuda/queue.h"
+#include "backend/operations.h"
+
+// What the .cu files offer: each function queues the kernels of the Backend method of its name.
+namespace coppice::cuda {
+
+// An operation may use each of these until it returns.
+enum class Scratch : uint8_t { kInputs, kPartials, kHidden, kGroups, kExpertTable, kCount };
+
+class Context {
+ public:
+  virtual ~Context() = default;
+
+  virtual Queue& queue() = 0;
+  virtual int multiprocessors() const = 0;
+  virtual std::byte* scratch(Scratch which, size_t bytes) = 0;  // Growing discards the contents.
+};
+
+// Either side may be pinned host memory.
+void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to);
+void clear_words(Queue& queue, void* words, size_t count);
+void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, float scale, float* out);
+void sum_rows(Queue& queue, const RowSum& sum);
+void route(Queue& queue, const Routing& routing);
+
+void project(Context& context, const Input& input, std::span<const Projection> projections);
+void project_gated(Context& context, const Input& input, const Matrix& gate, const Matrix& up, Activation activation,
+                   float* out);
+
+// Where experts lie: one after another from `first`, or else as `table` says, in which those to leave out are null.
+struct ExpertPlaces {
+  const std::byte* first;
+  const std::byte* const* table;
+  size_t stride;
+  int64_t count;
+};
+void apply_experts(Context& context, const ExpertPass& pass, const ExpertPlaces& places);
+
+size_t kv_page_bytes(const KvShape& shape);
+void rope_turns(Queue& queue, const float* frequencies, int pairs, const RowPlace* places, int rows, float* turns);
+void attend(Context& context, const Attention& attention);
+// A path has a bit for each of its nodes.
+void compact_kv(Queue& queue, const KvPages& cache, int base, uint64_t path);
+
+size_t delta_state_bytes(const DeltaNetShape& shape);
+void convolve(Queue& queue, const Convolution& convolution);
+void delta_net(Queue& queue, const DeltaNet& net);
+void advance_delta_net(Queue& queue, const DeltaNet& net, uint64_t path);
+
+}  // namespace coppice::cuda

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "backend/cuda/kernel.cuh"
+
+// What the kernels that prepare inputs, multiply them and apply experts tell each other. Structures that are a kernel's
+// arguments have no padding, since the queue compares their bytes.
+namespace coppice::cuda {
+
+constexpr int kMostJobs = 4;
+
+// Rows as a matrix wants them: normalised, rotated and rounded, then scaled by a power of two and stored as f16.
+struct Operand {
+  // [block][plane][row][4], each eight columns in the order of codecs.cuh. Planes 0 and 1 are the halves of a block;
+  // for an f16 matrix, 2 and 3 hold what rounding them to f16 left over.
+  uint4* values;
+  float* scales;  // By row: undoes the power of two.
+};
+
+// Gives each of the layouts, which have the same columns, its operand. They last until the next call.
+void prepare_inputs(Context& context, const Input& input, std::span<const MatrixLayout* const> layouts,
+                    Operand* operands);
+
+// One matrix, or a gate and an up matrix. Its unit of work is a pair of tiles: two neighbours, or one from each.
+struct Job {
+  uintptr_t tiles[2];  // For experts, counted from an expert's start. The second is the up matrix's.
+  const float* biases[2];
+  Operand input;
+  float* out;
+  size_t tile_bytes;
+  int outputs;
+  int first_block;  // The first of the thread blocks that work on it.
+  float scale;
+  float cap;
+  int accumulate;
+  Encoding encoding;
+  bool gated;
+  Activation activation;
+  bool unused;
+};
+
+Job plain_job(const MatrixLayout& layout, uintptr_t tiles, Operand input, float* out);
+
+// Some of the routes that lead to one expert.
+struct RouteGroup {
+  int expert;
+  int count;
+};
+
+struct Products {
+  Job jobs[kMostJobs];
+  int job_count;
+  int blocks;      // Of columns.
+  int input_rows;  // In the operands.
+  int prefetch_bytes;
+  // For experts. Output row r belongs to route r, and takes input row r / routes_per_input.
+  int routes_per_input;
+  int group_size;
+  ExpertPlaces experts;
+  const Route* routes;
+  const RouteGroup* groups;  // If null, each route is a group.
+  const int* members;        // [group][group_size]
+};
+
+__device__ inline const std::byte* expert_start(const ExpertPlaces& places, int expert) {
+  if (expert >= places.count) return nullptr;
+  return places.table != nullptr ? places.table[expert] : places.first + expert * places.stride;
+}
+
+constexpr int kNarrowGroup = 8;
+constexpr int kWideGroup = 64;
+
+// Applies the jobs to all the input rows.
+void multiply(Context& context, Products products);
+// Applies them to that many groups of routes, whose size is one of the two above.
+void multiply_groups(Context& context, Products products, int groups);
+
+}  // namespace coppice::cuda

@@ -1,0 +1,202 @@
+#include "backend/cuda/queue.h"
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+
+#include "backend/cuda/device.h"
+#include "base/finally.h"
+#include "base/hash.h"
+#include "base/types.h"
+
+int tune(const char* name, int otherwise) { const char* v = getenv(name); return v ? atoi(v) : otherwise; }  // TUNE
+
+namespace coppice::cuda {
+namespace {
+
+constexpr size_t kLongestRun = 2048;
+constexpr size_t kShortestGraph = 4;
+constexpr int kSightingsForGraph = 3;  // Making a graph costs as much as launching its kernels a few times.
+constexpr size_t kMostShapes = 256;
+// Kernels share a multiprocessor only if they divide its memory between cache and shared memory alike.
+constexpr int kSharedMemoryPercent = 50;
+
+}  // namespace
+
+class Queue::Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() {
+    if (instance_ != nullptr) cudaGraphExecDestroy(instance_);
+    if (graph_ != nullptr) cudaGraphDestroy(graph_);
+  }
+
+  void build(const Run& run, bool overlap) {
+    run_ = run;
+    check(cudaGraphCreate(&graph_, 0), "making a graph");
+    nodes_.resize(run.launches.size());
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      check(cudaGraphAddKernelNode(&nodes_[i], graph_, nullptr, 0, parameters(i)), "making a graph");
+    }
+    cudaGraphEdgeData edge{};
+    if (overlap) {
+      edge.from_port = cudaGraphKernelNodePortProgrammatic;
+      edge.type = cudaGraphDependencyTypeProgrammatic;
+    }
+    const std::vector edges(nodes_.size() - 1, edge);
+#if CUDART_VERSION >= 13000
+    const auto add_edges = cudaGraphAddDependencies;
+#else
+    const auto add_edges = cudaGraphAddDependencies_v2;
+#endif
+    check(add_edges(graph_, nodes_.data(), &nodes_[1], edges.data(), edges.size()), "making a graph");
+    check(cudaGraphInstantiate(&instance_, graph_, 0), "making a graph");
+  }
+
+  bool fits(const Run& run) const {
+    return std::ranges::equal(run.launches, run_.launches, {}, &Launch::kernel, &Launch::kernel);
+  }
+
+  // Returns how many launches it had to change.
+  int replay(const Run& run, cudaStream_t stream) {
+    int changed = 0;
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      const Launch& next = run.launches[i];
+      Launch& last = run_.launches[i];
+      const auto* words = &run.words[next.first_word];
+      if (next.grid.x == last.grid.x && next.grid.y == last.grid.y && next.grid.z == last.grid.z &&
+          next.threads == last.threads && next.shared_bytes == last.shared_bytes &&
+          std::equal(words, words + next.words, &run_.words[next.first_word])) {
+        continue;
+      }
+      last = next;
+      std::copy_n(words, next.words, &run_.words[next.first_word]);
+      check(cudaGraphExecKernelNodeSetParams(instance_, nodes_[i], parameters(i)), "changing a graph");
+      ++changed;
+    }
+    check(cudaGraphLaunch(instance_, stream), "launching a graph");
+    return changed;
+  }
+
+ private:
+  // Valid until the next call.
+  const cudaKernelNodeParams* parameters(size_t index) {
+    const Launch& launch = run_.launches[index];
+    argument_ = &run_.words[launch.first_word];
+    parameters_ = {const_cast<void*>(launch.kernel), launch.grid, launch.threads, launch.shared_bytes, &argument_, {}};
+    return &parameters_;
+  }
+
+  Run run_;
+  cudaGraph_t graph_ = nullptr;
+  cudaGraphExec_t instance_ = nullptr;
+  std::vector<cudaGraphNode_t> nodes_;
+  void* argument_ = nullptr;
+  cudaKernelNodeParams parameters_{};
+};
+
+struct Queue::Known {
+  struct Shape {
+    int sightings = 0;
+    uint64_t last_seen = 0;
+    std::unique_ptr<Graph> graph;
+  };
+
+  Shape& shape_of(const Run& run) {
+    uint64_t key = 0;
+    for (const Launch& launch : run.launches) {
+      key = mix64(key + reinterpret_cast<uintptr_t>(launch.kernel) + (uint64_t{launch.grid.x} << 40));
+    }
+    if (shapes.size() >= kMostShapes && !shapes.contains(key)) {
+      shapes.erase(std::ranges::min_element(shapes, {}, [](const auto& entry) { return entry.second.last_seen; }));
+    }
+    Shape& shape = shapes[key];
+    shape.last_seen = ++clock;
+    shape.sightings = std::min(shape.sightings + 1, kSightingsForGraph);
+    return shape;
+  }
+
+  std::unordered_map<const void*, bool> kernels;  // Whether each has been set up.
+  std::unordered_map<uint64_t, Shape> shapes;
+  uint64_t clock = 0;
+};
+
+Queue::Queue(bool overlap) : overlap_(overlap && tune("PDL", 1)), known_(std::make_unique<Known>()) {
+  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "starting");
+}
+
+Queue::~Queue() {
+  cudaStreamSynchronize(stream_);
+  cudaStreamDestroy(stream_);
+}
+
+void Queue::record(const void* kernel, dim3 grid, int threads, size_t shared_bytes, const void* args, size_t size) {
+  if (grid.x == 0 || grid.y == 0) return;
+  if (bool& ready = known_->kernels[kernel]; !ready) {
+    cudaFuncAttributes attributes{};
+    int most = 0;
+    check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
+    check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0), "loading a kernel");
+    most -= static_cast<int>(attributes.sharedSizeBytes);
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most), "loading a kernel");
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, tune("CARVE", kSharedMemoryPercent)),
+          "loading a kernel");
+    ready = true;
+  }
+  if (run_.launches.size() == kLongestRun) flush();
+  const size_t first = run_.words.size();
+  const size_t words = ceil_div(size, sizeof(uint64_t));
+  run_.words.resize(first + words);
+  std::memcpy(&run_.words[first], args, size);
+  run_.launches.push_back(
+      {kernel, grid, static_cast<unsigned>(threads), static_cast<unsigned>(shared_bytes), first, words});
+}
+
+cudaStream_t Queue::flush() {
+  const Finally forget([&] {
+    run_.launches.clear();
+    run_.words.clear();
+  });
+  send();
+  return stream_;
+}
+
+void Queue::send() {
+  static const int graphs = tune("GRAPH", 1);  // TUNE
+  if (!graphs) return launch_each();  // TUNE
+  if (run_.launches.size() < kShortestGraph) return launch_each();
+  Known::Shape& shape = known_->shape_of(run_);
+  if (shape.sightings < kSightingsForGraph) return launch_each();
+  std::unique_ptr<Graph> graph = std::move(shape.graph);  // One that throws is not kept.
+  if (!graph || !graph->fits(run_)) {
+    // The GPU gets on with this run while the graph is made for the next.
+    launch_each();
+    graph = std::make_unique<Graph>();
+    graph->build(run_, overlap_);
+  } else {
+    counts_.changed += graph->replay(run_, stream_);
+    counts_.replayed += run_.launches.size();
+  }
+  shape.graph = std::move(graph);
+}
+
+void Queue::launch_each() {
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  for (const Launch& launch : run_.launches) {
+    const cudaLaunchConfig_t config{launch.grid, launch.threads, launch.shared_bytes, stream_, &early, overlap_ ? 1U : 0U};
+    void* argument = &run_.words[launch.first_word];
+    check(cudaLaunchKernelExC(&config, launch.kernel, &argument), "launching a kernel");
+  }
+  counts_.launched += run_.launches.size();
+}
+
+void Queue::wait() {
+  check(cudaStreamSynchronize(flush()), "running its kernels");
+  ++counts_.waits;
+}
+
+}  // namespace coppice::cuda

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <type_traits>
+#include <vector>
+
+int tune(const char* name, int otherwise);  // TUNE
+
+namespace coppice::cuda {
+
+// Records kernel launches, and sends them to the GPU in runs. A run whose shape keeps coming back becomes a CUDA graph,
+// in which only the launches that differ from last time are changed. A run's shape is its kernels and their grids' x,
+// so what grows with the context belongs in y.
+class Queue {
+ public:
+  // With `overlap` a kernel may start while earlier ones run, so each must call await_earlier_kernels (kernel.cuh).
+  explicit Queue(bool overlap);
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue();
+
+  template <class Args>
+  void launch(void (*kernel)(Args), dim3 grid, int threads, const std::type_identity_t<Args>& args,
+              size_t shared_bytes = 0) {
+    static_assert(std::is_trivially_copyable_v<Args> && alignof(Args) <= sizeof(uint64_t));
+    record(reinterpret_cast<const void*>(kernel), grid, threads, shared_bytes, &args, sizeof(Args));
+  }
+
+  // The arguments of the last launch, which may still be changed, if it is of this kernel and has not been sent.
+  template <class Args>
+  Args* last_launch(void (*kernel)(Args)) {
+    if (run_.launches.empty() || run_.launches.back().kernel != reinterpret_cast<const void*>(kernel)) return nullptr;
+    return reinterpret_cast<Args*>(&run_.words[run_.launches.back().first_word]);
+  }
+
+  // Sends what has been recorded. Whatever is then put on the stream follows it.
+  cudaStream_t flush();
+  void wait();
+
+  struct Counts {
+    uint64_t launched = 0;  // Kernels, one by one.
+    uint64_t replayed = 0;  // Kernels, in graphs.
+    uint64_t changed = 0;   // Those of them that had to be changed first.
+    uint64_t waits = 0;
+  };
+  const Counts& counts() const { return counts_; }
+
+ private:
+  struct Launch {
+    const void* kernel;
+    dim3 grid;
+    unsigned threads;
+    unsigned shared_bytes;
+    size_t first_word;
+    size_t words;
+  };
+  struct Run {
+    std::vector<Launch> launches;
+    std::vector<uint64_t> words;  // The arguments.
+  };
+  class Graph;
+  struct Known;
+
+  void record(const void* kernel, dim3 grid, int threads, size_t shared_bytes, const void* args, size_t size);
+  void send();
+  void launch_each();
+
+  bool overlap_;
+  cudaStream_t stream_ = nullptr;
+  Run run_;
+  std::unique_ptr<Known> known_;
+  Counts counts_;
+};
+
+}  // namespace coppice::cuda

@@ -1,0 +1,137 @@
+#include "backend/cuda/kernel.cuh"
+#include "format/tiles.h"
+
+namespace coppice::cuda {
+namespace {
+
+constexpr int kEmbedThreads = 256;
+constexpr int kMostSumThreads = 1024;
+
+struct Embedding {
+  const std::byte* tiles;
+  const TokenId* tokens;
+  float* out;
+  size_t tile_bytes;
+  uint64_t signs;
+  int width;
+  float scale;
+  int rotated;
+  int encoding;
+};
+
+__device__ float from_half(uint16_t bits) { return __half2float(__ushort_as_half(bits)); }
+
+template <class Block>
+__device__ int q4_code(const Block& block, int row, int col) {
+  return (block.codes[col / 8][row][col % 4] >> (col & 4)) & 15;
+}
+
+template <int Groups>
+__device__ float affine_weight(const std::byte* tile, int row, int block, int col) {
+  const auto& q4 = reinterpret_cast<const Q4AffineBlock<Groups>*>(tile)[block];
+  const int group = col * Groups / kBlockCols;
+  return from_half(q4.scales[group][row]) * q4_code(q4, row, col) + from_half(q4.biases[group][row]);
+}
+
+__device__ float stored_weight(Encoding encoding, const std::byte* tile, int row, int block, int col) {
+  if (encoding == Encoding::kF16) return from_half(reinterpret_cast<const F16Block*>(tile)[block].values[col][row]);
+  if (encoding == Encoding::kQ8) {
+    const Q8Block& q8 = reinterpret_cast<const Q8Block*>(tile)[block];
+    return from_half(q8.scales[row]) * q8.codes[col / 4][row][col % 4] + from_half(q8.biases[row]);
+  }
+  if (encoding == Encoding::kQ4G32) return affine_weight<2>(tile, row, block, col);
+  if (encoding == Encoding::kQ4G64) return affine_weight<1>(tile, row, block, col);
+  const auto* header = reinterpret_cast<const Q4Header*>(tile);
+  const Q4Block& q4 = reinterpret_cast<const Q4Block*>(header + 1)[block];
+  const Q4Block::Group group = q4.groups[row][col / kGroupCols];
+  return header->row_scales[row] * (group.scale * (8 * q4_code(q4, row, col) - group.zero));
+}
+
+__global__ void embed_kernel(const Embedding e) {
+  await_earlier_kernels();
+  const int col = blockIdx.y * kEmbedThreads + threadIdx.x;
+  if (col - lane_index() >= e.width) return;
+  const TokenId token = e.tokens[blockIdx.x];
+  float value = stored_weight(static_cast<Encoding>(e.encoding), e.tiles + token / kTileRows * e.tile_bytes,
+                              token % kTileRows, col / kBlockCols, col % kBlockCols);
+  if (e.rotated) {
+    for (int step = 1; step < kGroupCols; step *= 2) value = lane_butterfly(value, step);
+    value *= rotation_factor(e.signs, col % kBlockCols);
+  }
+  if (col < e.width) e.out[size_t{blockIdx.x} * e.width + col] = value * e.scale;
+}
+
+struct Sum {
+  const float* values;
+  const float* norm;
+  float* out;
+  const float* shares;
+  const float* out_scale;
+  int width;
+  int accumulate;
+  float epsilon;
+  float scale;
+};
+
+// One thread block for each row.
+__global__ void __launch_bounds__(kMostSumThreads) sum_kernel(const Sum sum) {
+  constexpr int kAtOnce = 4;
+  __shared__ float warp_squares[kWarp];
+  prefetch_floats(sum.norm, sum.width);
+  prefetch_floats(sum.out_scale, 1);
+  await_earlier_kernels();
+  const float* row = sum.values + size_t{blockIdx.x} * sum.width;
+  float* out = sum.out + size_t{blockIdx.x} * sum.width;
+  float values[kAtOnce];
+  float norms[kAtOnce];
+  float earlier[kAtOnce];
+  const auto load = [&](int first) {
+    COPPICE_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int col = first + i * blockDim.x;
+      values[i] = col < sum.width ? row[col] : 0;
+      norms[i] = col < sum.width && sum.norm != nullptr ? sum.norm[col] : 1;
+      earlier[i] = col < sum.width && sum.accumulate ? out[col] : 0;
+    }
+  };
+  load(threadIdx.x);
+  const float out_scale = sum.out_scale != nullptr ? *sum.out_scale : 1;
+  const float scale = sum.scale * (sum.shares != nullptr ? sigmoid(sum.shares[blockIdx.x]) : 1);
+  float rms = 1;
+  if (sum.norm != nullptr) {
+    float squares = 0;
+    for (const float value : values) squares = fmaf(value, value, squares);
+    for (int col = threadIdx.x + kAtOnce * blockDim.x; col < sum.width; col += blockDim.x) {
+      squares = fmaf(row[col], row[col], squares);
+    }
+    squares = lane_sum(squares);
+    if (lane_index() == 0) warp_squares[warp_index()] = squares;
+    __syncthreads();
+    rms = rms_scale(lane_sum(lane_index() < blockDim.x / kWarp ? warp_squares[lane_index()] : 0), sum.width, sum.epsilon);
+  }
+  for (int first = threadIdx.x; first < sum.width; first += kAtOnce * blockDim.x) {
+    if (first != threadIdx.x) load(first);
+    COPPICE_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int col = first + i * blockDim.x;
+      if (col < sum.width) out[col] = (earlier[i] + values[i] * rms * norms[i] * scale) * out_scale;
+    }
+  }
+}
+
+}  // namespace
+
+void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, float scale, float* out) {
+  const MatrixLayout& layout = table.layout;
+  queue.launch(embed_kernel, dim3(rows, ceil_div(layout.cols, kEmbedThreads)), kEmbedThreads,
+               {table.tiles.address, tokens, out, layout.tile_bytes(), layout.rotation.value_or(0), layout.cols, scale,
+                layout.rotation.has_value(), static_cast<int>(layout.encoding)});
+}
+
+void sum_rows(Queue& queue, const RowSum& sum) {
+  queue.launch(sum_kernel, sum.input.rows, std::min(round_up(ceil_div(sum.width, 4), kWarp), kMostSumThreads),
+               {sum.input.values.address, sum.input.norm.address, sum.out.address, sum.shares.address,
+                sum.out_scale.address, sum.width, sum.accumulate, sum.input.epsilon, sum.scale});
+}
+
+}  // namespace coppice::cuda

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdlib>
+#include <iostream>
+
+#include "backend/gpu.h"
+#include "base/error.h"
+
+namespace coppice {
+
+// Whether to run the tests that need a GPU. With COPPICE_REQUIRE_GPU set they run, and so fail, even without one.
+inline bool tests_gpu() {
+  static const bool kAnswer = [] {
+    try {
+      find_gpu();
+      return true;
+    } catch (const Error& error) {
+      if (std::getenv("COPPICE_REQUIRE_GPU") != nullptr) return true;
+      std::cout << "NOT RUN: the tests on a GPU (" << error.what() << ")\n";
+      return false;
+    }
+  }();
+  return kAnswer;
+}
+
+}  // namespace coppice
