@@ -30,10 +30,14 @@ def coppice_server(model: str) -> Iterator[str]:
         [BIN / "coppice", "serve", model, "--port", "0"], stderr=subprocess.PIPE, text=True
     ) as server:
         assert server.stderr is not None
-        address = next(found[1] for line in server.stderr if (found := re.search(r"(http://\S+)/v1", line)))
+        log = ""
+        while not (found := re.search(r"Listening at (\S+)/v1", log)):
+            if not (line := server.stderr.readline()):
+                raise SystemExit(log)
+            log += line
         threading.Thread(target=server.stderr.read, daemon=True).start()
         try:
-            yield address
+            yield found[1]
         finally:
             server.terminate()
 

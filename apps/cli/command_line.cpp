@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <limits>
 
+#include "backend/gpu.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/numbers.h"
@@ -72,6 +73,15 @@ void add_name(Arguments& add, Options& options) {
 }
 
 void add_memory_options(Arguments& add, EngineOptions& engine) {
+  add.value("--device", "auto|cpu|cuda", "Where the model runs (default: a GPU if it fits one)",
+            [&engine](const std::string& text) {
+              if (text != "auto" && text != "cpu" && text != "cuda" && text != "reference")
+                refuse_choice("--device", "auto, cpu or cuda", text);
+              if (text == "cuda") find_gpu();  // Before anything is downloaded.
+              engine.device = text;
+            });
+  add.value("--gpu-memory", "SIZE", "Limit for the GPU's memory (default: what is free)",
+            [&engine](const std::string& text) { engine.gpu_memory = parse_size(text, "--gpu-memory"); });
   add.value("--memory", "SIZE", "Limit for all memory, such as 2G (binary units; default: what is free)",
             [&engine](const std::string& text) { engine.memory = parse_size(text, "--memory"); });
   add.value("--kv", "f16|q8", "How keys and values are cached; q8 is half the size and lossy (default: f16)",
@@ -84,12 +94,6 @@ void add_memory_options(Arguments& add, EngineOptions& engine) {
 void add_machine_options(Arguments& add, EngineOptions& engine) {
   add.heading("Machine");
   add.integer("--threads", "CPU threads (default: all that this process may use)", 1, 1024, engine.threads);
-  add.value("--device", "auto|cpu|cuda", "Where the model runs", [&engine](const std::string& text) {
-    if (text == "cuda")
-      fail(ErrorKind::kUnsupported, "--device cuda is not available: this build runs on the CPU only");
-    if (text != "auto" && text != "cpu" && text != "reference") refuse_choice("--device", "auto, cpu or cuda", text);
-    engine.device = text;
-  });
   add_memory_options(add, engine);
   add.value("--skip-experts", "X", "Lossy: when streaming, leave out missing experts whose weight is below X",
             [&engine](const std::string& text) { engine.skip_below = parse_real(text, "--skip-experts", 0, 1); });

@@ -26,6 +26,8 @@ Json model_json(const InstalledModel& model) {
 
 Json memory_plan_json(const MemoryPlan& plan) {
   Json json;
+  json["on_gpu"] = plan.on_gpu;
+  if (plan.on_gpu) json["host_experts"] = plan.host_experts;
   json["budget"] = plan.budget;
   json["context"] = plan.context;
   json["program"] = plan.program;

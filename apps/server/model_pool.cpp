@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "backend/gpu.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -27,6 +28,12 @@ ModelPool::ModelPool(ServedModel only) : preferred_(only.name), entries_{{std::m
 ModelPool::ModelPool(LoadOptions options, std::string preferred)
     : options_(std::move(options)), preferred_(std::move(preferred)) {
   options_->resolve = installed_drafter;
+  try {
+    // What is free now, so that a model is planned alike whichever other is loaded.
+    if (options_->engine.device != "cpu" && options_->engine.gpu_memory == 0)
+      options_->engine.gpu_memory = find_gpu().free_bytes;
+  } catch (const Error&) {  // Loading a model says why it uses none.
+  }
   uint64_t& memory = options_->engine.memory;
   memory = memory == 0 ? std::max<int64_t>(spare_memory(), 1) : std::min(memory, available_memory());
 }
@@ -95,7 +102,8 @@ ServedModel ModelPool::acquire(const std::string& name, const std::function<bool
   if (auto served = use_loaded(model.name)) return *served;
 
   const MemoryPlan alone = plan(model);
-  const uint64_t needed = alone.streams ? alone.budget : alone.total();
+  // A model that streams, or has the GPU, shares with no other.
+  const uint64_t needed = alone.streams || alone.on_gpu ? memory() : alone.total();
   LoadOptions options = *options_;
   options.engine.memory = std::min(make_room(needed, cancelled), needed + alone.budget / kPoolCacheShare);
   ServedModel served{model.name, load_model(model, options)};

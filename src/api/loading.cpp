@@ -14,11 +14,12 @@ std::unique_ptr<LocalModel> start_model(const InstalledModel& model, const LoadO
   if (drafter) settings.draft_model = drafter->path;
   auto loaded = std::make_unique<LocalModel>(model.path, settings);
   const Engine& engine = *loaded->engine();
+  if (const std::string& remark = engine.memory_plan().remark; !remark.empty()) options.log("Using the CPU: " + remark);
   options.log(fmt::format("{} on {}, window of {} tokens{}", model_label(model), engine.device(), engine.context(),
                           drafter ? ", drafts from " + model_label(*drafter) : ""));
   if (const MemoryPlan& plan = engine.memory_plan(); plan.streams) {
-    options.log(fmt::format("Experts stream from disk: {} holds {} of {} at first{}", format_size(plan.budget),
-                            plan.slots_at_start, plan.expert_count,
+    options.log(fmt::format("Experts stream {}: {} holds {} of {} at first{}", plan.on_gpu ? "to the GPU" : "from disk",
+                            format_size(plan.budget), plan.slots_at_start, plan.expert_count,
                             settings.skip_below > 0 ? "; light ones are skipped, which is lossy" : ""));
   }
   return loaded;

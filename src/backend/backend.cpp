@@ -20,6 +20,15 @@ GpuInfo find_gpu() {
 #endif
 }
 
+bool has_gpu_driver() {
+#ifdef COPPICE_HAS_CUDA
+  int version = 0;
+  return cudaDriverGetVersion(&version) == cudaSuccess && version > 0;
+#else
+  return false;
+#endif
+}
+
 std::unique_ptr<Backend> make_backend(const std::string& device, int threads) {
   if (device == "reference") return std::make_unique<ReferenceBackend>();
 #ifdef COPPICE_HAS_CUDA
@@ -30,8 +39,7 @@ std::unique_ptr<Backend> make_backend(const std::string& device, int threads) {
   if (device == "auto" || device == "cpu") {
     return std::make_unique<CpuBackend>(chosen_kernels(), threads == 0 ? available_cpus() : threads);
   }
-  fail(ErrorKind::kUnsupported, "the device \"{}\" is not available (choose auto, cpu, cuda or reference)",
-       device);
+  fail(ErrorKind::kUnsupported, "the device \"{}\" is not available (choose auto, cpu, cuda or reference)", device);
 }
 
 }  // namespace coppice

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "backend/accelerator.h"
 #include "backend/gpu.h"
 #include "backend/operations.h"
 #include "base/types.h"
@@ -19,7 +20,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string description() const = 0;
-  virtual int chunk_rows() const = 0;  // How many rows of a prompt to give an operation at once.
+  virtual Accelerator* accelerator() { return nullptr; }  // Null if it works in the host's memory.
+  virtual int chunk_rows() const = 0;                     // How many rows of a prompt to give an operation at once.
 
   virtual Buffer allocate(size_t bytes) = 0;  // Zeroed.
   virtual uint64_t bytes_in_use() const = 0;

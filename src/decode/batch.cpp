@@ -15,7 +15,10 @@ Batch::Batch(Model& target, Model* draft, int tree_size)
     : target_(target),
       draft_(draft),
       budget_(target.traffic(), tree_size),
-      draft_costs_(draft == nullptr ? WeightTraffic{} : draft->traffic()) {}
+      draft_costs_(draft == nullptr ? WeightTraffic{} : draft->traffic()),
+      picker_(target) {
+  if (draft != nullptr) draft_picker_.emplace(*draft);
+}
 
 StepTimes Batch::step(std::span<BatchMember> members) {
   const Stopwatch watch;
@@ -24,19 +27,23 @@ StepTimes Batch::step(std::span<BatchMember> members) {
   const double draft_seconds = watch.seconds();
 
   items_.clear();
-  for (BatchMember& member : members) items_.push_back(member.decoder->tree_item());
+  picker_.forget_notices();
+  for (BatchMember& member : members) {
+    items_.push_back(member.decoder->tree_item());
+    member.decoder->grower().announce_tree(picker_);
+  }
   const double waited = target_.expert_stats().wait_seconds;
-  const PassResult pass = target_.forward(items_);
+  const PassResult pass = target_.forward(items_, {.views_logits = false});
+  picker_.take(pass.device_logits);
   const double pass_seconds = watch.seconds() - draft_seconds;
 
-  const size_t vocab = target_.spec().vocab;
   int rows = 0;
   int tokens = 0;
   chosen_.clear();
   for (BatchMember& member : members) {
     member.nodes = member.decoder->grower().tree().size();
     try {
-      const auto path = member.decoder->walk(pass.logits.subspan(rows * vocab, member.nodes * vocab), member.emit);
+      const auto path = member.decoder->walk(picker_, rows, member.emit);
       for (const int node : path) chosen_.push_back(rows + node);
       member.accepted = static_cast<int>(path.size()) - 1;
     } catch (...) {
@@ -125,17 +132,18 @@ size_t Batch::choose_model_rows(std::span<BatchMember> members, float entry_pric
 
 void Batch::run_draft_model(std::span<BatchMember> members) {
   items_.clear();
+  draft_picker_->forget_notices();
   int rows = 0;
   for (int i = 0; i < std::ssize(members); ++i) {
     if (nodes_of(i, model_rows_).empty()) continue;
-    rows += items_.emplace_back(members[i].decoder->grower().show_model(chosen_)).rows();
+    rows += items_.emplace_back(members[i].decoder->grower().show_model(chosen_, *draft_picker_)).rows();
   }
   const Stopwatch watch;
-  auto logits = draft_->forward(items_).logits;
-  for (int i = 0; i < std::ssize(members); ++i) {
-    const size_t values = nodes_of(i, model_rows_).size() * draft_->spec().vocab;
-    if (values > 0) members[i].decoder->grower().hear_model(chosen_, logits.first(values));
-    logits = logits.subspan(values);
+  draft_picker_->take(draft_->forward(items_, {.views_logits = false}).device_logits);
+  for (int i = 0, first_row = 0; i < std::ssize(members); ++i) {
+    if (nodes_of(i, model_rows_).empty()) continue;
+    members[i].decoder->grower().hear_model(chosen_, *draft_picker_, first_row);
+    first_row += static_cast<int>(chosen_.size());
   }
   draft_costs_.observe(rows, watch.seconds());
 }

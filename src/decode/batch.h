@@ -34,6 +34,7 @@ class Batch {
   StepTimes step(std::span<BatchMember> members);
 
   TreeBudget& budget() { return budget_; }
+  Picker& picker() { return picker_; }  // The target's.
 
  private:
   struct Place {
@@ -51,6 +52,8 @@ class Batch {
   Model* draft_;
   TreeBudget budget_;
   PassCosts draft_costs_;
+  Picker picker_;
+  std::optional<Picker> draft_picker_;
 
   std::vector<Place> ranked_;  // All the trees' nodes by falling reach, and so the roots first.
   std::vector<const DraftTree::Node*> ranked_nodes_;

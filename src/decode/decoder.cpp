@@ -34,49 +34,50 @@ double Decoder::unread() const {
   return reading_ ? read_limit() - reading_end_ + reading_->tokens_left() : read_limit() - length();
 }
 
-int Decoder::read(int end, const std::function<bool()>* cancelled, Emit emit) {
+int Decoder::read(int end, const std::function<bool()>* cancelled, Picker& picker, Emit emit) {
   if (!reading_) {
     reading_end_ = std::min(end, read_limit());
     if (grower_.read(reading_end_)) return 0;
     reading_.emplace(target_, sequence_, std::span(text_).first(reading_end_).subspan(length()),
-                     reading_end_ == std::ssize(text_), PassOptions{.cancelled = cancelled});
+                     reading_end_ == std::ssize(text_), PassOptions{.cancelled = cancelled, .views_logits = false});
   }
   const int before = length();
   reading_->advance();
   if (reading_->done()) {
-    const auto logits = reading_->result()->logits;
+    const auto logits = reading_->result()->device_logits;
     reading_.reset();
-    if (!logits.empty()) {
+    if (logits) {
       replying_ = true;
-      const TokenId token = settle(logits);
+      picker.forget_notices();
+      if (picker.needs_notice()) picker.expect(sampler_, {});
+      picker.take(logits);
+      const TokenId token = settle(picker, 0);
       grower_.follow(text_, text_.size() - 1);
-      emit({token, false, logits});
+      emit({token, false, picker, 0});
     }
   }
   return length() - before;
 }
 
-TokenId Decoder::settle(std::span<const float> logits) {
-  const TokenId token = sampler_.sample(logits);
+TokenId Decoder::settle(Picker& picker, int row) {
+  const TokenId token = picker.sample(row, sampler_);
   sampler_.accept(token);
   text_.push_back(token);
   return token;
 }
 
 // Only the nodes on the path are sampled, each after its ancestors have been accepted for real.
-std::span<const int> Decoder::walk(std::span<const float> logits, Emit emit) {
-  const size_t vocab = target_.spec().vocab;
+std::span<const int> Decoder::walk(Picker& picker, int first_row, Emit emit) {
   const size_t before = text_.size();
   size_t count = 0;
   for (int node = 0; node >= 0;) {
     path_[count++] = node;
-    const auto row = logits.subspan(node * vocab, vocab);
-    const TokenId token = settle(row);
+    const TokenId token = settle(picker, first_row + node);
     const int child = grower_.tree().child(node, token);
-    node = emit({token, child >= 0, row}) ? child : -1;
+    node = emit({token, child >= 0, picker, first_row + node}) ? child : -1;
   }
   const auto path = std::span(path_).first(count);
-  grower_.learn(logits, path, std::span(text_).subspan(before));
+  grower_.learn(picker, first_row, path, std::span(text_).subspan(before));
   sequence_.commit(path);
   grower_.follow(text_, before);
   return path;

@@ -17,7 +17,10 @@ struct TextState {
 struct Settled {
   TokenId token;
   bool drafted;
-  std::span<const float> logits;  // That it was sampled from.
+  const Picker& picker;
+  int row;
+
+  std::span<const float> logits() const { return picker.logits(row); }  // That it was sampled from.
 };
 
 // Takes each token as it is settled, and says whether to go on.
@@ -46,7 +49,7 @@ class Decoder {
   void abandon_pass();
   // Reads a little more of the text's first `end` tokens: about a layer's work. The end of a prompt emits a token.
   // Returns the rows of the target's pass, if that has now finished.
-  int read(int end, const std::function<bool()>* cancelled, Emit emit);
+  int read(int end, const std::function<bool()>* cancelled, Picker& picker, Emit emit);
 
   // The rest is for a Batch.
   TreeGrower& grower() { return grower_; }
@@ -54,14 +57,14 @@ class Decoder {
     return {.sequence = &sequence_, .tree = &grower_.tree(), .logit_rows = grower_.tree().size()};
   }
   // Samples down the tree with the logits of its nodes, commits that path and returns it.
-  std::span<const int> walk(std::span<const float> logits, Emit emit);
+  std::span<const int> walk(Picker& picker, int first_row, Emit emit);
 
   // Drops what the drafters have learnt.
   void forget() { grower_.forget(); }
 
  private:
   int read_limit() const { return static_cast<int>(text_.size()) - (replying_ ? 1 : 0); }
-  TokenId settle(std::span<const float> logits);
+  TokenId settle(Picker& picker, int row);
 
   Model& target_;
   Sequence sequence_;  // Once replying, it holds all of the text but its last token, which is the next tree's root.

@@ -21,7 +21,7 @@ class LoneDecoder {
   void start(std::span<const TokenId> prompt, const Sampling& sampling, Emit emit) {
     decoder_.start(prompt, sampling);
     const Stopwatch watch;
-    while (decoder_.unread() > 0) decoder_.read(INT32_MAX, nullptr, emit);
+    while (decoder_.unread() > 0) decoder_.read(INT32_MAX, nullptr, batch_.picker(), emit);
     budget().observe_prompt(static_cast<int>(prompt.size()), watch.seconds());
   }
 

@@ -45,7 +45,13 @@ void Sampler::start(const Sampling& sampling, std::span<const TokenId> prompt) {
   check_sampling(sampling);
   sampling_ = sampling;
   for (const TokenId token : seen_) counts_[token] = {};
+  for (const TokenId token : biased_) counts_[token] = {};
   seen_.clear();
+  biased_.clear();
+  for (const auto [token, bias] : sampling.bias) {
+    if (counts_[token].bias == 0 && bias != 0) biased_.push_back(token);
+    counts_[token].bias += bias;
+  }
   for (const TokenId token : prompt) mark_seen(token);
   length_ = prompt.size();
 }
@@ -69,14 +75,45 @@ float Sampler::noise(int depth, TokenId token) const {
   return sampling_.temperature == 0 ? 0 : sampling_.temperature * gumbel(noise_bits(noise_key(depth), token));
 }
 
+Draw Sampler::draw_after(size_t depth) const {
+  return {sampling_.temperature,        sampling_.top_k, sampling_.top_p, sampling_.min_p,
+          sampling_.repetition_penalty, vocab(),         noise_key(depth)};
+}
+
+LogitEdit Sampler::edit_of(TokenId token, int times_drafted) const {
+  const Count& count = counts_[token];
+  const int times = count.in_reply + times_drafted;
+  const float penalty =
+      (times > 0 ? sampling_.presence_penalty : 0) + sampling_.frequency_penalty * static_cast<float>(times);
+  return {token, (count.seen || times > 0) && sampling_.repetition_penalty != 1 ? 1 : 0, penalty - count.bias};
+}
+
+void Sampler::add_text_edits(std::vector<LogitEdit>& edits) const {
+  for (const TokenId token : biased_) edits.push_back(edit_of(token, 0));
+  if (!sampling_.penalizes()) return;
+  for (const TokenId token : seen_) {
+    if (const LogitEdit edit = edit_of(token, 0); edit.repeated != 0 || edit.lowered != 0) edits.push_back(edit);
+  }
+}
+
+void Sampler::add_draft_edits(std::span<const TokenId> drafted, std::vector<LogitEdit>& edits) const {
+  if (!sampling_.penalizes()) return;
+  for (const TokenId token : drafted) {
+    if (token < vocab()) edits.push_back(edit_of(token, static_cast<int>(std::ranges::count(drafted, token))));
+  }
+}
+
 std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const TokenId> drafted) {
-  const bool penalizes =
-      sampling_.repetition_penalty != 1 || sampling_.presence_penalty != 0 || sampling_.frequency_penalty != 0;
+  edits_.clear();
+  add_text_edits(edits_);
+  add_draft_edits(drafted, edits_);
   const auto mask = allowed(drafted).mask;
-  if (!penalizes && sampling_.bias.empty() && mask.empty()) return logits;
+  if (edits_.empty() && mask.empty()) return logits;
   std::ranges::copy(logits, penalized_.begin());
-  if (penalizes) penalize(logits, drafted);
-  for (const auto [token, bias] : sampling_.bias) penalized_[token] += bias;
+  for (const auto [token, repeated, lowered] : edits_) {
+    const float penalty = repeated != 0 ? sampling_.repetition_penalty : 1;
+    penalized_[token] = (logits[token] > 0 ? logits[token] / penalty : logits[token] * penalty) - lowered;
+  }
   for (size_t word = 0; word < mask.size(); ++word) {
     const auto run = std::span(penalized_).subspan(32 * word, std::min<size_t>(32, penalized_.size() - 32 * word));
     if (mask[word] == 0) std::ranges::fill(run, -INFINITY);
@@ -85,19 +122,6 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<
     }
   }
   return penalized_;
-}
-
-void Sampler::penalize(std::span<const float> logits, std::span<const TokenId> drafted) {
-  const auto apply = [&](TokenId token, int times) {
-    const float logit = logits[token];
-    penalized_[token] = (logit > 0 ? logit / sampling_.repetition_penalty : logit * sampling_.repetition_penalty) -
-                        (times > 0 ? sampling_.presence_penalty : 0) -
-                        sampling_.frequency_penalty * static_cast<float>(times);
-  };
-  for (const TokenId token : seen_) apply(token, counts_[token].in_reply);
-  for (const TokenId token : drafted) {
-    if (token < vocab()) apply(token, counts_[token].in_reply + static_cast<int>(std::ranges::count(drafted, token)));
-  }
 }
 
 // Each filter keeps the tokens from some logit up, so together they come to one number. Ties stay together.

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "backend/accelerator.h"
 #include "base/token_constraint.h"
 #include "decode/ranking.h"
 
@@ -18,9 +19,10 @@ struct Sampling {
   float presence_penalty = 0;    // These two on tokens of the reply.
   float frequency_penalty = 0;
   uint64_t seed = 0;
-  // These two must last as long as the reply.
-  std::span<const ScoredToken> bias{};  // Added to the logits.
-  TokenConstraint* constraint = nullptr;
+  std::span<const ScoredToken> bias{};    // Added to the logits.
+  TokenConstraint* constraint = nullptr;  // It must last as long as the reply.
+
+  bool penalizes() const { return repetition_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0; }
 };
 
 // Throws kInvalidArgument, naming the setting, for a value out of range.
@@ -50,22 +52,32 @@ class Sampler {
   // What `rank` adds to a token's logit, `depth` drafted tokens after the accepted text.
   float noise(int depth, TokenId token) const;
 
+  // The same steps as data, for an accelerator: all but the edits and the mask,
+  Draw draw_after(size_t depth) const;
+  // the edits that the accepted text and the bias make,
+  void add_text_edits(std::vector<LogitEdit>& edits) const;
+  // and those that replace some of them after these drafts.
+  void add_draft_edits(std::span<const TokenId> drafted, std::vector<LogitEdit>& edits) const;
+
  private:
   struct Count {
     bool seen = false;
     int in_reply = 0;
+    float bias = 0;
   };
 
   void mark_seen(TokenId token);
   uint64_t noise_key(size_t depth) const;
   std::span<const float> adjust(std::span<const float> logits, std::span<const TokenId> drafted);
-  void penalize(std::span<const float> logits, std::span<const TokenId> drafted);
+  LogitEdit edit_of(TokenId token, int times_drafted) const;
   float lowest_allowed(float largest);
 
   Sampling sampling_;
   size_t length_ = 0;
   std::vector<Count> counts_;
   std::vector<TokenId> seen_;
+  std::vector<TokenId> biased_;
+  std::vector<LogitEdit> edits_;
   std::vector<float> penalized_;
   std::vector<float> contenders_;
   LogitScan scan_;

@@ -9,6 +9,7 @@ namespace {
 constexpr float kReachFloor = 0.06F;     // Less likely nodes are not grown.
 constexpr float kSecondOpinion = 0.15F;  // The worth of confirming a cheap draft before the target pays to check it.
 
+constexpr int kObservedTokens = 5;
 constexpr float kLongestRun = 2;  // Tokens that a draft pass is credited with at most, counting those it leads to.
 
 }  // namespace
@@ -49,6 +50,8 @@ DraftPoint TreeGrower::point_at(int node) {
   return {text_, draft_[node].depth};
 }
 
+std::span<const TokenId> TreeGrower::drafted_to(int node) { return point_at(node).text.last(draft_[node].depth); }
+
 void TreeGrower::expand(int node) {
   if (draft_[node].depth >= max_depth_) return;
   const DraftPoint point = point_at(node);
@@ -75,19 +78,18 @@ float TreeGrower::model_gain(const DraftTree::Node& node) const {
   return run * (1 - node.candidates.likeliest().probability + kSecondOpinion);
 }
 
-PassItem TreeGrower::show_model(std::span<const int> nodes) {
+PassItem TreeGrower::show_model(std::span<const int> nodes, Picker& picker) {
   for (const int index : nodes) {
+    if (picker.needs_notice()) picker.expect(sampler_, drafted_to(index));
     DraftTree::Node& node = draft_[index];
     node.model_node = model_->add(node.token, index == 0 ? -1 : draft_[node.parent].model_node);
   }
   return model_->take_item();
 }
 
-void TreeGrower::hear_model(std::span<const int> nodes, std::span<const float> logits) {
-  const size_t stride = logits.size() / nodes.size();
-  for (size_t row = 0; const int index : nodes) {
-    const DraftPoint point = point_at(index);
-    Ranking ranking = sampler_.rank(logits.subspan(stride * row++), point.text.last(point.depth), Ranking::kMaxSize);
+void TreeGrower::hear_model(std::span<const int> nodes, Picker& picker, int first_row) {
+  for (int row = first_row; const int index : nodes) {
+    Ranking ranking = picker.rank(row++, sampler_, drafted_to(index));
     ranking.normalize();
     Candidates& candidates = draft_[index].candidates;
     for (const auto [token, score] : ranking.tokens()) {
@@ -101,7 +103,12 @@ void TreeGrower::hear_model(std::span<const int> nodes, std::span<const float> l
   draft_.update_reach();
 }
 
-void TreeGrower::learn(std::span<const float> logits, std::span<const int> path, std::span<const TokenId> picked) {
+void TreeGrower::announce_tree(Picker& picker) {
+  if (!picker.needs_notice()) return;
+  for (int node = 0; node < tree_.size(); ++node) picker.expect(sampler_, drafted_to(sources_[node]));
+}
+
+void TreeGrower::learn(Picker& picker, int first_row, std::span<const int> path, std::span<const TokenId> picked) {
   model_record_.step_ended(draft_[0].model_node >= 0);
   for (size_t i = 0; i < path.size(); ++i) {
     DraftTree::Node& node = draft_[sources_[path[i]]];
@@ -117,10 +124,10 @@ void TreeGrower::learn(std::span<const float> logits, std::span<const int> path,
   }
   if (drafters_.empty()) return;
   // The likeliest nodes come last, so that theirs is what stays where two share a key.
-  const size_t stride = logits.size() / tree_.size();
   for (int node = tree_.size(); node-- > 0;) {
+    const Ranking likeliest = picker.likeliest(first_row + node, sampler_, kObservedTokens);
     const DraftPoint point = point_at(sources_[node]);
-    for (const auto& drafter : drafters_) drafter->observe(point.text, logits.subspan(stride * node, sampler_.vocab()));
+    for (const auto& drafter : drafters_) drafter->observe(point.text, likeliest);
   }
 }
 

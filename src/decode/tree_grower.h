@@ -8,6 +8,7 @@
 #include "decode/drafters/drafter.h"
 #include "decode/drafters/model_drafter.h"
 #include "decode/edge_model.h"
+#include "decode/picker.h"
 
 namespace coppice {
 
@@ -40,18 +41,20 @@ class TreeGrower {
   // The tokens that the draft model should gain by looking at this node, if the walk gets there.
   float model_gain(const DraftTree::Node& node) const;
   // The draft model's part in a pass over these nodes, and what it made of them.
-  PassItem show_model(std::span<const int> nodes);
-  void hear_model(std::span<const int> nodes, std::span<const float> logits);
+  PassItem show_model(std::span<const int> nodes, Picker& picker);
+  void hear_model(std::span<const int> nodes, Picker& picker, int first_row);
 
   void prune(std::span<const int> kept) { draft_.prune(kept, tree_, sources_); }
   const TokenTree& tree() const { return tree_; }
+  void announce_tree(Picker& picker);
 
   // Learns from the target's logits for that tree, and the token it picked at each node of the path.
-  void learn(std::span<const float> logits, std::span<const int> path, std::span<const TokenId> picked);
+  void learn(Picker& picker, int first_row, std::span<const int> path, std::span<const TokenId> picked);
   void forget();
 
  private:
   DraftPoint point_at(int node);
+  std::span<const TokenId> drafted_to(int node);
   void expand(int node);
 
   Sampler& sampler_;

@@ -6,6 +6,7 @@
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
 #include "engine/pass_timer.h"
+#include "engine/placement.h"
 #include "engine/scheduler.h"
 
 namespace coppice {
@@ -18,13 +19,16 @@ Tokenizer read_tokenizer(const PackedFile& file) {
 }  // namespace
 
 struct Engine::Parts {
-  Parts(PackedFile file, const EngineOptions& chosen)
-      : options(chosen), info(read_model_info(file)), backend(make_backend(options.device, options.threads)) {
+  Parts(PackedFile file, const EngineOptions& chosen) : options(chosen), info(read_model_info(file)) {
     std::optional<PackedFile> draft_file;
     if (options.draft_model) draft_file.emplace(*options.draft_model);
-    plan = plan_memory(*backend, file, draft_file ? &*draft_file : nullptr, options);
+    Placement placement = place_model(file, draft_file ? &*draft_file : nullptr, options);
+    backend = std::move(placement.backend);
+    plan = std::move(placement.plan);
     // The page cache makes the next start quicker, but only if there is room for a second copy.
-    if (plan.streams || plan.total() + plan.weights + plan.experts + plan.drafter > plan.budget) {
+    const bool has_room =
+        plan.on_gpu ? options.memory == 0 : plan.total() + plan.weights + plan.experts + plan.drafter <= plan.budget;
+    if (plan.streams || !has_room) {
       file.bypass_cache();
       if (draft_file) draft_file->bypass_cache();
     }
@@ -33,7 +37,8 @@ struct Engine::Parts {
     const auto draft_spec = draft_file ? std::optional(checked_draft_spec(*draft_file)) : std::nullopt;
     ModelOptions model_options{.kv_type = options.kv_type, .route_override = options.route_override};
     if (plan.streams)
-      model_options.streaming = {.memory = plan.budget - plan.program, .skip_below = options.skip_below};
+      model_options.streaming = {
+          .memory = plan.budget - plan.program, .skip_below = options.skip_below, .host_bytes = plan.host_experts};
     target.emplace(*backend, file, info.spec, model_options);
     if (draft_file) draft.emplace(*backend, *draft_file, *draft_spec, ModelOptions{.pages = &target->pages()});
     scheduler.emplace(

@@ -9,10 +9,11 @@
 namespace coppice {
 
 struct EngineOptions {
-  std::string device = "auto";  // auto, cpu or reference.
+  std::string device = "auto";  // auto, cpu, cuda or reference.
   int threads = 0;              // 0: as many as the process may use.
   int context = 0;              // The window in tokens. 0: the model's own, or what fits in memory.
   uint64_t memory = 0;          // Bytes for the whole process. 0: what is free.
+  uint64_t gpu_memory = 0;      // The same on a GPU.
   KvType kv_type = KvType::kF16;
   bool lookup = true;   // Draft from earlier occurrences in the text.
   bool recycle = true;  // Draft from the target's earlier runners-up.

@@ -79,7 +79,7 @@ Job::Job(const Request& request, const ModelInfo& info, const Tokenizer& tokeniz
 
 bool Job::operator()(const Settled& settled) {
   News news{ReplyToken{settled.token, settled.drafted}, {}};
-  if (request_.logprobs) add_logprobs(settled.logits.first(vocab_), *request_.logprobs, *news.token);
+  if (request_.logprobs) add_logprobs(settled.logits().first(vocab_), *request_.logprobs, *news.token);
   reply_.tokens.push_back(settled.token);
   reply_.thought_tokens += text_.in_thought() ? 1 : 0;
   stopped_ = !request_.ignore_stop_ids && std::ranges::count(stop_ids_, settled.token) > 0;

@@ -14,21 +14,28 @@ namespace {
 
 constexpr uint64_t kProgramBytes = uint64_t{40} << 20;
 constexpr uint64_t kSlackBytes = uint64_t{12} << 20;  // The backend's own scratch, and KV slabs that are partly used.
-constexpr uint64_t kDecoderBytes = 1 << 20;           // A further request's drafters,
-constexpr uint64_t kDecoderBytesPerToken = 24;        // and its sampler's tables.
+constexpr uint64_t kGpuContextBytes = uint64_t{560} << 20;  // What the driver holds for a process, as on an H100.
+constexpr uint64_t kGpuSlackBytes = uint64_t{160} << 20;
+constexpr uint64_t kGpuHostBytes = uint64_t{384} << 20;  // The driver's part of the host's memory, and staging.
+constexpr uint64_t kDecoderBytes = 1 << 20;              // A further request's drafters,
+constexpr uint64_t kDecoderBytesPerToken = 24;           // and its sampler's tables.
 constexpr int kCacheShare = 4;  // Of memory that has other uses, cached texts take one part in this many.
 constexpr int kShortestPlannedContext = 256;
 constexpr int kContextWorthStreaming = 4096;  // Experts stay in memory if that leaves a window this long.
 
 class Planner {
  public:
-  Planner(const Backend& backend, const PackedFile& target, const PackedFile* draft, const EngineOptions& options)
+  Planner(Backend& backend, const PackedFile& target, const PackedFile* draft, const EngineOptions& options)
       : spec_(read_model_info(target).spec),
         target_(backend, spec_, options.kv_type),
         short_rows_(options.parallel > 1 ? Chunk::kMaxRows : 0) {
     // The tokenizer's tables are held twice while they are read.
     base_.program = kProgramBytes + 2 * target.entry(kTokenizerEntry).size + options.reserved +
                     (options.parallel - 1) * (kDecoderBytes + kDecoderBytesPerToken * spec_.vocab);
+    base_.on_gpu = backend.accelerator() != nullptr;
+    host_program_ = base_.program + kGpuHostBytes;
+    if (base_.on_gpu) base_.program = kGpuContextBytes;
+    prefill_rows_ = std::max(Model::kPrefillRows, backend.chunk_rows());
     base_.weights = loaded_bytes(target, {}, false);
     base_.experts = loaded_bytes(target) - base_.weights;
     for (const LayerSpec& layer : spec_.layers) {
@@ -51,8 +58,8 @@ class Planner {
     plan.context = context;
     plan.streams = streams;
     plan.state = target_.state_bytes(context + TokenTree::kMaxNodes);
-    plan.scratch = kSlackBytes + scratch_bytes(target_, short_rows_ + std::min(context, streams ? Chunk::kMaxRows
-                                                                                                : Model::kPrefillRows));
+    plan.scratch = (plan.on_gpu ? kGpuSlackBytes : kSlackBytes) +
+                   scratch_bytes(target_, short_rows_ + std::min(context, streams ? Chunk::kMaxRows : prefill_rows_));
     const uint64_t draft_state =
         draft_ ? draft_->state_bytes(std::min(context, draft_spec_.context) + TokenTree::kMaxNodes) : 0;
     plan.drafter += draft_state;
@@ -61,6 +68,10 @@ class Planner {
     plan.slots_at_start = plan.slots;
     if (streams) plan.experts = plan.slots * slot_bytes_;
     return plan;
+  }
+
+  uint64_t host_experts(uint64_t host_budget) const {
+    return std::min(base_.experts, host_budget - std::min(host_budget, host_program_));
   }
 
   void fill_slots(MemoryPlan& plan) const {
@@ -86,20 +97,28 @@ class Planner {
   int short_rows_;  // Of a prompt that is read beside a long one.
   std::optional<Footprint> draft_;
   MemoryPlan base_;
+  uint64_t host_program_ = 0;  // Beside a GPU.
+  int prefill_rows_ = 0;
   uint64_t slot_bytes_ = 0;
   int fewest_slots_ = 0;
 };
 
-[[noreturn]] void refuse_budget(uint64_t budget, uint64_t asked, uint64_t needed, int context) {
+[[noreturn]] void refuse_budget(bool on_gpu, uint64_t budget, uint64_t asked, uint64_t needed, int context) {
   const char* source = asked == 0 ? "that is free" : asked > budget ? "that this machine allows" : "allowed";
   fail(ErrorKind::kOutOfMemory,
-       "the {} MiB of memory {} is too little: with a window of {} tokens, the smallest that works is --memory {}M",
-       budget >> 20, source, context, ceil_div(needed, uint64_t{1} << 20));
+       "the {} MiB of {}memory {} is too little: with a window of {} tokens, the smallest that works is --{}memory {}M",
+       budget >> 20, on_gpu ? "GPU " : "", source, context, on_gpu ? "gpu-" : "", ceil_div(needed, uint64_t{1} << 20));
+}
+
+// The driver has taken its own share by the time that it is asked what is free.
+uint64_t gpu_budget(uint64_t asked) {
+  const GpuInfo gpu = find_gpu();
+  return asked > 0 ? std::min(asked, gpu.total_bytes) : gpu.free_bytes + kGpuContextBytes - kGpuSlackBytes;
 }
 
 }  // namespace
 
-MemoryPlan plan_memory(const Backend& backend, const PackedFile& target, const PackedFile* draft,
+MemoryPlan plan_memory(Backend& backend, const PackedFile& target, const PackedFile* draft,
                        const EngineOptions& options) {
   if (options.parallel < 1 || options.parallel > PassCosts::kMaxRows) {
     fail(ErrorKind::kInvalidArgument, "from 1 to {} requests can run at once, not {}", PassCosts::kMaxRows,
@@ -111,15 +130,18 @@ MemoryPlan plan_memory(const Backend& backend, const PackedFile& target, const P
     fail(ErrorKind::kInvalidArgument, "the window must be from 1 to the model's {} tokens, not {}", planner.longest(),
          wanted);
   }
-  const uint64_t budget =
+  const bool on_gpu = backend.accelerator() != nullptr;
+  const uint64_t host_budget =
       options.memory > 0 ? std::min(options.memory, available_memory()) : std::max<int64_t>(spare_memory(), 0);
+  const uint64_t budget = on_gpu ? gpu_budget(options.gpu_memory) : host_budget;
   const auto needed = [&](int context, bool streams) { return planner.least(context, streams).total(); };
   const auto or_wanted = [&](int context) { return wanted > 0 ? wanted : std::min(context, planner.longest()); };
 
   int context = or_wanted(kShortestPlannedContext);
   const bool streams = planner.can_stream() && needed(or_wanted(kContextWorthStreaming), false) > budget &&
                        needed(context, true) < needed(context, false);
-  if (needed(context, streams) > budget) refuse_budget(budget, options.memory, needed(context, streams), context);
+  if (needed(context, streams) > budget)
+    refuse_budget(on_gpu, budget, on_gpu ? options.gpu_memory : options.memory, needed(context, streams), context);
   for (int stride = kMaxContext; wanted == 0 && stride > 0; stride /= 2) {
     if (context + stride <= planner.longest() && needed(context + stride, streams) <= budget) context += stride;
   }
@@ -127,14 +149,13 @@ MemoryPlan plan_memory(const Backend& backend, const PackedFile& target, const P
   plan.budget = budget;
   plan.text_room += budget - plan.total();
   if (streams) planner.fill_slots(plan);
-  plan.cache_room = streams ? plan.experts / kCacheShare : options.memory == 0 ? budget / kCacheShare : plan.text_room;
+  // Pinned memory cannot be given back, so some of what is merely free is left to others.
+  if (streams && on_gpu)
+    plan.host_experts = planner.host_experts(options.memory > 0 ? host_budget : host_budget / 4 * 3);
+  plan.cache_room = streams                                               ? plan.experts / kCacheShare
+                    : (on_gpu ? options.gpu_memory : options.memory) == 0 ? budget / kCacheShare
+                                                                          : plan.text_room;
   return plan;
-}
-
-MemoryPlan plan_memory(const std::filesystem::path& model, const EngineOptions& options) {
-  std::optional<PackedFile> draft;
-  if (options.draft_model) draft.emplace(*options.draft_model);
-  return plan_memory(*make_backend(options.device, 1), PackedFile(model), draft ? &*draft : nullptr, options);
 }
 
 }  // namespace coppice

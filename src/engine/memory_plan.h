@@ -9,6 +9,9 @@ class Backend;
 
 // How a budget is shared out when the window is full. All sizes are in bytes.
 struct MemoryPlan {
+  bool on_gpu = false;        // The sizes are then of its memory, but for this:
+  uint64_t host_experts = 0;  // streamed experts that are kept in the host's.
+  std::string remark;         // Why a GPU was passed over, if one was.
   uint64_t budget = 0;
   int context = 0;
   uint64_t program = 0;  // What the backend does not count: code, tokenizer and the drafters' tables.
@@ -31,8 +34,9 @@ struct MemoryPlan {
 
 // The budget is the one in `options`, within any container's limit, or else the memory that is free. With no window
 // there, it is the longest that fits. Throws kOutOfMemory, with the smallest budget that would do, if nothing fits.
-MemoryPlan plan_memory(const Backend& backend, const PackedFile& target, const PackedFile* draft,
+MemoryPlan plan_memory(Backend& backend, const PackedFile& target, const PackedFile* draft,
                        const EngineOptions& options);
+// On the device that place_model chooses.
 MemoryPlan plan_memory(const std::filesystem::path& model, const EngineOptions& options);
 
 }  // namespace coppice

@@ -193,11 +193,14 @@ void Scheduler::read(Task& task) {
   const ExpertStats before = target_.expert_stats();
   const Stopwatch watch;
   const int end = task.checkpoints.empty() ? INT32_MAX : task.checkpoints.front();
-  const int rows = decoder.read(end, &job.cancelled(), [&](const Settled& settled) {
+  const int rows = decoder.read(end, &job.cancelled(), batch_.picker(), [&](const Settled& settled) {
     job.report_progress(1);
     job.reply().prefill_seconds = task.since_start.seconds();
     return job(settled);
   });
+  // An accelerator would otherwise be given the whole prompt at once, and no reply could come between.
+  Accelerator* device = target_.backend().accelerator();
+  if (device != nullptr && (rows > 0 || !replying_.empty())) device->wait();
   const ExpertStats used = target_.expert_stats() - before;
   job.reply().prefill_experts = job.reply().prefill_experts + used;
   if (decoder.in_pass() || rows > 0) task.pass_seconds += watch.seconds() - used.wait_seconds;

@@ -3,23 +3,32 @@
 #include <algorithm>
 
 #include "base/finally.h"
+#include "experts/expert_uploader.h"
 
 namespace coppice {
 namespace {
 
 constexpr int kMostReadsAhead = 12;  // More would flush the cache for a prompt, and not keep the disk any busier.
 constexpr int kLargestOrderedWave = 8;
+constexpr int kDeviceWaveFactor = 4;  // An accelerator needs larger waves to be busy.
 constexpr int kPromptSlots = 12;
 constexpr size_t kCountedPromptRows = 64;  // Earlier rows would have decayed to little.
 constexpr size_t kScoredGuesses = 2;       // Even while none is read, so that guessing can resume.
+
+ExpertReader::Read read_for(Accelerator* device, ExpertReader::Read read, uint64_t host_bytes) {
+  if (device == nullptr) return read;
+  const auto uploader = std::make_shared<ExpertUploader>(*device, std::move(read), host_bytes);
+  return [uploader](uint64_t offset, std::span<std::byte> out) { (*uploader)(offset, out); };
+}
 
 }  // namespace
 
 ExpertCache::ExpertCache(Backend& backend, ExpertReader::Read read, const StreamingOptions& options)
     : backend_(backend),
+      device_(backend.accelerator()),
       skip_below_(options.skip_below),
-      memory_(backend, options.memory, options.spare),
-      reader_(std::move(read)) {
+      memory_(backend, options.memory, device_ != nullptr ? SlotMemory::Spare() : options.spare),
+      reader_(read_for(device_, std::move(read), options.host_bytes), device_ != nullptr) {
   backend_.before_allocating([this](size_t bytes) { fit(bytes, false); });
 }
 
@@ -103,6 +112,7 @@ void ExpertCache::request(int layer, std::span<const Route> routes, bool is_prom
   layer_wait_seconds_ = 0;
   fit(0, false);
   layer_ = layer;
+  request_count_ += 1;
   count_uses(layer, routes, is_prompt);
   forecast_.stand_at(layer);
   weigh(layer, routes);
@@ -169,9 +179,10 @@ void ExpertCache::guess(int layer, std::span<const Route> routes) {
 }
 
 void ExpertCache::start_reads() {
+  const int most_ahead = kMostReadsAhead * (device_ != nullptr ? kDeviceWaveFactor : 1);
   int ahead = 0;
   for (const int expert : wanted_) {
-    if (slot_of(layer_, expert) == kNone && (ahead >= kMostReadsAhead || load(layer_, expert, false) == kNone)) return;
+    if (slot_of(layer_, expert) == kNone && (ahead >= most_ahead || load(layer_, expert, false) == kNone)) return;
     ahead += slots_[slot_of(layer_, expert)].fresh ? 1 : 0;
   }
 }
@@ -189,6 +200,7 @@ int ExpertCache::load(int layer, int expert, bool guess) {
     if (slot.layer == kNone) break;
   }
   if (victim == kNone) return kNone;
+  if (device_ != nullptr && slots_[victim].given_in == request_count_) device_->wait();
   evict(victim);
   const auto [offset, size] = layers_[layer].ranges[expert];
   reader_.start(victim, offset, {memory_.at(victim).address, size}, guess);
@@ -203,7 +215,7 @@ void ExpertCache::evict(int slot) {
   const Slot old = slots_[slot];
   if (old.layer != kNone) slot_of(old.layer, old.expert) = kNone;
   if (old.reading) reader_.abandon(slot);
-  slots_[slot] = {.reading = old.reading};
+  slots_[slot] = {.reading = old.reading, .given_in = old.given_in};
 }
 
 void ExpertCache::collect(bool wait) {
@@ -219,10 +231,17 @@ void ExpertCache::collect(bool wait) {
   if (needed_failure) std::rethrow_exception(needed_failure);
 }
 
+bool ExpertCache::awaits_any_of_first(size_t count) {
+  return std::ranges::any_of(std::span(wanted_).first(std::min(count, wanted_.size())), [&](int expert) {
+    return slot_of(layer_, expert) != kNone && slots_[slot_of(layer_, expert)].reading;
+  });
+}
+
 void ExpertCache::release_wave() {
   for (const ExpertWeights& given : wave_) {
     Slot& slot = slots_[slot_of(layer_, given.expert)];
     slot.held = slot.fresh = false;
+    slot.given_in = request_count_;
   }
   wave_.clear();
 }
@@ -230,10 +249,14 @@ void ExpertCache::release_wave() {
 std::span<const ExpertWeights> ExpertCache::next_wave(bool in_order) {
   release_wave();
   // Half of the slots are left to fill while a prompt's wave is worked on.
-  const size_t most = in_order ? std::clamp(slots() / 2, 1, kLargestOrderedWave) : wanted_.size();
+  const int largest = kLargestOrderedWave * (device_ != nullptr ? kDeviceWaveFactor : 1);
+  const size_t most = in_order ? std::clamp(slots() / 2, 1, largest) : wanted_.size();
+  if (device_ != nullptr && !wanted_.empty() && reading_ > 0) device_->flush();
   for (bool wait = false; !wanted_.empty() && wave_.empty(); wait = reading_ > 0) {
     const Stopwatch waiting;
     collect(wait);
+    // Each wave costs an accelerator several kernels, so it waits for a full one.
+    for (; device_ != nullptr && awaits_any_of_first(most); wait = true) collect(true);
     if (wait) {
       layer_wait_seconds_ += waiting.seconds();
       stats_.wait_seconds += waiting.seconds();

@@ -9,9 +9,10 @@
 namespace coppice {
 
 struct StreamingOptions {
-  uint64_t memory = 0;   // For all that the backend holds. The slots get what the rest leaves.
-  float skip_below = 0;  // Lossy: outside prompts, a miss that no row weighs this much is left out.
-  SlotMemory::Spare spare = spare_memory;
+  uint64_t memory = 0;                     // For all that the backend holds. The slots get what the rest leaves.
+  float skip_below = 0;                    // Lossy: outside prompts, a miss that no row weighs this much is left out.
+  SlotMemory::Spare spare = spare_memory;  // Ignored on an accelerator,
+  uint64_t host_bytes = 0;  // whose experts are kept in this much of the host's memory once they have been read.
 };
 
 // Where an expert lies in its file.
@@ -35,7 +36,8 @@ class ExpertCache {
 
   // Takes up whatever memory has come free. It also clears up after a pass that threw.
   void begin_pass();
-  // Starts reading the missing experts of these routes, [rows][active]. Drafted rows count as uses only once accepted.
+  // Starts reading the missing experts of these routes, [rows][active], which must have just been viewed.
+  // Drafted rows count as uses only once accepted.
   void request(int layer, std::span<const Route> routes, bool is_prompt);
   // Starts on the likeliest experts that the next layer lacks, as far as the disk would otherwise be idle.
   void guess(int layer, std::span<const Route> routes);
@@ -57,8 +59,9 @@ class ExpertCache {
     int layer = kNone;  // Whose expert it holds, or is being filled with.
     int expert = 0;
     bool reading = false;
-    bool held = false;   // Requested and not yet let go, or guessed and not yet judged.
-    bool fresh = false;  // Read ahead of its turn, which has yet to come.
+    bool held = false;      // Requested and not yet let go, or guessed and not yet judged.
+    bool fresh = false;     // Read ahead of its turn, which has yet to come.
+    uint64_t given_in = 0;  // The last request that used it.
   };
   struct LayerExperts {
     std::vector<ExpertRange> ranges;
@@ -80,11 +83,14 @@ class ExpertCache {
   int load(int layer, int expert, bool guess);
   void evict(int slot);
   void collect(bool wait);
+  bool awaits_any_of_first(size_t count);
   void release_wave();
   void make_room_for_first();
   void fit(uint64_t more, bool may_grow);
 
   Backend& backend_;
+  Accelerator* device_;
+  uint64_t request_count_ = 0;
   float skip_below_;
   std::vector<LayerExperts> layers_;
   size_t slot_bytes_ = 0;

@@ -9,7 +9,7 @@
 namespace coppice {
 
 // The memory of the experts' slots, in slabs: whatever the backend's other uses leave of a limit, and of the system's
-// memory. The backend's memory must be the host's.
+// memory.
 class SlotMemory {
  public:
   using Spare = std::function<int64_t()>;  // As spare_memory.

@@ -74,7 +74,7 @@ PassResult Model::forward(std::span<const PassItem> items, const PassOptions& op
 void Model::begin(Pass& pass, std::span<const PassItem> items, const PassOptions& options) {
   if (experts_) experts_->begin_pass();
   pass.rows.lay_out(items, options.cancelled);
-  pass.tap_layers = options.taps;
+  pass.options = options;
   pass.layer = 0;
   pass.expert_bytes = 0;
   const size_t values = static_cast<size_t>(pass.rows.count()) * spec_.width;
@@ -89,19 +89,23 @@ bool Model::run_layer(Pass& pass) {
   Layer* next = layer + 1 < std::ssize(layers_) ? &layers_[layer + 1] : nullptr;
   pass.expert_bytes += layers_[layer].forward(pass.rows, layer, pass.residual.data(), scratch_, next);
   const size_t values = static_cast<size_t>(pass.rows.count()) * spec_.width;
-  for (size_t tap = 0; tap < pass.tap_layers.size(); ++tap) {
-    if (pass.tap_layers[tap] == layer) backend_.copy(pass.residual.data(), values, pass.taps.data() + tap * values);
+  for (size_t tap = 0; tap < pass.options.taps.size(); ++tap) {
+    if (pass.options.taps[tap] == layer) backend_.copy(pass.residual.data(), values, pass.taps.data() + tap * values);
   }
   pass.layer += 1;
   return next != nullptr;
 }
 
 PassResult Model::finish(Pass& pass) {
-  const auto logits = run_head(pass);
+  size_t rows = 0;
+  for (const PassItem& item : pass.rows.items()) rows += item.logit_rows;
+  const auto logits = rows > 0 ? run_head(pass, rows) : DevicePtr<const float>{};
+  const auto viewed =
+      logits && pass.options.views_logits ? backend_.view(logits, rows * spec_.vocab) : std::span<const float>();
   for (const PassItem& item : pass.rows.items()) {
     if (item.tree == nullptr) item.sequence->keep_prompt(item.rows());
   }
-  return {logits, pass.taps.data(), pass.expert_bytes};
+  return {viewed, logits, pass.taps.data(), pass.expert_bytes};
 }
 
 int64_t Model::most_prompt_rows(int tokens) const {
@@ -117,11 +121,8 @@ void Model::release_scratch() {
   pages_.trim();
 }
 
-std::span<const float> Model::run_head(const Pass& pass) {
+DevicePtr<const float> Model::run_head(const Pass& pass, size_t rows) {
   const auto items = pass.rows.items();
-  size_t rows = 0;
-  for (const PassItem& item : items) rows += item.logit_rows;
-  if (rows == 0) return {};
   const size_t width = spec_.width;
   const auto gathered = scratch_[0].reserve(backend_, rows * width);
   for (size_t row = 0, end = 0; const PassItem& item : items) {
@@ -133,7 +134,7 @@ std::span<const float> Model::run_head(const Pass& pass) {
   const auto logits = logits_.reserve(backend_, rows * spec_.vocab);
   backend_.project({gathered, static_cast<int>(rows), norm_, spec_.norm_epsilon},
                    std::array{Projection{&head_, logits, false, spec_.logit_scale, spec_.logit_cap}});
-  return backend_.view(logits, rows * spec_.vocab);
+  return logits;
 }
 
 }  // namespace coppice

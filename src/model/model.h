@@ -11,13 +11,15 @@ namespace coppice {
 struct PassOptions {
   std::span<const int> taps{};                       // Layers whose outputs a drafter wants.
   const std::function<bool()>* cancelled = nullptr;  // Asked between the steps of each layer.
+  bool views_logits = true;  // Otherwise they are left in the backend, and the pass need not be waited for.
 };
 
 // Valid until the model's next pass. Rows are in the order of the items.
 struct PassResult {
   std::span<const float> logits;  // [rows that asked][vocab]
-  DevicePtr<const float> taps;    // [tap][row][width]
-  uint64_t expert_bytes = 0;      // Of the experts that any row used; 0 if the backend cannot tell.
+  DevicePtr<const float> device_logits;
+  DevicePtr<const float> taps;  // [tap][row][width]
+  uint64_t expert_bytes = 0;    // Of the experts that any row used; 0 if the backend cannot tell.
 };
 
 // The bytes of weights that a pass reads.
@@ -41,7 +43,7 @@ struct Pass {
   explicit Pass(const Model& model);
 
   PassRows rows;
-  std::span<const int> tap_layers;
+  PassOptions options;
   GrowingArray<TokenId> tokens;
   GrowingArray<float> residual;
   GrowingArray<float> taps;
@@ -86,7 +88,7 @@ class Model {
   void release_scratch();
 
  private:
-  std::span<const float> run_head(const Pass& pass);
+  DevicePtr<const float> run_head(const Pass& pass, size_t rows);
 
   Backend& backend_;
   ModelSpec spec_;

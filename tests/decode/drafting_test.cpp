@@ -38,10 +38,10 @@ TEST(SuffixLookup, PrefersTheLongestMatchAndForgetsReplacedText) {
 
 TEST(TokenRecycling, ProposesWhatTheTargetLikedAfterTheSameTokens) {
   TokenRecycling recycling;
-  std::vector<float> logits(100, -20);
-  logits[42] = std::log(3.0F);
-  logits[7] = 0;
-  recycling.observe(std::array{1, 2}, logits);
+  Ranking likeliest;
+  likeliest.offer(42, std::log(3.0F));
+  likeliest.offer(7, 0);
+  recycling.observe(std::array{1, 2}, likeliest);
   EXPECT_THAT(proposals(recycling, {5, 1, 2}).entry(42)->recycled, testing::Each(testing::FloatNear(0.75, 1e-5)));
   EXPECT_THAT(proposals(recycling, {9, 2}).entry(7)->recycled, testing::ElementsAre(testing::FloatNear(0.25, 1e-5), 0));
   recycling.forget();

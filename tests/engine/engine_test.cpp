@@ -23,7 +23,11 @@ class EngineTest : public testing::Test {
   }
 
   TemporaryFolder folder_;
-  EngineOptions options_;
+  EngineOptions options_ = [] {
+    EngineOptions options;
+    options.device = "cpu";
+    return options;
+  }();
 };
 
 TEST_F(EngineTest, StopsAtTheLimitAStopStringOrAStopId) {

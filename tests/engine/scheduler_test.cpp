@@ -64,7 +64,7 @@ TEST_P(Scheduling, ARequestGivesTheSameTokensInABatchEvenIfMemoryRunsShort) {
   options_.context = 640;
   options_.tree_size = 12;
   for (const uint64_t memory : {uint64_t{0}, load().memory_plan().total()}) {
-    options_.memory = memory;
+    options_.memory = options_.gpu_memory = memory;
     Engine engine = load();
     for (size_t i = 0; const Reply& reply : together(engine, requests))
       EXPECT_EQ(reply.tokens, expected[i++]) << memory;

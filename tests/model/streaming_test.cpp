@@ -1,3 +1,4 @@
+#include "backend/gpu_presence.h"
 #include "model/prefill.h"
 #include "model/tiny_model.h"
 
@@ -42,7 +43,7 @@ class Streaming : public testing::TestWithParam<const char*> {
   TemporaryFolder folder_;
   std::filesystem::path path_ = folder_ / "model";
   ModelSpec spec_ = tiny_spec(GetParam());
-  std::unique_ptr<Backend> backend_ = make_backend("cpu", 2);
+  std::unique_ptr<Backend> backend_ = make_backend(tests_gpu() ? "cuda" : "cpu", 2);
 };
 
 TEST_P(Streaming, LogitsAreBitIdenticalAtAnyBudgetColdOrWarm) {

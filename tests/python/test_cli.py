@@ -128,7 +128,7 @@ def test_version_and_help(cli):
         (["--memory", "2X"], "--memory"),
         (["--thinking", "maybe"], "on or off"),
         (["--stop", ""], "--stop"),
-        (["--device", "cuda"], "not available"),
+        (["--device", "tpu"], "auto, cpu or cuda"),
         (["--draft", "mtp"], "not available"),
         (["--raw", "--system", "Be brief."], "--raw"),
         (["--colour"], "--colour"),
@@ -384,3 +384,9 @@ def test_eval_against_another_model(app, write):
 )
 def test_bad_eval_texts(app, write, content, cause):
     assert cause in app.error("eval", "small", "--text", write("bad.txt", content))
+
+
+def test_cuda_without_a_gpu_says_why_before_anything_is_downloaded(cli):
+    assert "cannot use CUDA: " in cli.error(
+        "run", "owner/model", "Hi", "--device", "cuda", env={"CUDA_VISIBLE_DEVICES": ""}
+    )

@@ -47,7 +47,8 @@ MemoryPlan plan_to_run(const InstalledModel& model, const EngineOptions& options
 }
 
 void print_memory_plan(const MemoryPlan& plan) {
-  print(fmt::format("In {} of memory, with a window of {} tokens filled:\n", format_size(plan.budget), plan.context));
+  print(fmt::format("In {} of {}memory, with a window of {} tokens filled:\n", format_size(plan.budget),
+                    plan.on_gpu ? "GPU " : "", plan.context));
   const auto row = [](const char* name, uint64_t bytes, const std::string& remark = {}) {
     if (bytes > 0) print(fmt::format("  {:<18} {:>10}{}\n", name, format_size(bytes), remark));
   };
@@ -61,6 +62,7 @@ void print_memory_plan(const MemoryPlan& plan) {
                                  plan.expert_count, plan.slots_at_start)
                    : "");
   row("total", plan.total());
+  row("experts in RAM", plan.host_experts);
 }
 
 }  // namespace

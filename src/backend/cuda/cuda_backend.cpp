@@ -89,6 +89,27 @@ const std::byte* CudaBackend::view_bytes(DevicePtr<const std::byte> from, size_t
   return mirror;
 }
 
+std::span<const Drawn> CudaBackend::draw(const Draws& draws) {
+  const size_t rows = draws.rows.size();
+  const std::array parts = {std::as_bytes(draws.rows), std::as_bytes(draws.edits), std::as_bytes(draws.masks)};
+  std::array<size_t, 4> starts = {rows * sizeof(Drawn)};
+  for (size_t i = 0; i < parts.size(); ++i) starts.at(i + 1) = starts.at(i) + round_up<size_t>(parts.at(i).size(), 16);
+  const DevicePtr<std::byte> base{scratch(cuda::Scratch::kDraws, starts.back())};
+  for (size_t i = 0; i < parts.size(); ++i) write_bytes(parts.at(i), base + starts.at(i));
+  cuda::draw(*this, {draws.logits.address, static_cast<int>(rows), draws.stride, (base + starts[0]).as<Draw>().address,
+                     (base + starts[1]).as<LogitEdit>().address, (base + starts[2]).as<uint32_t>().address,
+                     base.as<Drawn>().address});
+  const auto drawn = view(base.as<const Drawn>(), rows);
+  drawn_.assign(drawn.begin(), drawn.end());
+  return drawn_;
+}
+
+void CudaBackend::upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) {
+  cuda::check(cudaMemcpyAsync(to.address, pinned.data(), pinned.size(), cudaMemcpyHostToDevice, cudaStreamPerThread),
+              "taking experts");
+  cuda::check(cudaStreamSynchronize(cudaStreamPerThread), "taking experts");
+}
+
 void CudaBackend::embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale,
                         DevicePtr<float> out) {
   // A pass starts here. The commit before it can run meanwhile, and its shape stays out of the pass's graph.

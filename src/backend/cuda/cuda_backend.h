@@ -10,13 +10,20 @@
 namespace coppice {
 
 // Runs on an NVIDIA GPU. Operations are only recorded until a view asks for a result; docs/gpu.md tells the rest.
-class CudaBackend : public Backend, public cuda::Context {
+class CudaBackend : public Backend, public Accelerator, public cuda::Context {
  public:
   CudaBackend();  // Throws kUnsupported as find_gpu does.
 
   cuda::Queue& queue() override { return queue_; }
   int multiprocessors() const override { return device_.multiprocessors; }
   std::byte* scratch(cuda::Scratch which, size_t bytes) override;
+
+  Accelerator* accelerator() override { return this; }
+  void flush() override { queue_.flush(); }
+  void wait() override;
+  std::span<const Drawn> draw(const Draws& draws) override;
+  std::shared_ptr<std::byte> pin(size_t bytes) override { return cuda::allocate_pinned(bytes); }
+  void upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) override;
 
   std::string description() const override { return "cuda (" + device_.info.name + ")"; }
   int chunk_rows() const override;
@@ -60,7 +67,6 @@ class CudaBackend : public Backend, public cuda::Context {
   void advance_delta_net(const DeltaNet& net, std::span<const int> path) override;
 
  private:
-  void wait();
   std::byte* stage(size_t bytes);  // Pinned memory that lasts until the next wait.
 
   cuda::Device device_;
@@ -71,6 +77,7 @@ class CudaBackend : public Backend, public cuda::Context {
   std::function<void(size_t)> make_room_;
   std::array<Buffer, static_cast<size_t>(cuda::Scratch::kCount)> scratch_;
   std::vector<const std::byte*> expert_table_;
+  std::vector<Drawn> drawn_;
 };
 
 }  // namespace coppice

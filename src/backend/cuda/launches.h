@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "backend/accelerator.h"
 #include "backend/cuda/queue.h"
 #include "backend/operations.h"
 
@@ -9,7 +10,7 @@
 namespace coppice::cuda {
 
 // An operation may use each of these until it returns.
-enum class Scratch : uint8_t { kInputs, kPartials, kHidden, kGroups, kExpertTable, kCount };
+enum class Scratch : uint8_t { kInputs, kPartials, kHidden, kGroups, kExpertTable, kDraws, kAdjusted, kCount };
 
 class Context {
  public:
@@ -39,6 +40,17 @@ struct ExpertPlaces {
   int64_t count;
 };
 void apply_experts(Context& context, const ExpertPass& pass, const ExpertPlaces& places);
+
+struct DrawArrays {
+  const float* logits;
+  int rows;
+  int stride;
+  const Draw* draws;
+  const LogitEdit* edits;
+  const uint32_t* masks;
+  Drawn* drawn;
+};
+void draw(Context& context, const DrawArrays& arrays);
 
 size_t kv_page_bytes(const KvShape& shape);
 void rope_turns(Queue& queue, const float* frequencies, int pairs, const RowPlace* places, int rows, float* turns);

@@ -19,8 +19,8 @@ class Drafter {
   // The accepted text is now `text`, of which the first `kept` tokens are as before.
   virtual void follow(std::span<const TokenId> /*text*/, size_t /*kept*/) {}
   virtual void propose(const DraftPoint& point, const Sampler& sampler, Candidates& candidates) = 0;
-  // What the target made of a text, accepted or not.
-  virtual void observe(std::span<const TokenId> /*text*/, std::span<const float> /*logits*/) {}
+  // The target's few likeliest tokens after a text, accepted or not.
+  virtual void observe(std::span<const TokenId> /*text*/, const Ranking& /*likeliest*/) {}
   // Drops what `observe` taught.
   virtual void forget() {}
 };

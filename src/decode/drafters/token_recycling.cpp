@@ -6,7 +6,6 @@ namespace coppice {
 namespace {
 
 constexpr size_t kRecyclingEntries = 1 << 15;
-constexpr int kRecycledTokens = 5;
 
 // Calls visit(order - 1, key) for the text's last token, and for its last two.
 template <class Visit>
@@ -37,10 +36,8 @@ void TokenRecycling::propose(const DraftPoint& point, const Sampler& sampler, Ca
   });
 }
 
-void TokenRecycling::observe(std::span<const TokenId> text, std::span<const float> logits) {
-  if (!std::isfinite(scan_.start(logits))) return;
-  const Ranking successors = scan_.best(kRecycledTokens);
-  for_each_key(text, [&](size_t /*order*/, uint64_t key) { (*table_)[key % kRecyclingEntries] = {key, successors}; });
+void TokenRecycling::observe(std::span<const TokenId> text, const Ranking& likeliest) {
+  for_each_key(text, [&](size_t /*order*/, uint64_t key) { (*table_)[key % kRecyclingEntries] = {key, likeliest}; });
 }
 
 void TokenRecycling::forget() { std::ranges::fill(*table_, Entry{}); }

@@ -14,7 +14,7 @@ class TokenRecycling final : public Drafter {
   TokenRecycling();
 
   void propose(const DraftPoint& point, const Sampler& sampler, Candidates& candidates) override;
-  void observe(std::span<const TokenId> text, std::span<const float> logits) override;
+  void observe(std::span<const TokenId> text, const Ranking& likeliest) override;
   void forget() override;
 
  private:
@@ -24,7 +24,6 @@ class TokenRecycling final : public Drafter {
   };
 
   std::shared_ptr<std::vector<Entry>> table_;  // A key replaces whatever shares its place.
-  LogitScan scan_;
 };
 
 }  // namespace coppice

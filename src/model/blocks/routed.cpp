@@ -30,7 +30,7 @@ RoutedBranch::RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm)
 }
 
 void RoutedBranch::run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
-                                                BlockScratch& scratch) const {
+                              BlockScratch& scratch) const {
   const size_t count = static_cast<size_t>(rows) * spec_.active;
   const auto logits = scratch[0].reserve(backend_, static_cast<size_t>(rows) * spec_.experts);
   backend_.project({residual, rows, router_norm_, model_.norm_epsilon},
@@ -64,7 +64,7 @@ void RoutedBranch::look_ahead(DevicePtr<const float> residual, int rows, BlockSc
 uint64_t RoutedBranch::apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out, BlockScratch& scratch,
                              FunctionRef<void()> checkpoint) {
   const size_t values = static_cast<size_t>(rows) * model_.width;
-  const bool apart = cache_ != nullptr && rows <= kMostRowsApart;
+  const bool apart = cache_ != nullptr && rows <= kMostRowsApart && backend_.accelerator() == nullptr;
   const ExpertPass pass{
       {residual, rows, norm_, model_.norm_epsilon}, spec_.active, scratch.routes.data(), layout_, model_.activation,
       apart ? scratch.parts.data() : out,           apart};

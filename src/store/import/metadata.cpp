@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "store/fit.h"
 
 namespace coppice {
 
@@ -29,10 +30,7 @@ PlannedModel outline_model(const Source& source, ImportPlan plan, Encoding quant
   info.source = source.name();
   info.revision = source.revision();
   info.quant = quant;
-  for (const TensorPlan& tensor : model.plan.tensors) {
-    model.outline.tensors.push_back(
-        {tensor.name, sizeof(float) * tensor.rows * tensor.cols, stored_layout(tensor, quant)});
-  }
+  model.outline.tensors = entries_for(info.spec, quant);
   return model;
 }
 

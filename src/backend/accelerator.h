@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "backend/buffer.h"
+#include "base/types.h"
+
+namespace coppice {
+
+// A logit becomes (divided by the repetition penalty if `repeated`, or multiplied if negative) minus `lowered`.
+struct LogitEdit {
+  TokenId token;
+  int32_t repeated;
+  float lowered;
+};
+
+// How one row's token is drawn; decode/sampler.h says what the settings mean.
+struct Draw {
+  float temperature = 0;
+  int32_t top_k = 0;
+  float top_p = 1;
+  float min_p = 0;
+  float repetition_penalty = 1;
+  int32_t vocab = 0;  // Logits from here up are ignored.
+  uint64_t noise_key = 0;
+  // Two ranges of the edits: those of its text, and its own, which replace them.
+  int32_t text_edits = 0;
+  int32_t text_edits_end = 0;
+  int32_t own_edits = 0;
+  int32_t own_edits_end = 0;
+  int32_t mask = -1;  // Where its words start, if it has a mask.
+};
+
+struct Draws {
+  DevicePtr<const float> logits;  // [rows][stride]
+  int stride = 0;
+  std::span<const Draw> rows;
+  std::span<const LogitEdit> edits;
+  std::span<const uint32_t> masks;
+};
+
+// Both lists are best first, and padded with a score of minus infinity. Only their first entries are sure to be exact.
+struct Drawn {
+  static constexpr int kCount = 8;
+  struct Entry {
+    TokenId token;
+    float score;
+  };
+  Entry winners[kCount];    // NOLINT(modernize-avoid-c-arrays): by logit and noise. The first is the sample.
+  Entry likeliest[kCount];  // NOLINT(modernize-avoid-c-arrays): by logit.
+};
+
+// What a backend adds if its memory is not the host's, and it works while the host goes on.
+class Accelerator {
+ public:
+  virtual ~Accelerator() = default;
+
+  virtual void flush() = 0;  // Starts on what is queued.
+  virtual void wait() = 0;
+
+  // Samples each row where its logits are, and waits. The result lasts until the next call.
+  virtual std::span<const Drawn> draw(const Draws& draws) = 0;
+
+  // Page-aligned host memory that the device reads at its link's full speed.
+  virtual std::shared_ptr<std::byte> pin(size_t bytes) = 0;
+  // Copies beside the queue, so nothing queued may use `to`. Any thread may call it; it returns once that is done.
+  virtual void upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) = 0;
+};
+
+}  // namespace coppice

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "decode/sampler.h"
+#include "model/model.h"
+
+namespace coppice {
+
+// Reads the logits of one model's passes. On the host it looks at a row only when asked. An accelerator samples all the
+// rows where they are, so that a step brings back a few bytes of each; it must be told of them all beforehand.
+class Picker {
+ public:
+  explicit Picker(const Model& model)
+      : backend_(model.backend()), device_(backend_.accelerator()), stride_(model.spec().vocab) {}
+
+  bool needs_notice() const { return device_ != nullptr; }
+  // If it does: of each row in turn, with the tokens drafted on the way to it.
+  void expect(Sampler& sampler, std::span<const TokenId> drafted);
+  void forget_notices();
+  void take(DevicePtr<const float> logits);
+
+  // As the sampler's methods. It may have accepted some of the tokens that were drafted at the notice.
+  Ranking rank(int row, Sampler& sampler, std::span<const TokenId> drafted);
+  TokenId sample(int row, Sampler& sampler);
+  Ranking likeliest(int row, const Sampler& sampler, int count);
+  std::span<const float> logits(int row) const {
+    return backend_.view(logits_ + static_cast<size_t>(row) * stride_, stride_);
+  }
+
+ private:
+  Backend& backend_;
+  Accelerator* device_;
+  int stride_;
+  DevicePtr<const float> logits_;
+  LogitScan scan_;
+
+  const Sampler* last_sampler_ = nullptr;
+  std::vector<Draw> draws_;
+  std::vector<LogitEdit> edits_;
+  std::vector<uint32_t> masks_;
+  std::span<const Drawn> drawn_;
+};
+
+}  // namespace coppice
