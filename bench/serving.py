@@ -88,9 +88,7 @@ def time_next_turn(model: str, text: str) -> None:
         # Not the reply as it was, as when a template drops its thought.
         later = [{"role": "assistant", "content": "It is a manual."}, {"role": "user", "content": "Say more."}]
         warm, _ = streamed(address, first + later, max_tokens=2)
-    print(
-        f"{model}, {reply['usage']['prompt_tokens']} tokens: cold {cold:.1f} s, next turn {warm:.2f} s, {warm / cold:.1%}"
-    )
+    print(f"{reply['usage']['prompt_tokens']} tokens: cold {cold:.1f} s, next turn {warm:.2f} s, {warm / cold:.1%}")
 
 
 def main() -> None:

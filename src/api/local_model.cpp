@@ -126,7 +126,7 @@ void LocalModel::constrain(const ChatRequest& chat, Request& request) {
     for (TokenId token = 0; token < std::ssize(pieces); ++token) {
       if (is_shown(tokenizer, token, markers_, markup)) pieces[token] = tokenizer.piece(token);
     }
-    grammars_.emplace(std::move(pieces), engine_.info().stop_ids);
+    grammars_.emplace(pieces, engine_.info().stop_ids);
   });
   try {
     request.constraint = grammars_->constrain(format);

@@ -42,7 +42,7 @@ class Candidates {
 
   template <class Predicate>
   void remove_if(const Predicate& predicate) {
-    size_ -= std::ranges::remove_if(all(), predicate).size();
+    size_ = std::remove_if(items_.begin(), items_.begin() + size_, predicate) - items_.begin();
   }
 
   std::span<Candidate> all() { return {items_.data(), size_}; }

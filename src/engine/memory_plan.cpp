@@ -14,7 +14,8 @@ namespace {
 
 constexpr uint64_t kProgramBytes = uint64_t{40} << 20;
 constexpr uint64_t kSlackBytes = uint64_t{12} << 20;  // The backend's own scratch, and KV slabs that are partly used.
-constexpr uint64_t kGpuContextBytes = uint64_t{560} << 20;  // What the driver holds for a process, as on an H100.
+constexpr uint64_t kGpuContextBytes = uint64_t{832}
+                                      << 20;  // What the driver holds beside our count, as measured on an H100.
 constexpr uint64_t kGpuSlackBytes = uint64_t{160} << 20;
 constexpr uint64_t kGpuHostBytes = uint64_t{384} << 20;  // The driver's part of the host's memory, and staging.
 constexpr uint64_t kDecoderBytes = 1 << 20;              // A further request's drafters,

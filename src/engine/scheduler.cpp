@@ -39,7 +39,7 @@ Scheduler::~Scheduler() {
 
 void Scheduler::submit(Job& job) {
   const std::lock_guard lock(mutex_);
-  if (static_cast<size_t>(load_.running + load_.waiting) >= most_running_ + most_waiting_) {
+  if (static_cast<size_t>(load_.running) + load_.waiting >= most_running_ + most_waiting_) {
     fail(ErrorKind::kBusy, "the queue is full: {} requests are waiting; try again shortly", load_.waiting);
   }
   arrivals_.push_back({&job});

@@ -14,6 +14,7 @@ constexpr int kDeviceWaveFactor = 4;  // An accelerator needs larger waves to be
 constexpr int kPromptSlots = 12;
 constexpr size_t kCountedPromptRows = 64;  // Earlier rows would have decayed to little.
 constexpr size_t kScoredGuesses = 2;       // Even while none is read, so that guessing can resume.
+constexpr float kLeastGuessedChance = 0.2F;
 
 ExpertReader::Read read_for(Accelerator* device, ExpertReader::Read read, uint64_t host_bytes) {
   if (device == nullptr) return read;
@@ -141,10 +142,12 @@ void ExpertCache::request(int layer, std::span<const Route> routes, bool is_prom
 
 void ExpertCache::judge_guesses(int layer) {
   if (guessed_layer_ == layer) {
+    for (const auto source : {LookAhead::kRouter, LookAhead::kHistory}) {
+      for (const int expert : guessed_[source]) look_ahead_.scored(source, weights_[expert] >= 0);
+      guessed_[source].clear();
+    }
     std::erase_if(guesses_, [&](const Guess& guess) {
-      const bool right = weights_[guess.expert] >= 0;
-      look_ahead_.scored(right);
-      if (!right || guess.slot == kNone || slot_of(layer, guess.expert) != guess.slot) return false;
+      if (weights_[guess.expert] < 0 || guess.slot == kNone || slot_of(layer, guess.expert) != guess.slot) return false;
       reader_.confirm(guess.slot);
       stats_.foreseen += 1;
       return true;
@@ -169,13 +172,22 @@ void ExpertCache::guess(int layer, std::span<const Route> routes) {
   const size_t reads = has_room ? look_ahead_.guesses(layer_misses_, read_seconds) : 0;
   guessed_layer_ = layer;
   weigh(layer, routes);
-  for (int expert = 0; expert < std::ssize(weights_); ++expert) {
-    if (weights_[expert] >= skip_below_ && slot_of(layer, expert) == kNone) guesses_.push_back({expert, kNone});
+  rank_guesses(LookAhead::kRouter, skip_below_, std::max(reads, kScoredGuesses));
+  for (int expert = 0; expert < std::ssize(weights_); ++expert) weights_[expert] = forecast_.next_chance(layer, expert);
+  rank_guesses(LookAhead::kHistory, kLeastGuessedChance, std::max(reads, kScoredGuesses));
+  for (const int expert : guessed_[look_ahead_.better_source()]) {
+    if (guesses_.size() < reads) guesses_.push_back({expert, load(layer, expert, true)});
   }
-  std::ranges::sort(guesses_, std::greater(), [&](const Guess& guess) { return weights_[guess.expert]; });
-  guesses_.resize(std::min(guesses_.size(), std::max(reads, kScoredGuesses)));
-  for (size_t i = 0; i < std::min(reads, guesses_.size()); ++i)
-    guesses_[i].slot = load(layer, guesses_[i].expert, true);
+}
+
+void ExpertCache::rank_guesses(LookAhead::Source source, float least_weight, size_t most) {
+  std::vector<int>& experts = guessed_[source];
+  experts.clear();
+  for (int expert = 0; expert < std::ssize(weights_); ++expert) {
+    if (weights_[expert] >= least_weight && slot_of(guessed_layer_, expert) == kNone) experts.push_back(expert);
+  }
+  std::ranges::sort(experts, std::greater(), [&](int expert) { return weights_[expert]; });
+  experts.resize(std::min(experts.size(), most));
 }
 
 void ExpertCache::start_reads() {

@@ -71,12 +71,13 @@ class ExpertCache {
   };
   struct Guess {
     int expert;
-    int slot;  // None if it is only noted, to be scored.
+    int slot;
   };
 
   int& slot_of(int layer, int expert) { return layers_[layer].slots[expert]; }
   void weigh(int layer, std::span<const Route> routes);
   void count_uses(int layer, std::span<const Route> routes, bool is_prompt);
+  void rank_guesses(LookAhead::Source source, float least_weight, size_t most);
   void judge_guesses(int layer);
   void drop_guesses();
   void start_reads();
@@ -110,7 +111,8 @@ class ExpertCache {
   Stopwatch since_last_wave_;
   double layer_wait_seconds_ = 0;
   int guessed_layer_ = kNone;
-  std::vector<Guess> guesses_;
+  std::array<std::vector<int>, LookAhead::kSources> guessed_;  // Likeliest first,
+  std::vector<Guess> guesses_;                                 // and those of them that are being read.
 
   std::vector<Slot> slots_;
   int reading_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace coppice {
@@ -8,7 +9,13 @@ namespace coppice {
 // Decides how many guessed experts to read early, from how long the disk stands idle and how often guesses are right.
 class LookAhead {
  public:
-  void scored(bool right) { precision_ = std::lerp(right ? 1.0 : 0.0, precision_, kMemory); }
+  // Guesses come from the next layer's router, run early, or from how earlier tokens were routed.
+  enum Source { kRouter, kHistory, kSources };
+
+  void scored(Source source, bool right) {
+    precisions_[source] = std::lerp(right ? 1.0 : 0.0, precisions_[source], kMemory);
+  }
+  Source better_source() const { return precisions_[kRouter] >= precisions_[kHistory] ? kRouter : kHistory; }
 
   // A layer spent `working` seconds on other things than waiting, `after` of them once it had all its experts.
   void timed(double working, double after) {
@@ -19,9 +26,10 @@ class LookAhead {
   // A guess that outlasts the idle time by a share f of a read saves 1 - f if it is right and costs f if not, so it
   // pays while f is below the precision.
   int guesses(int misses, double read_seconds) const {
-    if (precision_ < kLeastPrecision || read_seconds <= 0) return 0;
+    const double precision = precisions_[better_source()];
+    if (precision < kLeastPrecision || read_seconds <= 0) return 0;
     const double idle = std::max(working_ - misses * read_seconds, after_);
-    return static_cast<int>(std::min(idle / read_seconds + precision_, kMostGuesses));
+    return static_cast<int>(std::min(idle / read_seconds + precision, kMostGuesses));
   }
 
  private:
@@ -29,7 +37,7 @@ class LookAhead {
   static constexpr double kLeastPrecision = 0.25;  // Below it, guesses evict more than they bring.
   static constexpr double kMostGuesses = 8;
 
-  double precision_ = 0.5;
+  std::array<double, kSources> precisions_ = {0.5, 0.4};
   double working_ = 0;
   double after_ = 0;
 };

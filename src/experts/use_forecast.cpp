@@ -74,13 +74,21 @@ void UseForecast::stand_at(int layer) {
   }
 }
 
+float UseForecast::chance(int layer, int expert) const {
+  const Counts& counts = layers_[layer].experts[expert];
+  return (1 - kFastShare) * counts.slow / std::max(layers_[layer].most, 1.0F) + kFastShare * counts.fast + kLeastCount;
+}
+
+float UseForecast::next_chance(int layer, int expert) const {
+  return (layers_[layer].experts[expert].votes + kVotesOfCounts * chance(layer, expert)) /
+         (all_votes_ + kVotesOfCounts);
+}
+
 float UseForecast::wait(int layer, int expert) const {
-  const auto [slow, fast, votes] = layers_[layer].experts[expert];
-  const float chance = (1 - kFastShare) * slow / std::max(layers_[layer].most, 1.0F) + kFastShare * fast + kLeastCount;
-  const float next_chance = (votes + kVotesOfCounts * chance) / (all_votes_ + kVotesOfCounts);
   const int count = static_cast<int>(layers_.size());
   const int ahead = layer > current_ ? layer - current_ : layer - current_ + count;
-  return std::max(1 - next_chance, 0.0F) / chance + static_cast<float>(ahead) / static_cast<float>(count);
+  return std::max(1 - next_chance(layer, expert), 0.0F) / chance(layer, expert) +
+         static_cast<float>(ahead) / static_cast<float>(count);
 }
 
 }  // namespace coppice

@@ -19,6 +19,7 @@ class UseForecast {
   // Looks ahead from the end of this layer, whose last row is the token in progress.
   void stand_at(int layer);
 
+  float next_chance(int layer, int expert) const;
   // In tokens. Layers come round in turn, so of two equally likely experts the one just passed waits longer.
   float wait(int layer, int expert) const;
 
@@ -41,6 +42,8 @@ class UseForecast {
       return std::span(recent).subspan((rows - 1 - age) % kRemembered * active, active);
     }
   };
+
+  float chance(int layer, int expert) const;
 
   std::vector<LayerCounts> layers_;
   int current_ = 0;

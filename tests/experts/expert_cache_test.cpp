@@ -109,6 +109,19 @@ TEST_F(ExpertCacheTest, HitsEvenWhenSmallerThanOneTokensExperts) {
   EXPECT_GE(pass(usual_).hits, 5U);  // Evicting the least recently used would give none.
 }
 
+TEST(UseForecast, ExpectsWhatTokensThatStartedAlikeWentOnToUse) {
+  UseForecast forecast;
+  for (int layer = 0; layer < 2; ++layer) forecast.add_layer(8, 1);
+  for (const int expert : {1, 2, 2, 2, 2}) {
+    forecast.observe(0, Routes{{expert, 1}});
+    forecast.observe(1, Routes{{expert + 4, 1}});
+  }
+  forecast.observe(0, Routes{{1, 1}});
+  forecast.stand_at(0);
+  EXPECT_GT(forecast.next_chance(1, 5), 0.8);
+  EXPECT_LT(forecast.next_chance(1, 6), 0.2);
+}
+
 TEST_F(ExpertCacheTest, OldUsesFade) {
   open(15);
   for (int token = 0; token < 60; ++token) pass(usual_);
@@ -170,7 +183,9 @@ TEST(LookAhead, GuessesOnlyIntoIdleTimeAndOnlyWhileRight) {
   for (int i = 0; i < 200; ++i) look_ahead.timed(4e-3, 0.2e-3);
   EXPECT_EQ(look_ahead.guesses(1, 1e-3), 3);
   EXPECT_EQ(look_ahead.guesses(6, 1e-3), 0);
-  for (int i = 0; i < 50; ++i) look_ahead.scored(false);
+  for (int i = 0; i < 50; ++i) look_ahead.scored(LookAhead::kRouter, false);
+  EXPECT_EQ(look_ahead.better_source(), LookAhead::kHistory);
+  for (int i = 0; i < 50; ++i) look_ahead.scored(LookAhead::kHistory, false);
   EXPECT_EQ(look_ahead.guesses(1, 1e-3), 0);
 }
 

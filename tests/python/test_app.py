@@ -9,7 +9,8 @@ from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
 from serving import Server, wait_for
 
-MARKDOWN = "**Bold** <img src=x onerror=\"document.title='hit'\"> [a](javascript:x) ![b](/health)\n\n```py\nif a < b: go()\n```"
+MARKDOWN = "**Bold** <img src=x onerror=\"document.title='hit'\"> [a](javascript:x) ![b](/health)"
+MARKDOWN += "\n\n```py\nif a < b: go()\n```"
 TEMPLATE = "{% for m in messages %}<|im_start|>{{ m.content }}<|im_end|>{% endfor %}<|im_start|>:<think>"
 
 

@@ -204,6 +204,20 @@ TEST_F(ReplyGrammar, HoldsEachSyntaxToTheToolsSchema) {
   }
 }
 
+TEST_F(ReplyGrammar, TakesToolsWithNoArgumentsAndWithAny) {
+  request_.tools =
+      normalize_tools(Json::parse(R"([{"name": "ping"}, {"name": "any", "parameters": {"type": "object"}}])"));
+  request_.must_call = true;
+  const std::pair<const ToolSyntax*, const char*> replies[] = {
+      {&kQwenXml,
+       "<tool_call>\n<function=ping>\n</function>\n</tool_call>\n"
+       "<tool_call>\n<function=any>\n<parameter=a>\nb\n</parameter>\n</function>\n</tool_call>"},
+      {&kGemma, R"(<|tool_call>call:ping{}<tool_call|><|tool_call>call:any{a:<|"|>b<|"|>}<tool_call|>)"},
+      {&kLfm, R"(<|tool_call_start|>[ping(), any(a="b")]<|tool_call_end|>)"},
+      {&kBare, "{\"name\": \"ping\", \"arguments\": {}}\n{\"name\": \"any\", \"arguments\": {\"a\": \"b\"}}"}};
+  for (const auto& [syntax, reply] : replies) EXPECT_TRUE(admits(*syntax, reply)) << reply;
+}
+
 TEST_F(ReplyGrammar, ASchemaStartsWhenThinkingEndsAndForcesItsKeys) {
   request_.schema = Json::parse(R"({"properties": {"ok": {"type": "boolean"}}, "required": ["ok"]})");
   const auto rules = constraint(kHermes);

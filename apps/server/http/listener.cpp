@@ -32,7 +32,7 @@ constexpr std::chrono::milliseconds kAcceptPause(100);
 std::string head_text(int status, const Headers& headers) {
   std::string text =
       fmt::format("HTTP/1.1 {} {}\r\n", status, std::string(http::obsolete_reason(http::int_to_status(status))));
-  for (const auto& [name, value] : headers) text += name + ": " + value + "\r\n";
+  for (const auto& [name, value] : headers) text += fmt::format("{}: {}\r\n", name, value);
   return text + "\r\n";
 }
 

@@ -140,7 +140,7 @@ struct Grammars::Parts {
   std::list<std::pair<Json, xgrammar::CompiledGrammar>> recent;
 };
 
-Grammars::Grammars(std::vector<std::string> pieces, std::vector<TokenId> stop_ids)
+Grammars::Grammars(const std::vector<std::string>& pieces, std::vector<TokenId> stop_ids)
     : parts_(std::make_unique<Parts>(
           xgrammar::TokenizerInfo(pieces, xgrammar::VocabType::RAW, std::nullopt, std::move(stop_ids)))) {
   xgrammar::SetMaxRecursionDepth(kDeepestGrammar);

@@ -14,7 +14,7 @@ namespace coppice {
 class Grammars {
  public:
   // `pieces` has each token's text: none for a token that no grammar may ever allow.
-  Grammars(std::vector<std::string> pieces, std::vector<TokenId> stop_ids);
+  Grammars(const std::vector<std::string>& pieces, std::vector<TokenId> stop_ids);
   Grammars(const Grammars&) = delete;
   Grammars& operator=(const Grammars&) = delete;
   ~Grammars();

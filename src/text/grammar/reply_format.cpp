@@ -118,7 +118,8 @@ class CallFormats {
   Json call(const std::string& name, const Json& parameters) const {
     switch (syntax_.form) {
       case Form::kXml:
-        return enclosed("<function=" + name + ">\n", styled_json(parameters, "qwen_xml"), "\n</function>");
+        return enclosed("<function=" + name + ">\n",
+                        in_sequence({styled_json(parameters, "qwen_xml"), maybe(exact_text("\n"))}), "</function>");
       case Form::kBareKeys:
         return enclosed("call:" + name, styled_json(parameters, "gemma"), "");
       case Form::kPython:

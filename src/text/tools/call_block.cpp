@@ -209,7 +209,7 @@ class BlockReader {
     out += is_string ? "\"" : typed_value(kinds, held);
   }
 
-  static std::string typed_value(const ValueKinds& kinds, std::string text) {
+  static std::string typed_value(const ValueKinds& kinds, const std::string& text) {
     std::string json;
     try {
       const std::string ended = text + ",";

@@ -12,7 +12,8 @@ PromptText render_with_calls(Json messages, const ToolSyntax& syntax, FunctionRe
   const std::string stand_in = random_id(24);
   for (Json& message : messages) {
     if (!message.contains("tool_calls")) continue;
-    message["content"].get_ref<std::string&>() += stand_in + write_call_list(syntax, message["tool_calls"]) + stand_in;
+    auto& content = message["content"].get_ref<std::string&>();
+    content.append(stand_in).append(write_call_list(syntax, message["tool_calls"])).append(stand_in);
     message.erase("tool_calls");
   }
   const PromptText rendered = render(messages);
