@@ -68,7 +68,7 @@ void time_model(const PackedFile& file, int context) {
     pass(1);
     sequence.commit(std::array{0});
   };
-  const double step_ms = median_ms(59, step);
+  const double step_ms = median_ms(55, step);
   const WeightTraffic traffic = model.traffic();
   fmt::print("plain decoding: {:.3f} ms, {:.0f} tok/s, {:.0f} GB/s of weights\n", step_ms, 1000 / step_ms,
              static_cast<double>(traffic.shared + traffic.row_experts) / step_ms / 1e6);

@@ -118,8 +118,13 @@ TEST_P(TreePass, ChunksBatchesAndTruncationChangeNothing) {
 TEST_P(TreePass, AgreesWithTheReferenceBackend) {
   const auto reference = make_backend("reference");
   const auto text = random_tokens(random_, 30);
-  EXPECT_LT(relative_error(logits_after(*model_, text), logits_after(*load(*reference), text)),
-            GetParam().quant == Encoding::kF16 ? 1e-3 : 5e-2);
+  const auto all_logits = [&](Model& model) {
+    Sequence sequence = model.new_sequence();
+    return kept(model.forward({.sequence = &sequence, .prompt = text, .logit_rows = 30}).logits);
+  };
+  const double error = relative_error(all_logits(*model_), all_logits(*load(*reference)));
+  RecordProperty("relative_error", std::to_string(error));
+  EXPECT_LT(error, GetParam().quant == Encoding::kF16 ? 1e-3 : 5e-2);
 }
 
 std::vector<TinyKind> tiny_kinds(const char* device) {

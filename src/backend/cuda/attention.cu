@@ -1,16 +1,17 @@
 #include "backend/cuda/device.h"
 #include "backend/cuda/kv_pages.cuh"
 
-// A row's keys are taken in spans of 128 positions, counted from the start of the text. Each span has a softmax of its
+// A row's keys are taken in spans of 64 positions, counted from the start of the text. Each span has a softmax of its
 // own, and spans are folded together in order. A few rows give each span to a thread block and fold afterwards; many
 // rows fold as they go. The arithmetic is the same.
 namespace coppice::cuda {
 namespace {
 
-constexpr int kSpan = 128;
+constexpr int kSpan = 64;
 constexpr int kQueries = 16;  // A thread block's: some heads of some rows, which share a head of keys.
 constexpr int kAttentionWarps = 8;
 constexpr int kAttentionThreads = kAttentionWarps * kWarp;
+constexpr int kQueryLanes = kAttentionThreads / kQueries;
 constexpr int kMostSplitRows = 64;
 constexpr size_t kMostPartialBytes = 64 << 20;
 
@@ -43,8 +44,8 @@ __device__ Sight sight_of(const RowPlace& place, int window) {
 }
 
 struct Fold {
-  float largest = -INFINITY;
-  float total = 0;
+  float largest;
+  float total;
 
   // Takes in a span. Returns what to multiply the sums so far by, and what the span's.
   __device__ float2 add(Fold span) {
@@ -93,6 +94,7 @@ __host__ __device__ int query_stride(int padded_dims) { return padded_dims / 8 |
 
 struct SpanMemory {
   const std::byte* keys[kSpan];
+  int slots[kSpan];
   float scales[2][kSpan];
   float scores[kQueries][kSpan + 8];
   uint2 weights[2][kQueries][kSpan / 4 + 4];  // High and low parts, by fours.
@@ -102,71 +104,62 @@ struct SpanMemory {
   int shared[kQueries];
 };
 
-// Each warp scores 16 keys.
+// Each warp scores 8 keys.
 template <bool Int8>
 __device__ __forceinline__ void score_span(const Attending& a, const uint4* queries, SpanMemory& m) {
   const int g = lane_index() / 4;
   const int t = lane_index() % 4;
   const int stride = query_stride(a.cache.padded_dims);
-  const int first_key = warp_index() * 16;
-  const std::byte* keys[] = {m.keys[first_key + g], m.keys[first_key + 8 + g]};
-  float sums[2][2][4] = {};
-  constexpr int kAtOnce = 4;
+  const std::byte* key = m.keys[warp_index() * 8 + g];
+  float sums[2][4] = {};
+  constexpr int kAtOnce = 8;
   const int runs = a.cache.padded_dims / kDimRun;
 #pragma unroll 1
   for (int first = 0; first < runs; first += kAtOnce) {
-    uint4 values[kAtOnce][2];
+    uint4 values[kAtOnce];
     COPPICE_UNROLL
-    for (int i = 0; i < 2 * kAtOnce; ++i) {
-      values[i / 2][i % 2] = load_eight<Int8>(keys[i % 2], min(first + i / 2, runs - 1) * kDimRun + 8 * t);
-    }
+    for (int i = 0; i < kAtOnce; ++i) values[i] = load_eight<Int8>(key, min(first + i, runs - 1) * kDimRun + 8 * t);
     COPPICE_UNROLL
     for (int i = 0; i < 2 * kAtOnce; ++i) {
       if (first + i / 2 >= runs) break;
       const uint4* query = queries + (i % 2 * kQueries + g) * stride + (first + i / 2) * 4 + t;
-      const uint4 upper = query[0];
-      const uint4 lower = query[8 * stride];
-      mma(sums[i % 2][0], upper, lower, values[i / 2][0]);
-      mma(sums[i % 2][1], upper, lower, values[i / 2][1]);
+      mma(sums[i % 2], query[0], query[8 * stride], values[i / 2]);
     }
   }
   COPPICE_UNROLL
-  for (int i = 0; i < 8; ++i) {
-    const int key = first_key + i / 4 * 8 + 2 * t + i % 2;
-    const float sum = sums[0][i / 4][i % 4] + sums[1][i / 4][i % 4];
-    m.scores[g + i / 2 % 2 * 8][key] = (Int8 ? sum * m.scales[0][key] : sum) * a.scale;
+  for (int i = 0; i < 4; ++i) {
+    const int index = warp_index() * 8 + 2 * t + i % 2;
+    const float sum = sums[0][i] + sums[1][i];
+    m.scores[g + i / 2 * 8][index] = (Int8 ? sum * m.scales[0][index] : sum) * a.scale;
   }
 }
 
-// Each warp weighs the keys for two queries. Only the rows from `first_row` to `end_row` see any.
+// Each half of a warp weighs the keys for one query, which sees these positions of the span.
 template <bool Int8>
-__device__ __forceinline__ void weigh_span(const Attending& a, int start, int first_row, int end_row, SpanMemory& m) {
+__device__ __forceinline__ void weigh_span(Sight sight, SpanMemory& m) {
+  const int query = threadIdx.x / kQueryLanes;
+  const int quad = threadIdx.x % kQueryLanes;
+  float weights[4];
+  Fold fold{-INFINITY, 0};
   COPPICE_UNROLL
-  for (int query = warp_index(); query < kQueries; query += kAttentionWarps) {
-    const int row = query / a.block_heads;
-    const Sight sight = row >= first_row && row < end_row ? m.sights[row] : Sight{};
-    float weights[4];
-    Fold fold;
-    COPPICE_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const int key = 4 * lane_index() + i;
-      weights[i] = start + key >= sight.first && start + key < sight.end ? m.scores[query][key] : -INFINITY;
-      fold.largest = fmaxf(fold.largest, weights[i]);
-    }
-    fold.largest = lane_max(fold.largest);
-    COPPICE_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      weights[i] = weights[i] == -INFINITY ? 0 : __expf(weights[i] - fold.largest);
-      fold.total += weights[i];
-      if (Int8) weights[i] *= m.scales[1][4 * lane_index() + i];
-    }
-    fold.total = lane_sum(fold.total);
-    const SplitPair first = split_pair(weights[0], weights[1]);
-    const SplitPair second = split_pair(weights[2], weights[3]);
-    m.weights[0][query][lane_index()] = {first.high, second.high};
-    m.weights[1][query][lane_index()] = {first.low, second.low};
-    if (lane_index() == 0) m.folds[query] = fold;
+  for (int i = 0; i < 4; ++i) {
+    const int key = 4 * quad + i;
+    weights[i] = key >= sight.first && key < sight.end ? m.scores[query][key] : -INFINITY;
+    fold.largest = fmaxf(fold.largest, weights[i]);
   }
+  fold.largest = lane_max<kQueryLanes>(fold.largest);
+  COPPICE_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    weights[i] = weights[i] == -INFINITY ? 0 : __expf(weights[i] - fold.largest);
+    fold.total += weights[i];
+    if (Int8) weights[i] *= m.scales[1][4 * quad + i];
+  }
+  fold.total = lane_sum<kQueryLanes>(fold.total);
+  const SplitPair first = split_pair(weights[0], weights[1]);
+  const SplitPair second = split_pair(weights[2], weights[3]);
+  m.weights[0][query][quad] = {first.high, second.high};
+  m.weights[1][query][quad] = {first.low, second.low};
+  if (quad == 0) m.folds[query] = fold;
 }
 
 // One warp's weighted sums over 32 dimensions. sums[j][i] is dimension 8t + 4 (i % 2) + j of query g + 8 (i / 2).
@@ -175,26 +168,23 @@ __device__ __forceinline__ void sum_span(const Attending& a, int first_dim, cons
   const int g = lane_index() / 4;
   const int t = lane_index() % 4;
   const int to_value = a.cache.page_vectors() / 2 * a.cache.vector_bytes();
-  constexpr int kAtOnce = 4;
-#pragma unroll 1
-  for (int first = 0; first < kSpan / 16; first += kAtOnce) {
-    uint2 values[kAtOnce][4];
+  constexpr int kSteps = kSpan / 16;
+  uint2 values[kSteps][4];
+  COPPICE_UNROLL
+  for (int i = 0; i < 4 * kSteps; ++i) {
+    values[i / 4][i % 4] = load_four<Int8>(m.keys[i / 4 * 16 + 4 * t + i % 4] + to_value, first_dim + 4 * g);
+  }
+  COPPICE_UNROLL
+  for (int i = 0; i < 2 * kSteps; ++i) {
+    const uint2 upper = m.weights[i % 2][g][i / 2 * 4 + t];
+    const uint2 lower = m.weights[i % 2][g + 8][i / 2 * 4 + t];
     COPPICE_UNROLL
-    for (int i = 0; i < 4 * kAtOnce; ++i) {
-      values[i / 4][i % 4] = load_four<Int8>(m.keys[(first + i / 4) * 16 + 4 * t + i % 4] + to_value, first_dim + 4 * g);
-    }
-    COPPICE_UNROLL
-    for (int i = 0; i < 2 * kAtOnce; ++i) {
-      const uint2 upper = m.weights[i % 2][g][(first + i / 2) * 4 + t];
-      const uint2 lower = m.weights[i % 2][g + 8][(first + i / 2) * 4 + t];
-      COPPICE_UNROLL
-      for (int j = 0; j < 4; ++j) {
-        const auto pair = [&](uint2 one, uint2 next) {
-          return __byte_perm(j < 2 ? one.x : one.y, j < 2 ? next.x : next.y, j % 2 == 0 ? 0x5410 : 0x7632);
-        };
-        const auto& own = values[i / 2];
-        mma(sums[j], upper.x, lower.x, upper.y, lower.y, pair(own[0], own[1]), pair(own[2], own[3]));
-      }
+    for (int j = 0; j < 4; ++j) {
+      const auto pair = [&](uint2 one, uint2 next) {
+        return __byte_perm(j < 2 ? one.x : one.y, j < 2 ? next.x : next.y, j % 2 == 0 ? 0x5410 : 0x7632);
+      };
+      const auto& own = values[i / 2];
+      mma(sums[j], upper.x, lower.x, upper.y, lower.y, pair(own[0], own[1]), pair(own[2], own[3]));
     }
   }
 }
@@ -215,23 +205,12 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
     const int head = first_head + query % a.block_heads;
     return row < rows && head < group ? (first_row + row) * a.heads + kv_head * group + head : -1;
   };
-  await_earlier_kernels();
-
+  // Places and page tables come from the host, so the keys can be found while earlier kernels are running.
   if (threadIdx.x < rows) {
     const RowPlace place = a.places[first_row + threadIdx.x];
     m.sights[threadIdx.x] = sight_of(place, a.window);
     m.branches[threadIdx.x] = place.branch;
     m.shared[threadIdx.x] = place.shared;
-  }
-  const int run_count = cache.padded_dims / 8;
-  COPPICE_UNROLL
-  for (int line = warp_index(); line < 2 * kQueries; line += kAttentionWarps) {
-    const size_t source = 2 * static_cast<size_t>(max(row_head(line % kQueries), 0)) + line / kQueries;
-    for (int i = lane_index(); i < run_count; i += kWarp) {
-      const auto to = static_cast<uint32_t>(__cvta_generic_to_shared(queries + line * query_stride(cache.padded_dims) + i));
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(a.queries + source * cache.padded_dims + 8 * i)
-                   : "memory");
-    }
   }
   __syncthreads();
   Sight all = m.sights[0];
@@ -244,33 +223,57 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
   const int first_span = all.first / kSpan + blockIdx.y;
   const int end_span = min((all.end - 1) / kSpan + 1, a.partials != nullptr ? first_span + 1 : INT_MAX);
 
-  constexpr int kMostRuns = kMostHeadDim / (kDimRun * kAttentionWarps);
+  const auto find_keys = [&](int start, int row) {
+    if (threadIdx.x >= kSpan) return;
+    // A position that nobody sees stands for the nearest that somebody does, whose page is sure to be there.
+    const bool is_common = start + kSpan <= common_end;
+    const Sight sight = is_common ? all : m.sights[row];
+    int slot = min(max(start + static_cast<int>(threadIdx.x), sight.first), sight.end - 1);
+    if (!is_common && slot >= m.shared[row]) slot = m.shared[row] + nth_bit(m.branches[row], slot - m.shared[row]);
+    m.keys[threadIdx.x] = cache.vector(kv_head, slot);
+    m.slots[threadIdx.x] = slot;
+  };
+  find_keys(first_span * kSpan, 0);
+  __syncthreads();
+  const int to_value = threadIdx.x / kSpan % 2 * cache.page_vectors() / 2 * cache.vector_bytes();
+  for (int at = threadIdx.x / (2 * kSpan) * 128; at < cache.vector_bytes(); at += 256) {
+    prefetch(m.keys[threadIdx.x % kSpan] + to_value + at);
+  }
+  const int own_query = threadIdx.x / kQueryLanes;
+  const int own_row = own_query / a.block_heads;
+  const __half* query = a.queries + 2 * static_cast<size_t>(max(row_head(own_query), 0)) * cache.padded_dims;
   const int g = lane_index() / 4;
-  Fold folds[2];
+  const int indices[] = {row_head(g), row_head(g + 8)};
+  const Sight sights[] = {m.sights[min(g / a.block_heads, rows - 1)], m.sights[min((g + 8) / a.block_heads, rows - 1)]};
+  await_earlier_kernels();
+
+  for (int i = threadIdx.x % kQueryLanes; i < cache.padded_dims / 8; i += kQueryLanes) {
+    COPPICE_UNROLL
+    for (int part = 0; part < 2; ++part) {
+      copy_async(shared_address(queries + (part * kQueries + own_query) * query_stride(cache.padded_dims) + i),
+                 query + part * cache.padded_dims + 8 * i);
+    }
+  }
+  close_copies();
+  constexpr int kMostRuns = kMostHeadDim / (kDimRun * kAttentionWarps);
+  Fold folds[] = {{-INFINITY, 0}, {-INFINITY, 0}};
   float sums[kMostRuns][4][4] = {};
 #pragma unroll 1
   for (int start = first_span * kSpan; start < end_span * kSpan; start += kSpan) {
     const bool is_common = start + kSpan <= common_end;
 #pragma unroll 1
     for (int row = 0; row < (is_common ? 1 : rows); ++row) {
-      if (threadIdx.x < kSpan) {
-        // A position that nobody sees stands for the nearest that somebody does, whose page is sure to be there.
-        const Sight sight = is_common ? all : m.sights[row];
-        int slot = min(max(start + static_cast<int>(threadIdx.x), sight.first), sight.end - 1);
-        if (!is_common && slot >= m.shared[row]) slot = m.shared[row] + nth_bit(m.branches[row], slot - m.shared[row]);
-        m.keys[threadIdx.x] = cache.vector(kv_head, slot);
-        if (Int8) m.scales[0][threadIdx.x] = *cache.scale(kv_head, slot);
-        if (Int8) m.scales[1][threadIdx.x] = *cache.scale(cache.heads + kv_head, slot);
+      if (start != first_span * kSpan || row != 0) find_keys(start, row);
+      if (Int8 && threadIdx.x < kSpan) {
+        m.scales[0][threadIdx.x] = *cache.scale(kv_head, m.slots[threadIdx.x]);
+        m.scales[1][threadIdx.x] = *cache.scale(cache.heads + kv_head, m.slots[threadIdx.x]);
       }
-      asm volatile("cp.async.wait_all;" ::: "memory");
+      await_copies<0>();
       __syncthreads();
-      if (a.partials != nullptr && row == 0) {
-        const int to_value = threadIdx.x / kSpan * cache.page_vectors() / 2 * cache.vector_bytes();
-        for (int at = 0; at < cache.vector_bytes(); at += 128) prefetch(m.keys[threadIdx.x % kSpan] + to_value + at);
-      }
       score_span<Int8>(a, queries, m);
       __syncthreads();
-      weigh_span<Int8>(a, start, row, is_common ? rows : row + 1, m);
+      const Sight sight = own_row < rows && (is_common || own_row == row) ? m.sights[own_row] : Sight{};
+      weigh_span<Int8>({sight.first - start, sight.end - start}, m);
       __syncthreads();
       const float2 factors[] = {folds[0].add(m.folds[g]), folds[1].add(m.folds[g + 8])};
       COPPICE_UNROLL
@@ -287,13 +290,13 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
       __syncthreads();
     }
   }
-  asm volatile("cp.async.wait_all;" ::: "memory");
+  await_copies<0>();
 
   COPPICE_UNROLL
   for (int side = 0; side < 2; ++side) {
-    const int index = row_head(g + 8 * side);
+    const int index = indices[side];
     if (index < 0) continue;
-    const Sight sight = m.sights[(g + 8 * side) / a.block_heads];
+    const Sight sight = sights[side];
     const int own_span = first_span - sight.first / kSpan;
     if (a.partials != nullptr && (own_span < 0 || first_span * kSpan >= sight.end)) continue;
     float* partial = a.partials + (static_cast<size_t>(index) * a.spans + own_span) * (cache.padded_dims + 4);
@@ -316,11 +319,11 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
 // One thread block for each head of each row, and a thread for each dimension.
 __global__ void __launch_bounds__(kMostHeadDim) fold_kernel(const __grid_constant__ Attending a) {
   constexpr int kAtOnce = 12;
-  await_earlier_kernels();
   const Sight sight = sight_of(a.places[blockIdx.x / a.heads], a.window);
+  await_earlier_kernels();
   const int spans = (sight.end - 1) / kSpan - sight.first / kSpan + 1;
   const size_t stride = a.cache.padded_dims + 4;
-  Fold fold;
+  Fold fold{-INFINITY, 0};
   float sum = 0;
   for (int first = 0; first < spans; first += kAtOnce) {
     float2 span_folds[kAtOnce];
@@ -349,7 +352,9 @@ void attend(Context& context, const Attention& attention) {
       context.scratch(Scratch::kInputs, 2 * sizeof(__half) * attention.rows * heads * cache.padded_dims));
   const int group = attention.heads / cache.heads;
   const int block_heads = std::min(group, kQueries);
-  const int block_rows = kQueries / block_heads;
+  // Rows of a tree take turns at the span that holds it, which pays only when there are many others to share.
+  const bool shares = attention.rows * cache.heads * ceil_div(attention.slots, kSpan) > 4 * context.multiprocessors();
+  const int block_rows = shares ? kQueries / block_heads : 1;
   const int head_parts = ceil_div(group, block_heads);
 
   const bool splits = attention.rows <= kMostSplitRows;

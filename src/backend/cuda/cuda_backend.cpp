@@ -70,7 +70,7 @@ void CudaBackend::write_bytes(std::span<const std::byte> bytes, DevicePtr<std::b
     std::byte* piece = stage(size);
     std::copy_n(&bytes[start], size, piece);
     if (size <= kMostKernelCopyBytes) {
-      cuda::copy_bytes(queue_, piece, size, to.address + start);
+      cuda::copy_bytes(queue_, piece, size, to.address + start, true);
     } else {
       cuda::check(cudaMemcpyAsync(to.address + start, piece, size, cudaMemcpyHostToDevice, queue_.flush()),
                   "taking data");

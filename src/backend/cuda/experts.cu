@@ -164,9 +164,7 @@ void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces&
 
   const auto start_job = [&](const Input& input, const MatrixLayout* matrix, size_t offset, float* out) -> Job& {
     Operand operand{};
-    prepare_inputs(context, input, {&matrix, 1}, &operand);
-    products.blocks = matrix->blocks();
-    products.input_rows = input.rows;
+    prepare_inputs(context, input, {&matrix, 1}, &operand, products);
     products.routes_per_input = route_count / input.rows;
     return products.jobs[0] = plain_job(*matrix, offset, operand, out);
   };

@@ -1,9 +1,10 @@
+#include "backend/cuda/device.h"
 #include "backend/cuda/products.cuh"
 
 namespace coppice::cuda {
 namespace {
 
-constexpr int kRun = 8;  // Columns that a thread takes at a time.
+constexpr int kBlockLanes = kBlockCols / 4;  // A thread takes four columns.
 constexpr int kMostInputThreads = 1024;
 
 enum class Rounding : int { kNone, kInt8, kInt8ByPairs };
@@ -21,105 +22,79 @@ struct Preparation {
   int rows;
   int cols;
   int blocks;
-  float epsilon;
+  int slice_blocks;
   Form forms[kMostJobs];
 };
 
 // Zeros beyond the row's end.
-__device__ void load_run(const float* row, int first, int cols, float (&run)[kRun]) {
-  if (first + kRun <= cols && reinterpret_cast<uintptr_t>(row) % sizeof(float4) == 0) {
-    const float4 a = *reinterpret_cast<const float4*>(row + first);
-    const float4 b = *reinterpret_cast<const float4*>(row + first + 4);
-    run[0] = a.x, run[1] = a.y, run[2] = a.z, run[3] = a.w, run[4] = b.x, run[5] = b.y, run[6] = b.z, run[7] = b.w;
-    return;
+__device__ float4 load_quad(const float* row, int first, int cols) {
+  if (first + 4 <= cols && reinterpret_cast<uintptr_t>(row) % sizeof(float4) == 0) {
+    return *reinterpret_cast<const float4*>(row + first);
   }
-  COPPICE_UNROLL
-  for (int i = 0; i < kRun; ++i) run[i] = first + i < cols ? row[first + i] : 0;
+  const auto at = [&](int i) { return first + i < cols ? row[first + i] : 0; };
+  return {at(0), at(1), at(2), at(3)};
 }
 
-__device__ void rotate_run(float (&run)[kRun], uint64_t signs) {
-  const uint32_t own_signs = signs >> (threadIdx.x % 8 * kRun);
+__device__ float4 times(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+
+__device__ float4 hadamard(float4 v) {
+  v = {v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w};
+  v = {v.x + v.z, v.y + v.w, v.x - v.z, v.y - v.w};
   COPPICE_UNROLL
-  for (int i = 0; i < kRun; ++i) run[i] *= rotation_factor(own_signs, i);
-  COPPICE_UNROLL
-  for (int step = 1; step < kRun; step *= 2) {
-    COPPICE_UNROLL
-    for (int i = 0; i < kRun; ++i) {
-      if ((i & step) != 0) continue;
-      const float a = run[i];
-      run[i] = a + run[i + step];
-      run[i + step] = a - run[i + step];
-    }
+  for (int step = 1; step < 8; step *= 2) {
+    v = {lane_butterfly(v.x, step), lane_butterfly(v.y, step), lane_butterfly(v.z, step), lane_butterfly(v.w, step)};
   }
-  COPPICE_UNROLL
-  for (int i = 0; i < kRun; ++i) run[i] = lane_butterfly(lane_butterfly(run[i], 1), 2);
+  return v;
 }
 
-__device__ void round_run(float (&run)[kRun], bool by_pairs) {
-  float largest = 1e-30F;
-  COPPICE_UNROLL
-  for (int i = 0; i < kRun; i += 2) {
-    const float a = fabsf(run[i]);
-    const float b = fabsf(run[i + 1]);
-    largest = fmaxf(largest, by_pairs ? a + b : fmaxf(a, b));
-  }
-  largest = lane_max<kBlockCols / kRun>(largest);
-  const float inverse = 127 / largest;
-  const float step = largest * (1.0F / 127);
-  COPPICE_UNROLL
-  for (int i = 0; i < kRun; ++i) run[i] = rintf(run[i] * inverse) * step;
-}
-
-// One thread block for each row and form.
+// One thread block for each row, slice and form.
 __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid_constant__ Preparation p) {
-  __shared__ float2 warp_results[kWarp];
-  prefetch_floats(p.norm, p.cols);
+  __shared__ uint32_t warp_peaks[kWarp];
+  __shared__ float warp_squares[kWarp];
   const Form form = p.forms[blockIdx.y];
-  const float* row = p.values + size_t{blockIdx.x} * p.cols;
+  const int row = blockIdx.x / kSlices;
+  const int slice = blockIdx.x % kSlices;
+  const int block = slice * p.slice_blocks + threadIdx.x / kBlockLanes;
+  const bool is_inside = threadIdx.x / kBlockLanes < p.slice_blocks && block < p.blocks;
+  const int quad = threadIdx.x % kBlockLanes;
+  const int first = is_inside ? block * kBlockCols + 4 * quad : p.cols;
+  float4 factors = p.norm != nullptr ? load_quad(p.norm, first, p.cols) : float4{1, 1, 1, 1};
+  if (form.rotated) {
+    const uint64_t signs = form.signs >> (4 * quad);
+    factors = times(factors, {rotation_factor(signs, 0), rotation_factor(signs, 1), rotation_factor(signs, 2),
+                              rotation_factor(signs, 3)});
+  }
+  const size_t plane = block * (form.rounding == Rounding::kNone ? 4 : 2) + quad / 8;
+  uint2* out = reinterpret_cast<uint2*>(form.operand.values) + (plane * p.rows + row) * 8 + quad % 8;
   await_earlier_kernels();
 
-  float run[kRun];
-  float norm[kRun];
-  float squares = 0;
-  float peak = 0;
-  for (int first = threadIdx.x * kRun; first < p.cols; first += blockDim.x * kRun) {
-    load_run(row, first, p.cols, run);
-    if (p.norm != nullptr) load_run(p.norm, first, p.cols, norm);
-    COPPICE_UNROLL
-    for (int i = 0; i < kRun; ++i) {
-      squares = fmaf(run[i], run[i], squares);
-      peak = fmaxf(peak, fabsf(p.norm != nullptr ? run[i] * norm[i] : run[i]));
-    }
+  float4 v = load_quad(p.values + static_cast<size_t>(row) * p.cols, first, p.cols);
+  const float squares = lane_sum((v.x * v.x + v.y * v.y) + (v.z * v.z + v.w * v.w));
+  v = times(v, factors);
+  if (form.rotated) v = hadamard(v);
+  const float own_largest = form.rounding == Rounding::kInt8ByPairs
+                                ? fmaxf(fabsf(v.x) + fabsf(v.y), fabsf(v.z) + fabsf(v.w))
+                                : fmaxf(fmaxf(fabsf(v.x), fabsf(v.y)), fmaxf(fabsf(v.z), fabsf(v.w)));
+  const uint32_t warp_peak = __reduce_max_sync(kAllLanes, __float_as_uint(own_largest));
+  if (lane_index() == 0) warp_peaks[warp_index()] = warp_peak, warp_squares[warp_index()] = squares;
+  if (form.rounding != Rounding::kNone) {
+    const float largest = fmaxf(lane_max<kBlockLanes>(own_largest), 1e-30F);
+    const float inverse = __fdividef(127, largest);
+    const float step = largest * (1.0F / 127);
+    v = {rintf(v.x * inverse) * step, rintf(v.y * inverse) * step, rintf(v.z * inverse) * step, rintf(v.w * inverse) * step};
   }
-  const auto warp_peak = [](float value) { return __uint_as_float(__reduce_max_sync(kAllLanes, __float_as_uint(value))); };
-  const float2 own{lane_sum(squares), warp_peak(peak)};
-  if (lane_index() == 0) warp_results[warp_index()] = own;
   __syncthreads();
-  const float2 other = lane_index() < blockDim.x / kWarp ? warp_results[lane_index()] : float2{};
-  const float rms = p.norm != nullptr ? rms_scale(lane_sum(other.x), p.cols, p.epsilon) : 1;
-  // The peak goes below 2^13, which leaves room for the rotation to gather 32 such values.
-  const int exponent = min(max(static_cast<int>(__float_as_uint(warp_peak(other.y) * rms) >> 23), 40), 240) - 127 - 12;
+  const bool has_warp = lane_index() < blockDim.x / kWarp;
+  const int peak_exponent = __reduce_max_sync(kAllLanes, has_warp ? warp_peaks[lane_index()] : 0) >> 23;
+  const int exponent = min(max(peak_exponent, 40), 240) - 127 - 13;  // The peak goes just below 2^14.
   const float shrink = __uint_as_float((127 - exponent) << 23);
-  if (threadIdx.x == 0) form.operand.scales[blockIdx.x] = __uint_as_float((127 + exponent) << 23);
-
-  const int runs = p.blocks * (kBlockCols / kRun);
-  for (int index = threadIdx.x; index - lane_index() < runs; index += blockDim.x) {
-    load_run(row, index * kRun, p.cols, run);
-    if (p.norm != nullptr) {
-      load_run(p.norm, index * kRun, p.cols, norm);
-      COPPICE_UNROLL
-      for (int i = 0; i < kRun; ++i) run[i] = run[i] * rms * norm[i];
-    }
-    if (form.rotated) rotate_run(run, form.signs);
-    if (form.rounding != Rounding::kNone) round_run(run, form.rounding == Rounding::kInt8ByPairs);
-    if (index >= runs) continue;
-    const auto pair = [&](int i) { return split_pair(run[i] * shrink, run[i + 2] * shrink); };
-    const SplitPair pairs[] = {pair(0), pair(4), pair(1), pair(5)};
-    const size_t plane = index / 8 * (form.rounding == Rounding::kNone ? 4 : 2) + index / 4 % 2;
-    uint4* out = form.operand.values + (plane * p.rows + blockIdx.x) * 4 + index % 4;
-    *out = {pairs[0].high, pairs[1].high, pairs[2].high, pairs[3].high};
-    if (form.rounding == Rounding::kNone) out[8 * p.rows] = {pairs[0].low, pairs[1].low, pairs[2].low, pairs[3].low};
-  }
+  const SplitPair even = split_pair(v.x * shrink, v.z * shrink);
+  const SplitPair odd = split_pair(v.y * shrink, v.w * shrink);
+  if (is_inside) *out = {even.high, odd.high};
+  if (is_inside && form.rounding == Rounding::kNone) out[16 * p.rows] = {even.low, odd.low};
+  if (warp_index() != 0) return;
+  const float total = p.norm != nullptr ? lane_sum(has_warp ? warp_squares[lane_index()] : 0) : 0;
+  if (threadIdx.x == 0) form.operand.slices[blockIdx.x] = {__uint_as_float((127 + exponent) << 23), total};
 }
 
 Form form_for(const MatrixLayout& layout) {
@@ -132,10 +107,17 @@ Form form_for(const MatrixLayout& layout) {
 }  // namespace
 
 void prepare_inputs(Context& context, const Input& input, std::span<const MatrixLayout* const> layouts,
-                    Operand* operands) {
-  Preparation p{input.values.address, input.norm.address, input.rows, layouts[0]->cols,
-                layouts[0]->blocks(), input.epsilon,      {}};
-  const size_t scale_bytes = round_up<size_t>(input.rows * sizeof(float), 256);
+                    Operand* operands, Products& products) {
+  const int cols = layouts[0]->cols;
+  check_at_most(cols, kSlices * kMostInputThreads * 4, "the columns of a matrix");
+  products.blocks = layouts[0]->blocks();
+  products.slice_blocks = ceil_div(products.blocks, kSlices);
+  products.input_rows = input.rows;
+  products.normed_cols = input.norm ? cols : 0;
+  products.epsilon = input.epsilon;
+
+  Preparation p{input.values.address, input.norm.address, input.rows, cols, products.blocks, products.slice_blocks, {}};
+  const size_t note_bytes = round_up<size_t>(input.rows * kSlices * sizeof(SliceNote), 256);
   int form_of[kMostJobs] = {};
   size_t offsets[kMostJobs + 1] = {};
   int count = 0;
@@ -147,18 +129,16 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
     while (form_of[i] < count && !is_same(p.forms[form_of[i]])) ++form_of[i];
     if (form_of[i] < count) continue;
     const size_t row_bytes = sizeof(__half) * p.blocks * kBlockCols * (form.rounding == Rounding::kNone ? 2 : 1);
-    offsets[count + 1] = offsets[count] + scale_bytes + row_bytes * input.rows;
+    offsets[count + 1] = offsets[count] + note_bytes + row_bytes * input.rows;
     p.forms[count++] = form;
   }
   std::byte* memory = context.scratch(Scratch::kInputs, offsets[count]);
   for (int i = 0; i < count; ++i) {
-    p.forms[i].operand = {reinterpret_cast<uint4*>(memory + offsets[i] + scale_bytes),
-                          reinterpret_cast<float*>(memory + offsets[i])};
+    p.forms[i].operand = {reinterpret_cast<uint4*>(memory + offsets[i] + note_bytes),
+                          reinterpret_cast<SliceNote*>(memory + offsets[i])};
   }
   for (size_t i = 0; i < layouts.size(); ++i) operands[i] = p.forms[form_of[i]].operand;
-  const int runs = p.blocks * (kBlockCols / kRun);
-  const int threads = round_up(ceil_div(runs, ceil_div(runs, kMostInputThreads)), kWarp);
-  context.queue().launch(prepare_kernel, dim3(input.rows, count), threads, p);
+  context.queue().launch(prepare_kernel, dim3(input.rows * kSlices, count), round_up(p.slice_blocks * kBlockLanes, kWarp), p);
 }
 
 }  // namespace coppice::cuda

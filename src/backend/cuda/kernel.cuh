@@ -14,10 +14,10 @@ constexpr unsigned kAllLanes = 0xFFFFFFFF;
 constexpr float kLargestHalf = 65504;
 
 // Lets the next kernel start, and then waits until all earlier ones have ended. Every thread of every kernel calls it
-// before it reads or writes global memory; until then it may only prefetch.
-__device__ inline void await_earlier_kernels() {
+// before it writes global memory. Until then it may prefetch anything, but read only what the host wrote.
+__device__ inline void await_earlier_kernels(bool lets_next_start = true) {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
+  if (lets_next_start) asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
@@ -28,6 +28,21 @@ __device__ inline void prefetch(const void* address) { asm volatile("prefetch.gl
 __device__ inline void prefetch_floats(const float* values, int count) {
   if (values == nullptr) return;
   for (int i = threadIdx.x * 8; i < count; i += blockDim.x * 8) prefetch(values + i);
+}
+
+__device__ inline uint32_t shared_address(const void* address) { return __cvta_generic_to_shared(address); }
+
+// Starts copying 16 bytes into shared memory.
+__device__ inline void copy_async(uint32_t to, const void* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+}
+
+// Ends a group of the thread's copies.
+__device__ inline void close_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int GroupsLeft>
+__device__ void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(GroupsLeft) : "memory");
 }
 
 __device__ inline int lane_index() { return threadIdx.x % kWarp; }
@@ -51,7 +66,7 @@ __device__ float lane_max(float value) {
 // One stage of a Hadamard transform, between lanes `step` apart.
 __device__ inline float lane_butterfly(float value, int step) {
   const float other = __shfl_xor_sync(kAllLanes, value, step);
-  return (threadIdx.x & step) != 0 ? other - value : value + other;
+  return fmaf(value, (threadIdx.x & step) != 0 ? -1.0F : 1.0F, other);
 }
 
 __device__ inline float rotation_factor(uint64_t signs, int col) {
@@ -60,7 +75,7 @@ __device__ inline float rotation_factor(uint64_t signs, int col) {
 }
 
 __device__ inline float sigmoid(float x) { return __fdividef(1, 1 + expf(-x)); }
-__device__ inline float rms_scale(float squares, int count, float epsilon) { return rsqrtf(squares / count + epsilon); }
+__device__ inline float rms_scale(float squares, int count, float epsilon) { return rsqrtf(__fdividef(squares, count) + epsilon); }
 
 __device__ inline __half2 as_halves(uint32_t bits) { return *reinterpret_cast<const __half2*>(&bits); }
 __device__ inline uint32_t as_bits(__half2 halves) { return *reinterpret_cast<const uint32_t*>(&halves); }

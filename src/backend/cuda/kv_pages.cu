@@ -50,17 +50,17 @@ __global__ void __launch_bounds__(kMostHeadDim) store_kernel(const Storing s) {
   const float* norm = is_query ? s.query_norm : is_value ? nullptr : s.key_norm;
   const float* source = is_query ? s.queries + (row * s.heads + query_head) * s.query_stride
                                  : (is_value ? s.values : s.keys) + (row * cache.heads + head % cache.heads) * cache.dims;
-  prefetch_floats(norm, cache.dims);
+  const float weight = norm != nullptr && dim < cache.dims ? norm[dim] : 1;
+  const int slot = s.places[row].slot;
+  std::byte* stored = is_query ? nullptr : cache.vector(head, slot);
+  prefetch_floats(s.turns + 2 * s.pairs * row, 2 * s.pairs);
   await_earlier_kernels();
 
   const bool turns = !is_value && dim < 2 * s.pairs;
   const int pair = dim < s.pairs ? dim : dim - s.pairs;
   const float cosine = turns ? s.turns[2 * s.pairs * row + pair] : 1;
   const float sine = turns ? s.turns[2 * s.pairs * row + s.pairs + pair] : 0;
-  const float weight = norm != nullptr && dim < cache.dims ? norm[dim] : 1;
   float value = dim < cache.dims ? source[dim] : 0;
-  const int slot = s.places[row].slot;
-  std::byte* stored = is_query ? nullptr : cache.vector(head, slot);
   const auto of_warps = [&](int round, float own) {
     if (lane_index() == 0) warp_results[round][warp_index()] = own;
     __syncthreads();

@@ -21,7 +21,7 @@ class Context {
 };
 
 // Either side may be pinned host memory.
-void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to);
+void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to, bool from_host = false);
 void clear_words(Queue& queue, void* words, size_t count);
 void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, float scale, float* out);
 void sum_rows(Queue& queue, const RowSum& sum);

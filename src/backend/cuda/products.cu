@@ -6,7 +6,6 @@
 namespace coppice::cuda {
 namespace {
 
-constexpr int kSlices = 8;
 constexpr int kProductThreads = kSlices * kWarp;
 constexpr int kMmaRows = 8;  // Input rows in one mma.
 
@@ -55,266 +54,271 @@ __device__ const std::byte* tile_start(const Job& job, const std::byte* weights,
   return weights + job.tiles[side] + index * job.tile_bytes;
 }
 
+// Where the blocks of a warp's tiles start, for the lanes that copy each.
+template <int Tiles>
+__device__ const std::byte* lane_blocks(const Job& job, const std::byte* weights, int first_pair) {
+  const int tile = lane_index() / (kWarp / Tiles);
+  return tile_start(job, weights, first_pair + tile / 2, tile % 2) + (job.encoding == Encoding::kQ4 ? sizeof(Q4Header) : 0);
+}
+
 __device__ float activate(Activation activation, float x) {
   return x * sigmoid(activation == Activation::kSilu ? x : 1.5957691216057308F * (x + 0.044715F * x * x * x));
 }
 
-// Turns the sums of one input row with the same row of each tile of a pair into results.
-struct Ending {
-  float* out[2];  // Null beyond the matrix.
-  float factors[2];
-  float biases[2];
-  float earlier[2];
-  float input_scale;
+// What turns a thread block's sums into results. It is gathered in shared memory while they are being made.
+template <int Pairs, int Rows>
+struct Endings {
+  float factors[Pairs][2][kTileRows];
+  float biases[Pairs][2][kTileRows];
+  float slice_scales[kSlices][Rows];
+  float row_scales[Rows];
+  int out_rows[Rows];
 
-  __device__ void fetch(const Products& p, const Job& job, const Company& company, int pair, int tile_row, int place) {
-    float* row = job.out + static_cast<size_t>(company.out_row(place)) * job.outputs;
-    input_scale = job.input.scales[company.in_row(p, place)];
+  __device__ void note_outputs(const Job& job, const std::byte* weights, int first_pair) {
+    if (warp_index() >= Pairs) return;
+    const int side = lane_index() / kTileRows;
+    const int row = lane_index() % kTileRows;
+    const int output = tile_index(job, first_pair + warp_index(), side) * kTileRows + row;
+    const auto* header = reinterpret_cast<const Q4Header*>(tile_start(job, weights, first_pair + warp_index(), side));
+    const float* bias = job.biases[side];
+    factors[warp_index()][side][row] = job.encoding == Encoding::kQ4 ? header->row_scales[row] * Q4Codec::kUnit : 1;
+    biases[warp_index()][side][row] = bias != nullptr && output < job.outputs ? bias[output] : 0;
+  }
+
+  __device__ void note_inputs(const Products& p, const Job& job, const Company& company) {
     COPPICE_UNROLL
-    for (int side = 0; side < 2; ++side) {
-      const int output = tile_index(job, pair, side) * kTileRows + tile_row;
-      const bool is_inside = output < job.outputs && place < company.count;
-      const auto* header = reinterpret_cast<const Q4Header*>(tile_start(job, company.weights, pair, side));
-      out[side] = is_inside ? row + output : nullptr;
-      factors[side] = job.encoding == Encoding::kQ4 ? header->row_scales[tile_row] : 1 / Q4Codec::kUnit;
-      biases[side] = is_inside && job.biases[side] != nullptr ? job.biases[side][output] : 0;
-      earlier[side] = is_inside && job.accumulate ? row[output] : 0;
+    for (int i = kProductThreads - 1 - threadIdx.x; i < Rows * kSlices; i += kProductThreads) {
+      const int place = i / kSlices;
+      const SliceNote note = job.input.slices[company.in_row(p, place) * kSlices + i % kSlices];
+      slice_scales[i % kSlices][place] = note.scale;
+      const float squares = lane_sum<kSlices>(note.squares);
+      if (i % kSlices != 0) continue;
+      row_scales[place] = p.normed_cols > 0 ? rsqrtf(__fdividef(squares, p.normed_cols) + p.epsilon) : 1;
+      out_rows[place] = company.out_row(place);
     }
   }
 
-  __device__ void store(const Job& job, float first_sum, float second_sum) const {
-    const float values[] = {first_sum * (factors[0] * Q4Codec::kUnit) * input_scale + biases[0],
-                            second_sum * (factors[1] * Q4Codec::kUnit) * input_scale + biases[1]};
+  // Takes the sums of one input row with the same row of each tile of a pair.
+  __device__ void store(const Job& job, int first_pair, int pair, int row, int place, const float (&sums)[2]) const {
+    float* out = job.out + static_cast<size_t>(out_rows[place]) * job.outputs;
+    const auto value = [&](int side) { return sums[side] * factors[pair][side][row] * row_scales[place] + biases[pair][side][row]; };
+    const int output = tile_index(job, first_pair + pair, 0) * kTileRows + row;
     if (job.gated) {
-      if (out[0] != nullptr) *out[0] = activate(job.activation, values[0]) * values[1];
+      if (output < job.outputs) out[output] = activate(job.activation, value(0)) * value(1);
       return;
     }
     COPPICE_UNROLL
     for (int side = 0; side < 2; ++side) {
-      float value = values[side] * job.scale;
-      if (job.cap != 0) value = job.cap * tanhf(__fdividef(value, job.cap));
-      if (out[side] != nullptr) *out[side] = earlier[side] + value;
+      if (output + side * kTileRows >= job.outputs) return;
+      float result = value(side) * job.scale;
+      if (job.cap != 0) result = job.cap * tanhf(__fdividef(result, job.cap));
+      // Nothing else adds to it, but this way the thread need not wait to read it.
+      if (job.accumulate) atomicAdd(out + output + side * kTileRows, result);
+      if (!job.accumulate) out[output + side * kTileRows] = result;
     }
   }
 };
 
-// Called by a whole warp.
+// Called by that many lanes.
+template <int Lanes>
 __device__ void prefetch_weights(const std::byte* start, int bytes) {
 #if __CUDA_ARCH__ >= 900
-  if (lane_index() == 0 && bytes > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+  if (lane_index() % Lanes == 0 && bytes > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
 #else
-  for (int at = lane_index() * 128; at < bytes; at += kWarp * 128) prefetch(start + at);
+  for (int at = lane_index() % Lanes * 128; at < bytes; at += Lanes * 128) prefetch(start + at);
 #endif
-}
-
-// One warp's sums over the blocks from `first` to `end`. Each stage is loaded again as soon as it has been used.
-template <int Stages, class Codec, int Tiles, int Batches>
-__device__ __forceinline__ void sum_slice(Codec codec, const std::byte* const (&tiles)[Tiles], const uint4* inputs,
-                                          const int (&places)[Batches], int plane, int first, int end,
-                                          float (&sums)[Tiles][Batches][4]) {
-  typename Codec::Raw weights[Stages][Tiles];
-  uint4 values[Stages][2][Batches];
-  const auto load = [&](int stage, int block) {
-    COPPICE_UNROLL
-    for (int i = 0; i < Tiles; ++i) weights[stage][i] = codec.load(tiles[i], block);
-    COPPICE_UNROLL
-    for (int i = 0; i < 2 * Batches; ++i) {
-      values[stage][i / Batches][i % Batches] = inputs[(block * Codec::kPlanes + i / Batches) * plane + places[i % Batches]];
-    }
-  };
-  COPPICE_UNROLL
-  for (int stage = 0; stage < Stages; ++stage) {
-    if (first + stage < end) load(stage, first + stage);
-  }
-#pragma unroll 1
-  for (int base = first; base < end; base += Stages) {
-    COPPICE_UNROLL
-    for (int stage = 0; stage < Stages; ++stage) {
-      const int block = base + stage;
-      if (block >= end) break;
-      COPPICE_UNROLL
-      for (int half = 0; half < 2; ++half) {
-        COPPICE_UNROLL
-        for (int i = 0; i < Tiles; ++i) {
-          const RowPair rows = Codec::unpack(weights[stage][i], half);
-          COPPICE_UNROLL
-          for (int batch = 0; batch < Batches; ++batch) {
-            mma(sums[i][batch], rows.even, rows.odd, values[stage][half][batch]);
-            if (Codec::kPlanes == 2) continue;
-            mma(sums[i][batch], rows.even, rows.odd, inputs[(block * 4 + 2 + half) * plane + places[batch]]);
-          }
-        }
-      }
-      if (block + Stages < end) load(stage, block + Stages);
-    }
-  }
 }
 
 constexpr int kPartialStride = kTileRows + 4;  // Spreads a warp's stores over the banks.
 
-// A thread block takes one pair of tiles and up to 8 * Batches rows, and each of its warps a slice.
-template <int Batches, int Stages, int Residents>
+// A thread block takes some pairs of tiles and up to 8 * Batches rows, and each of its warps a slice.
+template <int Pairs, int Batches, int RingBytes, int Residents>
 __global__ void __launch_bounds__(kProductThreads, Residents) narrow_kernel(const __grid_constant__ Products p) {
+  constexpr int kTiles = 2 * Pairs;
   constexpr int kRows = Batches * kMmaRows;
-  __shared__ float partials[kSlices][2][kRows][kPartialStride];
+  using Partials = float[kTiles][kRows][kPartialStride];
+  static_assert(sizeof(Partials) <= RingBytes);
+  extern __shared__ uint4 rings[];
+  __shared__ Endings<Pairs, kRows> endings;
+  const auto ring_of = [&](int warp) { return reinterpret_cast<std::byte*>(rings) + warp * RingBytes; };
   const Job& job = job_of(p, blockIdx.x);
-  const int pair = blockIdx.x - job.first_block;
-  const int slice_blocks = (p.blocks + kSlices - 1) / kSlices;
-  const int first = min(warp_index() * slice_blocks, p.blocks);
-  const int end = min(first + slice_blocks, p.blocks);
-  const auto prefetch_slice = [&](const std::byte* weights) {
-    const int header = job.encoding == Encoding::kQ4 ? sizeof(Q4Header) : 0;
-    const int block_bytes = (static_cast<int>(job.tile_bytes) - header) / p.blocks;
-    const int start = first == 0 ? 0 : header + first * block_bytes;
-    for (int side = 0; side < 2; ++side) {
-      prefetch_weights(tile_start(job, weights, pair, side) + start, min(header + end * block_bytes - start, p.prefetch_bytes));
-    }
-  };
-  // The memory works on these while earlier kernels are still running.
-  if (p.routes == nullptr && blockIdx.y == 0) prefetch_slice(nullptr);
-  await_earlier_kernels();
+  const int first_pair = (blockIdx.x - job.first_block) * Pairs;
+  const int slice = __shfl_sync(kAllLanes, warp_index(), 0);
+  const int first = min(slice * p.slice_blocks, p.blocks);
+  const int blocks = min(p.slice_blocks, p.blocks - first);
+  // A dense matrix is on its way while earlier kernels are still running.
+  if (p.routes != nullptr) await_earlier_kernels();
   const Company company(p, blockIdx.y, kRows);
   if (company.count == 0) return;
-  if (p.routes != nullptr) prefetch_slice(company.weights);
 
-  const std::byte* const tiles[] = {tile_start(job, company.weights, pair, 0), tile_start(job, company.weights, pair, 1)};
-  int places[Batches];
-  COPPICE_UNROLL
-  for (int batch = 0; batch < Batches; ++batch) {
-    places[batch] = company.in_row(p, batch * kMmaRows + lane_index() / 4) * 4 + lane_index() % 4;
-  }
-  float sums[2][Batches][4] = {};
+  float sums[kTiles][Batches][4] = {};
   with_codec(job.encoding, [&]<class Codec>(Codec codec) {
-    sum_slice<std::is_same_v<Codec, Q4Codec> ? Stages : 1>(codec, tiles, job.input.values, places, p.input_rows * 4,
-                                                           first, end, sums);
+    using Ring = WeightRing<Codec, kTiles, RingBytes>;
+    const std::byte* start = lane_blocks<kTiles>(job, company.weights, first_pair) + first * codec.bytes();
+    Ring ring(codec, ring_of(slice), start, blocks);
+#pragma unroll 1
+    for (int stage = 0; stage < Ring::kStages; ++stage) {
+      ring.fetch(stage);
+      close_copies();
+    }
+    prefetch_weights<Ring::kTileLanes>(start + Ring::kStages * codec.bytes(),
+                                       min((blocks - Ring::kStages) * codec.bytes(), p.prefetch_bytes));
+    endings.note_outputs(job, company.weights, first_pair);
+    const int plane = p.input_rows * 4;
+    const uint4* inputs = job.input.values + min(first, p.blocks - 1) * Codec::kPlanes * plane;
+    int places[Batches];
+    COPPICE_UNROLL
+    for (int batch = 0; batch < Batches; ++batch) {
+      places[batch] = company.in_row(p, batch * kMmaRows + lane_index() / 4) * 4 + lane_index() % 4;
+    }
+    if (p.routes == nullptr) await_earlier_kernels();
+
+    uint4 values[2][Batches];
+    COPPICE_UNROLL
+    for (int i = 0; i < 2 * Batches; ++i) values[i % 2][i / 2] = inputs[i % 2 * plane + places[i / 2]];
+    endings.note_inputs(p, job, company);
+#pragma unroll 1
+    for (int block = 0, stage = 0; block < blocks; ++block, stage = stage + 1 == Ring::kStages ? 0 : stage + 1) {
+      const uint4* next_inputs = inputs + (block + 1 < blocks ? Codec::kPlanes * plane : 0);
+      uint4 next[2][Batches];
+      const auto load_next = [&](int half) {
+        COPPICE_UNROLL
+        for (int batch = 0; batch < Batches; ++batch) next[half][batch] = next_inputs[half * plane + places[batch]];
+      };
+      // With registers to spare, inputs are loaded a whole block ahead; otherwise as each half is done with.
+      constexpr bool kLoadsEarly = Batches * Residents <= 4;
+      if (kLoadsEarly) load_next(0), load_next(1);
+      await_copies<Ring::kStages - 1>();
+      __syncwarp();
+      COPPICE_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        COPPICE_UNROLL
+        for (int tile = 0; tile < kTiles; ++tile) {
+          const RowPair rows = ring.unpack(stage, tile, half);
+          COPPICE_UNROLL
+          for (int batch = 0; batch < Batches; ++batch) {
+            mma(sums[tile][batch], rows.even, rows.odd, values[half][batch]);
+            if (Codec::kPlanes == 4) mma(sums[tile][batch], rows.even, rows.odd, inputs[(2 + half) * plane + places[batch]]);
+          }
+        }
+        if (!kLoadsEarly) load_next(half);
+      }
+      __syncwarp();
+      ring.fetch(stage);
+      close_copies();
+      inputs = next_inputs;
+      COPPICE_UNROLL
+      for (int i = 0; i < 2 * Batches; ++i) values[i % 2][i / 2] = next[i % 2][i / 2];
+    }
   });
 
-  constexpr int kRowsAtOnce = kProductThreads / kTileRows;
-  constexpr int kRounds = (kRows + kRowsAtOnce - 1) / kRowsAtOnce;
-  const int tile_row = threadIdx.x % kTileRows;
-  Ending endings[kRounds];
+  Partials& own = *reinterpret_cast<Partials*>(ring_of(slice));
   COPPICE_UNROLL
-  for (int round = 0; round < kRounds; ++round) {
-    const int place = round * kRowsAtOnce + threadIdx.x / kTileRows;
-    if (place < company.count) endings[round].fetch(p, job, company, pair, tile_row, place);
-  }
-  COPPICE_UNROLL
-  for (int i = 0; i < 4 * Batches; ++i) {
-    const auto& own = sums[i % 2][i / 4];
-    const int odd = i / 2 % 2;
-    float* row = partials[warp_index()][i % 2][i / 4 * kMmaRows + lane_index() % 4 * 2 + odd];
-    *reinterpret_cast<float2*>(row + lane_index() / 4 * 2) = {own[odd], own[2 + odd]};
+  for (int i = 0; i < kTiles * Batches * 2; ++i) {
+    const auto& four = sums[i / 2 / Batches][i / 2 % Batches];
+    float* row = own[i / 2 / Batches][i / 2 % Batches * kMmaRows + lane_index() % 4 * 2 + i % 2];
+    *reinterpret_cast<float2*>(row + lane_index() / 4 * 2) = {four[i % 2], four[2 + i % 2]};
   }
   __syncthreads();
-  COPPICE_UNROLL
-  for (int round = 0; round < kRounds; ++round) {
-    const int place = round * kRowsAtOnce + threadIdx.x / kTileRows;
-    if (place >= company.count) break;
+  const int row = threadIdx.x % kTileRows;
+  const int pair = threadIdx.x / kTileRows % Pairs;
+#pragma unroll 1
+  for (int place = threadIdx.x / (kTileRows * Pairs); place < company.count; place += kProductThreads / (kTileRows * Pairs)) {
     float totals[2] = {};
     COPPICE_UNROLL
-    for (int i = 0; i < 2 * kSlices; ++i) totals[i % 2] += partials[i / 2][i % 2][place][tile_row];
-    endings[round].store(job, totals[0], totals[1]);
+    for (int i = 0; i < 2 * kSlices; ++i) {
+      const float sum = (*reinterpret_cast<const Partials*>(ring_of(i / 2)))[2 * pair + i % 2][place][row];
+      totals[i % 2] = fmaf(sum, endings.slice_scales[i / 2][place], totals[i % 2]);
+    }
+    endings.store(job, first_pair, pair, row, place, totals);
   }
 }
 
 constexpr int kWideBatches = kWideGroup / kMmaRows;
 constexpr int kWidePairs = kProductThreads / kWarp;
-constexpr int kWideStages = 3;
 constexpr int kWidePlane = kWideGroup * 4;  // One uint4 for each thread.
 constexpr int kWideStride = kWideGroup + 1;
-constexpr size_t kWideSharedBytes = sizeof(float) * kWidePairs * 2 * kTileRows * kWideStride;
-static_assert(kWidePlane == kProductThreads && kWideSharedBytes >= sizeof(uint4) * kWideStages * 4 * kWidePlane);
+constexpr int kWideRingBytes = 2 * 2 * sizeof(F16Block);
+constexpr int kWideInputBytes = 8 * kWidePlane * sizeof(uint4);
+constexpr size_t kWideSharedBytes = kWideInputBytes + kWidePairs * kWideRingBytes;
+static_assert(kWidePlane == kProductThreads && kWideSharedBytes >= sizeof(float) * kWidePairs * kWarp * kWideStride);
 
-template <class Codec>
-__device__ __forceinline__ void sum_all_slices(Codec codec, const std::byte* const (&tiles)[2], const uint4* own_input,
-                                               size_t plane, int blocks, size_t tile_bytes, uint4* staged,
-                                               float (&totals)[2][kWideBatches][4]) {
-  const auto stage_of = [&](int block) { return staged + block % kWideStages * Codec::kPlanes * kWidePlane; };
-  const auto fetch = [&](int block) {
-    COPPICE_UNROLL
-    for (int i = 0; i < Codec::kPlanes && block < blocks; ++i) {
-      const auto to = static_cast<uint32_t>(__cvta_generic_to_shared(stage_of(block) + i * kWidePlane + threadIdx.x));
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(own_input + (block * Codec::kPlanes + i) * plane)
-                   : "memory");
-    }
-    asm volatile("cp.async.commit_group;" ::: "memory");
-  };
-  for (int block = 0; block < kWideStages - 1; ++block) fetch(block);
-  typename Codec::Raw next[] = {codec.load(tiles[0], 0), codec.load(tiles[1], 0)};
-  const int slice_blocks = (blocks + kSlices - 1) / kSlices;
-  const int block_bytes = static_cast<int>(tile_bytes) / blocks;
-  const std::byte* own_tile = lane_index() < 16 ? tiles[0] : tiles[1];
-#pragma unroll 1
-  for (int first = 0; first < blocks; first += slice_blocks) {
-    float sums[2][kWideBatches][4] = {};
-#pragma unroll 1
-    for (int block = first; block < min(first + slice_blocks, blocks); ++block) {
-      const typename Codec::Raw weights[] = {next[0], next[1]};
-      COPPICE_UNROLL
-      for (int i = 0; i < 2; ++i) next[i] = codec.load(tiles[i], min(block + 1, blocks - 1));
-      if (const int at = lane_index() % 16 * 128; at < block_bytes && block + 6 < blocks) {
-        prefetch(own_tile + (block + 4) * block_bytes + at);
-      }
-      asm volatile("cp.async.wait_group %0;" ::"n"(kWideStages - 2) : "memory");
-      __syncthreads();
-      fetch(block + kWideStages - 1);
-      const uint4* inputs = stage_of(block) + lane_index();
-      COPPICE_UNROLL
-      for (int half = 0; half < 2; ++half) {
-        const RowPair rows[] = {Codec::unpack(weights[0], half), Codec::unpack(weights[1], half)};
-        COPPICE_UNROLL
-        for (int part = half; part < Codec::kPlanes; part += 2) {
-          COPPICE_UNROLL
-          for (int batch = 0; batch < kWideBatches; ++batch) {
-            const uint4 values = inputs[part * kWidePlane + batch * kWarp];
-            mma(sums[0][batch], rows[0].even, rows[0].odd, values);
-            mma(sums[1][batch], rows[1].even, rows[1].odd, values);
-          }
-        }
-      }
-    }
-    COPPICE_UNROLL
-    for (int i = 0; i < 8 * kWideBatches; ++i) totals[i % 2][i / 8][i / 2 % 4] += sums[i % 2][i / 8][i / 2 % 4];
-  }
-}
-
-// A thread block takes 64 rows, which it passes through shared memory, and each of its warps a pair of tiles.
+// A thread block takes 64 rows, which its warps share, and each warp a pair of tiles.
 __global__ void __launch_bounds__(kProductThreads, 1) wide_kernel(const __grid_constant__ Products p) {
-  extern __shared__ uint4 wide_memory[];
+  extern __shared__ uint4 staged[];
+  __shared__ Endings<kWidePairs, kWideGroup> endings;
   const Job& job = job_of(p, blockIdx.y);
-  const int pair = (blockIdx.y - job.first_block) * kWidePairs + warp_index();
+  const int first_pair = (blockIdx.y - job.first_block) * kWidePairs;
   await_earlier_kernels();
   const Company company(p, blockIdx.x, kWideGroup);
   if (company.count == 0) return;
 
-  const std::byte* const tiles[] = {tile_start(job, company.weights, pair, 0), tile_start(job, company.weights, pair, 1)};
-  const uint4* own_input = job.input.values + company.in_row(p, threadIdx.x / 4) * 4 + threadIdx.x % 4;
   float totals[2][kWideBatches][4] = {};
-  with_codec(job.encoding, [&](auto codec) {
-    sum_all_slices(codec, tiles, own_input, p.input_rows * 4, p.blocks, job.tile_bytes, wide_memory, totals);
+  with_codec(job.encoding, [&]<class Codec>(Codec codec) {
+    constexpr int kStages = Codec::kMostBytes * 8 <= kWideRingBytes ? 4 : Codec::kPlanes == 2 ? 3 : 2;
+    WeightRing<Codec, 2, kWideRingBytes> ring(
+        codec, reinterpret_cast<std::byte*>(staged) + kWideInputBytes + warp_index() * kWideRingBytes,
+        lane_blocks<2>(job, company.weights, first_pair + warp_index()), p.blocks);
+    static_assert(kStages <= decltype(ring)::kStages && kStages * Codec::kPlanes <= 8);
+    const uint4* own_input = job.input.values + company.in_row(p, threadIdx.x / 4) * 4 + threadIdx.x % 4;
+    const auto fetch = [&](int block) {
+      const int stage = static_cast<unsigned>(block) % kStages;
+      ring.fetch(stage);
+      COPPICE_UNROLL
+      for (int i = 0; i < Codec::kPlanes; ++i, own_input += p.input_rows * 4) {
+        if (block < p.blocks) copy_async(shared_address(staged + (stage * Codec::kPlanes + i) * kWidePlane + threadIdx.x), own_input);
+      }
+      close_copies();
+    };
+#pragma unroll 1
+    for (int block = 0; block < kStages - 1; ++block) fetch(block);
+    endings.note_outputs(job, company.weights, first_pair);
+    endings.note_inputs(p, job, company);
+#pragma unroll 1
+    for (int slice = 0, block = 0; block < p.blocks; ++slice) {
+      float sums[2][kWideBatches][4] = {};
+#pragma unroll 1
+      for (const int end = min(block + p.slice_blocks, p.blocks); block < end; ++block) {
+        await_copies<kStages - 2>();
+        __syncthreads();
+        fetch(block + kStages - 1);
+        const int stage = static_cast<unsigned>(block) % kStages;
+        const uint4* inputs = staged + stage * Codec::kPlanes * kWidePlane + lane_index();
+        COPPICE_UNROLL
+        for (int half = 0; half < 2; ++half) {
+          const RowPair rows[] = {ring.unpack(stage, 0, half), ring.unpack(stage, 1, half)};
+          COPPICE_UNROLL
+          for (int part = half; part < Codec::kPlanes; part += 2) {
+            COPPICE_UNROLL
+            for (int batch = 0; batch < kWideBatches; ++batch) {
+              const uint4 values = inputs[part * kWidePlane + batch * kWarp];
+              mma(sums[0][batch], rows[0].even, rows[0].odd, values);
+              mma(sums[1][batch], rows[1].even, rows[1].odd, values);
+            }
+          }
+        }
+      }
+      COPPICE_UNROLL
+      for (int i = 0; i < 8 * kWideBatches; ++i) {
+        float& total = totals[i / 4 % 2][i / 8][i % 4];
+        total = fmaf(sums[i / 4 % 2][i / 8][i % 4], endings.slice_scales[slice][i / 8 * kMmaRows + lane_index() % 4 * 2 + i % 2], total);
+      }
+    }
   });
 
   // Through shared memory, so that neighbouring lanes store neighbouring outputs.
   __syncthreads();
-  auto* results = reinterpret_cast<float(*)[2][kTileRows][kWideStride]>(wide_memory)[warp_index()];
+  auto* results = reinterpret_cast<float(*)[2][kTileRows][kWideStride]>(staged)[warp_index()];
   COPPICE_UNROLL
   for (int i = 0; i < 8 * kWideBatches; ++i) {
-    const int item = i / 2 % 4;
-    results[i % 2][lane_index() / 4 * 2 + item / 2][i / 8 * kMmaRows + lane_index() % 4 * 2 + item % 2] =
-        totals[i % 2][i / 8][item];
+    results[i / 4 % 2][lane_index() / 4 * 2 + i / 2 % 2][i / 8 * kMmaRows + lane_index() % 4 * 2 + i % 2] =
+        totals[i / 4 % 2][i / 8][i % 4];
   }
   __syncwarp();
-  constexpr int kAtOnce = 8;
-  const int tile_row = lane_index() % kTileRows;
-#pragma unroll 1
-  for (int first = lane_index() / kTileRows; first < company.count; first += 2 * kAtOnce) {
-    Ending endings[kAtOnce];
-    COPPICE_UNROLL
-    for (int i = 0; i < kAtOnce; ++i) endings[i].fetch(p, job, company, pair, tile_row, first + 2 * i);
-    COPPICE_UNROLL
-    for (int i = 0; i < kAtOnce; ++i) {
-      endings[i].store(job, results[0][tile_row][first + 2 * i], results[1][tile_row][first + 2 * i]);
-    }
+  const int row = lane_index() % kTileRows;
+#pragma unroll 2
+  for (int place = lane_index() / kTileRows; place < company.count; place += 2) {
+    endings.store(job, first_pair, warp_index(), row, place, {results[0][row][place], results[1][row][place]});
   }
 }
 
@@ -328,27 +332,30 @@ int share_out(Products& products, int pairs_per_block) {
   return count;
 }
 
-void launch_narrow(Queue& queue, Products& products, int rows, int groups) {
-  static const int prefetch_bytes = tune("PREFETCH", 16 << 10), variant = tune("NARROW", 0);  // TUNE
+template <int Pairs, int Batches, int RingBytes, int Residents>
+void launch_narrow_as(Queue& queue, Products& products, int groups) {
+  const dim3 grid(share_out(products, Pairs), groups);
+  queue.launch(narrow_kernel<Pairs, Batches, RingBytes, Residents>, grid, kProductThreads, products, kSlices * RingBytes);
+}
+
+void launch_narrow(Context& context, Products& products, int rows, int groups) {
+  static const int prefetch_bytes = tune("PREFETCH", 0), v = tune("NARROW", 0);  // TUNE
   products.prefetch_bytes = prefetch_bytes;
-  const dim3 grid(share_out(products, 1), groups);
-  auto kernel = rows <= 8 ? narrow_kernel<1, 2, 3> : rows <= 16 ? narrow_kernel<2, 2, 2> : narrow_kernel<4, 1, 2>;
-  if (variant == 1) kernel = rows <= 8 ? narrow_kernel<1, 4, 2> : rows <= 16 ? narrow_kernel<2, 1, 3> : narrow_kernel<4, 2, 1>;  // TUNE
-  if (variant == 2 && rows <= 8) kernel = narrow_kernel<1, 1, 4>;  // TUNE
-  queue.launch(kernel, grid, kProductThreads, products);
+  Queue& queue = context.queue();
+  const bool is_short = share_out(products, 1) * groups <= context.multiprocessors() && v != 2;
+  if (is_short && rows <= 8) return launch_narrow_as<1, 1, 14464, 4>(queue, products, groups);
+  if (is_short && rows <= 16) return launch_narrow_as<1, 2, 14464, 2>(queue, products, groups);
+  if (is_short) return launch_narrow_as<1, 4, 14464, 1>(queue, products, groups);
+  if (rows <= 8 && v == 1) return launch_narrow_as<1, 1, 6912, 4>(queue, products, groups);  // TUNE
+  if (rows <= 8) return launch_narrow_as<1, 1, 4608, 4>(queue, products, groups);
+  if (rows <= 16 && v == 1) return launch_narrow_as<1, 2, 9216, 2>(queue, products, groups);  // TUNE
+  if (rows <= 16) return launch_narrow_as<1, 2, 4608, 3>(queue, products, groups);
+  launch_narrow_as<1, 4, 9216, 2>(queue, products, groups);
 }
 
 void launch_wide(Queue& queue, Products& products, int groups) {
   const dim3 grid(groups, share_out(products, kWidePairs));
   queue.launch(wide_kernel, grid, kProductThreads, products, kWideSharedBytes);
-}
-
-Products dense_products(const Input& input, const MatrixLayout& layout, int jobs) {
-  Products products{};
-  products.job_count = jobs;
-  products.blocks = layout.blocks();
-  products.input_rows = input.rows;
-  return products;
 }
 
 }  // namespace
@@ -364,12 +371,12 @@ void multiply(Context& context, Products products) {
   if (rows > kMostNarrowRows && 2 * wide_groups * share_out(products, kWidePairs) >= context.multiprocessors()) {
     return launch_wide(context.queue(), products, wide_groups);
   }
-  launch_narrow(context.queue(), products, rows, ceil_div(rows, kMostNarrowRows));
+  launch_narrow(context, products, rows, ceil_div(rows, kMostNarrowRows));
 }
 
 void multiply_groups(Context& context, Products products, int groups) {
   if (products.group_size == kWideGroup) return launch_wide(context.queue(), products, groups);
-  launch_narrow(context.queue(), products, kNarrowGroup, groups);
+  launch_narrow(context, products, kNarrowGroup, groups);
 }
 
 void project(Context& context, const Input& input, std::span<const Projection> projections) {
@@ -378,8 +385,9 @@ void project(Context& context, const Input& input, std::span<const Projection> p
     const MatrixLayout* layouts[kMostJobs] = {};
     for (size_t i = 0; i < some.size(); ++i) layouts[i] = &some[i].matrix->layout;
     Operand operands[kMostJobs] = {};
-    prepare_inputs(context, input, {layouts, some.size()}, operands);
-    Products products = dense_products(input, *layouts[0], static_cast<int>(some.size()));
+    Products products{};
+    products.job_count = static_cast<int>(some.size());
+    prepare_inputs(context, input, {layouts, some.size()}, operands, products);
     for (size_t i = 0; i < some.size(); ++i) {
       // The last come first: they tend to be small matrices in wide encodings, whose thread blocks take longest.
       Job& job = products.jobs[some.size() - 1 - i];
@@ -398,8 +406,9 @@ void project_gated(Context& context, const Input& input, const Matrix& gate, con
                    float* out) {
   const MatrixLayout* layout = &gate.layout;
   Operand operand{};
-  prepare_inputs(context, input, {&layout, 1}, &operand);
-  Products products = dense_products(input, *layout, 1);
+  Products products{};
+  products.job_count = 1;
+  prepare_inputs(context, input, {&layout, 1}, &operand, products);
   Job& job = products.jobs[0] = plain_job(*layout, reinterpret_cast<uintptr_t>(gate.tiles.address), operand, out);
   job.tiles[1] = reinterpret_cast<uintptr_t>(up.tiles.address);
   job.biases[0] = gate.bias.address;

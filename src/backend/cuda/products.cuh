@@ -8,17 +8,20 @@ namespace coppice::cuda {
 
 constexpr int kMostJobs = 4;
 
-// Rows as a matrix wants them: normalised, rotated and rounded, then scaled by a power of two and stored as f16.
+constexpr int kSlices = 8;  // A row's blocks are cut into this many runs, which are prepared and summed apart.
+
+struct alignas(8) SliceNote {
+  float scale;    // The power of two that its values must be multiplied by.
+  float squares;  // Of its values as they came. A row is normalised only once it has been multiplied.
+};
+
+// Rows as a matrix wants them: times the norm's weights, rotated, rounded, and scaled to fit f16.
 struct Operand {
   // [block][plane][row][4], each eight columns in the order of codecs.cuh. Planes 0 and 1 are the halves of a block;
   // for an f16 matrix, 2 and 3 hold what rounding them to f16 left over.
   uint4* values;
-  float* scales;  // By row: undoes the power of two.
+  SliceNote* slices;  // [row][slice]
 };
-
-// Gives each of the layouts, which have the same columns, its operand. They last until the next call.
-void prepare_inputs(Context& context, const Input& input, std::span<const MatrixLayout* const> layouts,
-                    Operand* operands);
 
 // One matrix, or a gate and an up matrix. Its unit of work is a pair of tiles: two neighbours, or one from each.
 struct Job {
@@ -51,7 +54,11 @@ struct Products {
   int job_count;
   int blocks;      // Of columns.
   int input_rows;  // In the operands.
+  int slice_blocks;
+  int normed_cols;  // 0 without a norm.
+  float epsilon;
   int prefetch_bytes;
+  int unused;
   // For experts. Output row r belongs to route r, and takes input row r / routes_per_input.
   int routes_per_input;
   int group_size;
@@ -69,6 +76,10 @@ __device__ inline const std::byte* expert_start(const ExpertPlaces& places, int 
 constexpr int kNarrowGroup = 8;
 constexpr int kWideGroup = 64;
 
+// Gives each of the layouts, which have the same columns, its operand, and tells `products` of the input. Operands
+// last until the next call.
+void prepare_inputs(Context& context, const Input& input, std::span<const MatrixLayout* const> layouts,
+                    Operand* operands, Products& products);
 // Applies the jobs to all the input rows.
 void multiply(Context& context, Products products);
 // Applies them to that many groups of routes, whose size is one of the two above.

@@ -19,7 +19,7 @@ constexpr size_t kShortestGraph = 4;
 constexpr int kSightingsForGraph = 3;  // Making a graph costs as much as launching its kernels a few times.
 constexpr size_t kMostShapes = 256;
 // Kernels share a multiprocessor only if they divide its memory between cache and shared memory alike.
-constexpr int kSharedMemoryPercent = 50;
+constexpr int kSharedMemoryPercent = 100;
 
 }  // namespace
 

@@ -28,33 +28,33 @@ __global__ void convolve_kernel(const Convolving c) {
     prefetch(c.weights + tap * channels + channel);
     if (tap > 0) prefetch(c.history + (tap - 1) * channels + channel);
   }
+  uint64_t branch = c.places[blockIdx.x].branch;
   await_earlier_kernels();
   if (blockIdx.y * kConvolutionThreads + threadIdx.x >= channels) return;
   const auto projected = [&](int row) { return c.projected + row * channels * (c.gated ? 3 : 1) + channel; };
   // Nodes below 0 are the history's. This pass's inputs are read at their source, since others are yet to store them.
-  const auto input = [&](int node) {
-    if (node < 0) return c.history[(c.taps - 1 + node) * channels + channel];
-    if (node < c.first_node) return c.inputs[node * channels + channel];
-    const float* source = projected(node - c.first_node);
-    return c.gated ? source[0] * source[2 * channels] : source[0];
-  };
-  uint64_t branch = c.places[blockIdx.x].branch;
   int node = c.first_node + blockIdx.x;
-  const float own = input(node);
+  float own = 0;
   float sum = c.bias != nullptr ? c.bias[channel] : 0;
+#pragma unroll 1
   for (int newest = c.taps - 1; newest >= 0; newest -= kAtOnce) {
-    float values[kAtOnce] = {};
-    float weights[kAtOnce] = {};
+    float values[kAtOnce];
+    float gates[kAtOnce];
+    float weights[kAtOnce];
     COPPICE_UNROLL
     for (int i = 0; i < kAtOnce; ++i) {
-      if (i > newest) break;
-      values[i] = input(node);
-      weights[i] = c.weights[(newest - i) * channels + channel];
+      const float* source = node >= c.first_node ? projected(node - c.first_node)
+                            : node >= 0          ? c.inputs + node * channels + channel
+                                                 : c.history + (c.taps - 1 + node) * channels + channel;
+      values[i] = i <= newest ? *source : 0;
+      gates[i] = i <= newest && c.gated && node >= c.first_node ? source[2 * channels] : 1;
+      weights[i] = i <= newest ? c.weights[(newest - i) * channels + channel] : 0;
       if (branch != 0) branch ^= uint64_t{1} << node;
       node = branch != 0 ? highest_bit(branch) : node - 1;
     }
+    if (newest == c.taps - 1) own = values[0] * gates[0];
     COPPICE_UNROLL
-    for (int i = 0; i < kAtOnce; ++i) sum = fmaf(values[i], weights[i], sum);
+    for (int i = 0; i < kAtOnce; ++i) sum = fmaf(values[i] * gates[i], weights[i], sum);
   }
   c.inputs[(c.first_node + blockIdx.x) * channels + channel] = own;
   c.out[blockIdx.x * channels + channel] = sum * (c.gated ? projected(blockIdx.x)[channels] : sigmoid(sum));
@@ -143,25 +143,30 @@ __device__ __forceinline__ void stage_nodes(const Recurrence& r, int first, int 
   const int key_head = r.tiled ? head % r.key_heads : head / (r.value_heads / r.key_heads);
   const int key_width = r.key_heads * r.key_dim;
   const int column = blockIdx.y * kDeltaColumns + lane_index();
-  const float head_decay = r.decay[head];
-  const float alpha_bias = r.alpha_bias[head];
+  const auto node_at = [&](int index) -> size_t { return r.path != 0 ? nth_bit(r.path, index) : first + index; };
+  if (const int index = kDeltaWarps * kWarp - 1 - threadIdx.x; index < count) {
+    const size_t at = node_at(index) * r.value_heads + head;
+    const float alpha = r.alphas[at] + r.alpha_bias[head];
+    const float rate = r.decay[head];
+    staged[index].beta = sigmoid(r.betas[at]);
+    staged[index].decay = expf(rate * (alpha > 30 ? alpha : log1pf(expf(alpha))));
+  }
 #pragma unroll 1
   for (int base = warp_index(); base < count; base += kAtOnce * kDeltaWarps) {
     float vectors[kAtOnce][2][kKeyDims / kWarp];
-    float3 others[kAtOnce];
+    float values[kAtOnce];
     COPPICE_UNROLL
     for (int i = 0; i < kAtOnce; ++i) {
       const int index = base + i * kDeltaWarps;
       if (index >= count) break;
-      const size_t node = r.path != 0 ? nth_bit(r.path, index) : first + index;
+      const size_t node = node_at(index);
       const float* mixed = r.mixed + node * (2 * key_width + r.value_heads * r.value_dim);
       COPPICE_UNROLL
       for (int j = 0; j < 8; ++j) {
         const int dim = j % 4 * kWarp + lane_index();
         vectors[i][j / 4][j % 4] = dim < r.key_dim ? mixed[j / 4 * key_width + key_head * r.key_dim + dim] : 0;
       }
-      others[i] = {column < r.value_dim ? mixed[2 * key_width + head * r.value_dim + column] : 0,
-                   r.alphas[node * r.value_heads + head], r.betas[node * r.value_heads + head]};
+      values[i] = column < r.value_dim ? mixed[2 * key_width + head * r.value_dim + column] : 0;
     }
     COPPICE_UNROLL
     for (int i = 0; i < kAtOnce; ++i) {
@@ -176,11 +181,7 @@ __device__ __forceinline__ void stage_nodes(const Recurrence& r, int first, int 
         COPPICE_UNROLL
         for (int j = 0; j < kKeyDims / kWarp; ++j) unit[j * kWarp + lane_index()] = vectors[i][part][j] * scale;
       }
-      node.values[lane_index()] = others[i].x;
-      const float alpha = others[i].y + alpha_bias;
-      const float decay = expf(head_decay * (alpha > 30 ? alpha : log1pf(expf(alpha))));
-      const float beta = sigmoid(others[i].z);
-      if (lane_index() == 0) node.decay = decay, node.beta = beta;
+      node.values[lane_index()] = values[i];
     }
   }
 }
@@ -236,31 +237,36 @@ __global__ void __launch_bounds__(kDeltaWarps* kWarp) delta_chain_kernel(const _
   }
 }
 
-// Visits a tree's rows depth first by their parents. It steps on from the last parent's state where it can, and
-// otherwise again from the root.
-__global__ void __launch_bounds__(kDeltaWarps* kWarp) delta_tree_kernel(const __grid_constant__ Recurrence r) {
+// Visits a tree's rows depth first by their parents, a share of them for each z of the grid. It steps on from the last
+// parent's state where it can, and otherwise again from the root.
+__global__ void __launch_bounds__(kDeltaWarps* kWarp, 2) delta_tree_kernel(const __grid_constant__ Recurrence r) {
   extern __shared__ StagedNode staged[];
   __shared__ uint64_t ancestors[kTreeNodes];
-  __shared__ int order[kTreeNodes];
-  const Column root = await_state(r);
-  const int own = kDeltaWarps * kWarp - 1 - threadIdx.x;
+  __shared__ uint64_t ordered_ancestors[kTreeNodes + 1];
+  __shared__ int ordered_rows[kTreeNodes];
+  const int own = threadIdx.x;
   if (own < r.rows) ancestors[own] = r.places[own].branch ^ uint64_t{1} << (r.first_node + own);
-  stage_nodes(r, 0, r.first_node + r.rows, staged);
   __syncthreads();
   if (own < r.rows) {
     int place = 0;
     for (int other = 0; other < r.rows; ++other) {
       place += __brevll(ancestors[other]) < __brevll(ancestors[own]) || (ancestors[other] == ancestors[own] && other < own);
     }
-    order[place] = own;
+    ordered_rows[place] = own;
+    ordered_ancestors[place] = ancestors[own];
+    if (own == 0) ordered_ancestors[r.rows] = 0;
   }
+  const int first = r.rows * blockIdx.z / gridDim.z;
+  const int end = r.rows * (blockIdx.z + 1) / gridDim.z;
+  const Column root = await_state(r);
+  stage_nodes(r, 0, r.first_node + r.rows, staged);
   __syncthreads();
   Column parent = root;
   uint64_t passed = 0;
 #pragma unroll 1
-  for (int place = 0; place < r.rows; ++place) {
-    const int row = order[place];
-    const uint64_t wanted = ancestors[row];
+  for (int place = first; place < end; ++place) {
+    const int row = ordered_rows[place];
+    const uint64_t wanted = ordered_ancestors[place];
     if ((passed & ~wanted) != 0) parent = root, passed = 0;
 #pragma unroll 1
     for (uint64_t left = wanted & ~passed; left != 0; left &= left - 1) parent = stepped(parent, staged[lowest_bit(left)]);
@@ -269,7 +275,7 @@ __global__ void __launch_bounds__(kDeltaWarps* kWarp) delta_tree_kernel(const __
     const Column state = stepped(parent, node);
     store_reading(r, row, state, node);
     const uint64_t lineage = wanted | uint64_t{1} << (r.first_node + row);
-    if (place + 1 < r.rows && ancestors[order[place + 1]] == lineage) parent = state, passed = lineage;
+    if (ordered_ancestors[place + 1] == lineage) parent = state, passed = lineage;
   }
 }
 
@@ -315,7 +321,7 @@ void launch_recurrence(Queue& queue, const DeltaNet& net, uint64_t path, int sta
   check_at_most(shape.key_dim, kKeyDims, "the width of a DeltaNet key");
   check_at_most(shape.value_dim, 8 * kWarp, "the width of a DeltaNet value");
   queue.launch(net.next_state ? delta_chain_kernel : delta_tree_kernel,
-               dim3(shape.value_heads, ceil_div(shape.value_dim, kDeltaColumns)), kDeltaWarps * kWarp,
+               dim3(shape.value_heads, ceil_div(shape.value_dim, kDeltaColumns), !net.next_state && net.rows.count > 6 ? 2 : 1), kDeltaWarps * kWarp,
                {net.rows.places.address, net.mixed.address, net.alphas.address, net.betas.address, net.decay.address,
                 net.alpha_bias.address, net.state.as<const float4>().address, net.next_state.as<float4>().address,
                 net.out.address, path, net.rows.count, net.rows.first_node, shape.key_heads, shape.value_heads,
