@@ -48,6 +48,27 @@ TEST_P(Gpu, APromptsRowsAreBitIdenticalToRowsAlone) {
   }
 }
 
+TEST_P(Gpu, ATreesRowsAreBitIdenticalToRowsAloneInATallMatrix) {
+  constexpr int kCols = 700;
+  constexpr int kOutputs = 20010;
+  Values values = normal_values(random_, 32 * kCols);
+  for (const Encoding encoding : kEncodings) {
+    const MatrixLayout layout = default_layout(kOutputs, kCols, encoding);
+    const auto some_tiles = packed_matrix(default_layout(48, kCols, encoding), normal_values(random_, 48 * kCols));
+    std::vector<std::byte> tiles;
+    while (tiles.size() < layout.bytes()) tiles.insert(tiles.end(), some_tiles.begin(), some_tiles.end());
+    const Matrix matrix{layout, device(tiles), {}};
+    const auto last_row = [&](int rows) {
+      Values out(rows * kOutputs, NAN);
+      tested_.project({device(values) + (32 - rows) * kCols, rows, device(values), 1e-6F},
+                      std::array{Projection{&matrix, device(out)}});
+      return Values(out.end() - kOutputs, out.end());
+    };
+    const Values alone = last_row(1);
+    for (const int rows : {2, 8, 11, 16, 19, 32}) EXPECT_TRUE(last_row(rows) == alone) << to_string(encoding) << rows;
+  }
+}
+
 TEST_P(Gpu, RepeatedStepsFollowTheirChangingArguments) {
   const auto gpu = make_backend("cuda");
   const Buffer buffer = gpu->allocate(200 * sizeof(float));

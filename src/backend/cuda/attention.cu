@@ -118,11 +118,12 @@ __device__ __forceinline__ void score_span(const Attending& a, const uint4* quer
   for (int first = 0; first < runs; first += kAtOnce) {
     uint4 values[kAtOnce];
     COPPICE_UNROLL
-    for (int i = 0; i < kAtOnce; ++i) values[i] = load_eight<Int8>(key, min(first + i, runs - 1) * kDimRun + 8 * t);
+    for (int i = 0; i < kAtOnce; ++i) {
+      values[i] = first + i < runs ? load_eight<Int8>(key, (first + i) * kDimRun + 8 * t) : uint4{};
+    }
     COPPICE_UNROLL
     for (int i = 0; i < 2 * kAtOnce; ++i) {
-      if (first + i / 2 >= runs) break;
-      const uint4* query = queries + (i % 2 * kQueries + g) * stride + (first + i / 2) * 4 + t;
+      const uint4* query = queries + (i % 2 * kQueries + g) * stride + min(first + i / 2, runs - 1) * 4 + t;
       mma(sums[i % 2], query[0], query[8 * stride], values[i / 2]);
     }
   }
@@ -223,6 +224,11 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
   const int first_span = all.first / kSpan + blockIdx.y;
   const int end_span = min((all.end - 1) / kSpan + 1, a.partials != nullptr ? first_span + 1 : INT_MAX);
 
+  // Where the rows of a tree see different keys, each has a z of the grid to itself. Elsewhere the first takes them all.
+  const bool is_apart = a.partials != nullptr && (first_span + 1) * kSpan > common_end;
+  const int first_turn = blockIdx.z;
+  if (first_turn >= (is_apart ? rows : 1)) return;
+
   const auto find_keys = [&](int start, int row) {
     if (threadIdx.x >= kSpan) return;
     // A position that nobody sees stands for the nearest that somebody does, whose page is sure to be there.
@@ -233,7 +239,7 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
     m.keys[threadIdx.x] = cache.vector(kv_head, slot);
     m.slots[threadIdx.x] = slot;
   };
-  find_keys(first_span * kSpan, 0);
+  find_keys(first_span * kSpan, first_turn);
   __syncthreads();
   const int to_value = threadIdx.x / kSpan % 2 * cache.page_vectors() / 2 * cache.vector_bytes();
   for (int at = threadIdx.x / (2 * kSpan) * 128; at < cache.vector_bytes(); at += 256) {
@@ -243,7 +249,8 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
   const int own_row = own_query / a.block_heads;
   const __half* query = a.queries + 2 * static_cast<size_t>(max(row_head(own_query), 0)) * cache.padded_dims;
   const int g = lane_index() / 4;
-  const int indices[] = {row_head(g), row_head(g + 8)};
+  const auto result_of = [&](int index) { return is_apart && index / a.block_heads != first_turn ? -1 : row_head(index); };
+  const int indices[] = {result_of(g), result_of(g + 8)};
   const Sight sights[] = {m.sights[min(g / a.block_heads, rows - 1)], m.sights[min((g + 8) / a.block_heads, rows - 1)]};
   await_earlier_kernels();
 
@@ -262,8 +269,8 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
   for (int start = first_span * kSpan; start < end_span * kSpan; start += kSpan) {
     const bool is_common = start + kSpan <= common_end;
 #pragma unroll 1
-    for (int row = 0; row < (is_common ? 1 : rows); ++row) {
-      if (start != first_span * kSpan || row != 0) find_keys(start, row);
+    for (int row = first_turn; row < (is_common || is_apart ? first_turn + 1 : rows); ++row) {
+      if (start != first_span * kSpan || row != first_turn) find_keys(start, row);
       if (Int8 && threadIdx.x < kSpan) {
         m.scales[0][threadIdx.x] = *cache.scale(kv_head, m.slots[threadIdx.x]);
         m.scales[1][threadIdx.x] = *cache.scale(cache.heads + kv_head, m.slots[threadIdx.x]);
@@ -352,9 +359,7 @@ void attend(Context& context, const Attention& attention) {
       context.scratch(Scratch::kInputs, 2 * sizeof(__half) * attention.rows * heads * cache.padded_dims));
   const int group = attention.heads / cache.heads;
   const int block_heads = std::min(group, kQueries);
-  // Rows of a tree take turns at the span that holds it, which pays only when there are many others to share.
-  const bool shares = attention.rows * cache.heads * ceil_div(attention.slots, kSpan) > 4 * context.multiprocessors();
-  const int block_rows = shares ? kQueries / block_heads : 1;
+  const int block_rows = kQueries / block_heads;
   const int head_parts = ceil_div(group, block_heads);
 
   const bool splits = attention.rows <= kMostSplitRows;
@@ -385,7 +390,7 @@ void attend(Context& context, const Attention& attention) {
                       head_parts,
                       attention.scale};
     queue.launch(cache.element_bytes == 1 ? attend_kernel<true> : attend_kernel<false>,
-                 dim3(ceil_div(rows, block_rows) * head_parts * cache.heads, spans), kAttentionThreads, a,
+                 dim3(ceil_div(rows, block_rows) * head_parts * cache.heads, spans, splits ? std::min(rows, block_rows) : 1), kAttentionThreads, a,
                  2 * kQueries * query_stride(cache.padded_dims) * sizeof(uint4));
     if (splits) queue.launch(fold_kernel, rows * attention.heads, cache.padded_dims, a);
   }

@@ -133,28 +133,26 @@ __device__ __forceinline__ void with_codec(Encoding encoding, const Run& run) {
     run(Q4Codec{});
   } else if (encoding == Encoding::kQ8) {
     run(Q8Codec{});
-  } else if (encoding == Encoding::kF16) {
-    run(F16Codec{});
-  } else {
+  } else if (encoding != Encoding::kF16) {
     run(Q4AffineCodec{encoding == Encoding::kQ4G32 ? 2 : 1});
+  } else {
+    run(F16Codec{});
   }
 }
 
-// One warp's ring in shared memory, through which the same blocks of a few tiles pass.
-template <class Codec, int Tiles, int RingBytes>
+constexpr int kTileLanes = kWarp / 2;
+
+// One warp's ring in shared memory, through which the blocks of a pair of tiles pass. Half the warp copies each.
+template <class Codec, int StageBytes = 2 * Codec::kMostBytes>
 class WeightRing {
  public:
-  static constexpr int kTileLanes = kWarp / Tiles;
-  static constexpr int kStageBytes = Tiles * Codec::kMostBytes;
-  static constexpr int kStages = RingBytes / kStageBytes;
-  static_assert(kStages >= 1);
+  static constexpr int kPlanes = Codec::kPlanes;
 
-  // `start` is the first block of tile lane / kTileLanes.
-  __device__ WeightRing(Codec codec, std::byte* ring, const std::byte* start, int blocks)
+  __device__ WeightRing(Codec codec, std::byte* ring, const std::byte* first_block, int blocks)
       : codec_(codec),
         ring_(ring),
         own_start_(lane_index() % kTileLanes * 16),
-        from_(start + own_start_),
+        from_(first_block + own_start_),
         to_(shared_address(ring) + lane_index() / kTileLanes * Codec::kMostBytes + own_start_),
         left_(blocks) {}
 
@@ -162,14 +160,14 @@ class WeightRing {
   __device__ void fetch(int stage) {
     COPPICE_UNROLL
     for (int at = 0; at < Codec::kMostBytes; at += kTileLanes * 16) {
-      if (left_ > 0 && own_start_ + at < codec_.bytes()) copy_async(to_ + stage * kStageBytes + at, from_ + at);
+      if (left_ > 0 && own_start_ + at < codec_.bytes()) copy_async(to_ + stage * StageBytes + at, from_ + at);
     }
     from_ += codec_.bytes();
     --left_;
   }
 
   __device__ RowPair unpack(int stage, int tile, int half) const {
-    return codec_.unpack(ring_ + stage * kStageBytes + tile * Codec::kMostBytes, half);
+    return codec_.unpack(ring_ + stage * StageBytes + tile * Codec::kMostBytes, half);
   }
 
  private:

@@ -16,6 +16,7 @@ class CudaBackend : public Backend, public cuda::Context {
 
   cuda::Queue& queue() override { return queue_; }
   int multiprocessors() const override { return device_.multiprocessors; }
+  int shared_bytes() const override { return device_.shared_bytes; }
   std::byte* scratch(cuda::Scratch which, size_t bytes) override;
 
   std::string description() const override { return "cuda (" + device_.info.name + ")"; }

@@ -42,7 +42,7 @@ Device open_device() {
   size_t free = 0;
   size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "starting");
-  return {{name, total, free}, card.multiProcessorCount, card.major >= 9};
+  return {{name, total, free}, card.multiProcessorCount, static_cast<int>(card.sharedMemPerBlockOptin), card.major >= 9};
 }
 
 }  // namespace coppice::cuda

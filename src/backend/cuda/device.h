@@ -14,6 +14,7 @@ void check_at_most(int value, int most, const char* what);
 struct Device {
   GpuInfo info;
   int multiprocessors = 0;
+  int shared_bytes = 0;
   bool overlaps_kernels = false;  // A kernel may start before the one that it follows has ended.
 };
 

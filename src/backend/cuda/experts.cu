@@ -135,9 +135,10 @@ __global__ void combine_kernel(const Combination c) {
 
 // Fills in how the routes are grouped, and returns how many groups there may be.
 int group_routes(Context& context, int rows, int route_count, Products& products) {
+  products.group_size = 1;
+  if (rows == 1) return route_count;
   const auto experts = static_cast<int>(products.experts.count);
   products.group_size = route_count >= 2 * kNarrowGroup * experts && rows > 32 ? kWideGroup : kNarrowGroup;
-  if (rows == 1) return route_count;
   const int count = std::min(route_count, experts + route_count / products.group_size);
   auto* groups = reinterpret_cast<RouteGroup*>(
       context.scratch(Scratch::kGroups, count * (sizeof(RouteGroup) + products.group_size * sizeof(int))));

@@ -13,8 +13,8 @@ constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 constexpr float kLargestHalf = 65504;
 
-// Lets the next kernel start, and then waits until all earlier ones have ended. Every thread of every kernel calls it
-// before it writes global memory. Until then it may prefetch anything, but read only what the host wrote.
+// Lets the next kernel start, and then waits until all earlier ones have ended. Every kernel calls it, and a thread
+// must before it writes global memory. Until then it may prefetch anything, but read only what the host wrote.
 __device__ inline void await_earlier_kernels(bool lets_next_start = true) {
 #if __CUDA_ARCH__ >= 900
   if (lets_next_start) asm volatile("griddepcontrol.launch_dependents;");

@@ -24,7 +24,7 @@ struct Company {
     }
     const RouteGroup routes = p.groups != nullptr ? p.groups[group] : RouteGroup{p.routes[group].expert, 1};
     if (routes.count > 0) weights = expert_start(p.experts, routes.expert);
-    if (p.groups != nullptr) members = p.members + group * size;
+    if (p.groups != nullptr) members = p.members + group * p.group_size;
     first = group;
     count = weights != nullptr ? routes.count : 0;
   }
@@ -54,36 +54,56 @@ __device__ const std::byte* tile_start(const Job& job, const std::byte* weights,
   return weights + job.tiles[side] + index * job.tile_bytes;
 }
 
-// Where the blocks of a warp's tiles start, for the lanes that copy each.
-template <int Tiles>
-__device__ const std::byte* lane_blocks(const Job& job, const std::byte* weights, int first_pair) {
-  const int tile = lane_index() / (kWarp / Tiles);
-  return tile_start(job, weights, first_pair + tile / 2, tile % 2) + (job.encoding == Encoding::kQ4 ? sizeof(Q4Header) : 0);
+// Where the blocks of a pair's first tile start, and for the second half of a warp its second's.
+__device__ const std::byte* lane_blocks(const Job& job, const std::byte* weights, int pair) {
+  return tile_start(job, weights, pair, lane_index() / kTileLanes) + (job.encoding == Encoding::kQ4 ? sizeof(Q4Header) : 0);
+}
+
+// Adds half of the block in that stage. input(plane, batch) gives the lane's part of eight rows.
+template <class Ring, class Inputs, int Batches>
+__device__ __forceinline__ void multiply_half(const Ring& ring, int stage, int half, const Inputs& input,
+                                              float (&sums)[2][Batches][4]) {
+  const RowPair rows[] = {ring.unpack(stage, 0, half), ring.unpack(stage, 1, half)};
+  COPPICE_UNROLL
+  for (int plane = half; plane < Ring::kPlanes; plane += 2) {
+    COPPICE_UNROLL
+    for (int batch = 0; batch < Batches; ++batch) {
+      const uint4 values = input(plane, batch);
+      mma(sums[0][batch], rows[0].even, rows[0].odd, values);
+      mma(sums[1][batch], rows[1].even, rows[1].odd, values);
+    }
+  }
 }
 
 __device__ float activate(Activation activation, float x) {
   return x * sigmoid(activation == Activation::kSilu ? x : 1.5957691216057308F * (x + 0.044715F * x * x * x));
 }
 
+// One row of each tile of a pair.
+struct Outputs {
+  int first = 0;
+  float factors[2] = {};  // To be multiplied by Q4Codec::kUnit.
+  float biases[2] = {};
+
+  __device__ void read(const Job& job, const std::byte* weights, int pair) {
+    const int row = threadIdx.x % kTileRows;
+    first = tile_index(job, pair, 0) * kTileRows + row;
+    COPPICE_UNROLL
+    for (int side = 0; side < 2; ++side) {
+      const int output = tile_index(job, pair, side) * kTileRows + row;
+      const auto* header = reinterpret_cast<const Q4Header*>(tile_start(job, weights, pair, side));
+      factors[side] = job.encoding == Encoding::kQ4 ? header->row_scales[row] : 1 / Q4Codec::kUnit;
+      if (job.biases[side] != nullptr && output < job.outputs) biases[side] = job.biases[side][output];
+    }
+  }
+};
+
 // What turns a thread block's sums into results. It is gathered in shared memory while they are being made.
-template <int Pairs, int Rows>
+template <int Rows>
 struct Endings {
-  float factors[Pairs][2][kTileRows];
-  float biases[Pairs][2][kTileRows];
   float slice_scales[kSlices][Rows];
   float row_scales[Rows];
   int out_rows[Rows];
-
-  __device__ void note_outputs(const Job& job, const std::byte* weights, int first_pair) {
-    if (warp_index() >= Pairs) return;
-    const int side = lane_index() / kTileRows;
-    const int row = lane_index() % kTileRows;
-    const int output = tile_index(job, first_pair + warp_index(), side) * kTileRows + row;
-    const auto* header = reinterpret_cast<const Q4Header*>(tile_start(job, weights, first_pair + warp_index(), side));
-    const float* bias = job.biases[side];
-    factors[warp_index()][side][row] = job.encoding == Encoding::kQ4 ? header->row_scales[row] * Q4Codec::kUnit : 1;
-    biases[warp_index()][side][row] = bias != nullptr && output < job.outputs ? bias[output] : 0;
-  }
 
   __device__ void note_inputs(const Products& p, const Job& job, const Company& company) {
     COPPICE_UNROLL
@@ -99,10 +119,10 @@ struct Endings {
   }
 
   // Takes the sums of one input row with the same row of each tile of a pair.
-  __device__ void store(const Job& job, int first_pair, int pair, int row, int place, const float (&sums)[2]) const {
+  __device__ void store(const Job& job, const Outputs& outputs, int place, const float (&sums)[2]) const {
     float* out = job.out + static_cast<size_t>(out_rows[place]) * job.outputs;
-    const auto value = [&](int side) { return sums[side] * factors[pair][side][row] * row_scales[place] + biases[pair][side][row]; };
-    const int output = tile_index(job, first_pair + pair, 0) * kTileRows + row;
+    const auto value = [&](int side) { return sums[side] * (outputs.factors[side] * Q4Codec::kUnit) * row_scales[place] + outputs.biases[side]; };
+    const int output = outputs.first;
     if (job.gated) {
       if (output < job.outputs) out[output] = activate(job.activation, value(0)) * value(1);
       return;
@@ -119,187 +139,201 @@ struct Endings {
   }
 };
 
-// Called by that many lanes.
-template <int Lanes>
+// Called by half a warp.
 __device__ void prefetch_weights(const std::byte* start, int bytes) {
 #if __CUDA_ARCH__ >= 900
-  if (lane_index() % Lanes == 0 && bytes > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+  if (lane_index() % kTileLanes == 0 && bytes > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
 #else
-  for (int at = lane_index() % Lanes * 128; at < bytes; at += Lanes * 128) prefetch(start + at);
+  for (int at = lane_index() % kTileLanes * 128; at < bytes; at += kTileLanes * 128) prefetch(start + at);
 #endif
 }
 
 constexpr int kPartialStride = kTileRows + 4;  // Spreads a warp's stores over the banks.
 
-// A thread block takes some pairs of tiles and up to 8 * Batches rows, and each of its warps a slice.
-template <int Pairs, int Batches, int RingBytes, int Residents>
-__global__ void __launch_bounds__(kProductThreads, Residents) narrow_kernel(const __grid_constant__ Products p) {
-  constexpr int kTiles = 2 * Pairs;
-  constexpr int kRows = Batches * kMmaRows;
-  using Partials = float[kTiles][kRows][kPartialStride];
+// A thread block takes one pair of tiles and up to `Rows` rows, and each of its warps a slice. A single row passes
+// through the rings along with the weights; more are loaded into registers, up to a block ahead.
+template <int Rows, int RingBytes, int Residents, int Pairs>
+__global__ void __launch_bounds__(Pairs * kProductThreads, Residents) narrow_kernel(const __grid_constant__ Products p) {
+  constexpr int kBatches = (Rows + kMmaRows - 1) / kMmaRows;
+  using Partials = float[2][kBatches * kMmaRows][kPartialStride];
   static_assert(sizeof(Partials) <= RingBytes);
   extern __shared__ uint4 rings[];
-  __shared__ Endings<Pairs, kRows> endings;
-  const auto ring_of = [&](int warp) { return reinterpret_cast<std::byte*>(rings) + warp * RingBytes; };
+  __shared__ Endings<kBatches * kMmaRows> endings;
+  const int own_pair = Pairs == 1 ? 0 : __shfl_sync(kAllLanes, threadIdx.x / kProductThreads, 0);
+  const int thread = threadIdx.x % kProductThreads;
+  const auto ring_of = [&](int slice) { return reinterpret_cast<std::byte*>(rings) + (own_pair * kSlices + slice) * RingBytes; };
   const Job& job = job_of(p, blockIdx.x);
-  const int first_pair = (blockIdx.x - job.first_block) * Pairs;
-  const int slice = __shfl_sync(kAllLanes, warp_index(), 0);
+  const int pair = (blockIdx.x - job.first_block) * Pairs + own_pair;
+  const int slice = __shfl_sync(kAllLanes, thread / kWarp, 0);
   const int first = min(slice * p.slice_blocks, p.blocks);
   const int blocks = min(p.slice_blocks, p.blocks - first);
   // A dense matrix is on its way while earlier kernels are still running.
   if (p.routes != nullptr) await_earlier_kernels();
-  const Company company(p, blockIdx.y, kRows);
+  const Company company(p, blockIdx.y, Rows);
   if (company.count == 0) return;
 
-  float sums[kTiles][Batches][4] = {};
+  Outputs outputs;
+  float sums[2][kBatches][4] = {};
   with_codec(job.encoding, [&]<class Codec>(Codec codec) {
-    using Ring = WeightRing<Codec, kTiles, RingBytes>;
-    const std::byte* start = lane_blocks<kTiles>(job, company.weights, first_pair) + first * codec.bytes();
-    Ring ring(codec, ring_of(slice), start, blocks);
+    constexpr int kInputBytes = Rows == 1 ? Codec::kPlanes * 4 * sizeof(uint4) : 0;
+    constexpr int kStageBytes = 2 * Codec::kMostBytes + kInputBytes;
+    constexpr int kStages = RingBytes / kStageBytes;
+    const std::byte* start = lane_blocks(job, company.weights, pair) + first * codec.bytes();
+    WeightRing<Codec, kStageBytes> ring(codec, ring_of(slice), start, blocks);
 #pragma unroll 1
-    for (int stage = 0; stage < Ring::kStages; ++stage) {
+    for (int stage = 0; stage < kStages; ++stage) {
       ring.fetch(stage);
       close_copies();
     }
-    prefetch_weights<Ring::kTileLanes>(start + Ring::kStages * codec.bytes(),
-                                       min((blocks - Ring::kStages) * codec.bytes(), p.prefetch_bytes));
-    endings.note_outputs(job, company.weights, first_pair);
+    // A deep ring is better off without this: it takes the memory away from the kernels that are running.
+    if (kStages < 4 || p.routes != nullptr) prefetch_weights(start + kStages * codec.bytes(), (blocks - kStages) * codec.bytes());
+    if (thread < Rows * kTileRows) outputs.read(job, company.weights, pair);
     const int plane = p.input_rows * 4;
     const uint4* inputs = job.input.values + min(first, p.blocks - 1) * Codec::kPlanes * plane;
-    int places[Batches];
+    int places[kBatches];
     COPPICE_UNROLL
-    for (int batch = 0; batch < Batches; ++batch) {
+    for (int batch = 0; batch < kBatches; ++batch) {
       places[batch] = company.in_row(p, batch * kMmaRows + lane_index() / 4) * 4 + lane_index() % 4;
     }
     if (p.routes == nullptr) await_earlier_kernels();
 
-    uint4 values[2][Batches];
-    COPPICE_UNROLL
-    for (int i = 0; i < 2 * Batches; ++i) values[i % 2][i / 2] = inputs[i % 2 * plane + places[i / 2]];
-    endings.note_inputs(p, job, company);
+    auto* staged = reinterpret_cast<uint4*>(ring_of(slice) + 2 * Codec::kMostBytes);
+    const auto stage_inputs = [&](int stage, bool exists) {
+      if (exists && lane_index() < 4 * Codec::kPlanes) {
+        copy_async(shared_address(staged + lane_index()) + stage * kStageBytes, inputs);
+      }
+      inputs += Codec::kPlanes * plane;
+    };
+    uint4 values[2][kBatches];
+    if constexpr (Rows == 1) {
+      inputs += lane_index() / 4 * plane + places[0];
+      COPPICE_UNROLL
+      for (int stage = 0; stage < kStages; ++stage) stage_inputs(stage, stage < blocks);
+      close_copies();
+    } else {
+      COPPICE_UNROLL
+      for (int i = 0; i < 2 * kBatches; ++i) values[i % 2][i / 2] = inputs[i % 2 * plane + places[i / 2]];
+    }
+    if (own_pair == 0) endings.note_inputs(p, job, company);
+    if (Rows == 1) await_copies<0>();
 #pragma unroll 1
-    for (int block = 0, stage = 0; block < blocks; ++block, stage = stage + 1 == Ring::kStages ? 0 : stage + 1) {
+    for (int block = 0, stage = 0; block < blocks; ++block, stage = stage + 1 == kStages ? 0 : stage + 1) {
       const uint4* next_inputs = inputs + (block + 1 < blocks ? Codec::kPlanes * plane : 0);
-      uint4 next[2][Batches];
+      uint4 next[2][kBatches];
       const auto load_next = [&](int half) {
         COPPICE_UNROLL
-        for (int batch = 0; batch < Batches; ++batch) next[half][batch] = next_inputs[half * plane + places[batch]];
+        for (int batch = 0; batch < kBatches; ++batch) next[half][batch] = next_inputs[half * plane + places[batch]];
       };
-      // With registers to spare, inputs are loaded a whole block ahead; otherwise as each half is done with.
-      constexpr bool kLoadsEarly = Batches * Residents <= 4;
-      if (kLoadsEarly) load_next(0), load_next(1);
-      await_copies<Ring::kStages - 1>();
+      const auto input = [&](int part, int batch) {
+        if (Rows == 1) return staged[stage * (kStageBytes / sizeof(uint4)) + part * 4 + lane_index() % 4];
+        return part < 2 ? values[part % 2][batch] : inputs[part * plane + places[batch]];
+      };
+      constexpr bool kHasRegisters = kBatches * Residents * Pairs <= 4;
+      if (Rows > 1 && kHasRegisters) load_next(0), load_next(1);
+      await_copies<kStages - 1>();
       __syncwarp();
       COPPICE_UNROLL
       for (int half = 0; half < 2; ++half) {
-        COPPICE_UNROLL
-        for (int tile = 0; tile < kTiles; ++tile) {
-          const RowPair rows = ring.unpack(stage, tile, half);
-          COPPICE_UNROLL
-          for (int batch = 0; batch < Batches; ++batch) {
-            mma(sums[tile][batch], rows.even, rows.odd, values[half][batch]);
-            if (Codec::kPlanes == 4) mma(sums[tile][batch], rows.even, rows.odd, inputs[(2 + half) * plane + places[batch]]);
-          }
-        }
-        if (!kLoadsEarly) load_next(half);
+        multiply_half(ring, stage, half, input, sums);
+        if (Rows > 1 && !kHasRegisters) load_next(half);
       }
       __syncwarp();
       ring.fetch(stage);
+      if constexpr (Rows == 1) {
+        stage_inputs(stage, block + kStages < blocks);
+      } else {
+        inputs = next_inputs;
+        COPPICE_UNROLL
+        for (int i = 0; i < 2 * kBatches; ++i) values[i % 2][i / 2] = next[i % 2][i / 2];
+      }
       close_copies();
-      inputs = next_inputs;
-      COPPICE_UNROLL
-      for (int i = 0; i < 2 * Batches; ++i) values[i % 2][i / 2] = next[i % 2][i / 2];
     }
   });
 
   Partials& own = *reinterpret_cast<Partials*>(ring_of(slice));
   COPPICE_UNROLL
-  for (int i = 0; i < kTiles * Batches * 2; ++i) {
-    const auto& four = sums[i / 2 / Batches][i / 2 % Batches];
-    float* row = own[i / 2 / Batches][i / 2 % Batches * kMmaRows + lane_index() % 4 * 2 + i % 2];
+  for (int i = 0; i < 4 * kBatches; ++i) {
+    const auto& four = sums[i / 2 % 2][i / 4];
+    float* row = own[i / 2 % 2][i / 4 * kMmaRows + lane_index() % 4 * 2 + i % 2];
     *reinterpret_cast<float2*>(row + lane_index() / 4 * 2) = {four[i % 2], four[2 + i % 2]};
   }
   __syncthreads();
   const int row = threadIdx.x % kTileRows;
-  const int pair = threadIdx.x / kTileRows % Pairs;
 #pragma unroll 1
-  for (int place = threadIdx.x / (kTileRows * Pairs); place < company.count; place += kProductThreads / (kTileRows * Pairs)) {
+  for (int place = thread / kTileRows; place < company.count; place += kProductThreads / kTileRows) {
     float totals[2] = {};
     COPPICE_UNROLL
     for (int i = 0; i < 2 * kSlices; ++i) {
-      const float sum = (*reinterpret_cast<const Partials*>(ring_of(i / 2)))[2 * pair + i % 2][place][row];
+      const float sum = (*reinterpret_cast<const Partials*>(ring_of(i / 2)))[i % 2][place][row];
       totals[i % 2] = fmaf(sum, endings.slice_scales[i / 2][place], totals[i % 2]);
     }
-    endings.store(job, first_pair, pair, row, place, totals);
+    endings.store(job, outputs, place, totals);
   }
 }
 
-constexpr int kWideBatches = kWideGroup / kMmaRows;
 constexpr int kWidePairs = kProductThreads / kWarp;
-constexpr int kWidePlane = kWideGroup * 4;  // One uint4 for each thread.
-constexpr int kWideStride = kWideGroup + 1;
-constexpr int kWideRingBytes = 2 * 2 * sizeof(F16Block);
-constexpr int kWideInputBytes = 8 * kWidePlane * sizeof(uint4);
-constexpr size_t kWideSharedBytes = kWideInputBytes + kWidePairs * kWideRingBytes;
-static_assert(kWidePlane == kProductThreads && kWideSharedBytes >= sizeof(float) * kWidePairs * kWarp * kWideStride);
+constexpr int kWideSharedBytes = 96 << 10;  // With the endings, nearly all that some cards give a thread block.
+static_assert(kWideSharedBytes >= sizeof(float) * kWidePairs * kWarp * (kWideGroup + 1));
 
 // A thread block takes 64 rows, which its warps share, and each warp a pair of tiles.
 __global__ void __launch_bounds__(kProductThreads, 1) wide_kernel(const __grid_constant__ Products p) {
+  constexpr int kBatches = kWideGroup / kMmaRows;
+  constexpr int kPlane = kWideGroup * 4;
+  static_assert(kPlane == kProductThreads);
   extern __shared__ uint4 staged[];
-  __shared__ Endings<kWidePairs, kWideGroup> endings;
+  __shared__ Endings<kWideGroup> endings;
   const Job& job = job_of(p, blockIdx.y);
   const int first_pair = (blockIdx.y - job.first_block) * kWidePairs;
-  await_earlier_kernels();
+  const int pair = __shfl_sync(kAllLanes, warp_index(), 0);
+  if (p.routes != nullptr) await_earlier_kernels();
   const Company company(p, blockIdx.x, kWideGroup);
   if (company.count == 0) return;
 
-  float totals[2][kWideBatches][4] = {};
+  Outputs outputs;
+  float totals[2][kBatches][4] = {};
   with_codec(job.encoding, [&]<class Codec>(Codec codec) {
-    constexpr int kStages = Codec::kMostBytes * 8 <= kWideRingBytes ? 4 : Codec::kPlanes == 2 ? 3 : 2;
-    WeightRing<Codec, 2, kWideRingBytes> ring(
-        codec, reinterpret_cast<std::byte*>(staged) + kWideInputBytes + warp_index() * kWideRingBytes,
-        lane_blocks<2>(job, company.weights, first_pair + warp_index()), p.blocks);
-    static_assert(kStages <= decltype(ring)::kStages && kStages * Codec::kPlanes <= 8);
+    constexpr int kStageInputs = Codec::kPlanes * kPlane;
+    constexpr int kStages = kWideSharedBytes / (kStageInputs * sizeof(uint4) + kWidePairs * 2 * Codec::kMostBytes);
+    WeightRing<Codec> ring(codec, reinterpret_cast<std::byte*>(staged + kStages * kStageInputs) + pair * kStages * 2 * Codec::kMostBytes,
+                           lane_blocks(job, company.weights, first_pair + pair), p.blocks);
+#pragma unroll 1
+    for (int stage = 0; stage < kStages - 1; ++stage) ring.fetch(stage);
+    outputs.read(job, company.weights, first_pair + pair);
     const uint4* own_input = job.input.values + company.in_row(p, threadIdx.x / 4) * 4 + threadIdx.x % 4;
-    const auto fetch = [&](int block) {
-      const int stage = static_cast<unsigned>(block) % kStages;
-      ring.fetch(stage);
+    const auto stage_inputs = [&](int stage, bool exists) {
       COPPICE_UNROLL
-      for (int i = 0; i < Codec::kPlanes; ++i, own_input += p.input_rows * 4) {
-        if (block < p.blocks) copy_async(shared_address(staged + (stage * Codec::kPlanes + i) * kWidePlane + threadIdx.x), own_input);
+      for (int at = 0; at < kStageInputs; at += kPlane, own_input += p.input_rows * 4) {
+        if (exists) copy_async(shared_address(staged + stage * kStageInputs + at + threadIdx.x), own_input);
       }
       close_copies();
     };
+    if (p.routes == nullptr) await_earlier_kernels();
 #pragma unroll 1
-    for (int block = 0; block < kStages - 1; ++block) fetch(block);
-    endings.note_outputs(job, company.weights, first_pair);
+    for (int stage = 0; stage < kStages - 1; ++stage) stage_inputs(stage, stage < p.blocks);
     endings.note_inputs(p, job, company);
 #pragma unroll 1
-    for (int slice = 0, block = 0; block < p.blocks; ++slice) {
-      float sums[2][kWideBatches][4] = {};
+    for (int slice = 0, block = 0, stage = 0, spent = kStages - 1; block < p.blocks; ++slice) {
+      float sums[2][kBatches][4] = {};
 #pragma unroll 1
       for (const int end = min(block + p.slice_blocks, p.blocks); block < end; ++block) {
         await_copies<kStages - 2>();
         __syncthreads();
-        fetch(block + kStages - 1);
-        const int stage = static_cast<unsigned>(block) % kStages;
-        const uint4* inputs = staged + stage * Codec::kPlanes * kWidePlane + lane_index();
-        COPPICE_UNROLL
-        for (int half = 0; half < 2; ++half) {
-          const RowPair rows[] = {ring.unpack(stage, 0, half), ring.unpack(stage, 1, half)};
-          COPPICE_UNROLL
-          for (int part = half; part < Codec::kPlanes; part += 2) {
-            COPPICE_UNROLL
-            for (int batch = 0; batch < kWideBatches; ++batch) {
-              const uint4 values = inputs[part * kWidePlane + batch * kWarp];
-              mma(sums[0][batch], rows[0].even, rows[0].odd, values);
-              mma(sums[1][batch], rows[1].even, rows[1].odd, values);
-            }
-          }
-        }
+        const auto input = [&](int part, int batch) {
+          return staged[stage * kStageInputs + part * kPlane + batch * kWarp + lane_index()];
+        };
+        const auto fetch = [&] {
+          ring.fetch(spent);
+          stage_inputs(spent, block + kStages - 1 < p.blocks);
+        };
+        if (kStages < 4) fetch();
+        multiply_half(ring, stage, 0, input, sums);
+multiply_half(ring, stage, 1, input, sums);
+        if (kStages >= 4) fetch();
+        spent = stage;
+        stage = stage + 1 == kStages ? 0 : stage + 1;
       }
       COPPICE_UNROLL
-      for (int i = 0; i < 8 * kWideBatches; ++i) {
+      for (int i = 0; i < 8 * kBatches; ++i) {
         float& total = totals[i / 4 % 2][i / 8][i % 4];
         total = fmaf(sums[i / 4 % 2][i / 8][i % 4], endings.slice_scales[slice][i / 8 * kMmaRows + lane_index() % 4 * 2 + i % 2], total);
       }
@@ -308,17 +342,17 @@ __global__ void __launch_bounds__(kProductThreads, 1) wide_kernel(const __grid_c
 
   // Through shared memory, so that neighbouring lanes store neighbouring outputs.
   __syncthreads();
-  auto* results = reinterpret_cast<float(*)[2][kTileRows][kWideStride]>(staged)[warp_index()];
+  auto* results = reinterpret_cast<float(*)[2][kTileRows][kWideGroup + 1]>(staged)[pair];
   COPPICE_UNROLL
-  for (int i = 0; i < 8 * kWideBatches; ++i) {
+  for (int i = 0; i < 8 * kBatches; ++i) {
     results[i / 4 % 2][lane_index() / 4 * 2 + i / 2 % 2][i / 8 * kMmaRows + lane_index() % 4 * 2 + i % 2] =
         totals[i / 4 % 2][i / 8][i % 4];
   }
   __syncwarp();
   const int row = lane_index() % kTileRows;
-#pragma unroll 2
+#pragma unroll 4
   for (int place = lane_index() / kTileRows; place < company.count; place += 2) {
-    endings.store(job, first_pair, warp_index(), row, place, {results[0][row][place], results[1][row][place]});
+    endings.store(job, outputs, place, {results[0][row][place], results[1][row][place]});
   }
 }
 
@@ -332,25 +366,32 @@ int share_out(Products& products, int pairs_per_block) {
   return count;
 }
 
-template <int Pairs, int Batches, int RingBytes, int Residents>
-void launch_narrow_as(Queue& queue, Products& products, int groups) {
+// Thread blocks that start early go wherever there is room, and would crowd a few multiprocessors. So if there are
+// enough of those for one each, a thread block takes more than half of Hopper's shared memory.
+constexpr int kLongRing = 14464;
+bool has_room_to_spread(const Context& context) { return context.shared_bytes() > kSlices * kLongRing + 8192; }
+
+template <int Rows, int RingBytes, int Residents, int Pairs = 1>
+void launch_narrow_as(Queue& queue, int groups, Products& products) {
   const dim3 grid(share_out(products, Pairs), groups);
-  queue.launch(narrow_kernel<Pairs, Batches, RingBytes, Residents>, grid, kProductThreads, products, kSlices * RingBytes);
+  queue.launch(narrow_kernel<Rows, RingBytes, Residents, Pairs>, grid, Pairs * kProductThreads, products, Pairs * kSlices * RingBytes);
 }
 
 void launch_narrow(Context& context, Products& products, int rows, int groups) {
-  static const int prefetch_bytes = tune("PREFETCH", 0), v = tune("NARROW", 0);  // TUNE
-  products.prefetch_bytes = prefetch_bytes;
   Queue& queue = context.queue();
-  const bool is_short = share_out(products, 1) * groups <= context.multiprocessors() && v != 2;
-  if (is_short && rows <= 8) return launch_narrow_as<1, 1, 14464, 4>(queue, products, groups);
-  if (is_short && rows <= 16) return launch_narrow_as<1, 2, 14464, 2>(queue, products, groups);
-  if (is_short) return launch_narrow_as<1, 4, 14464, 1>(queue, products, groups);
-  if (rows <= 8 && v == 1) return launch_narrow_as<1, 1, 6912, 4>(queue, products, groups);  // TUNE
-  if (rows <= 8) return launch_narrow_as<1, 1, 4608, 4>(queue, products, groups);
-  if (rows <= 16 && v == 1) return launch_narrow_as<1, 2, 9216, 2>(queue, products, groups);  // TUNE
-  if (rows <= 16) return launch_narrow_as<1, 2, 4608, 3>(queue, products, groups);
-  launch_narrow_as<1, 4, 9216, 2>(queue, products, groups);
+  static const int v = tune("NARROW", 0);  // TUNE
+  if (share_out(products, 1) * groups <= context.multiprocessors() && has_room_to_spread(context)) {
+    if (rows == 1) return launch_narrow_as<1, kLongRing, 4>(queue, groups, products);
+    if (rows <= 8) return launch_narrow_as<8, kLongRing, 3>(queue, groups, products);
+    if (rows <= 16) return launch_narrow_as<16, kLongRing, 2>(queue, groups, products);
+    return launch_narrow_as<32, kLongRing, 1>(queue, groups, products);
+  }
+  if (rows == 1) return launch_narrow_as<1, 5120, 4>(queue, groups, products);
+  if (rows <= 8) return launch_narrow_as<8, 4608, 4>(queue, groups, products);
+  if (rows <= 16) return launch_narrow_as<16, 4608, 3>(queue, groups, products);
+  if (v == 1) return launch_narrow_as<32, 5120, 1, 2>(queue, groups, products);  // TUNE
+  if (v == 2) return launch_narrow_as<32, 5120, 2>(queue, groups, products);  // TUNE
+  launch_narrow_as<32, 9216, 2>(queue, groups, products);
 }
 
 void launch_wide(Queue& queue, Products& products, int groups) {
@@ -376,7 +417,7 @@ void multiply(Context& context, Products products) {
 
 void multiply_groups(Context& context, Products products, int groups) {
   if (products.group_size == kWideGroup) return launch_wide(context.queue(), products, groups);
-  launch_narrow(context, products, kNarrowGroup, groups);
+  launch_narrow(context, products, products.group_size, groups);
 }
 
 void project(Context& context, const Input& input, std::span<const Projection> projections) {

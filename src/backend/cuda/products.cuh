@@ -57,8 +57,6 @@ struct Products {
   int slice_blocks;
   int normed_cols;  // 0 without a norm.
   float epsilon;
-  int prefetch_bytes;
-  int unused;
   // For experts. Output row r belongs to route r, and takes input row r / routes_per_input.
   int routes_per_input;
   int group_size;
@@ -82,7 +80,7 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
                     Operand* operands, Products& products);
 // Applies the jobs to all the input rows.
 void multiply(Context& context, Products products);
-// Applies them to that many groups of routes, whose size is one of the two above.
+// Applies them to that many groups of routes, whose size is 1 or one of the two above.
 void multiply_groups(Context& context, Products products, int groups);
 
 }  // namespace coppice::cuda

@@ -74,8 +74,14 @@ void DeltaNetMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
   const size_t value_width = spec_.value_width();
   const auto projected = scratch[0].reserve(backend_, chunk.rows * channels);
   const auto gates = scratch[1].reserve(backend_, chunk.rows * value_width);
-  const auto alphas = scratch[2].reserve(backend_, 2 * heads * chunk.rows);
-  const auto betas = alphas + heads * chunk.rows;
+  auto alphas = scratch[2].reserve(backend_, 2 * heads * chunk.rows);
+  auto betas = alphas + heads * chunk.rows;
+  // A whole tree that is alone in its chunk has these made where they are kept.
+  const Segment& first = chunk.segments.front();
+  if (chunk.segments.size() == 1 && !first.is_prompt && first.first_node == 0) {
+    alphas = static_cast<State&>(*first.state).alphas.reserve(backend_, heads * chunk.rows);
+    betas = static_cast<State&>(*first.state).betas.reserve(backend_, heads * chunk.rows);
+  }
   const auto results = scratch[3].reserve(backend_, chunk.rows * value_width);
   backend_.project(input(chunk), std::array{Projection{&qkv_, projected}, Projection{&gate_, gates},
                                             Projection{&alpha_, alphas}, Projection{&beta_, betas}});
@@ -88,7 +94,7 @@ void DeltaNetMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
       return array.extend(backend_, rows.first_node * width, (rows.first_node + rows.count) * width);
     };
     const auto kept = [&](GrowingArray<float>& array, DevicePtr<float> values) {
-      if (segment.is_prompt) return values;
+      if (segment.is_prompt || values.address == array.data().address) return values;
       backend_.copy(values, rows.count * heads, by_node(array, heads) + rows.first_node * heads);
       return array.data();
     };
