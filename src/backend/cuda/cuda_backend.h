@@ -10,7 +10,7 @@
 namespace coppice {
 
 // Runs on an NVIDIA GPU. Operations are only recorded until a view asks for a result; docs/gpu.md tells the rest.
-class CudaBackend : public Backend, public cuda::Context {
+class CudaBackend : public Backend, public Accelerator, public cuda::Context {
  public:
   CudaBackend();  // Throws kUnsupported as find_gpu does.
 
@@ -18,6 +18,13 @@ class CudaBackend : public Backend, public cuda::Context {
   int multiprocessors() const override { return device_.multiprocessors; }
   int shared_bytes() const override { return device_.shared_bytes; }
   std::byte* scratch(cuda::Scratch which, size_t bytes) override;
+
+  Accelerator* accelerator() override { return this; }
+  void flush() override { queue_.flush(); }
+  void wait() override;
+  std::span<const Drawn> draw(const Draws& draws) override;
+  std::shared_ptr<std::byte> pin(size_t bytes) override { return cuda::allocate_pinned(bytes); }
+  void upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) override;
 
   std::string description() const override { return "cuda (" + device_.info.name + ")"; }
   int chunk_rows() const override;
@@ -61,7 +68,6 @@ class CudaBackend : public Backend, public cuda::Context {
   void advance_delta_net(const DeltaNet& net, std::span<const int> path) override;
 
  private:
-  void wait();
   std::byte* stage(size_t bytes);  // Pinned memory that lasts until the next wait.
 
   cuda::Device device_;
@@ -72,6 +78,7 @@ class CudaBackend : public Backend, public cuda::Context {
   std::function<void(size_t)> make_room_;
   std::array<Buffer, static_cast<size_t>(cuda::Scratch::kCount)> scratch_;
   std::vector<const std::byte*> expert_table_;
+  std::vector<Drawn> drawn_;
 };
 
 }  // namespace coppice
