@@ -135,9 +135,10 @@ __global__ void combine_kernel(const Combination c) {
 
 // Fills in how the routes are grouped, and returns how many groups there may be.
 int group_routes(Context& context, int rows, int route_count, Products& products) {
+  products.group_size = 1;
+  if (rows == 1) return route_count;
   const auto experts = static_cast<int>(products.experts.count);
   products.group_size = route_count >= 2 * kNarrowGroup * experts && rows > 32 ? kWideGroup : kNarrowGroup;
-  if (rows == 1) return route_count;
   const int count = std::min(route_count, experts + route_count / products.group_size);
   auto* groups = reinterpret_cast<RouteGroup*>(
       context.scratch(Scratch::kGroups, count * (sizeof(RouteGroup) + products.group_size * sizeof(int))));
@@ -164,9 +165,7 @@ void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces&
 
   const auto start_job = [&](const Input& input, const MatrixLayout* matrix, size_t offset, float* out) -> Job& {
     Operand operand{};
-    prepare_inputs(context, input, {&matrix, 1}, &operand);
-    products.blocks = matrix->blocks();
-    products.input_rows = input.rows;
+    prepare_inputs(context, input, {&matrix, 1}, &operand, products);
     products.routes_per_input = route_count / input.rows;
     return products.jobs[0] = plain_job(*matrix, offset, operand, out);
   };

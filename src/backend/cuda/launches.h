@@ -18,11 +18,12 @@ class Context {
 
   virtual Queue& queue() = 0;
   virtual int multiprocessors() const = 0;
+  virtual int shared_bytes() const = 0;  // The most that a thread block can have.
   virtual std::byte* scratch(Scratch which, size_t bytes) = 0;  // Growing discards the contents.
 };
 
 // Either side may be pinned host memory.
-void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to);
+void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to, bool from_host = false);
 void clear_words(Queue& queue, void* words, size_t count);
 void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, float scale, float* out);
 void sum_rows(Queue& queue, const RowSum& sum);
