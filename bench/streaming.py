@@ -61,12 +61,24 @@ def measure(args: argparse.Namespace, route_file: Path) -> None:
         disk = max(args.disk * 1e9, figures["bytes_read"] / figures["disk_seconds"])
         speed, limit = run["geomean_tok_s"], min(top_speed, disk / simple_bytes)
         points.append((plan["budget"] / 2**30, speed, limit))
-        megabytes = [f"{size / 1e6:.0f}" for size in (figures["bytes_read"] / args.tokens, simple_bytes)]
+        sizes = (figures["misses"] * slot_bytes / args.tokens, simple_bytes, figures["bytes_read"] / args.tokens)
+        megabytes = [f"{size / 1e6:.0f}" for size in sizes]
         speeds = [f"{disk / 1e9:.2f}", f"{speed:.2f}", f"{limit:.2f}", f"{speed / limit:.0%}"]
         rows.append([budget, str(run["expert_slots"]), f"{figures['hit_rate']:.0%}", *megabytes, *speeds])
         print(rows[-1], figures, flush=True)
-    rows.append(["all", "", "", "", "", "", f"{top_speed:.2f}", "", ""])
-    headings = ["Memory", "Slots", "Hits", "MB a token", "Per-layer cache's", "GB/s", "tok/s", "Limit", "Of the limit"]
+    rows.append(["all", "", "", "", "", "", "", f"{top_speed:.2f}", "", ""])
+    headings = [
+        "Memory",
+        "Slots",
+        "Hits",
+        "MB missed",
+        "Per-layer cache's",
+        "MB read",
+        "GB/s",
+        "tok/s",
+        "Limit",
+        "Share",
+    ]
     print_table(headings, rows)
     fieldfare = misses_per_token(routes, FIELDFARE_LAYER_SLOTS * len(routes[0]), 1) * slot_bytes
     print(f"\nTurboFieldfare's policy, {FIELDFARE_LAYER_SLOTS} slots a layer: {fieldfare / 1e6:.0f} MB a token")

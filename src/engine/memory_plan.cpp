@@ -14,12 +14,13 @@ namespace {
 
 constexpr uint64_t kProgramBytes = uint64_t{40} << 20;
 constexpr uint64_t kSlackBytes = uint64_t{12} << 20;  // The backend's own scratch, and KV slabs that are partly used.
-constexpr uint64_t kGpuContextBytes = uint64_t{832}
-                                      << 20;  // What the driver holds beside our count, as measured on an H100.
-constexpr uint64_t kGpuSlackBytes = uint64_t{160} << 20;
-constexpr uint64_t kGpuHostBytes = uint64_t{384} << 20;  // The driver's part of the host's memory, and staging.
-constexpr uint64_t kDecoderBytes = 1 << 20;              // A further request's drafters,
-constexpr uint64_t kDecoderBytesPerToken = 24;           // and its sampler's tables.
+// What the driver holds beside our count, as measured on an H100.
+constexpr uint64_t kGpuContextBytes = uint64_t{832} << 20;
+constexpr uint64_t kGpuSlackBytes = uint64_t{272} << 20;   // Its kernels' scratch for a prompt.
+constexpr uint64_t kGpuMarginBytes = uint64_t{320} << 20;  // Of what is free: the driver grows as it is used.
+constexpr uint64_t kGpuHostBytes = uint64_t{384} << 20;    // The driver's part of the host's memory, and staging.
+constexpr uint64_t kDecoderBytes = 1 << 20;                // A further request's drafters,
+constexpr uint64_t kDecoderBytesPerToken = 24;             // and its sampler's tables.
 constexpr int kCacheShare = 4;  // Of memory that has other uses, cached texts take one part in this many.
 constexpr int kShortestPlannedContext = 256;
 constexpr int kContextWorthStreaming = 4096;  // Experts stay in memory if that leaves a window this long.
@@ -114,7 +115,7 @@ class Planner {
 // The driver has taken its own share by the time that it is asked what is free.
 uint64_t gpu_budget(uint64_t asked) {
   const GpuInfo gpu = find_gpu();
-  return asked > 0 ? std::min(asked, gpu.total_bytes) : gpu.free_bytes + kGpuContextBytes - kGpuSlackBytes;
+  return asked > 0 ? std::min(asked, gpu.total_bytes) : gpu.free_bytes + kGpuContextBytes - kGpuMarginBytes;
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ def test_round_trips_on_granite_in_each_protocol(server):
 
     options = {
         "tools": [{"type": "function", "strict": False, **WEATHER["function"]}],
-        "max_output_tokens": 24,
+        "max_output_tokens": 60,
         **GREEDY,
     }
     with server.openai.responses.stream(input=QUESTION, **options) as stream:
@@ -42,7 +42,7 @@ def test_round_trips_on_granite_in_each_protocol(server):
     assert "17" in server.openai.responses.create(input=[*QUESTION, item, result], **options).output_text
 
     name, description, schema = WEATHER["function"].values()
-    options = {"model": "", "max_tokens": 24, "extra_body": {"temperature": 0}}
+    options = {"model": "", "max_tokens": 60, "extra_body": {"temperature": 0}}
     options["tools"] = [{"name": name, "description": description, "input_schema": schema}]
     with server.anthropic.messages.stream(messages=QUESTION, **options) as stream:
         message = stream.get_final_message()
