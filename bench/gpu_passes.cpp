@@ -1,4 +1,5 @@
-// gpu_passes FILE [CONTEXT] times a packed model's prefill, plain decoding and tree passes on the GPU, without sampling.
+// gpu_passes FILE [CONTEXT] times a packed model's prefill, plain decoding and tree passes on the GPU, without
+// sampling.
 
 #include <algorithm>
 

@@ -45,7 +45,8 @@ class Backend {
     return {reinterpret_cast<const T*>(view_bytes(from.template as<const std::byte>(), count * sizeof(T))), count};
   }
 
-  // Matrices, norms, places and page tables must come from `load` or `write`: a backend may read them ahead of their turn.
+  // Matrices, norms, places and page tables must come from `load` or `write`: a backend may read them ahead of their
+  // turn.
   virtual void embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale,
                      DevicePtr<float> out) = 0;
   virtual void copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) = 0;

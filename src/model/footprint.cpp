@@ -44,8 +44,8 @@ uint64_t Footprint::chunk_bytes() const {
   uint64_t floats = 0;
   for (const LayerSpec& layer : spec_.layers) {
     const uint64_t apart = uint64_t{RoutedBranch::kMostRowsApart} * layer.routed.active * spec_.width;
-    floats = std::max(floats,
-                      backend_.chunk_rows() * (mixer_scratch_floats(layer.mixer, spec_.width) + layer.dense.width) + apart);
+    floats = std::max(
+        floats, backend_.chunk_rows() * (mixer_scratch_floats(layer.mixer, spec_.width) + layer.dense.width) + apart);
   }
   return array_bytes(floats);
 }

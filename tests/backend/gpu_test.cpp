@@ -7,7 +7,9 @@ namespace {
 
 class Gpu : public BackendKernels {};
 
-std::vector<KernelSet> gpu_sets() { return tests_gpu() ? std::vector{KernelSet{nullptr, "cuda"}} : std::vector<KernelSet>(); }
+std::vector<KernelSet> gpu_sets() {
+  return tests_gpu() ? std::vector{KernelSet{nullptr, "cuda"}} : std::vector<KernelSet>();
+}
 
 INSTANTIATE_TEST_SUITE_P(Cuda, BackendKernels, testing::ValuesIn(gpu_sets()));
 INSTANTIATE_TEST_SUITE_P(Cuda, Gpu, testing::ValuesIn(gpu_sets()));
@@ -89,7 +91,8 @@ TEST_P(Gpu, OutlivesRunningOutOfMemory) {
   const Values values = normal_values(random_, 5'000'000);
   Buffer buffer = gpu->allocate(values.size() * sizeof(float));
   gpu->write<float>(values, buffer.as<float>());
-  EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, "MiB more are needed", [&] { gpu->allocate(2 * find_gpu().total_bytes); }));
+  EXPECT_TRUE(
+      is_refused(ErrorKind::kOutOfMemory, "MiB more are needed", [&] { gpu->allocate(2 * find_gpu().total_bytes); }));
   EXPECT_TRUE(std::ranges::equal(gpu->view(buffer.as<float>(), values.size()), values));
   buffer = {};
   EXPECT_EQ(gpu->bytes_in_use(), 0);

@@ -72,9 +72,9 @@ TEST_P(BackendKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
                                                                         {5, {1, 80}, 16, 17, 4, 0, true},
                                                                         {2, {1, 24}, 12, 140, 30, 70, true},
                                                                         {2, {2, 16}, 8, 62, 40, 3},
-{18, {1, 8}, 4, 120, 20},
-{2, {1, 300}, 20, 5, 3, 0, true},
-{1, {1, 8}, 4, 370, 33, 130},
+                                                                        {18, {1, 8}, 4, 120, 20},
+                                                                        {2, {1, 300}, 20, 5, 3, 0, true},
+                                                                        {1, {1, 8}, 4, 370, 33, 130},
                                                                         {4, {2, 22, KvType::kQ8}, 11, 75, 9, 66}}) {
     SCOPED_TRACE(test.prompt);
     // A normalised key may round to the other f16 or int8 than the reference's did.

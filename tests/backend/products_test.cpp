@@ -31,8 +31,9 @@ TEST_P(BackendKernels, ProductsMatchTheReferenceAtOddSizes) {
         Values values = normal_values(random_, rows * cols, 3);
         Values norm = normal_values(random_, cols, 0.3F, 1);
         const Input input{device(values), rows, plain ? DevicePtr<float>{} : device(norm), 1e-5F};
-        EXPECT_LT(relative_error(projected(tested_, input, weights.matrix), projected(reference_, input, weights.matrix)),
-                  tolerance(encoding));
+        EXPECT_LT(
+            relative_error(projected(tested_, input, weights.matrix), projected(reference_, input, weights.matrix)),
+            tolerance(encoding));
       }
     }
   }
@@ -130,8 +131,8 @@ TEST_P(BackendKernels, RoutesMatchTheReference) {
     expect_agreement(1e-7, [&](Backend& backend) {
       std::vector<Route> routes(kRows * kActive);
       const auto extra = (options & 4) != 0 ? device(extras) : DevicePtr<float>{};
-      backend.route({kRows, kExperts, kActive, device(logits), (options & 1) != 0, (options & 2) != 0, 2.5F, extra, extra,
-                     device(routes)});
+      backend.route({kRows, kExperts, kActive, device(logits), (options & 1) != 0, (options & 2) != 0, 2.5F, extra,
+                     extra, device(routes)});
       Values out;
       for (const Route& route : routes) out.insert(out.end(), {static_cast<float>(route.expert), route.weight});
       return out;

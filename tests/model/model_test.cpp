@@ -147,7 +147,9 @@ TEST_P(TreePass, ACancelledPassLeavesTheSequenceAsItWas) {
   const auto text = random_tokens(random_, 80);
   prefill(*model_, sequence_, std::span(text).first(70), false);
   int layers = 0;
-  const std::function<bool()> cancelled = [&] { return ++layers == (backend_->chunk_rows() < Model::kPrefillRows ? 6 : 3); };
+  const std::function<bool()> cancelled = [&] {
+    return ++layers == (backend_->chunk_rows() < Model::kPrefillRows ? 6 : 3);
+  };
   EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "", [&] {
     prefill(*model_, sequence_, random_tokens(random_, 200), true, {.cancelled = &cancelled});
   }));

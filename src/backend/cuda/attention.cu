@@ -58,7 +58,9 @@ struct Fold {
   }
 };
 
-__device__ float folded(float sum, float span_sum, float2 factors) { return fmaf(sum, factors.x, span_sum * factors.y); }
+__device__ float folded(float sum, float span_sum, float2 factors) {
+  return fmaf(sum, factors.x, span_sum * factors.y);
+}
 
 __device__ void store_result(const Attending& a, size_t row_head, int dim, float sum, float total) {
   if (dim >= a.cache.dims) return;
@@ -224,7 +226,8 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
   const int first_span = all.first / kSpan + blockIdx.y;
   const int end_span = min((all.end - 1) / kSpan + 1, a.partials != nullptr ? first_span + 1 : INT_MAX);
 
-  // Where the rows of a tree see different keys, each has a z of the grid to itself. Elsewhere the first takes them all.
+  // Where the rows of a tree see different keys, each has a z of the grid to itself. Elsewhere the first takes them
+  // all.
   const bool is_apart = a.partials != nullptr && (first_span + 1) * kSpan > common_end;
   const int first_turn = blockIdx.z;
   if (first_turn >= (is_apart ? rows : 1)) return;
@@ -249,7 +252,9 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
   const int own_row = own_query / a.block_heads;
   const __half* query = a.queries + 2 * static_cast<size_t>(max(row_head(own_query), 0)) * cache.padded_dims;
   const int g = lane_index() / 4;
-  const auto result_of = [&](int index) { return is_apart && index / a.block_heads != first_turn ? -1 : row_head(index); };
+  const auto result_of = [&](int index) {
+    return is_apart && index / a.block_heads != first_turn ? -1 : row_head(index);
+  };
   const int indices[] = {result_of(g), result_of(g + 8)};
   const Sight sights[] = {m.sights[min(g / a.block_heads, rows - 1)], m.sights[min((g + 8) / a.block_heads, rows - 1)]};
   await_earlier_kernels();
@@ -389,9 +394,10 @@ void attend(Context& context, const Attention& attention) {
                       block_rows,
                       head_parts,
                       attention.scale};
-    queue.launch(cache.element_bytes == 1 ? attend_kernel<true> : attend_kernel<false>,
-                 dim3(ceil_div(rows, block_rows) * head_parts * cache.heads, spans, splits ? std::min(rows, block_rows) : 1), kAttentionThreads, a,
-                 2 * kQueries * query_stride(cache.padded_dims) * sizeof(uint4));
+    queue.launch(
+        cache.element_bytes == 1 ? attend_kernel<true> : attend_kernel<false>,
+        dim3(ceil_div(rows, block_rows) * head_parts * cache.heads, spans, splits ? std::min(rows, block_rows) : 1),
+        kAttentionThreads, a, 2 * kQueries * query_stride(cache.padded_dims) * sizeof(uint4));
     if (splits) queue.launch(fold_kernel, rows * attention.heads, cache.padded_dims, a);
   }
 }

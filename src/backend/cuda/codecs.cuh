@@ -81,7 +81,8 @@ struct Q4AffineCodec {
 
   __device__ static uint4 unpack_row(uint32_t codes, __half2 scale, __half2 bias) {
     return {affine_weights(codes & 0x000F000F, 1, scale, bias), affine_weights(codes >> 8 & 0x000F000F, 1, scale, bias),
-            affine_weights(codes & 0x00F000F0, 16, scale, bias), affine_weights(codes >> 8 & 0x00F000F0, 16, scale, bias)};
+            affine_weights(codes & 0x00F000F0, 16, scale, bias),
+            affine_weights(codes >> 8 & 0x00F000F0, 16, scale, bias)};
   }
 };
 
@@ -103,7 +104,8 @@ struct Q8Codec {
 
   __device__ static uint4 unpack_row(uint32_t first, uint32_t second, __half2 scale, __half2 bias) {
     return {affine_weights(first & 0x00FF00FF, 1, scale, bias), affine_weights(first >> 8 & 0x00FF00FF, 1, scale, bias),
-            affine_weights(second & 0x00FF00FF, 1, scale, bias), affine_weights(second >> 8 & 0x00FF00FF, 1, scale, bias)};
+            affine_weights(second & 0x00FF00FF, 1, scale, bias),
+            affine_weights(second >> 8 & 0x00FF00FF, 1, scale, bias)};
   }
 };
 
@@ -117,7 +119,8 @@ struct F16Codec {
     uint32_t columns[8];
     COPPICE_UNROLL
     for (int i = 0; i < 8; ++i) {
-      columns[i] = lane_rows<uint32_t>(block + (half * kGroupCols + lane_index() % 4 * 8 + i) * kTileRows * sizeof(uint16_t));
+      columns[i] =
+          lane_rows<uint32_t>(block + (half * kGroupCols + lane_index() % 4 * 8 + i) * kTileRows * sizeof(uint16_t));
     }
     const auto row = [&](uint32_t selector) {
       return uint4{__byte_perm(columns[0], columns[2], selector), __byte_perm(columns[1], columns[3], selector),

@@ -24,8 +24,9 @@ Device open_device() {
   const cudaError_t status = cudaGetDeviceCount(&count);
   cudaGetLastError();
   if (status == cudaErrorInsufficientDriver) {
-    fail(ErrorKind::kUnsupported, "cannot use CUDA: the NVIDIA driver is too old (it has CUDA {}.{}, and {}.0 is needed)",
-         driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+    fail(ErrorKind::kUnsupported,
+         "cannot use CUDA: the NVIDIA driver is too old (it has CUDA {}.{}, and {}.0 is needed)", driver / 1000,
+         driver % 1000 / 10, CUDART_VERSION / 1000);
   }
   if (status == cudaErrorNoDevice || (status == cudaSuccess && count == 0)) {
     fail(ErrorKind::kUnsupported, "cannot use CUDA: the NVIDIA driver finds no GPU");
@@ -42,7 +43,8 @@ Device open_device() {
   size_t free = 0;
   size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "starting");
-  return {{name, total, free}, card.multiProcessorCount, static_cast<int>(card.sharedMemPerBlockOptin), card.major >= 9};
+  return {
+      {name, total, free}, card.multiProcessorCount, static_cast<int>(card.sharedMemPerBlockOptin), card.major >= 9};
 }
 
 }  // namespace coppice::cuda

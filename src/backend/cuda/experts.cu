@@ -47,7 +47,9 @@ __global__ void route_kernel(const Routing routing) {
   const bool has_route = lane_index() < routing.active;
   const float own_scale = routing.expert_scales.address != nullptr ? routing.expert_scales.address[own] : 1;
   const float largest = __shfl_sync(kAllLanes, logits[own], 0);
-  const auto score = [&](int expert) { return routing.sigmoid ? sigmoid(logits[expert]) : expf(logits[expert] - largest); };
+  const auto score = [&](int expert) {
+    return routing.sigmoid ? sigmoid(logits[expert]) : expf(logits[expert] - largest);
+  };
   const float weight = has_route ? score(own) : 0;
   float total = lane_sum(weight);
   if (routing.sigmoid) {
@@ -59,7 +61,8 @@ __global__ void route_kernel(const Routing routing) {
   }
   int place = 0;
   for (int pick = 0; pick < routing.active; ++pick) place += __shfl_sync(kAllLanes, own, pick) < own ? 1 : 0;
-  if (has_route) routing.routes.address[row * routing.active + place] = {own, weight * (routing.scale / total * own_scale)};
+  if (has_route)
+    routing.routes.address[row * routing.active + place] = {own, weight * (routing.scale / total * own_scale)};
 }
 
 struct Grouping {
@@ -155,7 +158,8 @@ void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces&
   const ExpertLayout& layout = pass.layout;
   const int width = layout.in.cols;
   const int route_count = rows * pass.active;
-  auto* hidden = reinterpret_cast<float*>(context.scratch(Scratch::kHidden, sizeof(float) * route_count * layout.in.rows));
+  auto* hidden =
+      reinterpret_cast<float*>(context.scratch(Scratch::kHidden, sizeof(float) * route_count * layout.in.rows));
   auto* results = reinterpret_cast<float*>(context.scratch(Scratch::kPartials, sizeof(float) * route_count * width));
   Products products{};
   products.job_count = 1;
@@ -169,8 +173,8 @@ void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces&
     products.routes_per_input = route_count / input.rows;
     return products.jobs[0] = plain_job(*matrix, offset, operand, out);
   };
-  Job& gated =
-      start_job({pass.input.values + first_row * width, rows, pass.input.norm, pass.input.epsilon}, &layout.in, 0, hidden);
+  Job& gated = start_job({pass.input.values + first_row * width, rows, pass.input.norm, pass.input.epsilon}, &layout.in,
+                         0, hidden);
   gated.tiles[1] = layout.up_offset;
   gated.gated = true;
   gated.activation = pass.activation;

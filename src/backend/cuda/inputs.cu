@@ -81,7 +81,8 @@ __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid
     const float largest = fmaxf(lane_max<kBlockLanes>(own_largest), 1e-30F);
     const float inverse = __fdividef(127, largest);
     const float step = largest * (1.0F / 127);
-    v = {rintf(v.x * inverse) * step, rintf(v.y * inverse) * step, rintf(v.z * inverse) * step, rintf(v.w * inverse) * step};
+    v = {rintf(v.x * inverse) * step, rintf(v.y * inverse) * step, rintf(v.z * inverse) * step,
+         rintf(v.w * inverse) * step};
   }
   __syncthreads();
   const bool has_warp = lane_index() < blockDim.x / kWarp;
@@ -138,7 +139,8 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
                           reinterpret_cast<SliceNote*>(memory + offsets[i])};
   }
   for (size_t i = 0; i < layouts.size(); ++i) operands[i] = p.forms[form_of[i]].operand;
-  context.queue().launch(prepare_kernel, dim3(input.rows * kSlices, count), round_up(p.slice_blocks * kBlockLanes, kWarp), p);
+  context.queue().launch(prepare_kernel, dim3(input.rows * kSlices, count),
+                         round_up(p.slice_blocks * kBlockLanes, kWarp), p);
 }
 
 }  // namespace coppice::cuda

@@ -75,7 +75,9 @@ __device__ inline float rotation_factor(uint64_t signs, int col) {
 }
 
 __device__ inline float sigmoid(float x) { return __fdividef(1, 1 + expf(-x)); }
-__device__ inline float rms_scale(float squares, int count, float epsilon) { return rsqrtf(__fdividef(squares, count) + epsilon); }
+__device__ inline float rms_scale(float squares, int count, float epsilon) {
+  return rsqrtf(__fdividef(squares, count) + epsilon);
+}
 
 __device__ inline __half2 as_halves(uint32_t bits) { return *reinterpret_cast<const __half2*>(&bits); }
 __device__ inline uint32_t as_bits(__half2 halves) { return *reinterpret_cast<const uint32_t*>(&halves); }

@@ -48,8 +48,9 @@ __global__ void __launch_bounds__(kMostHeadDim) store_kernel(const Storing s) {
   const bool is_query = query_head >= 0;
   const bool is_value = !is_query && head >= cache.heads;
   const float* norm = is_query ? s.query_norm : is_value ? nullptr : s.key_norm;
-  const float* source = is_query ? s.queries + (row * s.heads + query_head) * s.query_stride
-                                 : (is_value ? s.values : s.keys) + (row * cache.heads + head % cache.heads) * cache.dims;
+  const float* source = is_query
+                            ? s.queries + (row * s.heads + query_head) * s.query_stride
+                            : (is_value ? s.values : s.keys) + (row * cache.heads + head % cache.heads) * cache.dims;
   const float weight = norm != nullptr && dim < cache.dims ? norm[dim] : 1;
   const int slot = s.places[row].slot;
   std::byte* stored = is_query ? nullptr : cache.vector(head, slot);
@@ -103,7 +104,8 @@ __global__ void compact_kernel(const Compaction c) {
     if (from == to) continue;
     reinterpret_cast<uint4*>(c.cache.vector(blockIdx.x, to))[threadIdx.x] =
         reinterpret_cast<const uint4*>(c.cache.vector(blockIdx.x, from))[threadIdx.x];
-    if (c.cache.element_bytes == 1 && threadIdx.x == 0) *c.cache.scale(blockIdx.x, to) = *c.cache.scale(blockIdx.x, from);
+    if (c.cache.element_bytes == 1 && threadIdx.x == 0)
+      *c.cache.scale(blockIdx.x, to) = *c.cache.scale(blockIdx.x, from);
   }
 }
 
@@ -122,8 +124,8 @@ void store_heads(Queue& queue, const Attention& a, __half* queries) {
   const KvLayout cache = kv_layout(a.cache);
   queue.launch(store_kernel, dim3(a.rows, 2 * cache.heads + a.heads), cache.padded_dims,
                {cache, a.places.address, a.turns.address, a.queries.address, a.keys.address, a.values.address,
-                a.query_norm.address, a.key_norm.address, queries, a.heads, cache.dims * (a.gated ? 2 : 1), a.rope_pairs,
-                a.value_norm, a.epsilon, 0});
+                a.query_norm.address, a.key_norm.address, queries, a.heads, cache.dims * (a.gated ? 2 : 1),
+                a.rope_pairs, a.value_norm, a.epsilon, 0});
 }
 
 void compact_kv(Queue& queue, const KvPages& cache, int base, uint64_t path) {

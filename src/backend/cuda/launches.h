@@ -18,7 +18,7 @@ class Context {
 
   virtual Queue& queue() = 0;
   virtual int multiprocessors() const = 0;
-  virtual int shared_bytes() const = 0;  // The most that a thread block can have.
+  virtual int shared_bytes() const = 0;                         // The most that a thread block can have.
   virtual std::byte* scratch(Scratch which, size_t bytes) = 0;  // Growing discards the contents.
 };
 

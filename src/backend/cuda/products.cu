@@ -56,7 +56,8 @@ __device__ const std::byte* tile_start(const Job& job, const std::byte* weights,
 
 // Where the blocks of a pair's first tile start, and for the second half of a warp its second's.
 __device__ const std::byte* lane_blocks(const Job& job, const std::byte* weights, int pair) {
-  return tile_start(job, weights, pair, lane_index() / kTileLanes) + (job.encoding == Encoding::kQ4 ? sizeof(Q4Header) : 0);
+  return tile_start(job, weights, pair, lane_index() / kTileLanes) +
+         (job.encoding == Encoding::kQ4 ? sizeof(Q4Header) : 0);
 }
 
 // Adds half of the block in that stage. input(plane, batch) gives the lane's part of eight rows.
@@ -121,7 +122,9 @@ struct Endings {
   // Takes the sums of one input row with the same row of each tile of a pair.
   __device__ void store(const Job& job, const Outputs& outputs, int place, const float (&sums)[2]) const {
     float* out = job.out + static_cast<size_t>(out_rows[place]) * job.outputs;
-    const auto value = [&](int side) { return sums[side] * (outputs.factors[side] * Q4Codec::kUnit) * row_scales[place] + outputs.biases[side]; };
+    const auto value = [&](int side) {
+      return sums[side] * (outputs.factors[side] * Q4Codec::kUnit) * row_scales[place] + outputs.biases[side];
+    };
     const int output = outputs.first;
     if (job.gated) {
       if (output < job.outputs) out[output] = activate(job.activation, value(0)) * value(1);
@@ -142,7 +145,8 @@ struct Endings {
 // Called by half a warp.
 __device__ void prefetch_weights(const std::byte* start, int bytes) {
 #if __CUDA_ARCH__ >= 900
-  if (lane_index() % kTileLanes == 0 && bytes > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+  if (lane_index() % kTileLanes == 0 && bytes > 0)
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
 #else
   for (int at = lane_index() % kTileLanes * 128; at < bytes; at += kTileLanes * 128) prefetch(start + at);
 #endif
@@ -152,19 +156,17 @@ constexpr int kPartialStride = kTileRows + 4;  // Spreads a warp's stores over t
 
 // A thread block takes one pair of tiles and up to `Rows` rows, and each of its warps a slice. A single row passes
 // through the rings along with the weights; more are loaded into registers, up to a block ahead.
-template <int Rows, int RingBytes, int Residents, int Pairs>
-__global__ void __launch_bounds__(Pairs * kProductThreads, Residents) narrow_kernel(const __grid_constant__ Products p) {
+template <int Rows, int RingBytes, int Residents>
+__global__ void __launch_bounds__(kProductThreads, Residents) narrow_kernel(const __grid_constant__ Products p) {
   constexpr int kBatches = (Rows + kMmaRows - 1) / kMmaRows;
   using Partials = float[2][kBatches * kMmaRows][kPartialStride];
   static_assert(sizeof(Partials) <= RingBytes);
   extern __shared__ uint4 rings[];
   __shared__ Endings<kBatches * kMmaRows> endings;
-  const int own_pair = Pairs == 1 ? 0 : __shfl_sync(kAllLanes, threadIdx.x / kProductThreads, 0);
-  const int thread = threadIdx.x % kProductThreads;
-  const auto ring_of = [&](int slice) { return reinterpret_cast<std::byte*>(rings) + (own_pair * kSlices + slice) * RingBytes; };
+  const auto ring_of = [&](int slice) { return reinterpret_cast<std::byte*>(rings) + slice * RingBytes; };
   const Job& job = job_of(p, blockIdx.x);
-  const int pair = (blockIdx.x - job.first_block) * Pairs + own_pair;
-  const int slice = __shfl_sync(kAllLanes, thread / kWarp, 0);
+  const int pair = blockIdx.x - job.first_block;
+  const int slice = __shfl_sync(kAllLanes, warp_index(), 0);
   const int first = min(slice * p.slice_blocks, p.blocks);
   const int blocks = min(p.slice_blocks, p.blocks - first);
   // A dense matrix is on its way while earlier kernels are still running.
@@ -186,8 +188,9 @@ __global__ void __launch_bounds__(Pairs * kProductThreads, Residents) narrow_ker
       close_copies();
     }
     // A deep ring is better off without this: it takes the memory away from the kernels that are running.
-    if (kStages < 4 || p.routes != nullptr) prefetch_weights(start + kStages * codec.bytes(), (blocks - kStages) * codec.bytes());
-    if (thread < Rows * kTileRows) outputs.read(job, company.weights, pair);
+    if (kStages < 4 || p.routes != nullptr)
+      prefetch_weights(start + kStages * codec.bytes(), (blocks - kStages) * codec.bytes());
+    if (threadIdx.x < Rows * kTileRows) outputs.read(job, company.weights, pair);
     const int plane = p.input_rows * 4;
     const uint4* inputs = job.input.values + min(first, p.blocks - 1) * Codec::kPlanes * plane;
     int places[kBatches];
@@ -214,7 +217,7 @@ __global__ void __launch_bounds__(Pairs * kProductThreads, Residents) narrow_ker
       COPPICE_UNROLL
       for (int i = 0; i < 2 * kBatches; ++i) values[i % 2][i / 2] = inputs[i % 2 * plane + places[i / 2]];
     }
-    if (own_pair == 0) endings.note_inputs(p, job, company);
+    endings.note_inputs(p, job, company);
     if (Rows == 1) await_copies<0>();
 #pragma unroll 1
     for (int block = 0, stage = 0; block < blocks; ++block, stage = stage + 1 == kStages ? 0 : stage + 1) {
@@ -228,7 +231,7 @@ __global__ void __launch_bounds__(Pairs * kProductThreads, Residents) narrow_ker
         if (Rows == 1) return staged[stage * (kStageBytes / sizeof(uint4)) + part * 4 + lane_index() % 4];
         return part < 2 ? values[part % 2][batch] : inputs[part * plane + places[batch]];
       };
-      constexpr bool kHasRegisters = kBatches * Residents * Pairs <= 4;
+      constexpr bool kHasRegisters = kBatches * Residents <= 4;
       if (Rows > 1 && kHasRegisters) load_next(0), load_next(1);
       await_copies<kStages - 1>();
       __syncwarp();
@@ -260,7 +263,7 @@ __global__ void __launch_bounds__(Pairs * kProductThreads, Residents) narrow_ker
   __syncthreads();
   const int row = threadIdx.x % kTileRows;
 #pragma unroll 1
-  for (int place = thread / kTileRows; place < company.count; place += kProductThreads / kTileRows) {
+  for (int place = threadIdx.x / kTileRows; place < company.count; place += kProductThreads / kTileRows) {
     float totals[2] = {};
     COPPICE_UNROLL
     for (int i = 0; i < 2 * kSlices; ++i) {
@@ -294,8 +297,9 @@ __global__ void __launch_bounds__(kProductThreads, 1) wide_kernel(const __grid_c
   with_codec(job.encoding, [&]<class Codec>(Codec codec) {
     constexpr int kStageInputs = Codec::kPlanes * kPlane;
     constexpr int kStages = kWideSharedBytes / (kStageInputs * sizeof(uint4) + kWidePairs * 2 * Codec::kMostBytes);
-    WeightRing<Codec> ring(codec, reinterpret_cast<std::byte*>(staged + kStages * kStageInputs) + pair * kStages * 2 * Codec::kMostBytes,
-                           lane_blocks(job, company.weights, first_pair + pair), p.blocks);
+    WeightRing<Codec> ring(
+        codec, reinterpret_cast<std::byte*>(staged + kStages * kStageInputs) + pair * kStages * 2 * Codec::kMostBytes,
+        lane_blocks(job, company.weights, first_pair + pair), p.blocks);
 #pragma unroll 1
     for (int stage = 0; stage < kStages - 1; ++stage) ring.fetch(stage);
     outputs.read(job, company.weights, first_pair + pair);
@@ -327,7 +331,7 @@ __global__ void __launch_bounds__(kProductThreads, 1) wide_kernel(const __grid_c
         };
         if (kStages < 4) fetch();
         multiply_half(ring, stage, 0, input, sums);
-multiply_half(ring, stage, 1, input, sums);
+        multiply_half(ring, stage, 1, input, sums);
         if (kStages >= 4) fetch();
         spent = stage;
         stage = stage + 1 == kStages ? 0 : stage + 1;
@@ -335,7 +339,8 @@ multiply_half(ring, stage, 1, input, sums);
       COPPICE_UNROLL
       for (int i = 0; i < 8 * kBatches; ++i) {
         float& total = totals[i / 4 % 2][i / 8][i % 4];
-        total = fmaf(sums[i / 4 % 2][i / 8][i % 4], endings.slice_scales[slice][i / 8 * kMmaRows + lane_index() % 4 * 2 + i % 2], total);
+        total = fmaf(sums[i / 4 % 2][i / 8][i % 4],
+                     endings.slice_scales[slice][i / 8 * kMmaRows + lane_index() % 4 * 2 + i % 2], total);
       }
     }
   });
@@ -371,27 +376,25 @@ int share_out(Products& products, int pairs_per_block) {
 constexpr int kLongRing = 14464;
 bool has_room_to_spread(const Context& context) { return context.shared_bytes() > kSlices * kLongRing + 8192; }
 
-template <int Rows, int RingBytes, int Residents, int Pairs = 1>
+template <int Rows, int RingBytes, int Residents>
 void launch_narrow_as(Queue& queue, int groups, Products& products) {
-  const dim3 grid(share_out(products, Pairs), groups);
-  queue.launch(narrow_kernel<Rows, RingBytes, Residents, Pairs>, grid, Pairs * kProductThreads, products, Pairs * kSlices * RingBytes);
+  const dim3 grid(share_out(products, 1), groups);
+  queue.launch(narrow_kernel<Rows, RingBytes, Residents>, grid, kProductThreads, products, kSlices * RingBytes);
 }
 
 void launch_narrow(Context& context, Products& products, int rows, int groups) {
   Queue& queue = context.queue();
-  static const int v = tune("NARROW", 0);  // TUNE
   if (share_out(products, 1) * groups <= context.multiprocessors() && has_room_to_spread(context)) {
     if (rows == 1) return launch_narrow_as<1, kLongRing, 4>(queue, groups, products);
     if (rows <= 8) return launch_narrow_as<8, kLongRing, 3>(queue, groups, products);
     if (rows <= 16) return launch_narrow_as<16, kLongRing, 2>(queue, groups, products);
     return launch_narrow_as<32, kLongRing, 1>(queue, groups, products);
   }
+  // Rings of four stages. Longer ones timed worse: they take the L1 cache from the inputs.
   if (rows == 1) return launch_narrow_as<1, 5120, 4>(queue, groups, products);
   if (rows <= 8) return launch_narrow_as<8, 4608, 4>(queue, groups, products);
   if (rows <= 16) return launch_narrow_as<16, 4608, 3>(queue, groups, products);
-  if (v == 1) return launch_narrow_as<32, 5120, 1, 2>(queue, groups, products);  // TUNE
-  if (v == 2) return launch_narrow_as<32, 5120, 2>(queue, groups, products);  // TUNE
-  launch_narrow_as<32, 9216, 2>(queue, groups, products);
+  launch_narrow_as<32, 5120, 2>(queue, groups, products);
 }
 
 void launch_wide(Queue& queue, Products& products, int groups) {
@@ -402,7 +405,8 @@ void launch_wide(Queue& queue, Products& products, int groups) {
 }  // namespace
 
 Job plain_job(const MatrixLayout& layout, uintptr_t tiles, Operand input, float* out) {
-  return {{tiles, tiles}, {}, input, out, layout.tile_bytes(), layout.rows, 0, 1, 0, 0, layout.encoding, false, {}, false};
+  return {{tiles, tiles},  {},    input, out,  layout.tile_bytes(), layout.rows, 0, 1, 0, 0,
+          layout.encoding, false, {},    false};
 }
 
 void multiply(Context& context, Products products) {
@@ -433,7 +437,8 @@ void project(Context& context, const Input& input, std::span<const Projection> p
       // The last come first: they tend to be small matrices in wide encodings, whose thread blocks take longest.
       Job& job = products.jobs[some.size() - 1 - i];
       const Matrix& matrix = *some[i].matrix;
-      job = plain_job(matrix.layout, reinterpret_cast<uintptr_t>(matrix.tiles.address), operands[i], some[i].out.address);
+      job =
+          plain_job(matrix.layout, reinterpret_cast<uintptr_t>(matrix.tiles.address), operands[i], some[i].out.address);
       job.biases[0] = job.biases[1] = matrix.bias.address;
       job.scale = some[i].scale;
       job.cap = some[i].cap;

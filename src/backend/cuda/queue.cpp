@@ -9,8 +9,6 @@
 #include "base/hash.h"
 #include "base/types.h"
 
-int tune(const char* name, int otherwise) { const char* v = getenv(name); return v ? atoi(v) : otherwise; }  // TUNE
-
 namespace coppice::cuda {
 namespace {
 
@@ -19,7 +17,8 @@ constexpr size_t kShortestGraph = 4;
 constexpr int kSightingsForGraph = 3;  // Making a graph costs as much as launching its kernels a few times.
 constexpr size_t kMostShapes = 256;
 // Kernels share a multiprocessor only if they divide its memory between cache and shared memory alike.
-constexpr int kSharedMemoryPercent = 100;
+// On an H100 any more than this slowed passes of 32 rows.
+constexpr int kSharedMemoryBytes = 140 << 10;
 
 }  // namespace
 
@@ -123,7 +122,7 @@ struct Queue::Known {
   uint64_t clock = 0;
 };
 
-Queue::Queue(bool overlap) : overlap_(overlap && tune("PDL", 1)), known_(std::make_unique<Known>()) {
+Queue::Queue(bool overlap) : overlap_(overlap), known_(std::make_unique<Known>()) {
   check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "starting");
 }
 
@@ -139,10 +138,10 @@ void Queue::record(const void* kernel, dim3 grid, int threads, size_t shared_byt
     int most = 0;
     check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
     check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0), "loading a kernel");
+    const int percent = std::min(100 * kSharedMemoryBytes / most, 100);
     most -= static_cast<int>(attributes.sharedSizeBytes);
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most), "loading a kernel");
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, tune("CARVE", kSharedMemoryPercent)),
-          "loading a kernel");
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, percent), "loading a kernel");
     ready = true;
   }
   if (run_.launches.size() == kLongestRun) flush();
@@ -164,8 +163,6 @@ cudaStream_t Queue::flush() {
 }
 
 void Queue::send() {
-  static const int graphs = tune("GRAPH", 1);  // TUNE
-  if (!graphs) return launch_each();  // TUNE
   if (run_.launches.size() < kShortestGraph) return launch_each();
   Known::Shape& shape = known_->shape_of(run_);
   if (shape.sightings < kSightingsForGraph) return launch_each();
@@ -187,7 +184,8 @@ void Queue::launch_each() {
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
   for (const Launch& launch : run_.launches) {
-    const cudaLaunchConfig_t config{launch.grid, launch.threads, launch.shared_bytes, stream_, &early, overlap_ ? 1U : 0U};
+    const cudaLaunchConfig_t config{launch.grid, launch.threads, launch.shared_bytes,
+                                    stream_,     &early,         overlap_ ? 1U : 0U};
     void* argument = &run_.words[launch.first_word];
     check(cudaLaunchKernelExC(&config, launch.kernel, &argument), "launching a kernel");
   }

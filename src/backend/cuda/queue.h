@@ -8,8 +8,6 @@
 #include <type_traits>
 #include <vector>
 
-int tune(const char* name, int otherwise);  // TUNE
-
 namespace coppice::cuda {
 
 // Records kernel launches, and sends them to the GPU in runs. A run whose shape keeps coming back becomes a CUDA graph,

@@ -245,12 +245,13 @@ __global__ void __launch_bounds__(kDeltaWarps* kWarp, 2) delta_tree_kernel(const
   __shared__ uint64_t ordered_ancestors[kTreeNodes + 1];
   __shared__ int ordered_rows[kTreeNodes];
   const int own = threadIdx.x;
-  if (own < r.rows) ancestors[own] = r.places[own].branch ^ uint64_t{1} << (r.first_node + own);
+  if (own < r.rows) ancestors[own] = r.places[own].branch ^ uint64_t { 1 } << (r.first_node + own);
   __syncthreads();
   if (own < r.rows) {
     int place = 0;
     for (int other = 0; other < r.rows; ++other) {
-      place += __brevll(ancestors[other]) < __brevll(ancestors[own]) || (ancestors[other] == ancestors[own] && other < own);
+      place +=
+          __brevll(ancestors[other]) < __brevll(ancestors[own]) || (ancestors[other] == ancestors[own] && other < own);
     }
     ordered_rows[place] = own;
     ordered_ancestors[place] = ancestors[own];
@@ -269,7 +270,8 @@ __global__ void __launch_bounds__(kDeltaWarps* kWarp, 2) delta_tree_kernel(const
     const uint64_t wanted = ordered_ancestors[place];
     if ((passed & ~wanted) != 0) parent = root, passed = 0;
 #pragma unroll 1
-    for (uint64_t left = wanted & ~passed; left != 0; left &= left - 1) parent = stepped(parent, staged[lowest_bit(left)]);
+    for (uint64_t left = wanted & ~passed; left != 0; left &= left - 1)
+      parent = stepped(parent, staged[lowest_bit(left)]);
     passed = wanted;
     const StagedNode& node = staged[r.first_node + row];
     const Column state = stepped(parent, node);
@@ -320,13 +322,15 @@ void launch_recurrence(Queue& queue, const DeltaNet& net, uint64_t path, int sta
   const DeltaNetShape& shape = net.shape;
   check_at_most(shape.key_dim, kKeyDims, "the width of a DeltaNet key");
   check_at_most(shape.value_dim, 8 * kWarp, "the width of a DeltaNet value");
-  queue.launch(net.next_state ? delta_chain_kernel : delta_tree_kernel,
-               dim3(shape.value_heads, ceil_div(shape.value_dim, kDeltaColumns), !net.next_state && net.rows.count > 6 ? 2 : 1), kDeltaWarps * kWarp,
-               {net.rows.places.address, net.mixed.address, net.alphas.address, net.betas.address, net.decay.address,
-                net.alpha_bias.address, net.state.as<const float4>().address, net.next_state.as<float4>().address,
-                net.out.address, path, net.rows.count, net.rows.first_node, shape.key_heads, shape.value_heads,
-                shape.key_dim, shape.value_dim, shape.tiled},
-               staged_nodes * sizeof(StagedNode));
+  queue.launch(
+      net.next_state ? delta_chain_kernel : delta_tree_kernel,
+      dim3(shape.value_heads, ceil_div(shape.value_dim, kDeltaColumns), !net.next_state && net.rows.count > 6 ? 2 : 1),
+      kDeltaWarps * kWarp,
+      {net.rows.places.address, net.mixed.address, net.alphas.address, net.betas.address, net.decay.address,
+       net.alpha_bias.address, net.state.as<const float4>().address, net.next_state.as<float4>().address,
+       net.out.address, path, net.rows.count, net.rows.first_node, shape.key_heads, shape.value_heads, shape.key_dim,
+       shape.value_dim, shape.tiled},
+      staged_nodes * sizeof(StagedNode));
 }
 
 }  // namespace

@@ -107,7 +107,8 @@ __global__ void __launch_bounds__(kMostSumThreads) sum_kernel(const Sum sum) {
     squares = lane_sum(squares);
     if (lane_index() == 0) warp_squares[warp_index()] = squares;
     __syncthreads();
-    rms = rms_scale(lane_sum(lane_index() < blockDim.x / kWarp ? warp_squares[lane_index()] : 0), sum.width, sum.epsilon);
+    rms =
+        rms_scale(lane_sum(lane_index() < blockDim.x / kWarp ? warp_squares[lane_index()] : 0), sum.width, sum.epsilon);
   }
   for (int first = threadIdx.x; first < sum.width; first += kAtOnce * blockDim.x) {
     if (first != threadIdx.x) load(first);

@@ -28,8 +28,7 @@ class RoutedBranch {
   uint64_t expert_bytes() const { return layout_.bytes; }
 
  private:
-  void run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
-                                    BlockScratch& scratch) const;
+  void run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes, BlockScratch& scratch) const;
 
   Backend& backend_;
   const ModelSpec& model_;
