@@ -22,14 +22,15 @@ function(coppice_cuda target folder)
   list(GET COPPICE_CUDA_ARCHITECTURES -1 newest)
   list(APPEND flags -gencode=arch=compute_${newest},code=compute_${newest})
 
+  # One unit, since nvcc spends longer on the headers than on most of the files.
   file(GLOB kernels CONFIGURE_DEPENDS ${folder}/*.cu)
-  foreach(source ${kernels})
-    cmake_path(GET source FILENAME name)
-    set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
-    add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d COMMENT "Building CUDA object ${name}.o"
-      COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} -MD -MF ${object}.d -c ${source} -o ${object} VERBATIM)
-    target_sources(${target} PRIVATE ${object})
-  endforeach()
+  list(TRANSFORM kernels REPLACE "(.+)" "#include \"\\1\"")
+  list(JOIN kernels "\n" includes)
+  set(unit ${CMAKE_CURRENT_BINARY_DIR}/kernels.cu)
+  file(CONFIGURE OUTPUT ${unit} CONTENT "@includes@\n" @ONLY)
+  add_custom_command(OUTPUT ${unit}.o DEPENDS ${unit} DEPFILE ${unit}.d COMMENT "Building the CUDA kernels"
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} -MD -MF ${unit}.d -c ${unit} -o ${unit}.o VERBATIM)
+  target_sources(${target} PRIVATE ${unit}.o)
   # The static runtime looks for the driver only when it is first called, so the program starts without one.
   target_link_libraries(${target} PUBLIC CUDA::cudart_static)
   target_compile_definitions(${target} PUBLIC COPPICE_HAS_CUDA)

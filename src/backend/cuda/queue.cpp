@@ -142,6 +142,7 @@ void Queue::record(const void* kernel, dim3 grid, int threads, size_t shared_byt
     most -= static_cast<int>(attributes.sharedSizeBytes);
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most), "loading a kernel");
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, percent), "loading a kernel");
+    overlap_ = overlap_ && attributes.ptxVersion >= 90;  // Code for older cards does not wait.
     ready = true;
   }
   if (run_.launches.size() == kLongestRun) flush();

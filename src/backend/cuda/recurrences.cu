@@ -137,7 +137,7 @@ __device__ Column stepped(const Column& state, const StagedNode& node) {
 }
 
 // Stages the nodes from `first`, or else those of the path. Each warp has a few on their way at once.
-__device__ __forceinline__ void stage_nodes(const Recurrence& r, int first, int count, StagedNode* staged) {
+__device__ __forceinline__ void stage_nodes(const Recurrence& r, int first, int count, StagedNode* staged_nodes) {
   constexpr int kAtOnce = 4;
   const int head = blockIdx.x;
   const int key_head = r.tiled ? head % r.key_heads : head / (r.value_heads / r.key_heads);
@@ -148,8 +148,8 @@ __device__ __forceinline__ void stage_nodes(const Recurrence& r, int first, int 
     const size_t at = node_at(index) * r.value_heads + head;
     const float alpha = r.alphas[at] + r.alpha_bias[head];
     const float rate = r.decay[head];
-    staged[index].beta = sigmoid(r.betas[at]);
-    staged[index].decay = expf(rate * (alpha > 30 ? alpha : log1pf(expf(alpha))));
+    staged_nodes[index].beta = sigmoid(r.betas[at]);
+    staged_nodes[index].decay = expf(rate * (alpha > 30 ? alpha : log1pf(expf(alpha))));
   }
 #pragma unroll 1
   for (int base = warp_index(); base < count; base += kAtOnce * kDeltaWarps) {
@@ -171,7 +171,7 @@ __device__ __forceinline__ void stage_nodes(const Recurrence& r, int first, int 
     COPPICE_UNROLL
     for (int i = 0; i < kAtOnce; ++i) {
       if (base + i * kDeltaWarps >= count) break;
-      StagedNode& node = staged[base + i * kDeltaWarps];
+      StagedNode& node = staged_nodes[base + i * kDeltaWarps];
       COPPICE_UNROLL
       for (int part = 0; part < 2; ++part) {
         float squares = 0;
@@ -210,23 +210,23 @@ __device__ void store_reading(const Recurrence& r, int row, const Column& state,
 
 // Steps through a prompt or a path, and keeps the state.
 __global__ void __launch_bounds__(kDeltaWarps* kWarp) delta_chain_kernel(const __grid_constant__ Recurrence r) {
-  extern __shared__ StagedNode staged[];
+  extern __shared__ StagedNode staged_nodes[];
   Column state = await_state(r);
   const int nodes = r.path != 0 ? __popcll(r.path) : r.rows;
   const int step = r.path != 0 ? nodes : kPromptNodes;
 #pragma unroll 1
   for (int first = 0; first < nodes; first += step) {
     const int count = min(step, nodes - first);
-    stage_nodes(r, first, count, staged);
+    stage_nodes(r, first, count, staged_nodes);
     __syncthreads();
     if (r.path != 0) {
-      for (int i = 0; i < count; ++i) state = stepped(state, staged[i]);
+      for (int i = 0; i < count; ++i) state = stepped(state, staged_nodes[i]);
       break;
     }
 #pragma unroll 4
     for (int i = 0; i < count; ++i) {
-      state = stepped(state, staged[i]);
-      store_reading(r, first + i, state, staged[i]);
+      state = stepped(state, staged_nodes[i]);
+      store_reading(r, first + i, state, staged_nodes[i]);
     }
     __syncthreads();
   }
@@ -240,7 +240,7 @@ __global__ void __launch_bounds__(kDeltaWarps* kWarp) delta_chain_kernel(const _
 // Visits a tree's rows depth first by their parents, a share of them for each z of the grid. It steps on from the last
 // parent's state where it can, and otherwise again from the root.
 __global__ void __launch_bounds__(kDeltaWarps* kWarp, 2) delta_tree_kernel(const __grid_constant__ Recurrence r) {
-  extern __shared__ StagedNode staged[];
+  extern __shared__ StagedNode staged_nodes[];
   __shared__ uint64_t ancestors[kTreeNodes];
   __shared__ uint64_t ordered_ancestors[kTreeNodes + 1];
   __shared__ int ordered_rows[kTreeNodes];
@@ -260,7 +260,7 @@ __global__ void __launch_bounds__(kDeltaWarps* kWarp, 2) delta_tree_kernel(const
   const int first = r.rows * blockIdx.z / gridDim.z;
   const int end = r.rows * (blockIdx.z + 1) / gridDim.z;
   const Column root = await_state(r);
-  stage_nodes(r, 0, r.first_node + r.rows, staged);
+  stage_nodes(r, 0, r.first_node + r.rows, staged_nodes);
   __syncthreads();
   Column parent = root;
   uint64_t passed = 0;
@@ -271,9 +271,9 @@ __global__ void __launch_bounds__(kDeltaWarps* kWarp, 2) delta_tree_kernel(const
     if ((passed & ~wanted) != 0) parent = root, passed = 0;
 #pragma unroll 1
     for (uint64_t left = wanted & ~passed; left != 0; left &= left - 1)
-      parent = stepped(parent, staged[lowest_bit(left)]);
+      parent = stepped(parent, staged_nodes[lowest_bit(left)]);
     passed = wanted;
-    const StagedNode& node = staged[r.first_node + row];
+    const StagedNode& node = staged_nodes[r.first_node + row];
     const Column state = stepped(parent, node);
     store_reading(r, row, state, node);
     const uint64_t lineage = wanted | uint64_t{1} << (r.first_node + row);
@@ -318,7 +318,7 @@ __global__ void gate_kernel(const Gating g) {
   }
 }
 
-void launch_recurrence(Queue& queue, const DeltaNet& net, uint64_t path, int staged_nodes) {
+void launch_recurrence(Queue& queue, const DeltaNet& net, uint64_t path, int node_count) {
   const DeltaNetShape& shape = net.shape;
   check_at_most(shape.key_dim, kKeyDims, "the width of a DeltaNet key");
   check_at_most(shape.value_dim, 8 * kWarp, "the width of a DeltaNet value");
@@ -330,7 +330,7 @@ void launch_recurrence(Queue& queue, const DeltaNet& net, uint64_t path, int sta
        net.alpha_bias.address, net.state.as<const float4>().address, net.next_state.as<float4>().address,
        net.out.address, path, net.rows.count, net.rows.first_node, shape.key_heads, shape.value_heads, shape.key_dim,
        shape.value_dim, shape.tiled},
-      staged_nodes * sizeof(StagedNode));
+      node_count * sizeof(StagedNode));
 }
 
 }  // namespace
