@@ -15,12 +15,12 @@ SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class Cli:
-    """Runs `coppice` with a store of its own."""
+    """Runs `coppice` with a store of its own, on the CPU."""
 
     def __init__(self, program, home):
         self.program = program
         self.home = home
-        self.env = {**os.environ, "COPPICE_HOME": str(home)}
+        self.env = {**os.environ, "COPPICE_HOME": str(home), "CUDA_VISIBLE_DEVICES": ""}
 
     def command(self, *args):
         return [str(self.program), *map(str, args)]
