@@ -11,11 +11,6 @@
 namespace coppice::server {
 namespace {
 
-std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return text;
-}
-
 bool is_listed(const std::vector<std::string>& list, const std::string& item) {
   return std::ranges::any_of(list, [&](const std::string& entry) {
     return entry == "*" || lower_case(entry) == item || lower_case(entry) == item + "/";

@@ -61,16 +61,6 @@ InstalledModel ModelPool::find_installed(const std::string& name) const {
   fail(ErrorKind::kNotFound, "the model \"{:.200}\" is not installed; /v1/models lists those that are", name);
 }
 
-MemoryPlan ModelPool::plan(const InstalledModel& model) const {
-  EngineOptions options = options_->engine;
-  try {
-    if (const auto drafter = chosen_drafter(model, *options_)) options.draft_model = drafter->path;
-    return plan_memory(model.path, options);
-  } catch (const Error&) {
-    return plan_memory(model.path, options_->engine);
-  }
-}
-
 // Returns the memory that is free.
 uint64_t ModelPool::make_room(uint64_t needed, const std::function<bool()>& cancelled) {
   while (true) {
@@ -101,7 +91,7 @@ ServedModel ModelPool::acquire(const std::string& name, const std::function<bool
   }
   if (auto served = use_loaded(model.name)) return *served;
 
-  const MemoryPlan alone = plan(model);
+  const MemoryPlan alone = plan_to_load(model, *options_);
   // A model that streams, or has the GPU, shares with no other.
   const uint64_t needed = alone.streams || alone.on_gpu ? memory() : alone.total();
   LoadOptions options = *options_;
@@ -135,7 +125,8 @@ std::vector<ModelPool::Listed> ModelPool::list() const {
     Listed& entry = add(model.name, model.info);
     const auto served = std::ranges::find(running, model.name, &ServedModel::name);
     try {
-      entry.context = served != running.end() ? served->model->engine()->context() : plan(model).context;
+      entry.context =
+          served != running.end() ? served->model->engine()->context() : plan_to_load(model, *options_).context;
     } catch (const Error&) {  // A request for it is told why.
     }
   }

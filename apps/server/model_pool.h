@@ -44,7 +44,6 @@ class ModelPool {
 
   std::optional<ServedModel> use_loaded(const std::string& name);
   InstalledModel find_installed(const std::string& name) const;
-  MemoryPlan plan(const InstalledModel& model) const;
   uint64_t make_room(uint64_t needed, const std::function<bool()>& cancelled);
 
   std::optional<LoadOptions> options_;

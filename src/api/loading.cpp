@@ -35,6 +35,16 @@ std::optional<InstalledModel> chosen_drafter(const InstalledModel& model, const 
   return source ? std::optional(options.resolve(source->source, source->quant)) : std::nullopt;
 }
 
+MemoryPlan plan_to_load(const InstalledModel& model, const LoadOptions& options) {
+  try {
+    EngineOptions drafting = options.engine;
+    if (const auto drafter = chosen_drafter(model, options)) drafting.draft_model = drafter->path;
+    return plan_memory(model.path, drafting);
+  } catch (const Error&) {
+    return plan_memory(model.path, options.engine);
+  }
+}
+
 std::unique_ptr<LocalModel> load_model(const InstalledModel& model, const LoadOptions& options) {
   try {
     return start_model(model, options, chosen_drafter(model, options));

@@ -15,6 +15,8 @@ struct LoadOptions {
 
 // The draft model that these options give a model, if any.
 std::optional<InstalledModel> chosen_drafter(const InstalledModel& model, const LoadOptions& options);
+// With that draft model if it can be had and fits, as it would be when the model is loaded.
+MemoryPlan plan_to_load(const InstalledModel& model, const LoadOptions& options);
 // The default draft model only adds speed, so going without it is just a warning.
 std::unique_ptr<LocalModel> load_model(const InstalledModel& model, const LoadOptions& options);
 

@@ -42,7 +42,7 @@ struct Engine::Parts {
     target.emplace(*backend, file, info.spec, model_options);
     if (draft_file) draft.emplace(*backend, *draft_file, *draft_spec, ModelOptions{.pages = &target->pages()});
     scheduler.emplace(
-        *target, vocab, [this] { return drafters(); }, plan, options);
+        *target, draft ? &*draft : nullptr, vocab, [this] { return drafters(); }, plan, options);
   }
 
   ModelSpec checked_draft_spec(const PackedFile& file) const {

@@ -13,12 +13,12 @@ constexpr int kWorthACheckpoint = 64;  // Tokens saved, for the pass that it add
 
 }  // namespace
 
-Scheduler::Scheduler(Model& target, int vocab, std::function<Drafters()> drafters, const MemoryPlan& plan,
+Scheduler::Scheduler(Model& target, Model* draft, int vocab, std::function<Drafters()> drafters, const MemoryPlan& plan,
                      const EngineOptions& options)
     : target_(target),
       vocab_(vocab),
       make_drafters_(std::move(drafters)),
-      draft_(make_drafters_().model),
+      draft_(draft),
       plan_(plan),
       most_running_(options.parallel),
       most_waiting_(options.queue),

@@ -17,7 +17,7 @@ namespace coppice {
 class Scheduler {
  public:
   // Each job in progress has drafters of its own, made by `drafters`. The models share their pages.
-  Scheduler(Model& target, int vocab, std::function<Drafters()> drafters, const MemoryPlan& plan,
+  Scheduler(Model& target, Model* draft, int vocab, std::function<Drafters()> drafters, const MemoryPlan& plan,
             const EngineOptions& options);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;

@@ -34,18 +34,6 @@ Json description_json(const InstalledModel& model) {
   return json;
 }
 
-// With the default draft model, if that is installed and fits, as it would be when the model runs.
-MemoryPlan plan_to_run(const InstalledModel& model, const EngineOptions& options) {
-  const std::optional<DrafterSource> drafter = default_drafter(model.info);
-  try {
-    EngineOptions drafting = options;
-    if (drafter) drafting.draft_model = Store().find(drafter->source).path;
-    return plan_memory(model.path, drafting);
-  } catch (const Error&) {
-    return plan_memory(model.path, options);
-  }
-}
-
 void print_memory_plan(const MemoryPlan& plan) {
   print(fmt::format("In {} of {}memory, with a window of {} tokens filled:\n", format_size(plan.budget),
                     plan.on_gpu ? "GPU " : "", plan.context));
@@ -72,7 +60,9 @@ void show_command(const Options& options) {
   Json description = description_json(model);
   std::optional<MemoryPlan> plan;
   try {
-    plan = plan_to_run(model, options.engine);
+    LoadOptions loading = load_options(options.engine, options.draft);
+    loading.resolve = [](const std::string& name, std::optional<Encoding> /*quant*/) { return Store().find(name); };
+    plan = plan_to_load(model, loading);
   } catch (const Error& error) {
     // A model that does not fit just now can still be described, unless its plan was asked for.
     if (error.kind() != ErrorKind::kOutOfMemory || options.engine.memory > 0 || options.engine.context > 0) throw;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cctype>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -8,6 +10,11 @@
 namespace coppice::server {
 
 using Headers = std::map<std::string, std::string>;  // A request's names are in lower case.
+
+inline std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return text;
+}
 
 struct RequestHead {
   std::string method;

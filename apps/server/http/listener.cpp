@@ -135,9 +135,7 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
     head = {
         std::string(request.method_string()), std::string(request.target().substr(0, request.target().find('?'))), {}};
     for (const auto& field : request) {
-      std::string name(field.name_string());
-      std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-      std::string& value = head.headers[name];
+      std::string& value = head.headers[lower_case(std::string(field.name_string()))];
       value += (value.empty() ? "" : ", ") + std::string(field.value());
     }
     if (const auto answer = server_.handler->screen(head)) return end_with(*answer);
