@@ -31,17 +31,20 @@ std::vector<Outcome> collect_outcomes(const InstalledModel& target_model, const 
   const PackedFile file(target_model.path);
   const ModelInfo& info = target_model.info;
   Model target(*backend, file, info.spec);
-  Model draft(*backend, PackedFile(draft_model.path), draft_model.info.spec);
   const Tokenizer tokenizer = Tokenizer::deserialize(file.read(kTokenizerEntry), target_model.name);
   const ChatTemplate chat(info.chat_template, info.special_tokens);
 
+  const int vocab = std::min(tokenizer.size(), info.spec.vocab);
+  const auto draft = make_small_draft_model(
+      std::make_unique<Model>(*backend, PackedFile(draft_model.path), draft_model.info.spec), vocab);
+
   std::vector<Outcome> outcomes;
-  Drafters drafters{{}, &draft, [&](const Candidates& candidates, bool with_model, TokenId picked) {
+  Drafters drafters{{}, draft.get(), [&](const Candidates& candidates, bool with_model, TokenId picked) {
                       outcomes.push_back({candidates, with_model, picked});
                     }};
   drafters.cheap.push_back(std::make_unique<SuffixLookup>());
   drafters.cheap.push_back(std::make_unique<TokenRecycling>());
-  LoneDecoder decoder(target, std::min(tokenizer.size(), info.spec.vocab), std::move(drafters), 0);
+  LoneDecoder decoder(target, vocab, std::move(drafters), 0);
 
   std::istringstream lines(read_file(prompts_file, 64 << 20));
   uint64_t seed = 0;

@@ -129,10 +129,10 @@ void add_generation_options(Arguments& add, Options& options) {
             });
 
   add.heading("Drafts (they change the speed, never the text)");
-  add.value("--draft", "auto|off|lookup|recycle|MODEL", "Where drafts come from", [&options](const std::string& text) {
-    if (text == "mtp") fail(ErrorKind::kUnsupported, "--draft mtp is not available: no supported model has MTP layers");
-    options.draft = text;
-  });
+  add.text("--draft", "auto|off|lookup|recycle|mtp|MODEL", "Where drafts come from; MODEL may be a trained drafter",
+           options.draft);
+  add.integer("--draft-vocab", "Tokens that a draft model has beside those of the text (default: a sixth)", 1,
+              kMaxVocab, options.engine.draft_vocab);
   add.integer("--tree-size", "Nodes in each pass (default: chosen by measurement)", 1, 32, options.engine.tree_size);
   add_machine_options(add, options.engine);
 }
@@ -147,6 +147,7 @@ void declare_pull(Arguments add, Options& options) {
     if (!options.quant) refuse_choice("--quant", "q4, q8 or f16", text);
   });
   add.text("--name", "NAME", "Install it under this name", options.name);
+  add.text("--target", "MODEL", "The installed model that this trained drafter is for", options.target);
   add.flag("--random-weights", "Build it from config.json alone, for timing", options.random_weights);
   add.flag("--calibrate", "Round the weights with care for how the model uses them: slow, and more accurate",
            options.calibrate);
@@ -209,6 +210,10 @@ void declare_bench(Arguments add, Options& options) {
            options.saved_routes_file)
       ->needs(prompts)
       ->excludes(routes);
+  add.integer("--tree-width", "Grow trees by a fixed rule, N wide, from the draft model alone", 1, 8,
+              options.engine.tree_rule.width);
+  add.integer("--tree-rounds", "That rule's passes of the draft model (default: none, for DFlash's marginals)", 0, 31,
+              options.engine.tree_rule.rounds);
   add_json_flag(add, options);
   add_generation_options(add, options);
 }

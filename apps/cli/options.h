@@ -16,6 +16,7 @@ struct Options {
   // pull
   std::optional<Encoding> quant;
   std::string name;
+  std::string target;
   bool random_weights = false;
   bool force = false;
   bool calibrate = false;

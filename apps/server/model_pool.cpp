@@ -13,7 +13,7 @@ constexpr std::chrono::milliseconds kPoolPoll(20);
 constexpr uint64_t kPoolCacheShare = 8;  // A model takes one part in this many of the memory for more texts, if it can.
 
 InstalledModel installed_drafter(const std::string& name, std::optional<Encoding> quant) {
-  for (const InstalledModel& model : Store().list().models) {
+  for (const InstalledModel& model : Store().list().models_and_drafters()) {
     const bool is_from_there = model.info.source == name && !model.info.random_weights;
     if ((model.name == name || is_from_there) && model.info.quant == quant.value_or(model.info.quant)) return model;
   }

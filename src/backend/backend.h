@@ -30,7 +30,7 @@ class Backend {
   virtual size_t kv_page_bytes(const KvShape& shape) const = 0;
   virtual size_t delta_state_bytes(const DeltaNetShape& shape) const = 0;
 
-  // Reads an entry of a packed file. A backend may rearrange a matrix within its size.
+  // Reads an entry of a packed file.
   virtual void load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) = 0;
   virtual void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) = 0;
   // Waits for all that is queued. The view lasts until the next operation or view of that memory.

@@ -42,6 +42,7 @@ struct RowSum {
   float scale = 1;
   DevicePtr<const float> shares{};     // Optional: one for each row.
   DevicePtr<const float> out_scale{};  // Optional: one number.
+  int out_gap = 0;                     // Values that are left alone after each row of `out`.
 };
 
 // One layer's keys and values for one sequence. How a page is laid out is the backend's business.
@@ -54,7 +55,7 @@ struct KvPages {
 struct Attention {
   int rows = 0;
   int slots = 0;  // More than any row's slot.
-  int heads = 0;
+  int heads = 0;  // With none, the keys and values are only stored.
   float scale = 0;
   int rope_pairs = 0;  // Dimension i turns with dimension i + rope_pairs.
   DevicePtr<const RowPlace> places;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <type_traits>
 #include <utility>
 
 namespace coppice {
@@ -12,9 +13,12 @@ template <class Result, class... Args>
 class FunctionRef<Result(Args...)> {
  public:
   template <class Callable>
-  FunctionRef(const Callable& callable)  // NOLINT(google-explicit-constructor): lambdas convert, as to std::function.
+  requires(!std::is_same_v<std::remove_cvref_t<Callable>, FunctionRef>)
+      // NOLINTNEXTLINE(google-explicit-constructor, bugprone-forwarding-reference-overload): lambdas convert.
+      FunctionRef(Callable&& callable)
       : callable_(&callable), call_([](const void* target, Args... args) -> Result {
-          return (*static_cast<const Callable*>(target))(std::forward<Args>(args)...);
+          return (*static_cast<std::remove_reference_t<Callable>*>(const_cast<void*>(target)))(
+              std::forward<Args>(args)...);
         }) {}
 
   Result operator()(Args... args) const { return call_(callable_, std::forward<Args>(args)...); }

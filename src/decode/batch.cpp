@@ -11,14 +11,15 @@ constexpr float kFixedSizePassPrice = 0.1F;  // In tokens. A fixed size is fille
 
 }  // namespace
 
-Batch::Batch(Model& target, Model* draft, int tree_size)
+Batch::Batch(Model& target, DraftModel* draft, int tree_size, TreeRule rule)
     : target_(target),
       draft_(draft),
+      traits_(draft != nullptr ? draft->traits() : DraftModel::Traits{}),
+      rule_(rule),
       budget_(target.traffic(), tree_size),
-      draft_costs_(draft == nullptr ? WeightTraffic{} : draft->traffic()),
-      picker_(target) {
-  if (draft != nullptr) draft_picker_.emplace(*draft);
-}
+      draft_costs_(traits_.traffic),
+      block_costs_(traits_.block_traffic),
+      picker_(target) {}
 
 StepTimes Batch::step(std::span<BatchMember> members) {
   const Stopwatch watch;
@@ -33,7 +34,7 @@ StepTimes Batch::step(std::span<BatchMember> members) {
     member.decoder->grower().announce_tree(picker_);
   }
   const double waited = target_.expert_stats().wait_seconds;
-  const PassResult pass = target_.forward(items_, {.views_logits = false});
+  const PassResult pass = target_.forward(items_, {.features = traits_.features, .views_logits = false});
   picker_.take(pass.device_logits);
   const double pass_seconds = watch.seconds() - draft_seconds;
 
@@ -43,7 +44,7 @@ StepTimes Batch::step(std::span<BatchMember> members) {
   for (BatchMember& member : members) {
     member.nodes = member.decoder->grower().tree().size();
     try {
-      const auto path = member.decoder->walk(picker_, rows, member.emit);
+      const auto path = member.decoder->walk(pass, picker_, rows, member.emit);
       for (const int node : path) chosen_.push_back(rows + node);
       member.accepted = static_cast<int>(path.size()) - 1;
     } catch (...) {
@@ -65,19 +66,41 @@ void Batch::grow(std::span<BatchMember> members) {
   const int fixed = budget_.fixed_size();
   const bool may_draft = fixed == 0 || fixed > std::ssize(members);
   for (BatchMember& member : members) member.decoder->grower().restart(may_draft ? member.max_tokens - 1 : 0);
-  while (true) {
-    for (BatchMember& member : members) member.decoder->grower().grow_cheaply(fixed);
-    rank_nodes(members);
-    const auto [size, entry_price] = budget_.choose(ranked_nodes_);
-    if (draft_ != nullptr && choose_model_rows(members, kEntryMargin * entry_price) > 0) {
+  draft_costs_.step_began();
+  block_costs_.step_began();
+  if (rule_) draft_by_rule(members);
+  TreeBudget::Choice choice = grow_cheaply(members);
+  if (draft_ != nullptr && !rule_) {
+    if (run_blocks(members, choice.entry_price)) choice = grow_cheaply(members);
+    while (choose_model_rows(members, kEntryMargin * choice.entry_price) > 0) {
       run_draft_model(members);
-      continue;
+      choice = grow_cheaply(members);
     }
-    for (int i = 0; i < std::ssize(members); ++i) {
-      members[i].decoder->grower().prune(nodes_of(i, std::span(ranked_).first(size)));
-    }
-    return;
   }
+  for (int i = 0; i < std::ssize(members); ++i) {
+    members[i].decoder->grower().prune(nodes_of(i, std::span(ranked_).first(choice.size)));
+  }
+}
+
+void Batch::draft_by_rule(std::span<BatchMember> members) {
+  run_blocks(members, 0);
+  // No node of a later round could be among the best.
+  for (int round = 0; round < std::min(rule_.rounds, budget_.fixed_size() - 1); ++round) {
+    model_rows_.clear();
+    for (int i = 0; i < std::ssize(members); ++i) {
+      for (const int node : members[i].decoder->grower().next_round()) model_rows_.push_back({i, node});
+    }
+    if (!model_rows_.empty()) run_draft_model(members);
+  }
+}
+
+TreeBudget::Choice Batch::grow_cheaply(std::span<BatchMember> members) {
+  for (BatchMember& member : members) {
+    TreeGrower& grower = member.decoder->grower();
+    grower.grow_cheaply(budget_.fixed_size() + (rule_ ? grower.drafts().size() - 1 : 0));
+  }
+  rank_nodes(members);
+  return budget_.choose(ranked_nodes_);
 }
 
 void Batch::rank_nodes(std::span<BatchMember> members) {
@@ -102,13 +125,43 @@ std::span<const int> Batch::nodes_of(int member, std::span<const Place> places) 
   return chosen_;
 }
 
+float Batch::price_of(const DraftCosts& costs, int rows) const {
+  if (budget_.fixed_size() == 0) return budget_.price(costs.seconds(rows));
+  return static_cast<float>(kFixedSizePassPrice * costs.single_passes(rows));
+}
+
+// Makes marginals for the texts in which they are worth their time, and says whether there were any.
+bool Batch::run_blocks(std::span<BatchMember> members, float entry_price) {
+  if (traits_.block == 0) return false;
+  std::vector<std::pair<float, TreeGrower*>> gains;
+  for (BatchMember& member : members) {
+    TreeGrower& grower = member.decoder->grower();
+    if (const float gain = grower.block_gain() * (1 - entry_price); gain > 0) gains.emplace_back(gain, &grower);
+  }
+  std::ranges::stable_sort(gains, std::greater(), [](const auto& entry) { return entry.first; });
+  size_t best = 0;
+  float best_profit = 0;
+  float gain = 0;
+  for (size_t texts = 1; texts <= gains.size(); ++texts) {
+    gain += gains[texts - 1].first;
+    const float profit = gain - price_of(block_costs_, static_cast<int>(texts) * traits_.block);
+    if (!rule_ && profit <= best_profit) continue;
+    best = texts;
+    best_profit = profit;
+  }
+  if (best == 0) return false;
+  gains.resize(best);
+  drafters_.clear();
+  for (const auto& entry : gains) drafters_.push_back(entry.second->model());
+  const Stopwatch watch;
+  draft_->run_blocks(drafters_);
+  for (const auto& entry : gains) entry.second->hear_marginals();
+  block_costs_.observe(static_cast<int>(best) * traits_.block, watch.seconds());
+  return true;
+}
+
 // Picks the nodes for the draft model's next pass: none if that pass is not worth its time.
 size_t Batch::choose_model_rows(std::span<BatchMember> members, float entry_price) {
-  const auto price = [&](size_t rows) {
-    const double seconds = draft_costs_.seconds(static_cast<int>(rows));
-    if (budget_.fixed_size() == 0) return budget_.price(seconds);
-    return static_cast<float>(kFixedSizePassPrice * seconds / draft_costs_.seconds(1));
-  };
   model_rows_.clear();
   size_t best_rows = 0;
   float best_profit = 0;
@@ -118,10 +171,11 @@ size_t Batch::choose_model_rows(std::span<BatchMember> members, float entry_pric
     if (node.reach <= entry_price) break;
     const TreeGrower& grower = members[ranked_[i].member].decoder->grower();
     const auto queued = std::ranges::count(model_rows_, ranked_[i].member, &Place::member);
-    if (node.model_node >= 0 || !node.expanded || queued >= grower.model_room()) continue;
+    if (!grower.model_can_judge(node) || queued >= grower.model()->room()) continue;
     model_rows_.push_back(ranked_[i]);
     gain += (node.reach - entry_price) * grower.model_gain(node);
-    if (const float profit = gain - price(model_rows_.size()); profit > best_profit) {
+    if (const float profit = gain - price_of(draft_costs_, static_cast<int>(model_rows_.size()));
+        profit > best_profit) {
       best_rows = model_rows_.size();
       best_profit = profit;
     }
@@ -131,19 +185,20 @@ size_t Batch::choose_model_rows(std::span<BatchMember> members, float entry_pric
 }
 
 void Batch::run_draft_model(std::span<BatchMember> members) {
-  items_.clear();
-  draft_picker_->forget_notices();
-  int rows = 0;
+  drafters_.clear();
   for (int i = 0; i < std::ssize(members); ++i) {
     if (nodes_of(i, model_rows_).empty()) continue;
-    rows += items_.emplace_back(members[i].decoder->grower().show_model(chosen_, *draft_picker_)).rows();
+    members[i].decoder->grower().show_model(chosen_);
+    drafters_.push_back(members[i].decoder->grower().model());
   }
   const Stopwatch watch;
-  draft_picker_->take(draft_->forward(items_, {.views_logits = false}).device_logits);
-  for (int i = 0, first_row = 0; i < std::ssize(members); ++i) {
+  shortlists_.resize(std::max(shortlists_.size(), model_rows_.size()));
+  auto shortlists = std::span(shortlists_).first(model_rows_.size());
+  const int rows = draft_->run(drafters_, shortlists);
+  for (int i = 0; i < std::ssize(members); ++i) {
     if (nodes_of(i, model_rows_).empty()) continue;
-    members[i].decoder->grower().hear_model(chosen_, *draft_picker_, first_row);
-    first_row += static_cast<int>(chosen_.size());
+    members[i].decoder->grower().hear_model(chosen_, shortlists);
+    shortlists = shortlists.subspan(chosen_.size());
   }
   draft_costs_.observe(rows, watch.seconds());
 }

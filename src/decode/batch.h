@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "decode/decoder.h"
+#include "decode/draft_costs.h"
 #include "decode/tree_budget.h"
 
 namespace coppice {
@@ -26,8 +27,8 @@ struct StepTimes {
 // pass of the target and of the draft model.
 class Batch {
  public:
-  // See TreeBudget for `tree_size`.
-  Batch(Model& target, Model* draft, int tree_size);
+  // See TreeBudget for `tree_size`. The draft model and the rule are those of the members' drafters.
+  Batch(Model& target, DraftModel* draft, int tree_size, TreeRule rule = {});
 
   // Emits from 1 to `max_tokens` tokens for each of at most PassCosts::kMaxRows members, with one pass of the target.
   // What goes wrong in one member's sampling is its own failure; what it throws concerns them all.
@@ -43,23 +44,31 @@ class Batch {
   };
 
   void grow(std::span<BatchMember> members);
+  void draft_by_rule(std::span<BatchMember> members);
+  TreeBudget::Choice grow_cheaply(std::span<BatchMember> members);
   void rank_nodes(std::span<BatchMember> members);
+  float price_of(const DraftCosts& costs, int rows) const;
+  bool run_blocks(std::span<BatchMember> members, float entry_price);
   size_t choose_model_rows(std::span<BatchMember> members, float entry_price);
   void run_draft_model(std::span<BatchMember> members);
   std::span<const int> nodes_of(int member, std::span<const Place> places);
 
   Model& target_;
-  Model* draft_;
+  DraftModel* draft_;
+  DraftModel::Traits traits_;
+  TreeRule rule_;
   TreeBudget budget_;
-  PassCosts draft_costs_;
+  DraftCosts draft_costs_;
+  DraftCosts block_costs_;
   Picker picker_;
-  std::optional<Picker> draft_picker_;
 
   std::vector<Place> ranked_;  // All the trees' nodes by falling reach, and so the roots first.
   std::vector<const DraftTree::Node*> ranked_nodes_;
   std::vector<Place> model_rows_;
   std::vector<int> chosen_;
   std::vector<PassItem> items_;
+  std::vector<ModelDrafter*> drafters_;
+  std::vector<Shortlist> shortlists_;
 };
 
 }  // namespace coppice

@@ -8,11 +8,14 @@
 
 namespace coppice {
 
+// The costliest source that has spoken at a node.
+enum class Heard : uint8_t { kCheapDrafters, kMarginal, kModel };
+
 // A token that may follow a node, with each source's evidence for it. A source that did not propose it leaves zeros.
 struct Candidate {
   TokenId token = 0;
 
-  float model = 0;           // The draft model's probability, with the target's noise.
+  float model = 0;           // The draft model's or marginal's probability, with the target's noise.
   bool model_first = false;  // Whether it is what the draft model would have sampled.
 
   int match_length = 0;   // Of the longest earlier suffix that this token followed.

@@ -5,7 +5,11 @@
 namespace coppice {
 
 Decoder::Decoder(Model& target, int vocab, Drafters drafters)
-    : target_(target), sequence_(target.new_sequence()), sampler_(vocab), grower_(std::move(drafters), sampler_) {}
+    : target_(target),
+      draft_traits_(drafters.model != nullptr ? drafters.model->traits() : DraftModel::Traits{}),
+      sequence_(target.new_sequence()),
+      sampler_(vocab),
+      grower_(std::move(drafters), sampler_) {}
 
 void Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling) {
   if (prompt.empty()) fail(ErrorKind::kInvalidArgument, "the prompt is empty");
@@ -20,7 +24,13 @@ void Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling) {
 void Decoder::restore(TextState state) {
   reading_.reset();
   sequence_ = std::move(state.target);
-  grower_.restore(std::move(state.draft));
+  if (ModelDrafter* drafter = grower_.model()) drafter->restore(std::move(state.draft), length());
+}
+
+TextState Decoder::save() const {
+  const ModelDrafter* drafter = grower_.model();
+  return {sequence_.snapshot(), drafter != nullptr ? std::optional(drafter->save()) : std::nullopt,
+          draft_traits_.can_rewind};
 }
 
 void Decoder::release() { restore({target_.new_sequence(), std::nullopt}); }
@@ -35,27 +45,29 @@ double Decoder::unread() const {
 }
 
 int Decoder::read(int end, const std::function<bool()>* cancelled, Picker& picker, Emit emit) {
+  ModelDrafter* drafter = grower_.model();
   if (!reading_) {
     reading_end_ = std::min(end, read_limit());
-    if (grower_.read(reading_end_)) return 0;
+    if (drafter != nullptr && drafter->read(reading_end_)) return 0;
     reading_.emplace(target_, sequence_, std::span(text_).first(reading_end_).subspan(length()),
-                     reading_end_ == std::ssize(text_), PassOptions{.cancelled = cancelled, .views_logits = false});
+                     reading_end_ == std::ssize(text_),
+                     PassOptions{.features = draft_traits_.features, .cancelled = cancelled, .views_logits = false});
   }
   const int before = length();
   reading_->advance();
-  if (reading_->done()) {
-    const auto logits = reading_->result()->device_logits;
-    reading_.reset();
-    if (logits) {
-      replying_ = true;
-      picker.forget_notices();
-      if (picker.needs_notice()) picker.expect(sampler_, {});
-      picker.take(logits);
-      const TokenId token = settle(picker, 0);
-      grower_.follow(text_, text_.size() - 1);
-      emit({token, false, picker, 0});
-    }
+  const std::optional<PassResult> pass = reading_->result();
+  if (!pass) return 0;
+  if (pass->device_logits) {
+    replying_ = true;
+    picker.forget_notices();
+    if (picker.needs_notice()) picker.expect(sampler_, {});
+    picker.take(pass->device_logits);
+    settle(picker, 0);
+    grower_.follow(text_, text_.size() - 1);
   }
+  if (drafter != nullptr) drafter->absorb(*pass, 0, length() - before);
+  if (reading_->done()) reading_.reset();
+  if (pass->device_logits) emit({text_.back(), false, picker, 0});
   return length() - before;
 }
 
@@ -67,7 +79,7 @@ TokenId Decoder::settle(Picker& picker, int row) {
 }
 
 // Only the nodes on the path are sampled, each after its ancestors have been accepted for real.
-std::span<const int> Decoder::walk(Picker& picker, int first_row, Emit emit) {
+std::span<const int> Decoder::walk(const PassResult& pass, Picker& picker, int first_row, Emit emit) {
   const size_t before = text_.size();
   size_t count = 0;
   for (int node = 0; node >= 0;) {
@@ -80,6 +92,10 @@ std::span<const int> Decoder::walk(Picker& picker, int first_row, Emit emit) {
   grower_.learn(picker, first_row, path, std::span(text_).subspan(before));
   sequence_.commit(path);
   grower_.follow(text_, before);
+  for (size_t first = 0, end = 0; grower_.model() != nullptr && first < count; first = end) {
+    for (end = first + 1; end < count && path[end] == path[end - 1] + 1;) ++end;
+    grower_.model()->absorb(pass, first_row + path[first], static_cast<int>(end - first));
+  }
   return path;
 }
 

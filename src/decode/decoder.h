@@ -10,8 +10,14 @@ namespace coppice {
 struct TextState {
   Sequence target;
   std::optional<Sequence> draft;
+  bool draft_can_rewind = true;  // Or read the text again, as a small model can.
 
-  TextState snapshot() const { return {target.snapshot(), draft ? std::optional(draft->snapshot()) : std::nullopt}; }
+  bool can_truncate(int length) const {
+    return target.can_truncate(length) && (draft_can_rewind || !draft || draft->can_truncate(length));
+  }
+  TextState snapshot() const {
+    return {target.snapshot(), draft ? std::optional(draft->snapshot()) : std::nullopt, draft_can_rewind};
+  }
 };
 
 struct Settled {
@@ -39,7 +45,7 @@ class Decoder {
   std::span<const TokenId> text() const { return text_; }
   // Takes over the state of some start of the text, short of its last token. The rest must then be read.
   void restore(TextState state);
-  TextState save() const { return {sequence_.snapshot(), grower_.save()}; }
+  TextState save() const;
   // Gives back the memory of its state, and keeps the text.
   void release();
 
@@ -57,7 +63,7 @@ class Decoder {
     return {.sequence = &sequence_, .tree = &grower_.tree(), .logit_rows = grower_.tree().size()};
   }
   // Samples down the tree with the logits of its nodes, commits that path and returns it.
-  std::span<const int> walk(Picker& picker, int first_row, Emit emit);
+  std::span<const int> walk(const PassResult& pass, Picker& picker, int first_row, Emit emit);
 
   // Drops what the drafters have learnt.
   void forget() { grower_.forget(); }
@@ -67,6 +73,7 @@ class Decoder {
   TokenId settle(Picker& picker, int row);
 
   Model& target_;
+  DraftModel::Traits draft_traits_;
   Sequence sequence_;  // Once replying, it holds all of the text but its last token, which is the next tree's root.
   std::vector<TokenId> text_;
   bool replying_ = false;

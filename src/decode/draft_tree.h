@@ -19,6 +19,9 @@ class DraftTree {
     float reach = 1;        // The probability that the target's walk gets here.
     bool expanded = false;  // Whether the cheap drafters have been asked for its candidates.
     int model_node = -1;    // Its number in the draft model's tree, once that has seen it.
+    Heard heard = Heard::kCheapDrafters;
+    // By Heard: the likeliest token when each source had had its turn.
+    std::array<TokenId, 3> favourites{-1, -1, -1};
     Candidates candidates;
   };
 

@@ -15,7 +15,7 @@ struct Step {
 class LoneDecoder {
  public:
   LoneDecoder(Model& target, int vocab, Drafters drafters, int tree_size)
-      : batch_(target, drafters.model, tree_size), decoder_(target, vocab, std::move(drafters)) {}
+      : batch_(target, drafters.model, tree_size, drafters.rule), decoder_(target, vocab, std::move(drafters)) {}
 
   // Reads a prompt from its start, and emits the reply's first token.
   void start(std::span<const TokenId> prompt, const Sampling& sampling, Emit emit) {

@@ -46,11 +46,6 @@ void Picker::take(DevicePtr<const float> logits) {
   if (device_ != nullptr) drawn_ = device_->draw({logits, stride_, draws_, edits_, masks_});
 }
 
-Ranking Picker::rank(int row, Sampler& sampler, std::span<const TokenId> drafted) {
-  if (device_ != nullptr) return ranking_of(drawn_[row].winners, Ranking::kMaxSize);
-  return sampler.rank(logits(row), drafted, Ranking::kMaxSize);
-}
-
 TokenId Picker::sample(int row, Sampler& sampler) {
   if (device_ != nullptr && std::isfinite(drawn_[row].winners[0].score)) return drawn_[row].winners[0].token;
   return sampler.sample(logits(row));  // With no winner, this says why.

@@ -5,8 +5,8 @@
 
 namespace coppice {
 
-// Reads the logits of one model's passes. On the host it looks at a row only when asked. An accelerator samples all the
-// rows where they are, so that a step brings back a few bytes of each; it must be told of them all beforehand.
+// Reads the logits of the target's passes. On the host it looks at a row only when asked. An accelerator samples all
+// the rows where they are, so that a step brings back a few bytes of each; it must be told of them all beforehand.
 class Picker {
  public:
   explicit Picker(const Model& model)
@@ -19,7 +19,6 @@ class Picker {
   void take(DevicePtr<const float> logits);
 
   // As the sampler's methods. It may have accepted some of the tokens that were drafted at the notice.
-  Ranking rank(int row, Sampler& sampler, std::span<const TokenId> drafted);
   TokenId sample(int row, Sampler& sampler);
   Ranking likeliest(int row, const Sampler& sampler, int count);
   std::span<const float> logits(int row) const {

@@ -11,6 +11,13 @@ void Ranking::normalize() {
   for (int i = 0; i < size_; ++i) best_[i].score = best_[i].score - top - std::log(total);
 }
 
+float Shortlist::log_total() const {
+  const float top = std::ranges::max(logits);
+  float total = 0;
+  for (const float logit : logits) total += std::exp(logit - top);
+  return top + std::log(total);
+}
+
 float LogitScan::start(std::span<const float> logits) {
   using Four = float __attribute__((vector_size(16)));
   logits_ = logits;
@@ -31,6 +38,22 @@ float LogitScan::start(std::span<const float> logits) {
     largest = std::max(largest, peak);
   }
   return largest;
+}
+
+float LogitScan::floor_of_best(size_t count) {
+  // With few runs, every few logits' peak gives a closer floor.
+  constexpr size_t kShortRun = 8;
+  if (peaks_.size() >= 2 * count) {
+    sorted_ = peaks_;
+  } else {
+    sorted_.assign(logits_.size() / kShortRun, -INFINITY);
+    for (size_t i = 0; i < sorted_.size() * kShortRun; ++i) {
+      sorted_[i / kShortRun] = std::max(sorted_[i / kShortRun], logits_[i]);
+    }
+  }
+  if (sorted_.size() < count) return -INFINITY;
+  std::ranges::nth_element(sorted_, sorted_.begin() + static_cast<ptrdiff_t>(count) - 1, std::greater());
+  return sorted_[count - 1];
 }
 
 Ranking LogitScan::best(int count) const {

@@ -44,6 +44,14 @@ class Ranking {
   std::array<ScoredToken, kMaxSize> best_{};
 };
 
+// A drafter's logits for the few tokens that it takes seriously, in no order.
+struct Shortlist {
+  std::vector<TokenId> tokens;
+  std::vector<float> logits;
+
+  float log_total() const;  // Taking it from a logit gives a log-probability among these tokens.
+};
+
 // Finds the high logits of a row without looking twice at most of it.
 class LogitScan {
  public:
@@ -62,11 +70,14 @@ class LogitScan {
   }
 
   Ranking best(int count) const;
+  // A logit that at least `count` reach, and not very many more.
+  float floor_of_best(size_t count);
 
  private:
   static constexpr size_t kRun = 64;
   std::span<const float> logits_;
   std::vector<float> peaks_;  // Of each run.
+  std::vector<float> sorted_;
 };
 
 }  // namespace coppice

@@ -103,6 +103,11 @@ void Sampler::add_draft_edits(std::span<const TokenId> drafted, std::vector<Logi
   }
 }
 
+float Sampler::edited(float logit, const LogitEdit& edit) const {
+  const float penalty = edit.repeated != 0 ? sampling_.repetition_penalty : 1;
+  return (logit > 0 ? logit / penalty : logit * penalty) - edit.lowered;
+}
+
 std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const TokenId> drafted) {
   edits_.clear();
   add_text_edits(edits_);
@@ -110,10 +115,7 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<
   const auto mask = allowed(drafted).mask;
   if (edits_.empty() && mask.empty()) return logits;
   std::ranges::copy(logits, penalized_.begin());
-  for (const auto [token, repeated, lowered] : edits_) {
-    const float penalty = repeated != 0 ? sampling_.repetition_penalty : 1;
-    penalized_[token] = (logits[token] > 0 ? logits[token] / penalty : logits[token] * penalty) - lowered;
-  }
+  for (const LogitEdit& edit : edits_) penalized_[edit.token] = edited(logits[edit.token], edit);
   for (size_t word = 0; word < mask.size(); ++word) {
     const auto run = std::span(penalized_).subspan(32 * word, std::min<size_t>(32, penalized_.size() - 32 * word));
     if (mask[word] == 0) std::ranges::fill(run, -INFINITY);
@@ -164,15 +166,37 @@ float Sampler::lowest_allowed(float largest) {
 }
 
 Ranking Sampler::rank(std::span<const float> logits, std::span<const TokenId> drafted, int count) {
-  const float largest = scan_.start(adjust(logits.first(counts_.size()), drafted));
+  return rank_adjusted(adjust(logits.first(counts_.size()), drafted), {}, drafted.size(), count);
+}
+
+Ranking Sampler::rank(const Shortlist& shortlist, std::span<const TokenId> drafted) {
+  const TokenConstraint::Next next = allowed(drafted);
+  const bool edits = sampling_.penalizes() || !biased_.empty();
+  const auto logits = std::span(penalized_).first(shortlist.logits.size());
+  for (size_t i = 0; const TokenId token : shortlist.tokens) {
+    float logit = shortlist.logits[i];
+    if (edits) logit = edited(logit, edit_of(token, static_cast<int>(std::ranges::count(drafted, token))));
+    logits[i++] = next.allows(token) ? logit : -INFINITY;
+  }
+  return rank_adjusted(logits, shortlist.tokens, drafted.size(), Ranking::kMaxSize);
+}
+
+Ranking Sampler::rank_adjusted(std::span<const float> logits, std::span<const TokenId> tokens, size_t depth,
+                               int count) {
+  const float largest = scan_.start(logits);
   Ranking ranking(count);
   if (!std::isfinite(largest)) return ranking;
+  const auto token_at = [&](int index) { return tokens.empty() ? index : tokens[index]; };
   const float temperature = sampling_.temperature;
-  if (temperature == 0) return scan_.best(count);
+  if (temperature == 0) {
+    scan_.above([&] { return ranking.bar(); }, [&](int index, float logit) { ranking.offer(token_at(index), logit); });
+    return ranking;
+  }
   const float lowest = lowest_allowed(largest);
-  const uint64_t key = noise_key(drafted.size());
+  const uint64_t key = noise_key(depth);
   scan_.above([&] { return lowest; },
-              [&](TokenId token, float logit) {
+              [&](int index, float logit) {
+                const TokenId token = token_at(index);
                 const uint32_t bits = noise_bits(key, token);
                 if (logit - largest + temperature * gumbel_bound(bits) < ranking.bar()) return;
                 ranking.offer(token, logit - largest + temperature * gumbel(bits));

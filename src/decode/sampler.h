@@ -44,6 +44,7 @@ class Sampler {
   // The likeliest winners after the accepted text and then `drafted`, scored by logit + temperature * noise.
   // The first is the sample. Empty only if the logits are not numbers.
   Ranking rank(std::span<const float> logits, std::span<const TokenId> drafted, int count);
+  Ranking rank(const Shortlist& shortlist, std::span<const TokenId> drafted);  // As if there were no other tokens.
   TokenId sample(std::span<const float> logits);
 
   TokenConstraint::Next allowed(std::span<const TokenId> drafted) const {
@@ -70,7 +71,10 @@ class Sampler {
   uint64_t noise_key(size_t depth) const;
   std::span<const float> adjust(std::span<const float> logits, std::span<const TokenId> drafted);
   LogitEdit edit_of(TokenId token, int times_drafted) const;
+  float edited(float logit, const LogitEdit& edit) const;
   float lowest_allowed(float largest);
+  // Without `tokens`, a logit's index is its token.
+  Ranking rank_adjusted(std::span<const float> logits, std::span<const TokenId> tokens, size_t depth, int count);
 
   Sampling sampling_;
   size_t length_ = 0;

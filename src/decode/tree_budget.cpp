@@ -21,7 +21,8 @@ constexpr float kUnforeseenBonus = 0.8F;
 constexpr float kDoubtLeftByModel = 0.45F;  // Of the cheap drafters' doubt, where the draft model has yet to look.
 
 float worth(const DraftTree::Node& node) {
-  const float doubt = (1 - node.candidates.likeliest().probability) * (node.model_node < 0 ? kDoubtLeftByModel : 1);
+  const float doubt =
+      (1 - node.candidates.likeliest().probability) * (node.heard == Heard::kCheapDrafters ? kDoubtLeftByModel : 1);
   return node.reach * (kForeseenWorth + kUnforeseenBonus * doubt);
 }
 

@@ -11,19 +11,23 @@ constexpr float kSecondOpinion = 0.15F;  // The worth of confirming a cheap draf
 
 constexpr int kObservedTokens = 5;
 constexpr float kLongestRun = 2;  // Tokens that a draft pass is credited with at most, counting those it leads to.
+constexpr float kLeastLogProbability = -20;
 
 }  // namespace
 
 TreeGrower::TreeGrower(Drafters drafters, Sampler& sampler)
-    : sampler_(sampler), drafters_(std::move(drafters.cheap)), on_outcome_(std::move(drafters.on_outcome)) {
-  if (drafters.model != nullptr) model_.emplace(*drafters.model);
+    : sampler_(sampler), model_(drafters.model), on_outcome_(std::move(drafters.on_outcome)), rule_(drafters.rule) {
+  if (!rule_) drafters_ = std::move(drafters.cheap);
+  if (model_ != nullptr) drafter_ = model_->new_drafter();
+}
+
+TreeGrower::Sources TreeGrower::untaught_sources() {
+  return {{{EdgeModel(false)}, {EdgeModel(true)}, {EdgeModel(true)}}};
 }
 
 void TreeGrower::forget() {
   for (const auto& drafter : drafters_) drafter->forget();
-  edges_with_model_ = EdgeModel(true);
-  edges_without_model_ = EdgeModel(false);
-  model_record_ = {};
+  taught_ = untaught_sources();
 }
 
 void TreeGrower::follow(std::span<const TokenId> text, size_t kept) {
@@ -31,11 +35,9 @@ void TreeGrower::follow(std::span<const TokenId> text, size_t kept) {
   text_.insert(text_.end(), text.begin() + static_cast<ptrdiff_t>(kept), text.end());
   accepted_ = text.size();
   for (const auto& drafter : drafters_) drafter->follow(text, kept);
-  if (model_) model_->follow(text, kept);
-}
-
-void TreeGrower::restore(std::optional<Sequence> state) {
-  if (model_) model_->restore(std::move(state));
+  if (model_ == nullptr) return;
+  drafter_->follow(text, kept);
+  for (const TokenId token : text.subspan(kept)) model_->head().want(token);
 }
 
 void TreeGrower::restart(int max_depth) {
@@ -54,52 +56,120 @@ std::span<const TokenId> TreeGrower::drafted_to(int node) { return point_at(node
 
 void TreeGrower::expand(int node) {
   if (draft_[node].depth >= max_depth_) return;
-  const DraftPoint point = point_at(node);
-  Candidates& candidates = draft_[node].candidates;
-  const TokenConstraint::Next next = sampler_.allowed(point.text.last(point.depth));
-  if (next.forced >= 0) {
-    *candidates.entry(next.forced) = {.token = next.forced, .forced = true, .forced_for_sure = next.forced_for_sure};
-  }
-  for (const auto& drafter : drafters_) drafter->propose(point, sampler_, candidates);
-  candidates.remove_if([&](const Candidate& candidate) { return !next.allows(candidate.token); });
-  edges_without_model_.score(candidates);
   draft_[node].expanded = true;
+  if (!rule_) {
+    const DraftPoint point = point_at(node);
+    Candidates& candidates = draft_[node].candidates;
+    const TokenConstraint::Next next = sampler_.allowed(point.text.last(point.depth));
+    if (next.forced >= 0) {
+      *candidates.entry(next.forced) = {.token = next.forced, .forced = true, .forced_for_sure = next.forced_for_sure};
+    }
+    for (const auto& drafter : drafters_) drafter->propose(point, sampler_, candidates);
+    candidates.remove_if([&](const Candidate& candidate) { return !next.allows(candidate.token); });
+    score(draft_[node], Heard::kCheapDrafters);
+  }
+  const Shortlist* marginal = drafter_ && rule_.rounds == 0 ? drafter_->marginal(draft_[node].depth) : nullptr;
+  if (marginal != nullptr) hear(node, Heard::kMarginal, *marginal);
+}
+
+void TreeGrower::score(DraftTree::Node& node, Heard heard) {
+  node.heard = heard;
+  source(heard).edges.score(node.candidates);
+  const Candidate likeliest = node.candidates.likeliest();
+  std::fill(node.favourites.begin() + static_cast<int>(heard), node.favourites.end(),
+            likeliest.probability > 0 ? likeliest.token : -1);
+}
+
+void TreeGrower::hear(int node, Heard heard, const Shortlist& logits) {
+  Ranking ranking = sampler_.rank(logits, drafted_to(node));
+  Candidates& candidates = draft_[node].candidates;
+  if (rule_) {
+    const auto best = ranking.tokens().first(std::min<size_t>(rule_.width, ranking.tokens().size()));
+    const float log_total = best.empty() ? 0 : logits.log_total();
+    for (const auto [token, score] : best) {
+      const float logit = logits.logits[std::ranges::find(logits.tokens, token) - logits.tokens.begin()];
+      candidates.entry(token)->probability = std::exp(std::max(logit - log_total, kLeastLogProbability));
+    }
+    return;
+  }
+  ranking.normalize();
+  for (Candidate& candidate : candidates.all()) {  // The model overrules a marginal.
+    candidate.model = std::min(candidate.model, std::exp(kLeastLogProbability));
+    candidate.model_first = false;
+  }
+  for (const auto [token, score] : ranking.tokens()) {
+    if (Candidate* candidate = candidates.entry(token)) {
+      candidate->model = std::exp(std::max(score, kLeastLogProbability));
+      candidate->model_first = token == ranking.tokens().front().token;
+    }
+  }
+  score(draft_[node], heard);
 }
 
 void TreeGrower::grow_cheaply(int least) {
-  for (int node = 0; (node = draft_.sprout(draft_.size() < least ? 0 : kReachFloor)) >= 0;) expand(node);
+  const float floor = rule_ ? 1 : kReachFloor;
+  for (int node = 0; (node = draft_.sprout(draft_.size() < least ? 0 : floor)) >= 0;) expand(node);
 }
 
-// The model gains a token when the cheap drafters are wrong and it is right; and it may then be right about the next,
-// and so on.
-float TreeGrower::model_gain(const DraftTree::Node& node) const {
-  const float skill = model_record_.skill();
-  const float run = skill / std::max(1 - skill, 1 / kLongestRun);
+std::vector<int> TreeGrower::next_round() {
+  for (int fresh = 0, node = 0; fresh < rule_.width && (node = draft_.sprout(0)) >= 0;) {
+    expand(node);
+    fresh += model_can_judge(draft_[node]) ? 1 : 0;
+  }
+  std::vector<int> nodes;
+  for (int node = 0; node < draft_.size(); ++node) {
+    if (model_can_judge(draft_[node])) nodes.push_back(node);
+  }
+  std::ranges::stable_sort(nodes, std::greater(), [&](int node) { return draft_[node].reach; });
+  nodes.resize(std::min<size_t>(nodes.size(), std::min(rule_.width, drafter_->room())));
+  return nodes;
+}
+
+// A source gains a token when those before it are wrong and it is right; and it may then be right about the next, and
+// so on.
+float TreeGrower::gain(Heard heard, const DraftTree::Node& node, float longest_run) const {
+  const float skill = taught_[static_cast<size_t>(heard)].record.skill();
+  const float run = skill / std::max(1 - skill, 1 / longest_run);
   return run * (1 - node.candidates.likeliest().probability + kSecondOpinion);
 }
 
-PassItem TreeGrower::show_model(std::span<const int> nodes, Picker& picker) {
-  for (const int index : nodes) {
-    if (picker.needs_notice()) picker.expect(sampler_, drafted_to(index));
-    DraftTree::Node& node = draft_[index];
-    node.model_node = model_->add(node.token, index == 0 ? -1 : draft_[node.parent].model_node);
+// Marginals come for every depth at once, so they gain wherever the cheap drafters first go wrong.
+float TreeGrower::block_gain() const {
+  if (!draft_[0].expanded || !drafter_->can_draft()) return 0;
+  const int depth = std::min(model_->traits().block - 1, max_depth_);
+  float tokens = 0;
+  for (int index = 0; index < draft_.size(); ++index) {
+    const DraftTree::Node& node = draft_[index];
+    if (node.depth < depth) tokens += node.reach * gain(Heard::kMarginal, node, static_cast<float>(depth - node.depth));
   }
-  return model_->take_item();
+  return tokens;
 }
 
-void TreeGrower::hear_model(std::span<const int> nodes, Picker& picker, int first_row) {
-  for (int row = first_row; const int index : nodes) {
-    Ranking ranking = picker.rank(row++, sampler_, drafted_to(index));
-    ranking.normalize();
-    Candidates& candidates = draft_[index].candidates;
-    for (const auto [token, score] : ranking.tokens()) {
-      if (Candidate* candidate = candidates.entry(token)) {
-        candidate->model = std::exp(std::max(score, -20.0F));
-        candidate->model_first = token == ranking.tokens().front().token;
-      }
-    }
-    edges_with_model_.score(candidates);
+void TreeGrower::hear_marginals() {
+  for (int node = 0; rule_.rounds == 0 && node < draft_.size(); ++node) {
+    const Shortlist* marginal = drafter_->marginal(draft_[node].depth);
+    if (marginal != nullptr && draft_[node].expanded) hear(node, Heard::kMarginal, *marginal);
   }
+  draft_.update_reach();
+}
+
+bool TreeGrower::model_can_judge(const DraftTree::Node& node) const {
+  const DraftModel::Traits& traits = model_->traits();
+  const bool ready = traits.block > 0 ? drafter_->marginal(0) != nullptr : drafter_->can_draft();
+  return ready && node.expanded && node.model_node < 0 && node.depth < traits.depth;
+}
+
+float TreeGrower::model_gain(const DraftTree::Node& node) const { return gain(Heard::kModel, node, kLongestRun); }
+
+void TreeGrower::show_model(std::span<const int> nodes) {
+  for (const int index : nodes) {
+    DraftTree::Node& node = draft_[index];
+    node.model_node = drafter_->add(node.token, index == 0 ? -1 : draft_[node.parent].model_node);
+  }
+}
+
+void TreeGrower::hear_model(std::span<const int> nodes, std::span<const Shortlist> logits) {
+  for (size_t i = 0; i < nodes.size(); ++i) hear(nodes[i], Heard::kModel, logits[i]);
   draft_.update_reach();
 }
 
@@ -108,26 +178,29 @@ void TreeGrower::announce_tree(Picker& picker) {
   for (int node = 0; node < tree_.size(); ++node) picker.expect(sampler_, drafted_to(sources_[node]));
 }
 
+void TreeGrower::learn_at(DraftTree::Node& node, TokenId picked) {
+  if (on_outcome_) on_outcome_(node.candidates, node.heard == Heard::kModel, picked);
+  const auto [cheap, marginal, model] = node.favourites;
+  const bool had_marginal = drafter_ && drafter_->marginal(node.depth) != nullptr && node.expanded;
+  // Weaver cannot run without marginals, so they share its credit.
+  if (had_marginal && cheap != picked) source(Heard::kMarginal).record.tested(model == picked);
+  if (node.heard == Heard::kModel && marginal != picked) source(Heard::kModel).record.tested(model == picked);
+  if (node.heard != Heard::kCheapDrafters) source(node.heard).edges.learn(node.candidates, picked);
+  source(Heard::kCheapDrafters).edges.learn(node.candidates, picked);
+}
+
 void TreeGrower::learn(Picker& picker, int first_row, std::span<const int> path, std::span<const TokenId> picked) {
-  model_record_.step_ended(draft_[0].model_node >= 0);
-  for (size_t i = 0; i < path.size(); ++i) {
-    DraftTree::Node& node = draft_[sources_[path[i]]];
-    if (on_outcome_) on_outcome_(node.candidates, node.model_node >= 0, picked[i]);
-    if (node.model_node >= 0) {
-      const bool right_with_model = node.candidates.likeliest().token == picked[i];
-      edges_without_model_.score(node.candidates);
-      const Candidate cheap = node.candidates.likeliest();
-      if (cheap.token != picked[i] || cheap.probability == 0) model_record_.tested(right_with_model);
-      edges_with_model_.learn(node.candidates, picked[i]);
-    }
-    edges_without_model_.learn(node.candidates, picked[i]);
-  }
+  source(Heard::kMarginal).record.step_ended(draft_[0].heard != Heard::kCheapDrafters);
+  source(Heard::kModel).record.step_ended(draft_[0].heard == Heard::kModel);
+  for (size_t i = 0; i < path.size(); ++i) learn_at(draft_[sources_[path[i]]], picked[i]);
   if (drafters_.empty()) return;
   // The likeliest nodes come last, so that theirs is what stays where two share a key.
   for (int node = tree_.size(); node-- > 0;) {
     const Ranking likeliest = picker.likeliest(first_row + node, sampler_, kObservedTokens);
     const DraftPoint point = point_at(sources_[node]);
     for (const auto& drafter : drafters_) drafter->observe(point.text, likeliest);
+    if (model_ == nullptr) continue;
+    for (const ScoredToken& entry : likeliest.tokens()) model_->head().want(entry.token);
   }
 }
 

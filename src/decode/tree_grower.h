@@ -5,18 +5,20 @@
 
 #include "decode/draft_tree.h"
 #include "decode/drafter_record.h"
+#include "decode/drafters/draft_model.h"
 #include "decode/drafters/drafter.h"
-#include "decode/drafters/model_drafter.h"
 #include "decode/edge_model.h"
 #include "decode/picker.h"
+#include "decode/tree_rule.h"
 
 namespace coppice {
 
 struct Drafters {
   std::vector<std::unique_ptr<Drafter>> cheap;
-  Model* model = nullptr;
+  DraftModel* model = nullptr;
   // Told each verified node's candidates and the target's pick, so that the EdgeModel's first weights can be fitted.
   std::function<void(const Candidates&, bool with_model, TokenId picked)> on_outcome{};
+  TreeRule rule{};
 };
 
 // Grows one text's tree from all its drafters, in the steps that a Batch asks for.
@@ -26,23 +28,26 @@ class TreeGrower {
 
   // The accepted text is now `text`, of which the first `kept` tokens are as before.
   void follow(std::span<const TokenId> text, size_t kept);
-  // These three are as in ModelDrafter, and do nothing without a draft model.
-  bool read(int end) { return model_ && model_->read(end); }
-  std::optional<Sequence> save() const { return model_ ? std::optional(model_->save()) : std::nullopt; }
-  void restore(std::optional<Sequence> state);
+  ModelDrafter* model() const { return drafter_.get(); }  // Null without a draft model.
 
   // Starts a tree at the text's last token. No node will be deeper than `max_depth`.
   void restart(int max_depth);
   // Adds the nodes that are likely enough, and unlikely ones too until there are `least`.
   void grow_cheaply(int least);
+  // Under a rule: adds the nodes that the next round may want, and returns those that it does.
+  std::vector<int> next_round();
   const DraftTree& drafts() const { return draft_; }
 
-  int model_room() const { return model_->room(); }
+  // The tokens that marginals should gain, and what to do once they are made.
+  float block_gain() const;
+  void hear_marginals();
+
+  bool model_can_judge(const DraftTree::Node& node) const;
   // The tokens that the draft model should gain by looking at this node, if the walk gets there.
   float model_gain(const DraftTree::Node& node) const;
-  // The draft model's part in a pass over these nodes, and what it made of them.
-  PassItem show_model(std::span<const int> nodes, Picker& picker);
-  void hear_model(std::span<const int> nodes, Picker& picker, int first_row);
+  // Queues these nodes for the draft model's pass, and takes what it made of them.
+  void show_model(std::span<const int> nodes);
+  void hear_model(std::span<const int> nodes, std::span<const Shortlist> logits);
 
   void prune(std::span<const int> kept) { draft_.prune(kept, tree_, sources_); }
   const TokenTree& tree() const { return tree_; }
@@ -53,17 +58,29 @@ class TreeGrower {
   void forget();
 
  private:
+  struct Source {
+    EdgeModel edges;
+    DrafterRecord record{};
+  };
+  using Sources = std::array<Source, 3>;  // By Heard.
+  static Sources untaught_sources();
+  Source& source(Heard heard) { return taught_[static_cast<size_t>(heard)]; }
+  float gain(Heard heard, const DraftTree::Node& node, float longest_run) const;
+
   DraftPoint point_at(int node);
   std::span<const TokenId> drafted_to(int node);
   void expand(int node);
+  void hear(int node, Heard heard, const Shortlist& logits);
+  void score(DraftTree::Node& node, Heard heard);
+  void learn_at(DraftTree::Node& node, TokenId picked);
 
   Sampler& sampler_;
   std::vector<std::unique_ptr<Drafter>> drafters_;
-  std::optional<ModelDrafter> model_;
+  DraftModel* model_;
+  std::unique_ptr<ModelDrafter> drafter_;
   decltype(Drafters::on_outcome) on_outcome_;
-  EdgeModel edges_with_model_{true};
-  EdgeModel edges_without_model_{false};
-  DrafterRecord model_record_;
+  TreeRule rule_;
+  Sources taught_ = untaught_sources();
 
   std::vector<TokenId> text_;  // The accepted text, and after it the path last asked about.
   size_t accepted_ = 0;

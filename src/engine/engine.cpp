@@ -22,6 +22,7 @@ struct Engine::Parts {
   Parts(PackedFile file, const EngineOptions& chosen) : options(chosen), info(read_model_info(file)) {
     std::optional<PackedFile> draft_file;
     if (options.draft_model) draft_file.emplace(*options.draft_model);
+    const auto draft_info = draft_file ? std::optional(read_model_info(*draft_file)) : std::nullopt;
     Placement placement = place_model(file, draft_file ? &*draft_file : nullptr, options);
     backend = std::move(placement.backend);
     plan = std::move(placement.plan);
@@ -34,28 +35,42 @@ struct Engine::Parts {
     }
     tokenizer.emplace(read_tokenizer(file));
     vocab = std::min(info.spec.vocab, tokenizer->size());
-    const auto draft_spec = draft_file ? std::optional(checked_draft_spec(*draft_file)) : std::nullopt;
+    if (draft_info && !draft_info->is_drafter) check_vocabulary(*draft_file, *draft_info);
     ModelOptions model_options{.kv_type = options.kv_type, .route_override = options.route_override};
     if (plan.streams)
       model_options.streaming = {
           .memory = plan.budget - plan.program, .skip_below = options.skip_below, .host_bytes = plan.host_experts};
     target.emplace(*backend, file, info.spec, model_options);
-    if (draft_file) draft.emplace(*backend, *draft_file, *draft_spec, ModelOptions{.pages = &target->pages()});
+    if (draft_info && !draft_info->is_drafter) {
+      auto small =
+          std::make_unique<Model>(*backend, *draft_file, draft_info->spec, ModelOptions{.pages = &target->pages()});
+      draft = make_small_draft_model(std::move(small), vocab, options.draft_vocab);
+    } else if (const auto& spec = (draft_info ? *draft_info : info).drafter; spec && (draft_info || options.mtp)) {
+      draft = load_trained_drafter(*target, draft_file ? *draft_file : file, *spec, vocab, options.draft_vocab);
+    }
+    if (options.tree_rule) check_tree_rule();
     scheduler.emplace(
-        *target, draft ? &*draft : nullptr, vocab, [this] { return drafters(); }, plan, options);
+        *target, draft.get(), vocab, [this] { return drafters(); }, plan, options);
   }
 
-  ModelSpec checked_draft_spec(const PackedFile& file) const {
-    const ModelInfo draft_info = read_model_info(file);
+  void check_tree_rule() const {
+    if (!draft || options.tree_size == 0) {
+      fail(ErrorKind::kInvalidArgument, "a tree rule needs a draft model and a tree size");
+    }
+    if (options.tree_rule.rounds == 0 ? draft->traits().block == 0 : draft->traits().depth == 0) {
+      fail(ErrorKind::kInvalidArgument, "a tree rule has no rounds for DFlash's marginals, and some for anything else");
+    }
+  }
+
+  void check_vocabulary(const PackedFile& file, const ModelInfo& draft_info) const {
     if (draft_info.spec.vocab < vocab || !read_tokenizer(file).same_vocabulary(*tokenizer)) {
       fail(ErrorKind::kInvalidArgument, "{} cannot draft for {}: it has another vocabulary", draft_info.source,
            info.source);
     }
-    return draft_info.spec;
   }
 
   Drafters drafters() {
-    Drafters chosen{{}, draft ? &*draft : nullptr};
+    Drafters chosen{{}, draft.get(), {}, options.tree_rule};
     if (options.lookup) chosen.cheap.push_back(std::make_unique<SuffixLookup>());
     if (options.recycle) chosen.cheap.push_back(std::make_unique<TokenRecycling>(recycling));
     return chosen;
@@ -75,7 +90,7 @@ struct Engine::Parts {
   int vocab = 0;  // Rows of logits beyond the tokenizer's last id are padding.
   std::unique_ptr<Backend> backend;
   std::optional<Model> target;
-  std::optional<Model> draft;
+  std::unique_ptr<DraftModel> draft;
   TokenRecycling recycling;
   std::optional<Scheduler> scheduler;
 };

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "decode/drafters/feature_drafter.h"
 #include "decode/pass_costs.h"
 #include "experts/slot_memory.h"
 #include "model/footprint.h"
@@ -28,16 +29,22 @@ constexpr int kContextWorthStreaming = 4096;  // Experts stay in memory if that 
 class Planner {
  public:
   Planner(Backend& backend, const PackedFile& target, const PackedFile* draft, const EngineOptions& options)
-      : spec_(read_model_info(target).spec),
+      : backend_(backend),
+        info_(read_model_info(target)),
+        spec_(info_.spec),
         target_(backend, spec_, options.kv_type),
         short_rows_(options.parallel > 1 ? Chunk::kMaxRows : 0) {
+    if (info_.is_drafter) {
+      fail(ErrorKind::kInvalidArgument, "{} is a drafter, which cannot answer by itself: give it to --draft",
+           info_.source);
+    }
     // The tokenizer's tables are held twice while they are read.
     base_.program = kProgramBytes + 2 * target.entry(kTokenizerEntry).size + options.reserved +
                     (options.parallel - 1) * (kDecoderBytes + kDecoderBytesPerToken * spec_.vocab);
     base_.on_gpu = backend.accelerator() != nullptr;
     host_program_ = base_.program + kGpuHostBytes;
     if (base_.on_gpu) base_.program = kGpuContextBytes;
-    prefill_rows_ = std::max(Model::kPrefillRows, backend.chunk_rows());
+    prefill_rows_ = Model::prefill_rows(backend, {});
     base_.weights = loaded_bytes(target, {}, false);
     base_.experts = loaded_bytes(target) - base_.weights;
     for (const LayerSpec& layer : spec_.layers) {
@@ -45,10 +52,16 @@ class Planner {
       fewest_slots_ = std::max(fewest_slots_, layer.routed.active);
     }
     slot_bytes_ = largest_expert_bytes(target, spec_);
-    if (draft == nullptr) return;
-    draft_spec_ = read_model_info(*draft).spec;
-    draft_.emplace(backend, draft_spec_, KvType::kF16);
-    base_.drafter = loaded_bytes(*draft) + scratch_bytes(*draft_, Model::kPrefillRows);
+    if (draft == nullptr) {
+      if (info_.drafter && options.mtp) add_trained_drafter(target, target, *info_.drafter, options);
+    } else if (const ModelInfo info = read_model_info(*draft); info.is_drafter) {
+      check_drafter_fits(info, info_);
+      add_trained_drafter(target, *draft, info.drafter.value(), options);
+    } else {
+      small_ = info.spec;
+      base_.drafter = loaded_bytes(*draft) + scratch_bytes({backend, *small_, KvType::kF16}, prefill_rows_, 0) +
+                      head_bytes(*draft, *small_, options);
+    }
   }
 
   int longest() const { return spec_.context; }
@@ -61,9 +74,13 @@ class Planner {
     plan.streams = streams;
     plan.state = target_.state_bytes(context + TokenTree::kMaxNodes);
     plan.scratch = (plan.on_gpu ? kGpuSlackBytes : kSlackBytes) +
-                   scratch_bytes(target_, short_rows_ + std::min(context, streams ? Chunk::kMaxRows : prefill_rows_));
-    const uint64_t draft_state =
-        draft_ ? draft_->state_bytes(std::min(context, draft_spec_.context) + TokenTree::kMaxNodes) : 0;
+                   scratch_bytes(target_, short_rows_ + std::min(context, streams ? Chunk::kMaxRows : prefill_rows_),
+                                 trained_ ? trained_->taps.size() : 0) +
+                   PassCosts::kMaxRows * target_.logit_bytes();
+    const uint64_t draft_state = trained_ ? drafter_state_bytes(backend_, *trained_, context + TokenTree::kMaxNodes)
+                                 : small_ ? Footprint(backend_, *small_, KvType::kF16)
+                                                .state_bytes(std::min(context, small_->context) + TokenTree::kMaxNodes)
+                                          : 0;
     plan.drafter += draft_state;
     plan.text_room = plan.state + draft_state;
     plan.slots = streams ? round_up(fewest_slots_, slab_slots()) : plan.expert_count;
@@ -88,16 +105,35 @@ class Planner {
   }
 
  private:
-  static uint64_t scratch_bytes(const Footprint& model, int rows) {
-    return model.chunk_bytes() + rows * model.row_bytes() + PassCosts::kMaxRows * model.logit_bytes();
+  static uint64_t scratch_bytes(const Footprint& model, int rows, size_t taps) {
+    return model.chunk_bytes() + rows * model.row_bytes(taps);
   }
+
+  static uint64_t head_bytes(const PackedFile& file, const ModelSpec& spec, const EngineOptions& options) {
+    const auto& layout = file.entry(spec.tied_head ? "embedding" : "head").matrix;
+    return layout ? DraftHead::bytes(*layout, options.draft_vocab) : 0;
+  }
+
+  void add_trained_drafter(const PackedFile& target, const PackedFile& file, const DrafterSpec& spec,
+                           const EngineOptions& options) {
+    trained_ = spec;
+    prefill_rows_ = Model::prefill_rows(backend_, {spec.taps});
+    // A text holds the features that wait, as does their pass, and an MTP head the results of a tree.
+    const uint64_t text_rows = 2 * FeatureDrafter::kMostWaiting * spec.taps.size() + 2 * TokenTree::kMaxNodes;
+    base_.drafter = loaded_bytes(file, kDrafterPrefix) + head_bytes(target, spec_, options) +
+                    scratch_bytes({backend_, spec.stack, KvType::kF16}, backend_.chunk_rows(), 2) +
+                    options.parallel * text_rows * spec_.width * sizeof(float);
+  }
+
   int slab_slots() const { return SlotMemory::slab_slots(slot_bytes_, base_.expert_count); }
 
-  ModelSpec spec_;
-  ModelSpec draft_spec_;
+  const Backend& backend_;
+  ModelInfo info_;
+  const ModelSpec& spec_;
   Footprint target_;
-  int short_rows_;  // Of a prompt that is read beside a long one.
-  std::optional<Footprint> draft_;
+  int short_rows_;                  // Of a prompt that is read beside a long one.
+  std::optional<ModelSpec> small_;  // The draft model is one of these, if anything.
+  std::optional<DrafterSpec> trained_;
   MemoryPlan base_;
   uint64_t host_program_ = 0;  // Beside a GPU.
   int prefill_rows_ = 0;

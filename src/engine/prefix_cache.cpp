@@ -16,7 +16,7 @@ PrefixCache::Match PrefixCache::find(std::span<const TokenId> text) {
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
     const int shared = shared_length(entry->tokens, text.first(text.size() - 1));
     match.shared = std::max(match.shared, shared);
-    if (shared <= length || !entry->state.target.can_truncate(shared)) continue;
+    if (shared <= length || !entry->state.can_truncate(shared)) continue;
     best = entry;
     length = shared;
   }
@@ -36,7 +36,7 @@ void PrefixCache::add(std::span<const TokenId> text, TextState state) {
   Entry added{{text.begin(), text.begin() + length}, std::move(state)};
   const auto covers = [](const Entry& longer, const Entry& shorter) {
     const int size = static_cast<int>(shorter.tokens.size());
-    return shared_length(longer.tokens, shorter.tokens) == size && longer.state.target.can_truncate(size);
+    return shared_length(longer.tokens, shorter.tokens) == size && longer.state.can_truncate(size);
   };
   entries_.remove_if([&](const Entry& entry) { return covers(added, entry); });
   if (std::ranges::any_of(entries_, [&](const Entry& entry) { return covers(entry, added); })) return;

@@ -13,16 +13,17 @@ constexpr int kWorthACheckpoint = 64;  // Tokens saved, for the pass that it add
 
 }  // namespace
 
-Scheduler::Scheduler(Model& target, Model* draft, int vocab, std::function<Drafters()> drafters, const MemoryPlan& plan,
-                     const EngineOptions& options)
+Scheduler::Scheduler(Model& target, DraftModel* draft, int vocab, std::function<Drafters()> drafters,
+                     const MemoryPlan& plan, const EngineOptions& options)
     : target_(target),
       vocab_(vocab),
       make_drafters_(std::move(drafters)),
       draft_(draft),
+      can_rewind_(target.spec().can_rewind() && (draft == nullptr || draft->traits().can_rewind)),
       plan_(plan),
       most_running_(options.parallel),
       most_waiting_(options.queue),
-      batch_(target, draft_, options.tree_size),
+      batch_(target, draft_, options.tree_size, options.tree_rule),
       thread_([this] { serve(); }) {
   target_.pages().limit(plan_.text_room, [this] { return cache_.evict(); });
 }
@@ -108,7 +109,7 @@ void Scheduler::take_turn() {
 
 uint64_t Scheduler::state_bytes(size_t tokens) const {
   const int held = std::min(static_cast<int>(tokens), plan_.context) + TokenTree::kMaxNodes;
-  return target_.footprint().state_bytes(held) + (draft_ != nullptr ? draft_->footprint().state_bytes(held) : 0);
+  return target_.footprint().state_bytes(held) + (draft_ != nullptr ? draft_->state_bytes(held) : 0);
 }
 
 // At most, since texts may share pages.
@@ -162,7 +163,7 @@ void Scheduler::start(Task& task) {
     if (cached == 0) experts->forget_uses();
     batch_.budget().expect_waiting();
   }
-  if (target_.can_rewind()) return;
+  if (can_rewind_) return;
   std::vector<int> wanted = request.checkpoints;
   wanted.push_back(match.shared);
   std::ranges::sort(wanted);
@@ -209,22 +210,15 @@ void Scheduler::read(Task& task) {
   if (decoder.length() == end) {
     save(task);
     task.checkpoints.erase(task.checkpoints.begin());
-  } else if (is_prompt && decoder.unread() == 0 && most_running_ > 1 && target_.can_rewind()) {
+  } else if (is_prompt && decoder.unread() == 0 && most_running_ > 1 && can_rewind_) {
     save(task);  // Requests that run beside it may start alike.
   }
   if (job.reply().tokens.empty()) job.report_progress(1 - decoder.unread() / task.first_unread);
 }
 
 void Scheduler::step() {
-  struct Adder {
-    bool operator()(const Settled& settled) const { return (*job)(settled); }
-    Job* job;
-  };
-  std::array<Adder, PassCosts::kMaxRows> adders{};
   members_.clear();
-  for (Task* task : replying_) {
-    members_.push_back({task->decoder, task->job->room(), adders[members_.size()] = {task->job}});
-  }
+  for (Task* task : replying_) members_.push_back({task->decoder, task->job->room(), *task->job});
   const ExpertStats before = target_.expert_stats();
   StepTimes times;
   try {

@@ -17,7 +17,7 @@ namespace coppice {
 class Scheduler {
  public:
   // Each job in progress has drafters of its own, made by `drafters`. The models share their pages.
-  Scheduler(Model& target, Model* draft, int vocab, std::function<Drafters()> drafters, const MemoryPlan& plan,
+  Scheduler(Model& target, DraftModel* draft, int vocab, std::function<Drafters()> drafters, const MemoryPlan& plan,
             const EngineOptions& options);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
@@ -60,7 +60,8 @@ class Scheduler {
   Model& target_;
   int vocab_;
   std::function<Drafters()> make_drafters_;
-  Model* draft_;
+  DraftModel* draft_;
+  bool can_rewind_;
   MemoryPlan plan_;
   size_t most_running_;
   size_t most_waiting_;

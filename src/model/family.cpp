@@ -25,9 +25,17 @@ auto find_family(const Families& families, Name name, const std::string& wanted,
 
 ImportPlan plan_for(std::string_view type, const FamilyModel& model, const NameScheme& scheme,
                     std::string_view origin) {
-  check_spec(model.spec, origin);
-  return {std::string(type), model.spec, locate_tensors(model.spec, model.names, scheme),
-          model.unneeded,    {},         model.conventions};
+  ImportPlan plan{std::string(type), model.spec, {}, model.unneeded, {}, model.conventions};
+  plan.is_drafter = model.drafter && model.spec.layers.empty();
+  if (!plan.is_drafter) {
+    check_spec(model.spec, origin);
+    plan.tensors = locate_tensors(model.spec, tensors_of(model.spec), model.names, scheme);
+  }
+  if (!model.drafter) return plan;
+  plan.drafter = model.drafter->spec;
+  if (plan.is_drafter) plan.spec = model.drafter->spec.stack;
+  plan.tensors.insert(plan.tensors.end(), model.drafter->tensors.begin(), model.drafter->tensors.end());
+  return plan;
 }
 
 }  // namespace
@@ -43,8 +51,13 @@ bool ImportPlan::is_redundant(std::string_view canonical_name) const {
 
 ImportPlan plan_import(const Json& config, std::string_view origin) {
   const Config fields(config, std::string(origin));
-  const Family family = find_family(kFamilies, &Family::model_type, fields.text("model_type"), origin);
-  return plan_for(family.model_type, family.describe(fields), safetensors_names(), origin);
+  // DFlash calls itself a Qwen3 model.
+  const Family family = fields.has("dflash_config") || fields.has("num_target_layers")
+                            ? Family{"dflash", describe_dflash}
+                            : find_family(kFamilies, &Family::model_type, fields.text("model_type"), origin);
+  ImportPlan plan = plan_for(family.model_type, family.describe(fields), safetensors_names(), origin);
+  if (plan.is_drafter) plan.target = fields.text("target_model", "");
+  return plan;
 }
 
 ImportPlan plan_gguf_import(const GgufFacts& facts, const Json& settings, std::string_view origin) {

@@ -37,6 +37,10 @@ struct ImportPlan {
   std::vector<std::string> unneeded;
   std::vector<std::string> redundant{};
   TextConventions conventions{};
+  // As in ModelInfo. A drafter's tensors come last. A model's own may be missing from a checkpoint.
+  std::optional<DrafterSpec> drafter{};
+  bool is_drafter = false;
+  std::string target{};
 
   bool is_unneeded(std::string_view canonical_name) const;
   bool is_redundant(std::string_view canonical_name) const;
@@ -53,6 +57,10 @@ struct GgufFacts {
 ImportPlan plan_import(const Json& config, std::string_view origin);
 // `settings` are the keys that start with the architecture's name, without it.
 ImportPlan plan_gguf_import(const GgufFacts& facts, const Json& settings, std::string_view origin);
+
+// Weaver's tensors, as the "config" of its checkpoint describes them. Its norms have biases, which the blocks have no
+// place for, so the plan takes each to have been folded into the bias of the matrix that follows.
+ImportPlan plan_weaver_import(const Json& config, const DrafterSpec& dflash, std::string_view origin);
 
 // The name that the tensor would have in a text-only checkpoint.
 std::string canonical_tensor_name(std::string_view name);

@@ -50,7 +50,7 @@ uint64_t Footprint::chunk_bytes() const {
   return array_bytes(floats);
 }
 
-uint64_t Footprint::row_bytes() const {
+uint64_t Footprint::row_bytes(size_t taps) const {
   uint64_t floats = 0;
   for (const LayerSpec& layer : spec_.layers) {
     const bool dense_apart = layer.dense.width > 0 && (layer.routed.experts > 0 || layer.post_norms || layer.scaled);
@@ -58,9 +58,15 @@ uint64_t Footprint::row_bytes() const {
     floats = std::max<uint64_t>(floats, copies * spec_.width + layer.routed.experts + 2 * layer.routed.active);
   }
   for (const auto& frequencies : spec_.ropes) floats += 2 * frequencies.size();
-  return array_bytes(floats) + 2 * (sizeof(RowPlace) + sizeof(TokenId));
+  return array_bytes(floats + taps * spec_.width) + 2 * (sizeof(RowPlace) + sizeof(TokenId));
 }
 
 uint64_t Footprint::logit_bytes() const { return array_bytes(spec_.vocab); }
+
+uint64_t drafter_state_bytes(const Backend& backend, const DrafterSpec& spec, int tokens) {
+  // Saving the state copies its last page.
+  const uint64_t own = Footprint(backend, spec.stack, KvType::kF16).state_bytes(tokens + kPageSlots);
+  return own + (spec.weaver ? Footprint(backend, spec.weaver->stack, KvType::kF16).state_bytes(2 * kPageSlots) : 0);
+}
 
 }  // namespace coppice

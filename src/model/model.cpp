@@ -42,27 +42,10 @@ Model::Model(Backend& backend, const PackedFile& file, ModelSpec spec, const Mod
 }
 
 WeightTraffic Model::traffic() const {
-  WeightTraffic traffic;
-  for (size_t i = 0; i < layers_.size(); ++i) {
-    traffic.row_experts += layers_[i].feed_forward().expert_bytes() * spec_.layers[i].routed.active;
-    traffic.all_experts += layers_[i].feed_forward().expert_bytes() * spec_.layers[i].routed.experts;
-  }
+  WeightTraffic traffic = expert_traffic_of(layers_);
   traffic.shared =
       weight_bytes() - (experts_ ? 0 : traffic.all_experts) - (spec_.tied_head ? 0 : embedding_.layout.bytes());
   return traffic;
-}
-
-Sequence Model::new_sequence() const {
-  std::vector<std::unique_ptr<MixerState>> states;
-  for (const Layer& layer : layers_) states.push_back(layer.mixer().new_state());
-  return Sequence(std::move(states));
-}
-
-bool Model::can_rewind() const {
-  return std::ranges::all_of(spec_.layers, [](const LayerSpec& layer) {
-    const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
-    return attention != nullptr && attention->window == 0;
-  });
 }
 
 PassResult Model::forward(std::span<const PassItem> items, const PassOptions& options) {
@@ -78,9 +61,8 @@ void Model::begin(Pass& pass, std::span<const PassItem> items, const PassOptions
   pass.layer = 0;
   pass.expert_bytes = 0;
   const size_t values = static_cast<size_t>(pass.rows.count()) * spec_.width;
-  pass.taps.reserve(backend_, options.taps.size() * values);
-  backend_.embed(embedding_, pass.tokens.assign(backend_, pass.rows.tokens()), pass.rows.count(), spec_.embedding_scale,
-                 pass.residual.reserve(backend_, values));
+  pass.taps.reserve(backend_, options.features.taps.size() * values);
+  embed(pass.tokens.assign(backend_, pass.rows.tokens()), pass.rows.count(), pass.residual.reserve(backend_, values));
 }
 
 bool Model::run_layer(Pass& pass) {
@@ -88,9 +70,14 @@ bool Model::run_layer(Pass& pass) {
   const int layer = pass.layer;
   Layer* next = layer + 1 < std::ssize(layers_) ? &layers_[layer + 1] : nullptr;
   pass.expert_bytes += layers_[layer].forward(pass.rows, layer, pass.residual.data(), scratch_, next);
-  const size_t values = static_cast<size_t>(pass.rows.count()) * spec_.width;
-  for (size_t tap = 0; tap < pass.options.taps.size(); ++tap) {
-    if (pass.options.taps[tap] == layer) backend_.copy(pass.residual.data(), values, pass.taps.data() + tap * values);
+  const auto taps = pass.options.features.taps;
+  for (size_t tap = 0; tap < taps.size(); ++tap) {
+    if (taps[tap] != layer) continue;
+    backend_.sum_rows({.input = {pass.residual.data(), pass.rows.count()},
+                       .width = spec_.width,
+                       .out = pass.taps.data() + tap * spec_.width,
+                       .accumulate = false,
+                       .out_gap = static_cast<int>(taps.size() - 1) * spec_.width});
   }
   pass.layer += 1;
   return next != nullptr;
@@ -100,19 +87,23 @@ PassResult Model::finish(Pass& pass) {
   size_t rows = 0;
   for (const PassItem& item : pass.rows.items()) rows += item.logit_rows;
   const auto logits = rows > 0 ? run_head(pass, rows) : DevicePtr<const float>{};
+  const auto hidden = pass.options.features.hidden ? pass.residual.data() : DevicePtr<float>{};
+  if (hidden) backend_.sum_rows({{hidden, pass.rows.count(), norm_, spec_.norm_epsilon}, spec_.width, hidden, false});
   const auto viewed =
       logits && pass.options.views_logits ? backend_.view(logits, rows * spec_.vocab) : std::span<const float>();
-  for (const PassItem& item : pass.rows.items()) {
-    if (item.tree == nullptr) item.sequence->keep_prompt(item.rows());
-  }
-  return {viewed, logits, pass.taps.data(), pass.expert_bytes};
+  pass.rows.keep_prompts();
+  return {viewed, logits, pass.taps.data(), hidden, pass.expert_bytes};
 }
 
-int64_t Model::most_prompt_rows(int tokens) const {
-  if (!experts_) return std::max(kPrefillRows, backend_.chunk_rows());
+int Model::prefill_rows(const Backend& backend, const Features& features) {
+  return std::max((features.taps.empty() ? 8 : 1) * Chunk::kMaxRows, backend.chunk_rows());
+}
+
+int64_t Model::most_prompt_rows(int tokens, const Features& features) const {
+  if (!experts_) return prefill_rows(backend_, features);
   const uint64_t needed = footprint_.state_bytes(tokens) + footprint_.chunk_bytes() + footprint_.logit_bytes();
   const int64_t spare = experts_->lendable_bytes() - static_cast<int64_t>(needed);
-  return std::max<int64_t>(spare / static_cast<int64_t>(footprint_.row_bytes()), Chunk::kMaxRows);
+  return std::max<int64_t>(spare / static_cast<int64_t>(footprint_.row_bytes(features.taps.size())), Chunk::kMaxRows);
 }
 
 void Model::release_scratch() {
@@ -122,15 +113,7 @@ void Model::release_scratch() {
 }
 
 DevicePtr<const float> Model::run_head(const Pass& pass, size_t rows) {
-  const auto items = pass.rows.items();
-  const size_t width = spec_.width;
-  const auto gathered = scratch_[0].reserve(backend_, rows * width);
-  for (size_t row = 0, end = 0; const PassItem& item : items) {
-    end += item.rows();
-    backend_.copy(pass.residual.data() + (end - item.logit_rows) * width, item.logit_rows * width,
-                  gathered + row * width);
-    row += item.logit_rows;
-  }
+  const auto gathered = gather_logit_rows(backend_, pass.rows.items(), pass.residual.data(), spec_.width, scratch_[0]);
   const auto logits = logits_.reserve(backend_, rows * spec_.vocab);
   backend_.project({gathered, static_cast<int>(rows), norm_, spec_.norm_epsilon},
                    std::array{Projection{&head_, logits, false, spec_.logit_scale, spec_.logit_cap}});

@@ -8,8 +8,14 @@
 
 namespace coppice {
 
+// What a trained drafter wants of every row of a pass.
+struct Features {
+  std::span<const int> taps{};  // The outputs of these layers.
+  bool hidden = false;          // The last layer's, after the final norm.
+};
+
 struct PassOptions {
-  std::span<const int> taps{};                       // Layers whose outputs a drafter wants.
+  Features features{};
   const std::function<bool()>* cancelled = nullptr;  // Asked between the steps of each layer.
   bool views_logits = true;  // Otherwise they are left in the backend, and the pass need not be waited for.
 };
@@ -18,15 +24,9 @@ struct PassOptions {
 struct PassResult {
   std::span<const float> logits;  // [rows that asked][vocab]
   DevicePtr<const float> device_logits;
-  DevicePtr<const float> taps;  // [tap][row][width]
-  uint64_t expert_bytes = 0;    // Of the experts that any row used; 0 if the backend cannot tell.
-};
-
-// The bytes of weights that a pass reads.
-struct WeightTraffic {
-  uint64_t shared = 0;       // Whatever its rows.
-  uint64_t row_experts = 0;  // The experts of one row.
-  uint64_t all_experts = 0;
+  DevicePtr<const float> taps;    // [row][tap][width]
+  DevicePtr<const float> hidden;  // [row][width]
+  uint64_t expert_bytes = 0;      // Of the experts that any row used; 0 if the backend cannot tell.
 };
 
 struct ModelOptions {
@@ -53,7 +53,8 @@ struct Pass {
 
 class Model {
  public:
-  static constexpr int kPrefillRows = 960;  // In a pass, unless experts stream. Bounds the residual.
+  // The rows of a prompt in a pass, unless experts stream. It bounds the residual and the taps.
+  static int prefill_rows(const Backend& backend, const Features& features);
 
   Model(Backend& backend, const PackedFile& file, ModelSpec spec, const ModelOptions& options = {});
   Model(const Model&) = delete;
@@ -64,13 +65,16 @@ class Model {
   Backend& backend() const { return backend_; }
   const Footprint& footprint() const { return footprint_; }
   PagePool& pages() const { return pages_; }
-  bool can_rewind() const;  // Whether a sequence of any length can be truncated to any other.
   uint64_t weight_bytes() const { return weights_.size(); }  // Without streamed experts.
   WeightTraffic traffic() const;
+  const Matrix& head() const { return head_; }
+  void embed(DevicePtr<const TokenId> tokens, int rows, DevicePtr<float> out) const {
+    backend_.embed(embedding_, tokens, rows, spec_.embedding_scale, out);
+  }
   ExpertCache* expert_cache() const { return experts_.get(); }  // Null unless experts stream.
   ExpertStats expert_stats() const { return experts_ ? experts_->stats() : ExpertStats{}; }
 
-  Sequence new_sequence() const;
+  Sequence new_sequence() const { return new_sequence_for(layers_); }
 
   // The only forward pass. Each layer runs over all rows before the next, so it holds a few times `width` floats a row.
   // If it throws, kCancelled included, every sequence is as it was.
@@ -83,7 +87,7 @@ class Model {
   PassResult finish(Pass& pass);
 
   // The rows that one pass can take of a prompt this long.
-  int64_t most_prompt_rows(int tokens) const;
+  int64_t most_prompt_rows(int tokens, const Features& features) const;
   // If experts stream, gives their slots the memory that a long pass has left behind.
   void release_scratch();
 

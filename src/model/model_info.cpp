@@ -61,10 +61,29 @@ ModelInfo info_from_json(const Json& json, std::string_view origin) {
   if (json.contains("calibration_tokens")) {
     info.calibration_tokens = info_number<int>(json["calibration_tokens"], 0, 1e9, "calibration_tokens", origin);
   }
+  if (json.contains("drafter")) info.drafter = drafter_spec_from_json(json["drafter"], origin);
+  info.is_drafter = info.drafter && json.contains("target");
+  if (info.is_drafter) json["target"].get_to(info.target);
   return info;
 }
 
 }  // namespace
+
+void check_drafter_fits(const ModelInfo& drafter, const ModelInfo& target) {
+  const auto require_same = [&](const char* what, int64_t expected, int64_t found) {
+    if (expected == found) return;
+    fail(ErrorKind::kInvalidArgument, "{} cannot draft for {}: it was made for a {} of {}, not {}", drafter.source,
+         target.source, what, expected, found);
+  };
+  const DrafterSpec& spec = drafter.drafter.value();
+  require_same("width", spec.stack.width, target.spec.width);
+  require_same("vocabulary", spec.stack.vocab, target.spec.vocab);
+  if (spec.is_dflash()) require_same("layer count", spec.target_layers, std::ssize(target.spec.layers));
+  if (drafter.target.empty() || drafter.target == target.source) return;
+  fail(ErrorKind::kInvalidArgument,
+       "{} cannot draft for {}: it was made for {:.300}. If those are the same model, pull the drafter with --target",
+       drafter.source, target.source, drafter.target);
+}
 
 Json sampling_to_json(const SamplingOptions& sampling) {
   Json json = Json::object();
@@ -90,6 +109,8 @@ std::string serialize_model_info(const ModelInfo& info) {
   json["conventions"] = conventions_to_json(info.conventions);
   json["calibration_tokens"] = info.calibration_tokens;
   json["spec"] = spec_to_json(info.spec);
+  if (info.drafter) json["drafter"] = spec_to_json(*info.drafter);
+  if (info.is_drafter) json["target"] = info.target;
   try {
     return json.dump();
   } catch (const Json::type_error&) {

@@ -7,7 +7,7 @@
 
 #include "base/types.h"
 #include "format/packed_file.h"
-#include "model/model_spec.h"
+#include "model/drafter_spec.h"
 #include "model/text_conventions.h"
 
 namespace coppice {
@@ -32,7 +32,14 @@ struct ModelInfo {
   SamplingOptions sampling;  // As the model's own files give it.
   TextConventions conventions;
   int calibration_tokens = 0;  // How many the quantiser was calibrated on.
+
+  std::optional<DrafterSpec> drafter;  // The model's own MTP head, unless
+  bool is_drafter = false;             // the file holds nothing else. `spec` is then the drafter's stack,
+  std::string target;                  // and this the source of the model that it was made for, if that is known.
 };
+
+// Throws kInvalidArgument, naming both, if a trained drafter was made for another model.
+void check_drafter_fits(const ModelInfo& drafter, const ModelInfo& target);
 
 Json sampling_to_json(const SamplingOptions& sampling);
 std::string serialize_model_info(const ModelInfo& info);

@@ -37,6 +37,7 @@ class SpecChecker {
     require(attention.rope >= 0 && attention.rope < std::ssize(spec_.ropes), "a layer names a missing RoPE");
     require(2 * std::ssize(spec_.ropes[attention.rope]) <= attention.head_dim, "RoPE is wider than a head");
     finite({attention.scale}, "the attention scale");
+    require(!attention.both_ways || attention.window == 0, "a layer that sees both ways has a window");
     if (attention.window != 0) within("sliding window", attention.window, kMaxContext);
   }
 
@@ -88,6 +89,17 @@ class SpecChecker {
 };
 
 }  // namespace
+
+bool ModelSpec::has_experts() const {
+  return std::ranges::any_of(layers, [](const LayerSpec& layer) { return layer.routed.experts > 0; });
+}
+
+bool ModelSpec::can_rewind() const {
+  return std::ranges::all_of(layers, [](const LayerSpec& layer) {
+    const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+    return attention != nullptr && attention->window == 0;
+  });
+}
 
 void check_spec(const ModelSpec& spec, std::string_view origin) { SpecChecker(spec, origin).check_model(); }
 

@@ -36,6 +36,7 @@ struct AttentionSpec {
   bool value_norm = false;    // Each value head is, without.
   bool key_is_value = false;  // The values are the keys as projected.
   bool gated = false;         // Each query head is followed by a gate, whose sigmoid multiplies the head's result.
+  bool both_ways = false;     // Each node of a tree sees all of it. For drafters alone.
 
   bool operator==(const AttentionSpec&) const = default;
 };
@@ -113,6 +114,8 @@ struct ModelSpec {
   std::vector<std::vector<float>> ropes;  // Radians per position, for each rotated pair of a head.
   std::vector<LayerSpec> layers;
 
+  bool has_experts() const;
+  bool can_rewind() const;  // Whether a sequence of any length can be truncated to any other.
   bool operator==(const ModelSpec&) const = default;
 };
 

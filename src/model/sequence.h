@@ -22,7 +22,7 @@ class Sequence {
     length_ += static_cast<int>(path.size());
   }
 
-  // Appends the prompt that was last passed. Model::forward calls it.
+  // Appends the prompt that was last passed. The pass calls it.
   void keep_prompt(int tokens) {
     length_ += tokens;
     for (const auto& state : states_) state->keep_prompt(length_);

@@ -1,13 +1,13 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "model/model_spec.h"
+#include "model/drafter_spec.h"
 
 // A field that a file lacks takes its default, so new fields leave older files readable.
 namespace coppice {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AttentionSpec, heads, kv_heads, head_dim, scale, rope, window, bias,
-                                                out_bias, head_norms, value_norm, key_is_value, gated)
+                                                out_bias, head_norms, value_norm, key_is_value, gated, both_ways)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeltaNetShape, key_heads, value_heads, key_dim, value_dim, tiled)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeltaNetSpec, shape, taps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ConvolutionSpec, taps, bias)
@@ -43,12 +43,19 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LayerSpec, mixer, dense, routed,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelSpec, vocab, width, context, norm_epsilon, tied_head, activation,
                                                 embedding_scale, block_scale, logit_scale, logit_cap, ropes, layers)
 
-Json spec_to_json(const ModelSpec& spec) { return nlohmann::json(spec); }
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeaverSpec, stack, pool, depth)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DrafterSpec, stack, block, mask_token, target_layers, taps)
 
-ModelSpec spec_from_json(const Json& json, std::string_view origin) {
-  ModelSpec spec;
+namespace {
+
+template <class Spec>
+Spec read_spec(const Json& json, std::string_view origin) {
+  Spec spec;
   try {
     nlohmann::json(json).get_to(spec);
+    if constexpr (std::is_same_v<Spec, DrafterSpec>) {
+      if (json.contains("weaver")) nlohmann::json(json["weaver"]).get_to(spec.weaver.emplace());
+    }
   } catch (const nlohmann::json::exception& error) {
     fail(ErrorKind::kCorrupt, "{}: the model's description is damaged: {}", origin, error.what());
   } catch (const Error& error) {
@@ -56,6 +63,22 @@ ModelSpec spec_from_json(const Json& json, std::string_view origin) {
   }
   check_spec(spec, origin);
   return spec;
+}
+
+}  // namespace
+
+Json spec_to_json(const ModelSpec& spec) { return nlohmann::json(spec); }
+
+Json spec_to_json(const DrafterSpec& spec) {
+  nlohmann::json json(spec);
+  if (spec.weaver) json["weaver"] = *spec.weaver;
+  return json;
+}
+
+ModelSpec spec_from_json(const Json& json, std::string_view origin) { return read_spec<ModelSpec>(json, origin); }
+
+DrafterSpec drafter_spec_from_json(const Json& json, std::string_view origin) {
+  return read_spec<DrafterSpec>(json, origin);
 }
 
 }  // namespace coppice

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace coppice {
 namespace {
 
@@ -11,20 +13,30 @@ constexpr int64_t kMostWideVocabularyWeights = int64_t{1} << 28;
 
 class TensorLister {
  public:
-  explicit TensorLister(const ModelSpec& spec) : spec_(spec), width_(spec.width) {}
+  TensorLister(const ModelSpec& spec, std::string_view prefix) : spec_(spec), prefix_(prefix), width_(spec.width) {}
 
-  std::vector<TensorSpec> list() && {
+  std::vector<TensorSpec> of_model() && {
     add("embedding", TensorRole::kVocabulary, spec_.vocab, width_);
-    for (const LayerSpec& layer : spec_.layers) {
-      ++layer_;
-      norm("mixer.norm", width_);
-      std::visit(*this, layer.mixer);
-      if (layer.post_norms) norm("mixer.post_norm", width_);
-      list_feed_forward(layer);
-    }
-    layer_ = -1;
-    norm("norm", width_);
+    list_stack();
     if (!spec_.tied_head) add("head", TensorRole::kVocabulary, spec_.vocab, width_);
+    return std::move(tensors_);
+  }
+
+  std::vector<TensorSpec> of_drafter(const DrafterSpec& drafter) && {
+    if (!drafter.is_dflash()) norm("token_norm", width_);
+    norm("feature_norm", width_);
+    linear("in", width_, (drafter.is_dflash() ? static_cast<int>(drafter.taps.size()) : 2) * width_);
+    list_stack();
+    return std::move(tensors_);
+  }
+
+  std::vector<TensorSpec> of_weaver(int target_width) && {
+    for (const std::string input : {"feature", "token"}) {
+      norm(input + "_norm", target_width);
+      linear(input + "_in", width_, target_width, true);
+    }
+    list_stack();
+    linear("out", target_width, width_, true);
     return std::move(tensors_);
   }
 
@@ -62,6 +74,18 @@ class TensorLister {
   }
 
  private:
+  void list_stack() {
+    for (const LayerSpec& layer : spec_.layers) {
+      ++layer_;
+      norm("mixer.norm", width_);
+      std::visit(*this, layer.mixer);
+      if (layer.post_norms) norm("mixer.post_norm", width_);
+      list_feed_forward(layer);
+    }
+    layer_ = -1;
+    norm("norm", width_);
+  }
+
   void list_feed_forward(const LayerSpec& layer) {
     norm("ffn.norm", width_);
     if (const DenseSpec& dense = layer.dense; dense.width > 0) {
@@ -86,7 +110,7 @@ class TensorLister {
     if (routed.expert_scales) norm("ffn.expert_scales", routed.experts);
     for (int expert = 0; expert < routed.experts; ++expert) {
       const auto part = [&](const char* name, int rows, int cols) {
-        tensors_.push_back({fmt::format("layers.{}.ffn.experts.{}.{}", layer_, expert, name),
+        tensors_.push_back({fmt::format("{}layers.{}.ffn.experts.{}.{}", prefix_, layer_, expert, name),
                             fmt::format("ffn.experts.{}", name), TensorRole::kProjection, rows, cols, layer_, expert});
       };
       part("gate", routed.width, width_);
@@ -96,7 +120,8 @@ class TensorLister {
   }
 
   void add(const std::string& kind, TensorRole role, int rows, int cols) {
-    tensors_.push_back({layer_ < 0 ? kind : fmt::format("layers.{}.{}", layer_, kind), kind, role, rows, cols, layer_});
+    const std::string name = layer_ < 0 ? kind : fmt::format("layers.{}.{}", layer_, kind);
+    tensors_.push_back({prefix_ + name, kind, role, rows, cols, layer_});
   }
 
   void norm(const std::string& kind, int size) { add(kind, TensorRole::kNorm, 1, size); }
@@ -107,6 +132,7 @@ class TensorLister {
   }
 
   const ModelSpec& spec_;
+  std::string prefix_;
   int width_;
   int layer_ = -1;
   std::vector<TensorSpec> tensors_;
@@ -114,7 +140,17 @@ class TensorLister {
 
 }  // namespace
 
-std::vector<TensorSpec> tensors_of(const ModelSpec& spec) { return TensorLister(spec).list(); }
+std::vector<TensorSpec> tensors_of(const ModelSpec& spec) { return TensorLister(spec, {}).of_model(); }
+
+std::vector<TensorSpec> tensors_of(const DrafterSpec& spec) {
+  std::vector<TensorSpec> tensors = TensorLister(spec.stack, kDrafterPrefix).of_drafter(spec);
+  if (spec.weaver) std::ranges::move(tensors_of(*spec.weaver, spec.stack.width), std::back_inserter(tensors));
+  return tensors;
+}
+
+std::vector<TensorSpec> tensors_of(const WeaverSpec& spec, int target_width) {
+  return TensorLister(spec.stack, kWeaverPrefix).of_weaver(target_width);
+}
 
 std::optional<MatrixLayout> stored_layout(const TensorSpec& tensor, Encoding quant) {
   if (!tensor.is_matrix()) return std::nullopt;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "format/matrix.h"
-#include "model/model_spec.h"
+#include "model/drafter_spec.h"
 
 namespace coppice {
 
@@ -31,10 +31,13 @@ struct TensorSpec {
   int expert = -1;
 
   bool is_matrix() const { return role <= TensorRole::kVocabulary; }
+  bool is_drafters() const { return name.starts_with(kDrafterPrefix); }
 };
 
 // Every tensor that the blocks will ask for, in file order. An expert's gate, up and down follow one another.
 std::vector<TensorSpec> tensors_of(const ModelSpec& spec);
+std::vector<TensorSpec> tensors_of(const DrafterSpec& spec);  // Its Weaver's come last.
+std::vector<TensorSpec> tensors_of(const WeaverSpec& spec, int target_width);
 
 // How a tensor of floats is stored in a model of the given width; nothing if it stays f32.
 std::optional<MatrixLayout> stored_layout(const TensorSpec& tensor, Encoding quant);

@@ -10,7 +10,10 @@ namespace {
 
 constexpr uint64_t kTensorAlignment = 256;
 
-bool is_tensor(const std::string& name) { return name != kInfoEntry && name != kTokenizerEntry && name != kStampEntry; }
+bool is_tensor_under(const std::string& name, std::string_view prefix) {
+  if (name == kInfoEntry || name == kTokenizerEntry || name == kStampEntry) return false;
+  return name.starts_with(prefix) && name.starts_with(kDrafterPrefix) == prefix.starts_with(kDrafterPrefix);
+}
 
 }  // namespace
 
@@ -26,7 +29,7 @@ uint64_t largest_expert_bytes(const PackedFile& file, const ModelSpec& spec) {
 uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix, bool with_experts) {
   uint64_t total = 0;
   for (const auto& [name, entry] : file.entries()) {
-    if (!is_tensor(name) || !name.starts_with(prefix)) continue;
+    if (!is_tensor_under(name, prefix)) continue;
     if (!with_experts && name.find(".ffn.experts.") != std::string::npos) continue;
     total += round_up(entry.size, entry.matrix ? kMatrixAlignment : kTensorAlignment);
   }
@@ -40,7 +43,7 @@ WeightLoader::WeightLoader(Backend& backend, const PackedFile& file, std::string
       with_experts_(with_experts),
       back_(memory_.size()) {
   for (const auto& [name, entry] : file.entries()) {
-    if (is_tensor(name) && name.starts_with(prefix)) unused_.insert(name);
+    if (is_tensor_under(name, prefix)) unused_.insert(name);
   }
 }
 

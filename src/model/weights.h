@@ -11,7 +11,7 @@ namespace coppice {
 // Moves a packed file's tensors into one buffer as the blocks ask for them, checking each one's shape.
 class WeightLoader {
  public:
-  // Only the tensors whose names start with `prefix` are loaded.
+  // Only the tensors whose names start with `prefix` are loaded. A drafter's need a prefix that says so.
   WeightLoader(Backend& backend, const PackedFile& file, std::string_view prefix = {}, bool with_experts = true);
 
   struct Expert {

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/error.h"
 #include "calibration/calibration.h"
 #include "calibration/linear_algebra.h"
 #include "calibration/samples.h"
@@ -9,8 +10,30 @@
 #include "store/fit.h"
 
 namespace coppice {
+namespace {
+
+// Rounds a tensor anew, without calibration.
+void write_plainly(const PackedFile& wide, size_t index, PackedWriter& writer) {
+  const PackedEntry& entry = writer.header().entries[index];
+  std::string bytes = wide.read(entry.name);
+  if (const auto& from = wide.entry(entry.name).matrix; from && entry.matrix && from != entry.matrix) {
+    const size_t cols = from->cols;
+    std::vector<float> values(cols * from->rows);
+    for (int row = 0; row < from->rows; ++row) {
+      unpack_row(*from, reinterpret_cast<const std::byte*>(bytes.data()), row,
+                 std::span(values).subspan(row * cols, cols));
+    }
+    bytes.assign(entry.size, 0);
+    pack_rows(*entry.matrix, values, std::as_writable_bytes(std::span(bytes)));
+  }
+  writer.write_entry(index, bytes);
+}
+
+}  // namespace
 
 void check_calibration(const ModelOutline& wide, std::string_view text, const Staging& staging, uint64_t memory) {
+  if (wide.info.is_drafter)
+    fail(ErrorKind::kUnsupported, "{} is a drafter, which cannot be calibrated", wide.info.source);
   require_linear_algebra();
   calibration_samples(text, wide.info, Tokenizer::deserialize(wide.tokenizer, wide.info.source));
   const ModelSize size = model_size(wide.info.spec, Encoding::kQ4);
@@ -31,6 +54,10 @@ void install_calibrated(const std::filesystem::path& wide, std::string_view text
   const std::array<std::pair<const char*, std::string>, 3> tables = {
       {{kInfoEntry, serialize_model_info(info)}, {kTokenizerEntry, tokenizer}, {kStampEntry, file.read(kStampEntry)}}};
   std::vector<EntryPlan> entries = entries_for(info.spec, info.quant);
+  const size_t first_of_drafter = entries.size();
+  for (const TensorSpec& tensor : info.drafter ? tensors_of(*info.drafter) : std::vector<TensorSpec>()) {
+    entries.push_back(entry_for(tensor, info.quant));
+  }
   size_t next_table = entries.size();
   for (const auto& [name, bytes] : tables) entries.push_back({name, bytes.size(), std::nullopt});
   PackedWriter writer(staging.file(), lay_out_entries(entries));
@@ -46,6 +73,7 @@ void install_calibrated(const std::filesystem::path& wide, std::string_view text
   write_calibrated_tensors(file, info.spec, samples, writer, [&](double share) {
     meter.reach(static_cast<uint64_t>(share * static_cast<double>(size)));
   });
+  for (size_t index = first_of_drafter; index < next_table; ++index) write_plainly(file, index, writer);
   for (const auto& [name, bytes] : tables) writer.write_entry(next_table++, bytes);
   writer.finish();
   staging.publish();

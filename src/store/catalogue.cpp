@@ -25,6 +25,7 @@ std::vector<CatalogueEntry> read_catalogue() {
                        item.value("estimated", false),
                        item.value("tested", false),
                        item.value("drafter", ""),
+                       item.value("gpu_drafter", ""),
                        shape.at(0),
                        shape.at(1),
                        shape.at(2)});
@@ -76,8 +77,16 @@ std::string expand_catalogue_name(const std::string& text) {
   return text;
 }
 
-std::optional<DrafterSource> default_drafter(const ModelInfo& target) {
+std::string catalogue_target_of(std::string_view drafter_source) {
+  const CatalogueEntry* entry = entry_with(&CatalogueEntry::gpu_drafter, drafter_source);
+  return entry != nullptr ? entry->source : "";
+}
+
+std::optional<DrafterSource> default_drafter(const ModelInfo& target, bool on_gpu) {
   if (target.random_weights) return std::nullopt;
+  const CatalogueEntry* own = catalogue_entry_from(target.source);
+  if (on_gpu && own != nullptr && !own->gpu_drafter.empty()) return DrafterSource{own->gpu_drafter, Encoding::kQ4};
+  if (target.drafter) return std::nullopt;
   for (const CatalogueEntry& entry : catalogue()) {
     const CatalogueEntry* drafter = catalogue_entry(entry.drafter);
     if (drafter != nullptr && entry.vocab == target.spec.vocab && entry.width == target.spec.width &&

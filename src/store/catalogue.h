@@ -15,10 +15,11 @@ struct CatalogueEntry {
   std::string name;    // Such as "family:9b".
   std::string source;  // A hub repo.
   uint64_t download_bytes = 0;
-  ModelSize size;          // At the default width.
-  bool estimated = false;  // The sizes were not worked out from this checkpoint's own config.
-  bool tested = false;     // It has been run on its real weights.
-  std::string drafter;     // Another entry's name, or empty.
+  ModelSize size;           // At the default width.
+  bool estimated = false;   // The sizes were not worked out from this checkpoint's own config.
+  bool tested = false;      // It has been run on its real weights.
+  std::string drafter;      // Another entry's name, or empty.
+  std::string gpu_drafter;  // A trained drafter's repo, if that is better on a GPU.
   // A model with these is taken for this one when a drafter is chosen: they survive renaming and fine-tuning.
   int vocab = 0;
   int width = 0;
@@ -40,7 +41,10 @@ struct DrafterSource {
   Encoding quant;
 };
 
-// The small model that drafts for this one by default, whatever name or folder it was installed from.
-std::optional<DrafterSource> default_drafter(const ModelInfo& target);
+// What the catalogue has to draft for this model, unless its own MTP head is better. A small model is found whatever
+// name or folder the target was installed from.
+std::optional<DrafterSource> default_drafter(const ModelInfo& target, bool on_gpu = false);
+// The repo that the catalogue pairs with this trained drafter's, or empty.
+std::string catalogue_target_of(std::string_view drafter_source);
 
 }  // namespace coppice

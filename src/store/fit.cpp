@@ -13,11 +13,13 @@ constexpr uint64_t kWorkingBytes = uint64_t{400} << 20;  // The program, its scr
 
 }  // namespace
 
+EntryPlan entry_for(const TensorSpec& tensor, Encoding quant) {
+  return {tensor.name, sizeof(float) * tensor.rows * tensor.cols, stored_layout(tensor, quant)};
+}
+
 std::vector<EntryPlan> entries_for(const ModelSpec& spec, Encoding quant) {
   std::vector<EntryPlan> entries;
-  for (const TensorSpec& tensor : tensors_of(spec)) {
-    entries.push_back({tensor.name, sizeof(float) * tensor.rows * tensor.cols, stored_layout(tensor, quant)});
-  }
+  for (const TensorSpec& tensor : tensors_of(spec)) entries.push_back(entry_for(tensor, quant));
   return entries;
 }
 
@@ -30,6 +32,7 @@ ModelSize model_size(const ModelSpec& spec, const std::vector<EntryPlan>& entrie
   }
   ModelSize size;
   for (const EntryPlan& entry : entries) {
+    if (entry.name.starts_with(kDrafterPrefix)) continue;  // The model runs without it.
     (experts.contains(entry.name) ? size.experts : size.resident) += entry.matrix ? entry.matrix->bytes() : entry.size;
   }
   return size;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "format/packed_header.h"
-#include "model/model_spec.h"
+#include "model/tensors.h"
 
 namespace coppice {
 
@@ -18,6 +18,7 @@ struct ModelSize {
 };
 
 // How the tensors of a model imported from floats are stored at this width.
+EntryPlan entry_for(const TensorSpec& tensor, Encoding quant);
 std::vector<EntryPlan> entries_for(const ModelSpec& spec, Encoding quant);
 
 // Of a model imported from floats at this width.

@@ -99,7 +99,8 @@ std::string folder_stamp(const std::filesystem::path& path) {
   const auto could_be_read = [&](const std::filesystem::path& file) {
     if (!whole_folder) return gguf_title(file.filename()) == gguf_title(path.filename());
     const std::filesystem::path extension = file.extension();
-    return extension == ".json" || extension == ".jinja" || extension == ".safetensors" || extension == ".gguf";
+    return extension == ".json" || extension == ".jinja" || extension == ".safetensors" || extension == ".gguf" ||
+           extension == ".pth";
   };
   std::set<std::string> files;
   for (const auto& file : std::filesystem::directory_iterator(whole_folder ? path : path.parent_path())) {

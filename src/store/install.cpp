@@ -64,9 +64,7 @@ void write_model(Importer& importer, Source& source, const OutputPlan& output, c
   }
   staging.require_space(output.header.file_bytes);
   // A stack of experts arrives a matrix at a time, but each expert is later read as one range.
-  const auto is_routed = [](const LayerSpec& layer) { return layer.routed.experts > 0; };
-  if (std::ranges::any_of(importer.outline().info.spec.layers, is_routed))
-    staging.file().reserve(output.header.file_bytes);
+  if (importer.outline().info.spec.has_experts()) staging.file().reserve(output.header.file_bytes);
 
   PackedWriter writer(staging.file(), output.header);
   importer.write_tensors(writer, journal, meter);
@@ -76,9 +74,19 @@ void write_model(Importer& importer, Source& source, const OutputPlan& output, c
   writer.finish();
 }
 
+void pair_with(const ModelInfo& target, ModelInfo& drafter) {
+  if (!drafter.is_drafter || target.is_drafter) {
+    fail(ErrorKind::kInvalidArgument, "--target pairs a trained drafter with a model, and {} is not one",
+         target.is_drafter ? target.source : drafter.source);
+  }
+  drafter.target = target.source;
+  check_drafter_fits(drafter, target);
+}
+
 void install_from(Source& source, const InstallRequest& request, const Staging& staging, Meter& meter) {
   const auto importer = request.random_weights ? make_random_importer(source, request.quant.value_or(Encoding::kQ4))
                                                : make_checkpoint_importer(source, request.quant);
+  if (request.target) pair_with(*request.target, importer->outline().info);
   const OutputPlan output(importer->outline(), source.stamp());
   if (request.keep_if_current && !source.stamp().empty() &&
       is_already_installed(output, staging.paths().model, meter)) {

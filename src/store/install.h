@@ -14,7 +14,8 @@ struct InstallRequest {
   std::function<std::unique_ptr<Source>()> open_source;  // Called again if the source changes on the way.
   std::optional<Encoding> quant;  // Unset: q4, or the width of a source that is already quantised.
   bool random_weights = false;
-  bool keep_if_current = false;  // Leave alone an installed model that has the source's stamp and verifies.
+  bool keep_if_current = false;     // Leave alone an installed model that has the source's stamp and verifies.
+  std::optional<ModelInfo> target;  // The source must be a drafter that fits this model, and is paired with it.
   std::function<void(const ModelOutline&)> admit;  // May throw to refuse the model, before any weights are read.
 };
 

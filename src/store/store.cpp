@@ -76,13 +76,14 @@ std::string choose_name(const StoreListing& listing, const SourceName& source, s
                         bool random_weights, bool by_short_name, const char* suffix = "") {
   const Encoding width = quant.value_or(Encoding::kQ4);
   std::string name = default_model_name(source, width, random_weights) + suffix;
+  const std::vector<InstalledModel> installed = listing.models_and_drafters();
   if (std::optional<std::string> other = short_model_name(source, width, random_weights)) {
     *other += suffix;
     if (by_short_name) std::swap(name, *other);
-    const auto found = std::ranges::find(listing.models, *other, &InstalledModel::name);
-    if (found != listing.models.end() && found->info.source == source.location) name = *other;
+    const auto found = std::ranges::find(installed, *other, &InstalledModel::name);
+    if (found != installed.end() && found->info.source == source.location) name = *other;
   }
-  const bool taken = std::any_of(listing.models.begin(), listing.models.end(), [&](const InstalledModel& model) {
+  const bool taken = std::ranges::any_of(installed, [&](const InstalledModel& model) {
     return model.name == name && (model.info.source != source.location || (quant && model.info.quant != *quant) ||
                                   model.info.random_weights != random_weights);
   });
@@ -109,7 +110,7 @@ std::optional<InstalledModel> best_from_source(const StoreListing& listing, cons
   };
   std::optional<InstalledModel> best;
   std::tuple<bool, bool, bool, uint64_t> best_rank;
-  for (const InstalledModel& model : listing.models) {
+  for (const InstalledModel& model : listing.models_and_drafters()) {
     const ModelInfo& info = model.info;
     if (info.source != source.location || (quant && info.quant != *quant)) continue;
     if (!source.revision.empty() && info.revision != source.revision && !has_default_name(model)) continue;
@@ -175,6 +176,12 @@ void import_calibrated(const SourceName& from, const std::filesystem::path& home
 
 }  // namespace
 
+std::vector<InstalledModel> StoreListing::models_and_drafters() const {
+  std::vector<InstalledModel> all = models;
+  all.insert(all.end(), drafters.begin(), drafters.end());
+  return all;
+}
+
 std::filesystem::path Store::default_home() {
   const auto variable = [](const char* name) {
     const char* value = std::getenv(name);
@@ -206,9 +213,10 @@ InstalledModel Store::pull(const std::string& source, const PullOptions& options
     InstallRequest request;
     request.quant = options.quant ? options.quant : from.quant;
     request.random_weights = options.random_weights;
+    if (!options.target.empty()) request.target = find(options.target).info;
     const bool is_q4 = request.quant.value_or(Encoding::kQ4) == Encoding::kQ4;
     const bool calibrated = options.calibration_text.has_value();
-    if (calibrated && (!is_q4 || options.random_weights)) {
+    if (calibrated && (!is_q4 || options.random_weights || request.target)) {
       fail(ErrorKind::kInvalidArgument, "calibration makes a q4 model from trained weights, and no other kind");
     }
     const ModelPaths paths(home_, !options.name.empty()
@@ -235,13 +243,25 @@ InstalledModel Store::pull(const std::string& source, const PullOptions& options
 }
 
 InstalledModel Store::resolve(const std::string& model, const PullOptions& options) const {
+  const auto again = [&](const InstalledModel& stale, const std::string& name) {
+    const std::vector<InstalledModel> models = list().models;
+    const auto is_target = [&](const InstalledModel& other) { return other.info.source == stale.info.target; };
+    const auto target = std::ranges::find_if(models, is_target);
+    return PullOptions{stale.info.quant,
+                       name,
+                       stale.info.random_weights,
+                       options.on_progress,
+                       options.memory,
+                       {},
+                       target != models.end() ? target->name : ""};
+  };
   return with_io_errors([&] {
     if (is_installed(home_, model)) {
       InstalledModel named = load_installed(ModelPaths(home_, model));
       if (options.quant.value_or(named.info.quant) == named.info.quant) {
         // A relative path can spell the name of its own import, and then means the folder as it is now.
         if (is_folder_at(model, named.info.source) && is_stale(named, parse_source_name(model))) {
-          return pull(model, {named.info.quant, model, named.info.random_weights, options.on_progress, options.memory});
+          return pull(model, again(named, model));
         }
         if (!is_namesake_folder(model, named.info.source)) return named;
       }
@@ -255,8 +275,7 @@ InstalledModel Store::resolve(const std::string& model, const PullOptions& optio
     if (!installed) return pull(model, options);
     if (!is_stale(*installed, source)) return *installed;
     // Under the default name: a model that the user named is a snapshot, and stays as it is.
-    return pull(model, {installed->info.quant, options.name, installed->info.random_weights, options.on_progress,
-                        options.memory});
+    return pull(model, again(*installed, options.name));
   });
 }
 
@@ -275,13 +294,25 @@ StoreListing Store::list() const {
         }
         if (path.extension() != ModelPaths::kModelExtension) continue;
         try {
-          listing.models.push_back(load_installed(ModelPaths(home_, name)));
+          InstalledModel model = load_installed(ModelPaths(home_, name));
+          (model.info.is_drafter ? listing.drafters : listing.models).push_back(std::move(model));
         } catch (const Error& error) {
           listing.damaged.push_back({name, disk_bytes_of(path), error.what()});
         }
       }
     }
     return listing;
+  });
+}
+
+std::optional<InstalledModel> Store::drafter_for(const ModelInfo& model) const {
+  return with_io_errors([&] {
+    std::optional<InstalledModel> last;
+    for (const InstalledModel& drafter : list().drafters) {
+      if (drafter.info.target != model.source || drafter.info.random_weights != model.random_weights) continue;
+      if (!last || last_write_time(drafter.path) > last_write_time(last->path)) last = drafter;
+    }
+    return last;
   });
 }
 
@@ -293,7 +324,7 @@ InstalledModel Store::find(const std::string& name) const {
       fail(ErrorKind::kNotFound, "{} is not installed: its pull has not finished; pull it again to resume", name);
     }
     const CatalogueEntry* entry = catalogue_entry(name);
-    for (const InstalledModel& model : list().models) {
+    for (const InstalledModel& model : list().models_and_drafters()) {
       if ((entry != nullptr ? entry->source : name) == model.info.source || is_folder_at(name, model.info.source))
         return model;
     }

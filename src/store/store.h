@@ -19,6 +19,7 @@ struct PullOptions {
   std::optional<uint64_t> memory{};  // A download that cannot run in this many bytes is refused. Unset: the machine's.
   // If set, the model is q4 and calibrated on this text. Its default name gains "-calibrated".
   std::optional<std::string> calibration_text{};
+  std::string target{};  // If set, the source is a trained drafter for this installed model.
 };
 
 struct InstalledModel {
@@ -37,8 +38,11 @@ struct UnusableModel {
 
 struct StoreListing {  // Each part is sorted by name.
   std::vector<InstalledModel> models;
+  std::vector<InstalledModel> drafters;  // Trained ones, which cannot run by themselves.
   std::vector<UnusableModel> damaged;
   std::vector<UnusableModel> unfinished;  // Pulls that are running or can be resumed.
+
+  std::vector<InstalledModel> models_and_drafters() const;
 };
 
 // The installed models. Any number of threads and processes may use one folder at once.
@@ -65,6 +69,8 @@ class Store {
   InstalledModel resolve(const std::string& model, const PullOptions& options = {}) const;
 
   StoreListing list() const;
+  // The trained drafter that was last installed for that model, if any.
+  std::optional<InstalledModel> drafter_for(const ModelInfo& model) const;
 
   // These throw kNotFound for a name that is not installed.
   InstalledModel find(const std::string& name) const;

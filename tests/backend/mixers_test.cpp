@@ -22,12 +22,14 @@ struct AttentionCase {
   int nodes;
   int window = 0;
   bool norms_and_gates = false;
+  bool block = false;  // The prompt is only stored, and each node sees all the others.
 };
 
 Values attended(Backend& backend, const AttentionCase& test) {
-  const auto& [heads, shape, pairs, prompt, nodes, window, extras] = test;
+  const auto& [heads, shape, pairs, prompt, nodes, window, extras, block] = test;
   std::mt19937 random(prompt);
   std::vector<RowPlace> places = prompt_and_tree(random, prompt, nodes);
+  for (int i = prompt; block && i < prompt + nodes; ++i) places[i] = {i, i, prompt + nodes, 0};
   std::vector<std::vector<std::byte>> pages(ceil_div(prompt + nodes, kPageSlots));
   std::vector<DevicePtr<std::byte>> table;
   for (auto& page : pages) {
@@ -45,7 +47,7 @@ Values attended(Backend& backend, const AttentionCase& test) {
     backend.rope_turns(device(frequencies), pairs, device(places) + first, rows, device(turns));
     backend.attend({.rows = rows,
                     .slots = first + rows,
-                    .heads = heads,
+                    .heads = block && first == 0 ? 0 : heads,
                     .scale = 0.3F,
                     .rope_pairs = pairs,
                     .places = device(places) + first,
@@ -62,7 +64,7 @@ Values attended(Backend& backend, const AttentionCase& test) {
                     .value_norm = extras,
                     .epsilon = 1e-6F});
   }
-  return out;
+  return {out.begin() + (block ? prompt * heads * shape.head_dim : 0), out.end()};
 }
 
 TEST_P(BackendKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
@@ -75,6 +77,7 @@ TEST_P(BackendKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
                                                                         {18, {1, 8}, 4, 120, 20},
                                                                         {2, {1, 300}, 20, 5, 3, 0, true},
                                                                         {1, {1, 8}, 4, 370, 33, 130},
+                                                                        {8, {2, 32}, 16, 55, 16, 0, false, true},
                                                                         {4, {2, 22, KvType::kQ8}, 11, 75, 9, 66}}) {
     SCOPED_TRACE(test.prompt);
     // A normalised key may round to the other f16 or int8 than the reference's did.

@@ -96,7 +96,8 @@ TEST_P(BackendKernels, RowSumsMatchTheReference) {
   Values factors = normal_values(random_, 37);
   expect_agreement(2e-6, [&](Backend& backend) {
     Values out(2 * values.size(), 1);
-    backend.sum_rows({{device(values), 5}, 37, device(out), false});
+    backend.sum_rows(
+        {.input = {device(values), 3}, .width = 37, .out = device(out), .accumulate = false, .out_gap = 21});
     backend.sum_rows({{device(values), 5, device(factors), 1e-5F},
                       37,
                       device(out) + values.size(),

@@ -55,7 +55,7 @@ class Speculation : public testing::TestWithParam<Sampling> {
     return decode(decoder, prompt, GetParam()).text;
   }
 
-  static Drafters every_drafter(Model& model) {
+  static Drafters every_drafter(DraftModel& model) {
     Drafters drafters{{}, &model};
     drafters.cheap.push_back(std::make_unique<SuffixLookup>());
     drafters.cheap.push_back(std::make_unique<TokenRecycling>());
@@ -76,8 +76,8 @@ class Speculation : public testing::TestWithParam<Sampling> {
 };
 
 TEST_P(Speculation, TheTextIsThatOfPlainDecodingWithAnyDrafterAndTreeSize) {
-  const auto similar = tiny_model(*backend_, Encoding::kQ8);
-  const auto unrelated = tiny_model(*backend_, Encoding::kQ4, 2);
+  const auto similar = make_small_draft_model(tiny_model(*backend_, Encoding::kQ8), kTinyVocab, 40);
+  const auto unrelated = make_small_draft_model(tiny_model(*backend_, Encoding::kQ4, 2), kTinyVocab);
   for (const int size : {0, 1, 2, 5, 16, 32}) {
     std::array choices = {every_drafter(*similar), every_drafter(*unrelated), scripted(true), scripted(false)};
     for (size_t i = 0; i < choices.size(); ++i) {
@@ -92,7 +92,7 @@ TEST_P(Speculation, TheTextIsThatOfPlainDecodingWithAnyDrafterAndTreeSize) {
 }
 
 TEST_P(Speculation, ADrafterEqualToTheTargetIsAcceptedToFullDepth) {
-  const auto twin = tiny_model(*backend_);
+  const auto twin = make_small_draft_model(tiny_model(*backend_), kTinyVocab);
   int judged = 0;
   const auto first_choice_is_picked = [&](Candidates candidates, bool with_model, TokenId picked) {
     judged += with_model ? 1 : 0;
@@ -108,6 +108,52 @@ TEST_P(Speculation, ADrafterEqualToTheTargetIsAcceptedToFullDepth) {
   for (const Step& step : decode(decoder, prompt_, GetParam(), 1 + 10 * (kDepth + 1), kDepth + 1).steps) {
     EXPECT_EQ(step.accepted, kDepth);
   }
+}
+
+TEST_P(Speculation, TheTextIsThatOfPlainDecodingWithATrainedDrafterAndUnderARule) {
+  const TemporaryFolder folder;
+  for (const ModelInfo& info : tiny_drafters()) {
+    const DrafterSpec& spec = info.drafter.value();
+    write_tiny_model(folder / spec.kind(), Encoding::kQ4, 3, info);
+    const auto model = load_trained_drafter(*target_, PackedFile(folder / spec.kind()), spec, kTinyVocab, 40);
+    const int rounds = model->traits().depth > 0 ? 3 : 0;
+    for (const auto& [size, rule] : {std::pair<int, TreeRule>{0, {}}, {32, {}}, {4, {1, rounds}}, {16, {4, rounds}}}) {
+      Drafters drafters = every_drafter(*model);
+      drafters.rule = rule;
+      LoneDecoder decoder(*target_, kTinyVocab, std::move(drafters), size);
+      const Decoded decoded = decode(decoder, prompt_, GetParam());
+      ASSERT_EQ(decoded.text, expected_) << spec.kind() << ", size " << size;
+      if (rule) {
+        EXPECT_EQ(decoded.steps.front().nodes, size) << spec.kind();
+      }
+    }
+  }
+}
+
+TEST(DraftHead, GivesTheHeadsLogitsForItsCoreAndForTokensLatelyWanted) {
+  constexpr int kVocab = 5000;
+  const auto backend = make_backend("cpu", 2);
+  const auto model = tiny_model(*backend, Encoding::kQ4, 1, tiny_spec(R"({"vocab_size": 5003, "hidden_size": 8})"));
+  Sequence sequence = model->new_sequence();
+  const PassResult pass = model->forward({.sequence = &sequence, .prompt = std::array{1, 2}, .logit_rows = 1},
+                                         {.features = {.hidden = true}});
+  DraftHead head(*model, kVocab, 50);
+  Shortlist all;
+  const auto offers = [&](TokenId token) { return std::ranges::count(all.tokens, token) == 1; };
+  for (TokenId token = 0; token < 5003; ++token) {
+    head.want(token);
+    head.want(77);
+    if (token % 500 != 2) continue;
+    head.project({pass.hidden, 2});
+    head.shortlist(1, kVocab, all);
+    EXPECT_TRUE(offers(49) && offers(77) && offers(std::min(token, kVocab - 1)) && !offers(kVocab));
+    for (size_t i = 0; i < all.tokens.size(); ++i) ASSERT_NEAR(all.logits[i], pass.logits[all.tokens[i]], 1e-4);
+  }
+  EXPECT_FALSE(offers(78));
+  Shortlist best;
+  head.shortlist(1, 7, best);
+  std::ranges::sort(all.logits, std::greater());
+  EXPECT_THAT(best.logits, testing::UnorderedElementsAreArray(all.logits.data(), 7));
 }
 
 INSTANTIATE_TEST_SUITE_P(Samplers, Speculation,

@@ -105,6 +105,13 @@ TEST_P(GpuEngine, GivesTheSameTokensWithDraftsFromTheCacheAndWithExpertsStreamed
     Engine drafting = load();
     EXPECT_EQ(tokens_of(drafting), expected) << size;
   }
+  for (const ModelInfo& info : tiny_drafters()) {
+    options_.draft_model = folder_ / info.drafter.value().kind();
+    options_.draft_vocab = 40;
+    write_tiny_model(folder_ / info.drafter.value().kind(), Encoding::kQ4, 3, info);
+    Engine drafting = load();
+    EXPECT_EQ(tokens_of(drafting), expected) << info.drafter.value().kind();
+  }
   if (plain.memory_plan().expert_count == 0) return;
   options_.draft_model.reset();
   options_.gpu_memory = plain.memory_plan().total() - 1;

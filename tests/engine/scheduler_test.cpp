@@ -56,6 +56,40 @@ class Scheduling : public testing::TestWithParam<const char*> {
   std::mt19937 random_{9};
 };
 
+// Under a rule the trees depend on the drafter's logits alone, so equal counts of passes show an equal state.
+TEST_P(Scheduling, ATrainedDrafterDraftsAlikeInABatchAndFromThePrefixCache) {
+  std::vector requests = {asking(150, 50), asking(3, 50), asking(40, 50)};
+  for (Request& request : requests) request.sampling.temperature = 4;  // The shared noise makes even random drafts hit.
+  for (const ModelInfo& info : tiny_drafters()) {
+    const DrafterSpec& spec = info.drafter.value();
+    SCOPED_TRACE(spec.kind());
+    options_.draft_model = folder_ / spec.kind();
+    write_tiny_model(folder_ / spec.kind(), Encoding::kQ4, 3, info);
+    options_.tree_size = 32;
+    options_.tree_rule = {1, spec.is_dflash() && !spec.weaver ? 0 : 3};
+    Engine engine = load();
+    const std::vector<Reply> batch = together(engine, requests);
+    for (size_t i = 0; i < requests.size(); ++i) {
+      engine.reset();
+      const Reply alone = engine.generate(requests[i]);
+      EXPECT_EQ(batch[i].tokens, plain(requests[i]));
+      EXPECT_EQ(alone.tokens, batch[i].tokens);
+      EXPECT_EQ(alone.target_passes, batch[i].target_passes);
+      EXPECT_GT(alone.accepted_tokens, 0);
+
+      Request next = requests[i];
+      next.prompt.insert(next.prompt.end(), alone.tokens.begin(), alone.tokens.end());
+      next.prompt.push_back(1);
+      const Reply cached = engine.generate(next);
+      EXPECT_EQ(cached.cached_tokens, std::ssize(next.prompt) - 2);
+      engine.reset();
+      const Reply cold = engine.generate(next);
+      EXPECT_EQ(cached.tokens, cold.tokens);
+      EXPECT_EQ(cached.target_passes, cold.target_passes);
+    }
+  }
+}
+
 TEST_P(Scheduling, ARequestGivesTheSameTokensInABatchEvenIfMemoryRunsShort) {
   const std::vector requests = {asking(5, 330), asking(20, 330), asking(130, 30),
                                 asking(9, 1),   asking(70, 330), asking(3, 40)};

@@ -25,6 +25,24 @@ TEST(Matrix, EachEncodingLosesNoMoreThanItsWidthExplains) {
   }
 }
 
+TEST(Matrix, ACopiedRowIsTheSameInEveryEncoding) {
+  std::mt19937 random(1);
+  for (const Encoding encoding : {Encoding::kQ4, Encoding::kQ8, Encoding::kF16, Encoding::kQ4G32, Encoding::kQ4G64}) {
+    const MatrixLayout layout{37, 130, encoding, std::nullopt};
+    std::vector<std::byte> from(layout.bytes());
+    std::vector<std::byte> to(layout.bytes());
+    for (std::byte& byte : from) byte = std::byte(random() % 64);
+    copy_row(layout, from.data(), 35, to.data(), 17);
+    const auto row_of = [&](const std::vector<std::byte>& tiles, int row) {
+      std::vector<float> values(layout.cols);
+      unpack_row(layout, tiles.data(), row, values);
+      return values;
+    };
+    EXPECT_EQ(row_of(to, 17), row_of(from, 35)) << to_string(encoding);
+    for (const int neighbour : {16, 18}) EXPECT_THAT(row_of(to, neighbour), testing::Each(0));
+  }
+}
+
 TEST(Matrix, FlatRowsSurvive) {
   for (const Encoding encoding : {Encoding::kQ4, Encoding::kQ8}) {
     for (const float value : {0.0F, 0.25F, -3.0F}) {

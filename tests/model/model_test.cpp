@@ -148,7 +148,7 @@ TEST_P(TreePass, ACancelledPassLeavesTheSequenceAsItWas) {
   prefill(*model_, sequence_, std::span(text).first(70), false);
   int layers = 0;
   const std::function<bool()> cancelled = [&] {
-    return ++layers == (backend_->chunk_rows() < Model::kPrefillRows ? 6 : 3);
+    return ++layers == (backend_->chunk_rows() < Model::prefill_rows(*backend_, {}) ? 6 : 3);
   };
   EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "", [&] {
     prefill(*model_, sequence_, random_tokens(random_, 200), true, {.cancelled = &cancelled});
@@ -166,13 +166,17 @@ TEST(Model, TapsGiveEachLayersOutput) {
   const auto tapped = [&](const std::vector<int>& taps) {
     Sequence sequence = model->new_sequence();
     const std::array prompt = {5, 6};
-    const auto result = model->forward({.sequence = &sequence, .prompt = prompt}, {.taps = taps});
+    const auto result = model->forward({.sequence = &sequence, .prompt = prompt}, {.features = {taps}});
     return kept(backend->view(result.taps, taps.size() * 2 * model->spec().width));
   };
-  Logits expected = tapped({1});
+  const Logits last = tapped({1});
   const Logits first = tapped({0});
-  EXPECT_NE(first, expected);
-  expected.insert(expected.end(), first.begin(), first.end());
+  EXPECT_NE(first, last);
+  Logits expected;
+  for (const int start : {0, model->spec().width}) {
+    for (const Logits* tap : {&last, &first})
+      std::copy_n(tap->begin() + start, model->spec().width, std::back_inserter(expected));
+  }
   EXPECT_EQ(tapped({1, 0}), expected);
 }
 

@@ -62,11 +62,12 @@ TEST_P(Streaming, APromptIsOnePassIfTheSlotsCanLendItTheMemory) {
   const auto model = load(1 << 30);
   Sequence sequence = model->new_sequence();
   std::mt19937 random(1);
-  const auto prompt = random_tokens(random, 2 * Model::kPrefillRows);
+  constexpr int kRows = 960;
+  const auto prompt = random_tokens(random, 2 * kRows);
   std::vector<double> left;
   for (Prefill reading(*model, sequence, prompt, false); !reading.done(); left.push_back(reading.tokens_left()))
     reading.advance();
-  EXPECT_THAT(left, testing::ElementsAre(Model::kPrefillRows, 0));
+  EXPECT_THAT(left, testing::ElementsAre(kRows, 0));
   EXPECT_EQ(model->expert_stats().hits, 0U);
   EXPECT_LE(model->expert_stats().bytes_read, model->traffic().all_experts);
 }

@@ -46,7 +46,9 @@ inline void write_tiny_model(const std::filesystem::path& path, Encoding quant, 
   std::mt19937 random(seed);
   std::vector<std::string> contents = {serialize_model_info(info), tokenizer};
   std::vector<EntryPlan> entries = {{kInfoEntry, contents[0].size(), {}}, {kTokenizerEntry, tokenizer.size(), {}}};
-  for (const TensorSpec& tensor : tensors_of(info.spec)) {
+  std::vector<TensorSpec> tensors = info.is_drafter ? std::vector<TensorSpec>() : tensors_of(info.spec);
+  if (info.drafter) std::ranges::move(tensors_of(*info.drafter), std::back_inserter(tensors));
+  for (const TensorSpec& tensor : tensors) {
     const float mean = tensor.role == TensorRole::kNorm ? 1.0F : tensor.role == TensorRole::kDecay ? -1.0F : 0.0F;
     const auto values = normal_values(random, tensor.rows * tensor.cols, 0.2F, mean);
     const auto layout = stored_layout(tensor, quant);
@@ -59,6 +61,31 @@ inline void write_tiny_model(const std::filesystem::path& path, Encoding quant, 
   PackedWriter writer(file, lay_out_entries(entries));
   for (size_t i = 0; i < contents.size(); ++i) writer.write_entry(i, contents[i]);
   writer.finish();
+}
+
+// For a tiny model: an MTP head with experts, DFlash with a window, and DFlash with Weaver.
+inline std::vector<ModelInfo> tiny_drafters() {
+  Json dflash = tiny_config();
+  dflash.update(parse_json(R"({"num_target_layers": 2, "block_size": 5, "dflash_config": {"mask_token_id": 9,
+      "target_layer_ids": [1, 0]}})",
+                           "dflash"));
+  const DrafterSpec plain = plan_import(dflash, "dflash").drafter.value();
+  dflash.update({{"layer_types", {"sliding_attention", "full_attention"}}, {"sliding_window", 9}});
+  const Json weaver = parse_json(R"({"d_model": 72, "d_embed": 72, "d_rank": 40, "num_layers": 2, "num_heads": 2,
+      "mlp_dim": 30, "K": 3, "candidate_pool_size": 20, "rope_base": 100.0})",
+                                 "weaver");
+  Json mtp = tiny_config();
+  mtp.update(parse_json(kTinyQwenMixture, "mtp"));
+  mtp["mtp_num_hidden_layers"] = 1;
+  std::vector<ModelInfo> infos;
+  for (const auto& spec : {plan_import(mtp, "mtp").drafter, plan_import(dflash, "dflash").drafter,
+                           plan_weaver_import(weaver, plain, "weaver").drafter}) {
+    ModelInfo& info = infos.emplace_back();
+    info.spec = spec.value().stack;
+    info.drafter = spec;
+    info.is_drafter = true;
+  }
+  return infos;
 }
 
 inline std::unique_ptr<Model> tiny_model(Backend& backend, Encoding quant = Encoding::kQ4, unsigned seed = 1,

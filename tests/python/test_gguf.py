@@ -13,6 +13,7 @@ import safetensors.torch
 from conftest import ROOT
 from imports import Imported, files_of, save_checkpoint
 from llama_tools import LlamaTools, fetch
+from tiny_drafters import add_mtp_head, assert_drafts_match, tiny_mtp
 from tiny_checkpoints import FAMILIES, save_tiny, tiny_model
 from transformers import AutoTokenizer
 
@@ -73,16 +74,14 @@ def test_other_layouts_match_transformers(cli, tools, tmp_path, family, options,
     assert Imported(cli, path, "m", "--quant", "f16").divergences(expected).max() < 1e-4
 
 
-def test_an_mtp_layer_is_left_out(cli, tools, tmp_path, monkeypatch):
+def test_an_mtp_layer_becomes_the_models_head(cli, tools, tmp_path, monkeypatch):
     monkeypatch.setattr("conversion.qwen.Qwen3_5TextModel.no_mtp", False)  # The converter remembers --no-mtp.
     expected = save_checkpoint("qwen3_5", tmp_path, mtp_num_hidden_layers=1)
-    tensors = safetensors.torch.load_file(tmp_path / "model.safetensors")
-    for name in [name for name in tensors if ".layers.3." in name]:
-        tensors["mtp.layers.0." + name.partition(".layers.3.")[2]] = tensors[name].clone()
-    safetensors.torch.save_file(tensors, tmp_path / "model.safetensors")
+    head = tiny_mtp()
+    add_mtp_head(tmp_path, head.state_dict())
     path = tools.convert_tiny(tmp_path, tmp_path / "mtp.gguf")
-    assert b"blk.4.attn_q.weight" in path.read_bytes()
     assert Imported(cli, path, "m", "--quant", "f16").divergences(expected).max() < 1e-4
+    assert_drafts_match(cli, "m", "m", tmp_path, head)
 
 
 def retype(tools, source, path, name):

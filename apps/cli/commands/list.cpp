@@ -22,8 +22,9 @@ Json unusable_json(const std::vector<UnusableModel>& models) {
 Json listing_json(const StoreListing& listing) {
   Json json;
   json["models"] = Json::array();
-  for (const InstalledModel& model : listing.models) {
-    Json& entry = json["models"].emplace_back(model_json(model));
+  json["drafters"] = Json::array();
+  for (const InstalledModel& model : listing.models_and_drafters()) {
+    Json& entry = json[model.info.is_drafter ? "drafters" : "models"].emplace_back(model_json(model));
     entry["bytes"] = model.bytes;
     entry["source"] = model.info.source;
   }
@@ -42,7 +43,8 @@ void print_model_table(const std::vector<InstalledModel>& models) {
   print_row("NAME", "QUANT", "SIZE", "SOURCE");
   for (const InstalledModel& model : models) {
     print_row(model.name, to_string(model.info.quant), format_size(model.bytes),
-              model.info.source + (model.info.random_weights ? " (random weights)" : ""));
+              model.info.source + (model.info.is_drafter ? " (drafter)" : "") +
+                  (model.info.random_weights ? " (random weights)" : ""));
   }
 }
 
@@ -53,11 +55,11 @@ void list_command(const Options& options) {
   const StoreListing listing = store.list();
   if (options.json) return print_json(listing_json(listing));
 
-  if (listing.models.empty()) {
+  if (listing.models.empty() && listing.drafters.empty()) {
     note(fmt::format("No models in {}. See `coppice catalogue`, or try: coppice pull {}", store.home().string(),
                      kStarterModel));
   } else {
-    print_model_table(listing.models);
+    print_model_table(listing.models_and_drafters());
   }
   // On stderr, so that scripts never take these for models.
   for (const UnusableModel& model : listing.damaged) {

@@ -14,6 +14,7 @@ void pull_command(const Options& options) {
   const InstalledModel model = [&] {
     ProgressLine progress("Pulling");
     PullOptions pull{options.quant, options.name, options.random_weights, progress.callback()};
+    pull.target = options.target;
     if (options.force) pull.memory = UINT64_MAX;
     if (options.calibrate) pull.calibration_text = built_in_calibration_text();
     if (options.calibration_file) pull.calibration_text = read_text_file(*options.calibration_file);

@@ -44,7 +44,7 @@ std::unique_ptr<server::ModelPool> make_pool(Options options, bool is_app) {
   if (options.model.empty()) return std::make_unique<server::ModelPool>(loading, "");
   const InstalledModel model = resolve_model(options.model);
   try {
-    chosen_drafter(model, loading);  // Pulls it, which the pool never does.
+    fetch_drafter(model, loading);  // The pool never pulls.
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled || options.draft != "auto") throw;
   }

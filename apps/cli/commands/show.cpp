@@ -12,7 +12,7 @@
 namespace coppice::cli {
 namespace {
 
-Json description_json(const InstalledModel& model) {
+Json description_json(const InstalledModel& model, const EngineOptions& options) {
   const ModelInfo& info = model.info;
   Json json = model_json(model);
   json["source"] = info.source;
@@ -24,13 +24,16 @@ Json description_json(const InstalledModel& model) {
   json["layers"] = info.spec.layers.size();
   json["width"] = info.spec.width;
   json["vocabulary"] = info.spec.vocab;
+  if (info.drafter) json["drafter"] = info.drafter->kind();
+  if (!info.target.empty()) json["target"] = info.target;
+  if (info.is_drafter) return json;
   json["context"] = info.spec.context;
   json["chat_template"] = !info.chat_template.empty();
   json["stop_ids"] = info.stop_ids;
   json["sampling"] = sampling_to_json(with_defaults({}, info.sampling, info.conventions, false));
   const Json thinking = sampling_to_json(with_defaults({}, info.sampling, info.conventions, true));
   if (thinking != json["sampling"]) json["when_thinking"] = thinking;
-  if (const std::optional<DrafterSource> drafter = default_drafter(info)) json["draft_model"] = drafter->source;
+  if (const std::string drafter = automatic_drafter(model, options); !drafter.empty()) json["draft_model"] = drafter;
   return json;
 }
 
@@ -57,12 +60,12 @@ void print_memory_plan(const MemoryPlan& plan) {
 
 void show_command(const Options& options) {
   const InstalledModel model = Store().find(options.model);
-  Json description = description_json(model);
+  Json description = description_json(model, options.engine);
   std::optional<MemoryPlan> plan;
   try {
     LoadOptions loading = load_options(options.engine, options.draft);
     loading.resolve = [](const std::string& name, std::optional<Encoding> /*quant*/) { return Store().find(name); };
-    plan = plan_to_load(model, loading);
+    if (!model.info.is_drafter) plan = plan_to_load(model, loading);
   } catch (const Error& error) {
     // A model that does not fit just now can still be described, unless its plan was asked for.
     if (error.kind() != ErrorKind::kOutOfMemory || options.engine.memory > 0 || options.engine.context > 0) throw;

@@ -1,5 +1,6 @@
 #include "server/app/app_routes.h"
 
+#include "backend/gpu.h"
 #include "base/error.h"
 #include "base/system.h"
 #include "server/app/chat_store.h"
@@ -69,7 +70,7 @@ void install_model(Service& service, Exchange& exchange, const std::string& /*re
   try {
     const InstalledModel model = Store().resolve(entry->source, options);
     try {
-      if (const auto drafter = default_drafter(model.info)) {
+      if (const auto drafter = default_drafter(model.info, has_gpu_driver())) {
         options.quant = drafter->quant;
         Store().resolve(drafter->source, options);
       }

@@ -47,6 +47,8 @@ DeltaStep chain_step(int node, int row, bool first) {
 
 void CpuBackend::attend(const Attention& attention) {
   const int kv_heads = attention.cache.shape.heads;
+  const auto store = [&](int head, int /*thread*/) { kernels_.store_kv(attention, head); };
+  if (attention.heads == 0) return pool().for_each(kv_heads, store);
   const int reach = attention.window + std::max(attention.rows, kMostTreeNodes) + kPageSlots;
   const int seen = attention.window == 0 ? attention.slots : std::min(attention.slots, reach);
 
@@ -59,7 +61,7 @@ void CpuBackend::attend(const Attention& attention) {
   const size_t floats = count * (score_stride + 2 * kv_padded_dim(attention.cache.shape.head_dim));
   auto* memory = reinterpret_cast<float*>(scratch(pool().threads() * floats * sizeof(float)));
 
-  if (parts > 1) pool().for_each(kv_heads, [&](int head, int /*thread*/) { kernels_.store_kv(attention, head); });
+  if (parts > 1) pool().for_each(kv_heads, store);
   pool().for_each(kv_heads * parts, [&](int item, int thread) {
     if (parts == 1) kernels_.store_kv(attention, item);
     const int first = item % parts * count;

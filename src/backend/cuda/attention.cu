@@ -358,6 +358,7 @@ __global__ void __launch_bounds__(kMostHeadDim) fold_kernel(const __grid_constan
 
 void attend(Context& context, const Attention& attention) {
   check_at_most(attention.cache.shape.head_dim, kMostHeadDim, "the width of an attention head");
+  if (attention.heads == 0) return store_heads(context.queue(), attention, nullptr);
   const KvLayout cache = kv_layout(attention.cache);
   const size_t heads = attention.heads;
   auto* queries = reinterpret_cast<__half*>(

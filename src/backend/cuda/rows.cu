@@ -71,6 +71,7 @@ struct Sum {
   int accumulate;
   float epsilon;
   float scale;
+  size_t out_stride;
 };
 
 // One thread block for each row.
@@ -81,7 +82,7 @@ __global__ void __launch_bounds__(kMostSumThreads) sum_kernel(const Sum sum) {
   prefetch_floats(sum.out_scale, 1);
   await_earlier_kernels();
   const float* row = sum.values + size_t{blockIdx.x} * sum.width;
-  float* out = sum.out + size_t{blockIdx.x} * sum.width;
+  float* out = sum.out + blockIdx.x * sum.out_stride;
   float values[kAtOnce];
   float norms[kAtOnce];
   float earlier[kAtOnce];
@@ -130,9 +131,10 @@ void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, f
 }
 
 void sum_rows(Queue& queue, const RowSum& sum) {
-  queue.launch(sum_kernel, sum.input.rows, std::min(round_up(ceil_div(sum.width, 4), kWarp), kMostSumThreads),
-               {sum.input.values.address, sum.input.norm.address, sum.out.address, sum.shares.address,
-                sum.out_scale.address, sum.width, sum.accumulate, sum.input.epsilon, sum.scale});
+  queue.launch(
+      sum_kernel, sum.input.rows, std::min(round_up(ceil_div(sum.width, 4), kWarp), kMostSumThreads),
+      {sum.input.values.address, sum.input.norm.address, sum.out.address, sum.shares.address, sum.out_scale.address,
+       sum.width, sum.accumulate, sum.input.epsilon, sum.scale, static_cast<size_t>(sum.width + sum.out_gap)});
 }
 
 }  // namespace coppice::cuda

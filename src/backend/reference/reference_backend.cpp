@@ -73,6 +73,7 @@ void ReferenceBackend::sum_rows(const RowSum& sum) {
                                 (sum.out_scale ? *sum.out_scale.address : 1));
       ++out;
     }
+    out += sum.out_gap;
   }
 }
 

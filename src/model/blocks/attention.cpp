@@ -26,26 +26,36 @@ size_t AttentionMixer::state_bytes(const Backend& backend, const AttentionSpec& 
 }
 
 void AttentionMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
-  const size_t query_width = query_.layout.rows;
+  const auto mixed = scratch[3].reserve(backend_, static_cast<size_t>(chunk.rows) * out_.layout.cols);
+  attend(chunk, input(chunk), scratch, mixed);
+  add_result(chunk, out_, mixed, scratch[0]);
+}
+
+void AttentionMixer::store(const Chunk& chunk, BlockScratch& scratch, bool normalized) const {
+  attend(chunk, normalized ? Input{chunk.residual, chunk.rows} : input(chunk), scratch, {});
+}
+
+void AttentionMixer::attend(const Chunk& chunk, const Input& rows, BlockScratch& scratch,
+                            DevicePtr<float> mixed) const {
+  const size_t query_width = mixed ? query_.layout.rows : 0;
   const size_t kv_width = key_.layout.rows;
-  const size_t mixed_width = out_.layout.cols;
+  const size_t mixed_width = mixed ? out_.layout.cols : 0;
   const auto queries = scratch[0].reserve(backend_, chunk.rows * query_width);
   const auto keys = scratch[1].reserve(backend_, chunk.rows * kv_width);
   const auto values = spec_.key_is_value ? keys : scratch[2].reserve(backend_, chunk.rows * kv_width);
-  const auto mixed = scratch[3].reserve(backend_, chunk.rows * mixed_width);
 
   const std::array projections{Projection{&query_, queries}, Projection{&key_, keys}, Projection{&value_, values}};
-  backend_.project(input(chunk), std::span(projections).first(spec_.key_is_value ? 2 : 3));
+  backend_.project(rows, std::span(projections).first(spec_.key_is_value ? 2 : 3).subspan(mixed ? 0 : 1));
   const int pairs = static_cast<int>(model_.ropes[spec_.rope].size());
   for (const Segment& segment : chunk.segments) {
     auto& cache = static_cast<KvCache&>(*segment.state);
     const size_t row = segment.first_row;
     backend_.attend({.rows = segment.rows,
                      .slots = segment.end_slot(),
-                     .heads = spec_.heads,
+                     .heads = mixed ? spec_.heads : 0,
                      .scale = spec_.scale,
                      .rope_pairs = pairs,
-                     .places = chunk.places + row,
+                     .places = (spec_.both_ways ? chunk.open_places : chunk.places) + row,
                      .turns = chunk.turns[spec_.rope] + row * 2 * pairs,
                      .queries = queries + row * query_width,
                      .keys = keys + row * kv_width,
@@ -60,7 +70,6 @@ void AttentionMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
                      .epsilon = model_.norm_epsilon});
     if (segment.is_prompt) cache.drop_passed(segment.length, segment.end_slot());
   }
-  add_result(chunk, out_, mixed, scratch[0]);
 }
 
 }  // namespace coppice

@@ -11,8 +11,13 @@ class AttentionMixer final : public Mixer {
   std::unique_ptr<MixerState> new_state() const override;
   static size_t state_bytes(const Backend& backend, const AttentionSpec& spec, KvType type, int tokens);  // At most.
   void forward(const Chunk& chunk, BlockScratch& scratch) const override;
+  // Only caches the rows' keys and values. With `normalized`, the rows bypass the block's norm.
+  void store(const Chunk& chunk, BlockScratch& scratch, bool normalized) const;
 
  private:
+  // Without `mixed` the rows ask nothing.
+  void attend(const Chunk& chunk, const Input& rows, BlockScratch& scratch, DevicePtr<float> mixed) const;
+
   AttentionSpec spec_;
   KvShape shape_;
   Matrix query_;

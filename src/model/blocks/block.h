@@ -47,6 +47,7 @@ struct Chunk {
   int rows;
   DevicePtr<float> residual;  // [rows][width]; each block adds to it.
   DevicePtr<const RowPlace> places;
+  DevicePtr<const RowPlace> open_places;          // For the layers that see both ways, if there are any.
   std::span<const DevicePtr<const float>> turns;  // For each RoPE of the model.
   std::span<const Segment> segments;
 };
@@ -70,9 +71,12 @@ struct BlockParts {
   KvType kv_type = KvType::kF16;
   ExpertCache* expert_cache = nullptr;  // If set, `weights` leaves the experts in the file.
   RouteOverride route_override{};
+  std::string_view prefix{};  // Of the tensors' names.
 
   const LayerSpec& spec() const { return model.layers[layer]; }
-  std::string name(std::string_view kind) const { return "layers." + std::to_string(layer) + "." + std::string(kind); }
+  std::string name(std::string_view kind) const {
+    return std::string(prefix) + "layers." + std::to_string(layer) + "." + std::string(kind);
+  }
   Matrix matrix(std::string_view kind, int rows, int cols, bool bias = false) const {
     return weights.matrix(name(kind), rows, cols, bias);
   }

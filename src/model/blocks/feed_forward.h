@@ -15,6 +15,7 @@ class FeedForward {
   // Takes any number of rows. Returns the bytes of the experts that they used, or 0 if the backend cannot tell.
   uint64_t forward(DevicePtr<float> residual, const PassRows& pass, BlockScratch& scratch, FeedForward* next);
 
+  const LayerSpec& spec() const { return spec_; }
   uint64_t expert_bytes() const { return routed_ ? routed_->expert_bytes() : 0; }  // Of one expert.
 
  private:

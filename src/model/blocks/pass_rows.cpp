@@ -4,9 +4,26 @@
 
 namespace coppice {
 
+DevicePtr<float> gather_logit_rows(Backend& backend, std::span<const PassItem> items, DevicePtr<const float> rows,
+                                   size_t width, GrowingArray<float>& out) {
+  size_t count = 0;
+  for (const PassItem& item : items) count += item.logit_rows;
+  const auto gathered = out.reserve(backend, count * width);
+  for (size_t row = 0, end = 0; const PassItem& item : items) {
+    end += item.rows();
+    backend.copy(rows + (end - item.logit_rows) * width, item.logit_rows * width, gathered + row * width);
+    row += item.logit_rows;
+  }
+  return gathered;
+}
+
 PassRows::PassRows(Backend& backend, const ModelSpec& model)
     : backend_(backend), model_(model), chunk_turns_(model.ropes.size()) {
   for (const auto& frequencies : model.ropes) ropes_.emplace_back().frequencies.assign(backend, frequencies);
+  sees_both_ways_ = std::ranges::any_of(model.layers, [](const LayerSpec& layer) {
+    const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+    return attention != nullptr && attention->both_ways;
+  });
 }
 
 void PassRows::check_cancelled() const {
@@ -24,7 +41,8 @@ void PassRows::lay_out(std::span<const PassItem> items, const std::function<bool
     const int length = item.sequence->length();
     for (int node = item.first_node; item.tree != nullptr && node < item.tree->size(); ++node) {
       tokens_.push_back(item.tree->token(node));
-      places_.push_back({length + item.tree->depth(node), length + node, length, item.tree->lineage(node)});
+      places_.push_back(
+          {length + item.shift + item.tree->depth(node), length + node, length, item.tree->lineage(node)});
     }
     for (int i = 0; i < std::ssize(item.prompt); ++i) {
       tokens_.push_back(item.prompt[i]);
@@ -41,6 +59,24 @@ void PassRows::lay_out(std::span<const PassItem> items, const std::function<bool
     const size_t pairs = model_.ropes[i].size();
     backend_.rope_turns(ropes_[i].frequencies.data(), static_cast<int>(pairs), places, count(),
                         ropes_[i].turns.reserve(backend_, 2 * pairs * count()));
+  }
+  if (sees_both_ways_) open_trees();
+}
+
+// A tree must then lie within one chunk.
+void PassRows::open_trees() {
+  std::vector<RowPlace> places = places_;
+  for (auto place = places.begin(); const PassItem& item : items_) {
+    for (const auto end = place + item.rows(); place != end; ++place) {
+      if (item.tree != nullptr) *place = {place->position, place->slot, place->shared + item.tree->size(), 0};
+    }
+  }
+  open_places_.assign(backend_, places);
+}
+
+void PassRows::keep_prompts() const {
+  for (const PassItem& item : items_) {
+    if (item.tree == nullptr) item.sequence->keep_prompt(item.rows());
   }
 }
 
@@ -59,8 +95,12 @@ Chunk PassRows::chunk(int first, DevicePtr<float> residual, int state_index) {
   for (size_t i = 0; i < ropes_.size(); ++i) {
     chunk_turns_[i] = ropes_[i].turns.data() + 2 * model_.ropes[i].size() * first;
   }
-  return {end - first, residual + static_cast<size_t>(first) * model_.width, device_places_.data() + first,
-          chunk_turns_, chunk_segments_};
+  return {end - first,
+          residual + static_cast<size_t>(first) * model_.width,
+          device_places_.data() + first,
+          sees_both_ways_ ? open_places_.data() + first : DevicePtr<RowPlace>{},
+          chunk_turns_,
+          chunk_segments_};
 }
 
 }  // namespace coppice

@@ -15,9 +15,14 @@ struct PassItem {
   int first_node = 0;  // Earlier nodes went through earlier passes, as when a drafter grows its tree.
   std::span<const TokenId> prompt{};
   int logit_rows = 0;  // How many of its last rows need logits.
+  int shift = 0;       // Added to a tree's positions.
 
   int rows() const { return tree != nullptr ? tree->size() - first_node : static_cast<int>(prompt.size()); }
 };
+
+// Copies those of a pass's rows that need logits, one after another.
+DevicePtr<float> gather_logit_rows(Backend& backend, std::span<const PassItem> items, DevicePtr<const float> rows,
+                                   size_t width, GrowingArray<float>& out);
 
 // The rows of a pass, in the order of its items: their tokens, places and RoPE turns.
 class PassRows {
@@ -36,12 +41,16 @@ class PassRows {
   // The rows from `first` on, as many as a chunk takes, with each sequence's state of that index.
   // It lasts until the next call.
   Chunk chunk(int first, DevicePtr<float> residual, int state_index);
+  // Ends the pass by appending its prompts to their sequences.
+  void keep_prompts() const;
 
  private:
   struct Rope {
     GrowingArray<float> frequencies;
     GrowingArray<float> turns;
   };
+
+  void open_trees();
 
   Backend& backend_;
   const ModelSpec& model_;
@@ -51,6 +60,8 @@ class PassRows {
   std::vector<TokenId> tokens_;
   std::vector<RowPlace> places_;
   GrowingArray<RowPlace> device_places_;
+  bool sees_both_ways_ = false;
+  GrowingArray<RowPlace> open_places_;
   std::vector<Rope> ropes_;
   std::vector<Segment> chunk_segments_;
   std::vector<DevicePtr<const float>> chunk_turns_;

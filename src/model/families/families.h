@@ -9,15 +9,22 @@
 
 namespace coppice {
 
+struct FamilyDrafter {
+  DrafterSpec spec;
+  std::vector<TensorPlan> tensors;
+};
+
 // What a family makes of a config.json.
 struct FamilyModel {
-  ModelSpec spec;
+  ModelSpec spec;  // It has no layers if the checkpoint is only a drafter.
   NameRules names{};
   std::vector<std::string> unneeded{};  // As in ImportPlan.
   TextConventions conventions{};
   bool paired_rope = false;  // A GGUF file's queries and keys have the two of each RoPE pair side by side.
+  std::optional<FamilyDrafter> drafter{};
 };
 
+FamilyModel describe_dflash(const Config& config);
 FamilyModel describe_gemma4(const Config& config);
 FamilyModel describe_granite(const Config& config);
 FamilyModel describe_lfm2(const Config& config);
@@ -26,6 +33,7 @@ FamilyModel describe_mistral(const Config& config);
 FamilyModel describe_qwen2(const Config& config);
 FamilyModel describe_qwen3(const Config& config);
 FamilyModel describe_qwen3_5(const Config& config);
+FamilyModel describe_qwen3_5_mtp(const Config& config);
 
 struct Family {
   std::string_view model_type;  // As config.json has it.
@@ -48,6 +56,7 @@ inline constexpr std::array kFamilies = {
     Family{"qwen3_5_text", describe_qwen3_5},
     Family{"qwen3_5_moe", describe_qwen3_5},
     Family{"qwen3_5_moe_text", describe_qwen3_5},
+    Family{"qwen3_5_mtp", describe_qwen3_5_mtp},
 };
 
 FamilyModel describe_gemma4_gguf(GgufConfig& gguf);

@@ -11,8 +11,8 @@ std::string_view without_bias(std::string_view kind) { return kind.substr(0, kin
 
 class TensorLocator {
  public:
-  TensorLocator(const ModelSpec& spec, const NameScheme& scheme)
-      : spec_(spec), scheme_(scheme), tensors_(tensors_of(spec)) {
+  TensorLocator(const ModelSpec& spec, std::vector<TensorSpec> tensors, const NameScheme& scheme)
+      : spec_(spec), scheme_(scheme), tensors_(std::move(tensors)) {
     for (const TensorSpec& tensor : tensors_) rows_[{tensor.layer, tensor.kind}] = tensor.rows;
   }
 
@@ -53,7 +53,8 @@ class TensorLocator {
     }
     slice.first_value = first_row * cols;
     if (is_bias) slice.tensor.replace(slice.tensor.rfind('.'), std::string::npos, ".bias");
-    if (tensor.layer >= 0) slice.tensor = fmt::format("{}{}.{}", scheme_.layers, tensor.layer, slice.tensor);
+    slice.tensor.insert(0, tensor.layer < 0 ? std::string(scheme_.others)
+                                            : fmt::format("{}{}.", scheme_.layers, scheme_.first_layer + tensor.layer));
     return slice;
   }
 
@@ -127,8 +128,9 @@ const NameScheme& gguf_names() {
   return kScheme;
 }
 
-std::vector<TensorPlan> locate_tensors(const ModelSpec& spec, const NameRules& rules, const NameScheme& scheme) {
-  return TensorLocator(spec, scheme).locate(rules);
+std::vector<TensorPlan> locate_tensors(const ModelSpec& spec, std::vector<TensorSpec> tensors, const NameRules& rules,
+                                       const NameScheme& scheme) {
+  return TensorLocator(spec, std::move(tensors), scheme).locate(rules);
 }
 
 }  // namespace coppice

@@ -22,12 +22,16 @@ using NameRules = std::vector<NameRule>;
 struct NameScheme {
   std::string_view layers;  // What comes before a layer's number.
   NameRules usual;
+  std::string_view others{};  // What comes before any other tensor's name.
+  int first_layer = 0;
 };
 
 const NameScheme& safetensors_names();  // As transformers and MLX save them.
 const NameScheme& gguf_names();
 
-// A kind that `rules` leaves out has the scheme's usual name.
-std::vector<TensorPlan> locate_tensors(const ModelSpec& spec, const NameRules& rules, const NameScheme& scheme);
+// For the tensors of a spec's layers, and those around them. A kind that `rules` leaves out has the scheme's usual
+// name.
+std::vector<TensorPlan> locate_tensors(const ModelSpec& spec, std::vector<TensorSpec> tensors, const NameRules& rules,
+                                       const NameScheme& scheme);
 
 }  // namespace coppice

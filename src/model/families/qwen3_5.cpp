@@ -73,32 +73,63 @@ TextConventions qwen3_5_conventions() {
           .stop_tokens = {"<|im_end|>", "<|endoftext|>"}};
 }
 
-}  // namespace
-
-FamilyModel describe_qwen3_5(const Config& config) {
-  const Config text = config.object("text_config").value_or(config);
+// With one layer, of attention.
+ModelSpec read_attention_stack(const Config& config, const Config& text) {
   ModelSpec spec = read_model_sizes(text);
-  spec.tied_head = config.flag("tie_word_embeddings", spec.tied_head);
-
   AttentionSpec attention = read_attention(text);
   attention.head_norms = true;
   attention.gated = text.flag("attn_output_gate", true);
   spec.ropes = {rope_frequencies(text, attention.head_dim, {.share = 0.25})};
 
-  LayerSpec layer;
+  LayerSpec layer{attention, {}, {}};
   if (config.text("model_type").starts_with("qwen3_5_moe")) {
     layer.dense = {.width = text.count("shared_expert_intermediate_size", kMaxWidth), .has_share = true};
     layer.routed = read_routed(text, "moe_intermediate_size");
   } else {
     layer.dense.width = text.count("intermediate_size", kMaxWidth);
   }
+  spec.layers = {layer};
+  return spec;
+}
+
+// The MTP head is one more attention layer. Its other tensors have the `own` names, and a norm that replaces the
+// model's.
+FamilyDrafter mtp_head(const Config& config, NameRules names, const NameRules& own, const NameScheme& scheme) {
+  const DrafterSpec spec{read_attention_stack(config, config.object("text_config").value_or(config))};
+  check_spec(spec, config.origin());
+  std::erase_if(names, [](const NameRule& rule) { return rule.kind == "norm"; });
+  names.insert(names.end(), own.begin(), own.end());
+  return {spec, locate_tensors(spec.stack, tensors_of(spec), names, scheme)};
+}
+
+FamilyDrafter safetensors_mtp_head(const Config& config) {
+  return mtp_head(config, qwen3_5_names(),
+                  {{"token_norm", "pre_fc_norm_embedding.weight", Transform::kAddOne},
+                   {"feature_norm", "pre_fc_norm_hidden.weight", Transform::kAddOne},
+                   {"in", "fc.weight"},
+                   {"norm", "norm.weight", Transform::kAddOne}},
+                  {"mtp.layers.", safetensors_names().usual, "mtp."});
+}
+
+}  // namespace
+
+FamilyModel describe_qwen3_5_mtp(const Config& config) { return {.spec = {}, .drafter = safetensors_mtp_head(config)}; }
+
+FamilyModel describe_qwen3_5(const Config& config) {
+  const Config text = config.object("text_config").value_or(config);
+  ModelSpec spec = read_attention_stack(config, text);
+  spec.tied_head = config.flag("tie_word_embeddings", spec.tied_head);
+  const LayerSpec attending = std::exchange(spec.layers, {}).front();
   const int interval = text.count("full_attention_interval", kMaxLayers, 4);
   const auto usual = [&](int i) { return (i + 1) % interval == 0; };
   for (const int full : read_layer_kinds(text, {"linear_attention", "full_attention"}, usual)) {
-    layer.mixer = full != 0 ? MixerSpec(attention) : read_delta_net(text);
-    spec.layers.push_back(layer);
+    spec.layers.push_back(attending);
+    if (full == 0) spec.layers.back().mixer = read_delta_net(text);
   }
-  return {spec, qwen3_5_names(), {"model.visual.", "visual.", "vision_tower.", "mtp."}, qwen3_5_conventions()};
+  FamilyModel model{
+      spec, qwen3_5_names(), {"model.visual.", "visual.", "vision_tower.", "mtp."}, qwen3_5_conventions()};
+  if (text.index("mtp_num_hidden_layers", kMaxLayers, 0) > 0) model.drafter = safetensors_mtp_head(config);
+  return model;
 }
 
 FamilyModel describe_qwen3_5_gguf(GgufConfig& gguf) {
@@ -116,6 +147,14 @@ FamilyModel describe_qwen3_5_gguf(GgufConfig& gguf) {
   gguf.set_layer_types("ssm_conv1d.weight", "linear_attention", "full_attention");
   FamilyModel model = describe_qwen3_5(gguf.config());
   model.names = qwen3_5_gguf_names();
+  if (!gguf.draft_layers().empty()) {
+    model.drafter = mtp_head(gguf.config(), model.names,
+                             {{"token_norm", "nextn.enorm.weight"},
+                              {"feature_norm", "nextn.hnorm.weight"},
+                              {"in", "nextn.eh_proj.weight"},
+                              {"norm", "nextn.shared_head_norm.weight"}},
+                             {"blk.", gguf_names().usual, gguf.draft_layers().front(), gguf.layers()});
+  }
   const bool reordered = gguf.take("ssm.v_head_reordered") != false;
   for (LayerSpec& layer : model.spec.layers) {
     if (auto* delta_net = std::get_if<DeltaNetSpec>(&layer.mixer)) delta_net->shape.tiled = reordered;

@@ -39,6 +39,7 @@ TensorMatcher::TensorMatcher(const ImportPlan& plan, Checkpoint& checkpoint, con
 
 bool TensorMatcher::is_wanted(const std::string& name, size_t shard) {
   const std::string canonical = canonical_tensor_name(name);
+  if (wanted_.contains(canonical)) return true;
   if (!plan_.is_unneeded(canonical)) return !plan_.is_redundant(canonical);
   checkpoint_.shards[shard].has_unwanted_bytes = true;
   return false;
@@ -53,31 +54,47 @@ void TensorMatcher::place(const StoredTensor& whole, const std::vector<uint64_t>
   }
   for (auto match = first; match != last; ++match) {
     const auto [index, slice] = match->second;
-    const TensorPlan& planned = plan_.tensors[index];
-    StoredTensor& stored = checkpoint_.tensors[index];
-    if (!stored.runs.empty()) {
-      fail(ErrorKind::kCorrupt, "{}: tensors {} and {} both hold {}", origin, stored.name, whole.name, planned.name);
+    try {
+      place_one(whole, shape, index, *slice);
+    } catch (const Error& error) {
+      if (!is_optional(index)) throw;
+      checkpoint_.drafter_fault = error.what();
     }
-    if (without_ones(shape) != without_ones(slice->shape) ||
-        (code_shape(whole.type) && shape.back() != slice->shape.back())) {
-      fail(ErrorKind::kCorrupt, "{}: tensor {} has shape [{}], but {} calls for [{}]", origin, whole.name,
-           fmt::join(shape, ", "), settings_, fmt::join(slice->shape, ", "));
-    }
-    if (code_shape(whole.type) && !planned.is_matrix()) {
-      fail(ErrorKind::kUnsupported, "{}: tensor {} is {}, but only matrices may be quantised", origin, whole.name,
-           source_type_name(whole.type));
-    }
-    stored = {whole.name, whole.type, {}, planned.transform};
-    for (const SourceRange& range : whole.ranges(slice->first_value, 0))
-      stored.runs.push_back({range.input, range.begin});
   }
 }
 
-void TensorMatcher::finish(const std::string& source_name) const {
-  for (size_t index = 0; index < plan_.tensors.size(); ++index) {
-    if (!checkpoint_.tensors[index].runs.empty()) continue;
-    fail(ErrorKind::kCorrupt, "{}: tensor {} is missing", source_name, plan_.tensors[index].sources.front().tensor);
+void TensorMatcher::place_one(const StoredTensor& whole, const std::vector<uint64_t>& shape, size_t index,
+                              const SourceSlice& slice) {
+  const std::string& origin = checkpoint_.shards[whole.runs.front().shard].origin;
+  const TensorPlan& planned = plan_.tensors[index];
+  StoredTensor& stored = checkpoint_.tensors[index];
+  if (!stored.runs.empty()) {
+    fail(ErrorKind::kCorrupt, "{}: tensors {} and {} both hold {}", origin, stored.name, whole.name, planned.name);
   }
+  if (without_ones(shape) != without_ones(slice.shape) ||
+      (code_shape(whole.type) && shape.back() != slice.shape.back())) {
+    fail(ErrorKind::kCorrupt, "{}: tensor {} has shape [{}], but {} calls for [{}]", origin, whole.name,
+         fmt::join(shape, ", "), settings_, fmt::join(slice.shape, ", "));
+  }
+  if (code_shape(whole.type) && !planned.is_matrix()) {
+    fail(ErrorKind::kUnsupported, "{}: tensor {} is {}, but only matrices may be quantised", origin, whole.name,
+         source_type_name(whole.type));
+  }
+  stored = {whole.name, whole.type, {}, planned.transform};
+  for (const SourceRange& range : whole.ranges(slice.first_value, 0)) stored.runs.push_back({range.input, range.begin});
+}
+
+void TensorMatcher::finish(const std::string& source_name) const {
+  std::string missing;
+  bool has_some = false;
+  for (size_t index = 0; index < plan_.tensors.size(); ++index) {
+    const bool found = !checkpoint_.tensors[index].runs.empty();
+    has_some = has_some || (found && is_optional(index));
+    if (found) continue;
+    missing = fmt::format("{}: tensor {} is missing", source_name, plan_.tensors[index].sources.front().tensor);
+    if (!is_optional(index)) throw Error(ErrorKind::kCorrupt, missing);
+  }
+  if (!missing.empty() && !checkpoint_.drafter_fault) checkpoint_.drafter_fault = has_some ? missing : "";
 }
 
 }  // namespace coppice

@@ -17,13 +17,15 @@ struct Checkpoint {
 
   std::vector<Shard> shards;
   std::vector<StoredTensor> tensors;  // One for each of the plan's, in its order.
+  // Set if the model's own drafter cannot be had: to why, unless the checkpoint simply has none.
+  std::optional<std::string> drafter_fault{};
 
   // All of the plan's tensor `index`, row after row, as the model uses it.
   std::vector<float> read_floats(const ImportPlan& plan, size_t index) const;
 };
 
 // Fills in a checkpoint's tensors from those that its files list. A tensor that is missing, repeated, unused, or of the
-// wrong shape is an error.
+// wrong shape is an error, unless it belongs to the model's own drafter.
 class TensorMatcher {
  public:
   // `settings` names where the plan came from, for messages.
@@ -36,6 +38,9 @@ class TensorMatcher {
   void finish(const std::string& source_name) const;
 
  private:
+  bool is_optional(size_t index) const { return !plan_.is_drafter && plan_.tensors[index].is_drafters(); }
+  void place_one(const StoredTensor& whole, const std::vector<uint64_t>& shape, size_t index, const SourceSlice& slice);
+
   const ImportPlan& plan_;
   Checkpoint& checkpoint_;
   const char* settings_;

@@ -36,13 +36,14 @@ class CheckpointImporter final : public Importer {
       : model_(std::move(opened.model)), checkpoint_(std::move(opened.checkpoint)) {
     const WidthChoice widths = choose_widths(model_.plan, checkpoint_, quant);
     model_.outline.info.quant = widths.quant;
-    model_.outline.info.import_note = widths.note;
+    std::string& note = model_.outline.info.import_note;
+    note += (note.empty() || widths.note.empty() ? "" : "; ") + widths.note;
     for (size_t index = 0; index < widths.layouts.size(); ++index) {
       model_.outline.tensors[index].matrix = widths.layouts[index];
     }
   }
 
-  const ModelOutline& outline() const override { return model_.outline; }
+  ModelOutline& outline() override { return model_.outline; }
 
   void write_tensors(PackedWriter& writer, const Journal& journal, Meter& meter) override {
     std::vector<ConversionInput> inputs;

@@ -25,7 +25,7 @@ class Importer {
  public:
   virtual ~Importer() = default;
 
-  virtual const ModelOutline& outline() const = 0;
+  virtual ModelOutline& outline() = 0;
   // Writes every piece of every tensor, or adopts it from an earlier attempt that the journal records.
   virtual void write_tensors(PackedWriter& writer, const Journal& journal, Meter& meter) = 0;
 };

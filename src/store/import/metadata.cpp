@@ -30,8 +30,19 @@ PlannedModel outline_model(const Source& source, ImportPlan plan, Encoding quant
   info.source = source.name();
   info.revision = source.revision();
   info.quant = quant;
-  model.outline.tensors = entries_for(info.spec, quant);
+  info.drafter = model.plan.drafter;
+  info.is_drafter = model.plan.is_drafter;
+  info.target = model.plan.target;
+  for (const TensorPlan& tensor : model.plan.tensors) model.outline.tensors.push_back(entry_for(tensor, quant));
   return model;
+}
+
+void append_weaver(const ImportPlan& weaver, Encoding quant, PlannedModel& dflash) {
+  dflash.outline.info.drafter = dflash.plan.drafter = weaver.drafter;
+  for (const TensorPlan& tensor : weaver.tensors) {
+    dflash.plan.tensors.push_back(tensor);
+    dflash.outline.tensors.push_back(entry_for(tensor, quant));
+  }
 }
 
 PlannedModel plan_model(Source& source, Encoding quant) {

@@ -18,6 +18,8 @@ PlannedModel outline_model(const Source& source, ImportPlan plan, Encoding quant
 // Reads config.json alone.
 PlannedModel plan_model(Source& source, Encoding quant);
 
+void append_weaver(const ImportPlan& weaver, Encoding quant, PlannedModel& dflash);
+
 // Both refuse a Git LFS pointer, and a file of more than `limit` bytes.
 std::optional<std::string> read_text_file(Source& source, const char* file, size_t limit);
 std::string read_required_file(Source& source, const char* file, size_t limit);

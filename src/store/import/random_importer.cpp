@@ -2,6 +2,7 @@
 #include <cmath>
 #include <map>
 #include <mutex>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -81,12 +82,20 @@ class RandomImporter final : public Importer {
       fail(ErrorKind::kUnsupported, "{}: random weights need a vocab_size of at least {}, for the byte tokenizer",
            source.origin("config.json"), tokenizer.size());
     }
-    model_.outline.tokenizer = tokenizer.serialize();
     info.random_weights = true;
+    if (info.is_drafter) {
+      // Weaver's config is in its checkpoint, so for a shape alone config.json stands in.
+      const std::string origin = source.origin(kConfigFile);
+      const Json weaver = parse_json(model_.config, origin).value("weaver_config", Json());
+      if (weaver.is_null() || !info.drafter.value().is_dflash()) return;
+      append_weaver(plan_weaver_import(weaver, info.drafter.value(), origin), quant, model_);
+      return;
+    }
+    model_.outline.tokenizer = tokenizer.serialize();
     info.chat_template = kPlainChatTemplate;
   }
 
-  const ModelOutline& outline() const override { return model_.outline; }
+  ModelOutline& outline() override { return model_.outline; }
 
   // Starting again is about as quick as checking earlier work, so nothing goes in the journal.
   void write_tensors(PackedWriter& writer, const Journal& /*journal*/, Meter& meter) override {

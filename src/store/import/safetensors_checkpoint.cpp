@@ -90,7 +90,10 @@ class SafetensorsReader {
         fail(ErrorKind::kCorrupt, "{}: tensor {} holds codes, but config.json has no \"quantization\"", origin,
              tensor.name);
       }
-      if (matcher_.is_wanted(tensor.name, shard) && !listed_.emplace(tensor.name, Listed{tensor, shard}).second) {
+      if (mlx_ && !plan_.is_drafter && plan_.is_unneeded(canonical_tensor_name(tensor.name))) {
+        checkpoint_.shards[shard].has_unwanted_bytes = true;  // An MTP head too: see skip_shifts_made_by_mlx.
+      } else if (matcher_.is_wanted(tensor.name, shard) &&
+                 !listed_.emplace(tensor.name, Listed{tensor, shard}).second) {
         fail(ErrorKind::kCorrupt, "{}: tensor {} is also in another shard", origin, tensor.name);
       }
     }
@@ -153,12 +156,14 @@ class SafetensorsReader {
   }
 
   // MLX adds the one to such norms as it converts a model. The only trace is that it also turns convolutions from
-  // [channels, 1, taps] to [channels, taps, 1].
+  // [channels, 1, taps] to [channels, taps, 1]. Converters differ in what they do to an MTP head's norms, so that is
+  // left out.
   void skip_shifts_made_by_mlx() {
     const auto taps = std::ranges::find(plan_.tensors, TensorRole::kTaps, &TensorPlan::role);
     if (taps == plan_.tensors.end()) return;
     const std::vector<uint64_t>& shape = listed_.at(checkpoint_.tensors[taps - plan_.tensors.begin()].name).shape;
     if (shape.size() != 3 || shape[1] == 1) return;
+    if (plan_.drafter) checkpoint_.drafter_fault = "";
     for (StoredTensor& tensor : checkpoint_.tensors) {
       if (tensor.transform == Transform::kAddOne) tensor.transform = Transform::kNone;
     }

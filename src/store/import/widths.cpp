@@ -33,7 +33,8 @@ std::optional<Encoding> own_width(const ImportPlan& plan, const Checkpoint& chec
 // The blocks run a layer's gate and up together, and all its experts alike, so those must share a layout.
 std::pair<int, std::string> layout_group(const TensorPlan& tensor) {
   const bool is_up = tensor.kind.ends_with(".up");
-  return {tensor.layer, is_up ? tensor.kind.substr(0, tensor.kind.size() - 2) + "gate" : tensor.kind};
+  return {tensor.layer + (tensor.is_drafters() ? 2 * kMaxLayers : 0),
+          is_up ? tensor.kind.substr(0, tensor.kind.size() - 2) + "gate" : tensor.kind};
 }
 
 std::optional<MatrixLayout> layout_from_codes(const TensorPlan& tensor, const std::vector<SourceType>& group,

@@ -103,7 +103,7 @@ void attend_pages(const Attention& call, int kv_head, int first, int count, floa
     offsets[i] = (static_cast<size_t>(row) * call.heads + kv_head * group + (first + i) % group) * dims;
     load_turned_head(call, row, call.queries.address + offsets[i] * (call.gated ? 2 : 1), call.query_norm.address,
                      queries + i * padded);
-    slots = larger(slots, places[i]->slot + 1);
+    slots = larger(slots, larger(places[i]->slot + 1, places[i]->shared));
     base = smaller(base, first_seen(call, *places[i]));
     common = smaller(common, places[i]->shared);
   }

@@ -17,7 +17,7 @@ inline float norm_scale(const InputRow& row) {
 inline void sum_row(const RowSum& sum, int row) {
   const float* values = sum.input.values.address + static_cast<size_t>(row) * sum.width;
   const float* norm = sum.input.norm.address;
-  float* out = sum.out.address + static_cast<size_t>(row) * sum.width;
+  float* out = sum.out.address + static_cast<size_t>(row) * (sum.width + sum.out_gap);
   Floats scale = splat(sum.scale * (norm == nullptr ? 1 : rms_scale(values, sum.width, sum.input.epsilon)));
   if (sum.shares.address != nullptr) scale *= sigmoid(splat(sum.shares.address[row]));
   const float out_scale = sum.out_scale.address == nullptr ? 1 : *sum.out_scale.address;

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "decode/drafters/draft_head.h"
+#include "model/drafter_spec.h"
+#include "model/layer_stack.h"
+
+namespace coppice {
+
+// A small causal transformer that sees a block of DFlash's results, and then the tokens on the way to a node. Its
+// result, times the head's rows, corrects the marginal for that node's children.
+class Weaver {
+ public:
+  Weaver(Model& target, WeightLoader& weights, const WeaverSpec& spec);
+
+  Sequence new_sequence() const { return stack_.new_sequence(); }
+  int prefix_rows() const { return spec_.depth + 1; }
+
+  // Starts each sequence again with its prefix: the hidden state that gave the root, then DFlash's normalised results.
+  void begin(std::span<Sequence* const> sequences, DevicePtr<const float> prefixes);
+  // Leaves the nodes' corrections in the head.
+  void correct(std::span<PassItem> trees, DraftHead& head);
+
+ private:
+  struct Inlet {
+    DevicePtr<const float> norm;
+    Matrix matrix;
+  };
+
+  Inlet load_inlet(WeightLoader& weights, const std::string& name) const;
+  DevicePtr<float> let_in(const Inlet& inlet, DevicePtr<const float> values, int rows);
+
+  Model& target_;
+  Backend& backend_;
+  const WeaverSpec& spec_;
+  Inlet features_;
+  Inlet tokens_;
+  LayerStack stack_;
+  Matrix out_;
+
+  std::vector<TokenId> ids_;
+  GrowingArray<TokenId> device_ids_;
+  GrowingArray<float> wide_;  // Rows of the target's width.
+  GrowingArray<float> rows_;
+};
+
+}  // namespace coppice

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "model/blocks/layer.h"
+
+namespace coppice {
+
+// A drafter's attention layers and final norm, with no embedding and no head. Rows are [rows][width], in the order of
+// the items, and no token is looked at. The spec and the pages must outlive it.
+class LayerStack {
+ public:
+  LayerStack(Backend& backend, PagePool& pages, const ModelSpec& spec, WeightLoader& weights, std::string_view prefix);
+
+  Sequence new_sequence() const { return new_sequence_for(layers_); }
+  // Of a pass that could read `bytes` in all, these layers' weights among them.
+  WeightTraffic traffic(uint64_t bytes) const;
+
+  // Turns the rows of trees into their results, before the final norm.
+  void forward(std::span<const PassItem> trees, DevicePtr<float> rows);
+  Input normalized(DevicePtr<const float> results, int rows) const { return {results, rows, norm_, epsilon_}; }
+  // Appends prompts to their sequences. It spoils the rows, and stops at the last layer's keys and values.
+  void read(std::span<const PassItem> prompts, DevicePtr<float> rows);
+  // The same, but every layer makes its keys and values from the rows as they are.
+  void inject(std::span<const PassItem> prompts, DevicePtr<float> rows);
+
+ private:
+  void store(int layer, DevicePtr<float> rows, bool normalized);
+
+  std::vector<Layer> layers_;
+  DevicePtr<const float> norm_;
+  float epsilon_;
+  PassRows rows_;
+  BlockScratch scratch_;
+};
+
+}  // namespace coppice

@@ -1,0 +1,72 @@
+"""Small trained drafters in the published layouts, with every parameter random."""
+
+import subprocess
+
+import safetensors.torch
+import torch
+from imports import IDS, VOCAB
+from transformers import AutoModelForCausalLM
+
+from training.blocks import LayerShape
+from training.dflash import DFlash, DFlashConfig
+from training.drafter import node_logits
+from training.mtp import Mtp, MtpConfig
+from training.target import Target
+from training.weaver import Weaver, WeaverConfig, Woven
+
+SHAPE = LayerShape(64, 128, 4, 2, 32, 1e-6)  # That of the tiny Qwen3.5's layers.
+
+
+def randomised(module):
+    torch.manual_seed(2)
+    for values in module.state_dict().values():
+        values.copy_((values + 0.3 * torch.randn_like(values) if values.ndim == 1 else torch.randn_like(values) / values.shape[1] ** 0.5).bfloat16())
+    return module.eval()
+
+
+def tiny_mtp(shape=SHAPE, vocab=VOCAB):
+    return randomised(Mtp(MtpConfig(shape, vocab, rope_theta=1e4, partial_rotary_factor=0.25)))
+
+
+def tiny_dflash(target_layers, **changes):
+    settings = {"target_layer_ids": (1, 0), "mask_token_id": 11, "block_size": 6, **changes}
+    return randomised(DFlash(DFlashConfig(SHAPE, VOCAB, target_layers, **settings)))
+
+
+def tiny_woven(target_layers):
+    weaver = Weaver(WeaverConfig(64, 64, 48, num_layers=2, num_heads=3, mlp_dim=40, K=4, candidate_pool_size=50))
+    return Woven(tiny_dflash(target_layers), randomised(weaver))
+
+
+def saved(drafter, folder):
+    folder.mkdir()
+    drafter.save(folder)
+    return folder
+
+
+def add_mtp_head(folder, tensors):
+    weights = folder / "model.safetensors"
+    mtp = {f"mtp.{name}": values.contiguous() for name, values in tensors.items()}
+    safetensors.torch.save_file(safetensors.torch.load(weights.read_bytes()) | mtp, weights)
+
+
+def engine_drafts(cli, target, drafter):
+    """Yields the source, the root's index, the path, the shortlisted tokens and their logits."""
+    paths = [cli.json("show", name)["path"] for name in (target, drafter)]
+    probe = [cli.program.with_name("probe_drafts"), *paths, "19", *map(str, IDS)]
+    for line in subprocess.run(probe, capture_output=True, check=True, text=True).stdout.splitlines():
+        (kind, root, *path), values = (part.split() for part in line.split(":"))
+        yield kind, int(root), [*map(int, path)], [*map(int, values[::2])], torch.tensor([*map(float, values[1::2])])
+
+
+def assert_drafts_match(cli, target_name, drafter_name, target_folder, drafter):
+    target = Target(AutoModelForCausalLM.from_pretrained(target_folder, dtype=torch.float32))
+    kinds = set()
+    for kind, root, path, tokens, logits in engine_drafts(cli, target_name, drafter_name):
+        reference = drafter.dflash if kind == "marginal" and isinstance(drafter, Woven) else drafter
+        expected = node_logits(reference, target, IDS[: root + 1], path)
+        shared = expected[tokens].isfinite()  # A near tie may swap the last of a pool.
+        assert (~shared).sum() <= 1 and expected.argmax() in tokens
+        assert (logits - expected[tokens])[shared].abs().max() < 0.01 * logits.std(), (kind, root, path)
+        kinds.add(kind)
+    assert len(kinds) == (2 if isinstance(drafter, Woven) else 1)
