@@ -1,0 +1,2 @@
+class InputError(Exception):
+    """The user's file, option or model is wrong. The message names it."""
