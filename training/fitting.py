@@ -25,11 +25,11 @@ STATISTICS_ANSWERS = 512
 
 @dataclass(frozen=True)
 class Recipe:
-    epochs: float
     depth: int  # Tokens that are predicted below each root.
     decay: float
     roots_per_piece: int  # Attention within a piece costs the square of this.
     pieces_per_step: int
+    epochs: float = 1
 
 
 Piece = tuple[int, list[int]]  # An answer, and some roots in it, counted from the end of its prompt.

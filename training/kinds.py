@@ -76,8 +76,6 @@ class Kind:
 
 
 KINDS = {
-    "mtp": Kind(new_mtp, Mtp.load, Recipe(epochs=2, depth=3, decay=0.6, roots_per_piece=96, pieces_per_step=12)),
-    "dflash": Kind(
-        new_dflash, Woven.load, Recipe(epochs=1, depth=BLOCK - 1, decay=0.6, roots_per_piece=32, pieces_per_step=16)
-    ),
+    "mtp": Kind(new_mtp, Mtp.load, Recipe(depth=3, decay=0.6, roots_per_piece=96, pieces_per_step=10)),
+    "dflash": Kind(new_dflash, Woven.load, Recipe(depth=BLOCK - 1, decay=0.6, roots_per_piece=32, pieces_per_step=16)),
 }

@@ -12,8 +12,8 @@ from training.target import Target
 
 SHARPENING = 0.7  # The temperature of the distribution that is learned.
 STATE_WEIGHT = 1.0
-EXACT_ROWS = 3072
-SAMPLED_ROWS = 1024
+EXACT_ROWS = 2048
+SAMPLED_ROWS = 512
 
 
 def token_mass(target: Target, answers: Sequence[Answer]) -> Tensor:
