@@ -72,6 +72,11 @@ void add_name(Arguments& add, Options& options) {
   add.text("NAME", "", "An installed model", options.model)->required();
 }
 
+void add_draft(Arguments& add, Options& options) {
+  add.text("--draft", "auto|off|lookup|recycle|mtp|MODEL", "Where drafts come from; MODEL may be a trained drafter",
+           options.draft);
+}
+
 void add_memory_options(Arguments& add, EngineOptions& engine) {
   add.value("--device", "auto|cpu|cuda", "Where the model runs (default: a GPU if it fits one)",
             [&engine](const std::string& text) {
@@ -129,8 +134,7 @@ void add_generation_options(Arguments& add, Options& options) {
             });
 
   add.heading("Drafts (they change the speed, never the text)");
-  add.text("--draft", "auto|off|lookup|recycle|mtp|MODEL", "Where drafts come from; MODEL may be a trained drafter",
-           options.draft);
+  add_draft(add, options);
   add.integer("--draft-vocab", "Tokens that a draft model has beside those of the text (default: a sixth)", 1,
               kMaxVocab, options.engine.draft_vocab);
   add.integer("--tree-size", "Nodes in each pass (default: chosen by measurement)", 1, 32, options.engine.tree_size);
@@ -256,6 +260,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_json_flag(show, options);
   show.integer("--ctx", "Plan for this window (default: the longest that fits)", 2, kMaxContext,
                options.engine.context);
+  add_draft(show, options);
   add_memory_options(show, options.engine);
   Arguments verify = command("verify", "Check an installed model against its checksums", verify_command);
   add_name(verify, options);

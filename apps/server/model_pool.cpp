@@ -17,8 +17,7 @@ InstalledModel installed_drafter(const std::string& name, std::optional<Encoding
     const bool is_from_there = model.info.source == name && !model.info.random_weights;
     if ((model.name == name || is_from_there) && model.info.quant == quant.value_or(model.info.quant)) return model;
   }
-  fail(ErrorKind::kNotFound, "it is not installed; `coppice pull {}{}` adds it", name,
-       quant ? fmt::format(" --quant {}", to_string(*quant)) : "");
+  fail(ErrorKind::kNotFound, "it is not installed; `coppice run` with this model, or `coppice pull`, adds it");
 }
 
 }  // namespace

@@ -34,19 +34,17 @@ void check_pairing(const ModelInfo& drafter, const ModelInfo& model) {
   fail(ErrorKind::kInvalidArgument, "{} cannot draft for {}: it was made for {}", drafter.source, model.source, target);
 }
 
-Drafting chosen_drafting(const InstalledModel& model, const LoadOptions& options) {
+Drafting drafting_with(const std::string& name, const InstalledModel& model, const LoadOptions& options) {
   Drafting drafting = without_draft_model(options);
+  if (name == "off" || name == "lookup" || name == "recycle") return drafting;
   const bool automatic = options.draft == "auto";
-  const std::string name = automatic ? automatic_drafter(model, options.engine) : options.draft;
-  if (name.empty() || name == "off" || name == "lookup" || name == "recycle") return drafting;
-  if (name == "mtp") {
+  if (name == kOwnHead) {
     if (!model.info.drafter) fail(ErrorKind::kInvalidArgument, "--draft mtp: {} has no MTP head", model.name);
     drafting.settings.mtp = true;
     drafting.label = "its MTP head";
   } else {
-    const auto source = automatic ? default_drafter(model.info, may_use_gpu(options.engine)) : std::nullopt;
-    const InstalledModel drafter =
-        options.resolve(name, source && source->source == name ? std::optional(source->quant) : std::nullopt);
+    const bool from_catalogue = automatic && catalogue_entry_from(name) != nullptr;
+    const InstalledModel drafter = options.resolve(name, from_catalogue ? std::optional(Encoding::kQ4) : std::nullopt);
     check_pairing(drafter.info, model.info);
     drafting.settings.draft_model = drafter.path;
     drafting.label = model_label(drafter);
@@ -75,43 +73,50 @@ std::unique_ptr<LocalModel> start_model(const InstalledModel& model, const LoadO
   return loaded;
 }
 
-}  // namespace
-
-std::string automatic_drafter(const InstalledModel& model, const EngineOptions& options) {
-  if (model.info.is_drafter) return {};
-  if (const auto own = Store(model.path.parent_path().parent_path()).drafter_for(model.info)) return own->name;
-  if (const auto source = default_drafter(model.info, may_use_gpu(options))) return source->source;
-  return model.info.drafter ? "mtp" : "";
+// Does `work` with the chosen draft model. For "auto" that is the first with which it succeeds, or none; `warn` is then
+// told why the one before would not do.
+template <class Work>
+auto with_drafter(const InstalledModel& model, const LoadOptions& options,
+                  const std::function<void(std::string_view)>& warn, const Work& work) {
+  if (options.draft != "auto") return work(drafting_with(options.draft, model, options));
+  std::string warning;
+  const auto attempt = [&](const Drafting& drafting) {
+    auto result = work(drafting);
+    if (warn && !warning.empty()) warn(warning);
+    return result;
+  };
+  for (const std::string& name : automatic_drafters(model, options.engine)) {
+    try {
+      return attempt(drafting_with(name, model, options));
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kCancelled) throw;
+      warning = fmt::format("warning: going on without the {}: {}", name == kOwnHead ? "MTP head" : "draft model " + name,
+                            error.what());
+    }
+  }
+  return attempt(without_draft_model(options));
 }
 
-void fetch_drafter(const InstalledModel& model, const LoadOptions& options) { chosen_drafting(model, options); }
+}  // namespace
+
+std::vector<std::string> automatic_drafters(const InstalledModel& model, const EngineOptions& options) {
+  if (model.info.is_drafter) return {};
+  std::vector<std::string> names = default_drafters(model.info, may_use_gpu(options));
+  if (const auto own = Store::of(model).drafter_for(model.info)) names.insert(names.begin(), own->name);
+  return names;
+}
+
+void fetch_drafter(const InstalledModel& model, const LoadOptions& options) {
+  with_drafter(model, options, options.log, [](const Drafting& drafting) { return drafting; });
+}
 
 MemoryPlan plan_to_load(const InstalledModel& model, const LoadOptions& options) {
-  try {
-    return plan_memory(model.path, chosen_drafting(model, options).settings);
-  } catch (const Error&) {
-    return plan_memory(model.path, without_draft_model(options).settings);
-  }
+  return with_drafter(model, options, {}, [&](const Drafting& drafting) { return plan_memory(model.path, drafting.settings); });
 }
 
 std::unique_ptr<LocalModel> load_model(const InstalledModel& model, const LoadOptions& options) {
-  try {
-    return start_model(model, options, chosen_drafting(model, options));
-  } catch (const Error& error) {
-    const std::string name = options.draft == "auto" ? automatic_drafter(model, options.engine) : "";
-    if (name.empty() || error.kind() == ErrorKind::kCancelled) throw;
-    std::unique_ptr<LocalModel> loaded;
-    try {
-      LoadOptions own_head = options;
-      own_head.draft = "mtp";
-      if (name != "mtp" && model.info.drafter) loaded = start_model(model, options, chosen_drafting(model, own_head));
-    } catch (const Error&) {  // If the model itself is at fault, the next attempt says so.
-    }
-    if (!loaded) loaded = start_model(model, options, without_draft_model(options));
-    options.log(fmt::format("warning: going on without the {}: {}", name == "mtp" ? "MTP head" : "draft model " + name,
-                            error.what()));
-    return loaded;
-  }
+  return with_drafter(model, options, options.log,
+                      [&](const Drafting& drafting) { return start_model(model, options, drafting); });
 }
 
 std::string model_label(const InstalledModel& model) {

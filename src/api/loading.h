@@ -14,8 +14,8 @@ struct LoadOptions {
   std::function<void(std::string_view)> log;  // Told where the model runs, and any warning.
 };
 
-// The name or source of what "auto" drafts with beside the cheap drafters: "mtp" for the model's own head, or empty.
-std::string automatic_drafter(const InstalledModel& model, const EngineOptions& options);
+// The draft models that "auto" tries in turn: one that was trained for this model, then the catalogue's.
+std::vector<std::string> automatic_drafters(const InstalledModel& model, const EngineOptions& options);
 // Resolves the draft model that loading would, and so may pull it.
 void fetch_drafter(const InstalledModel& model, const LoadOptions& options);
 // With the chosen draft model if it can be had and fits, as it would be when the model is loaded.

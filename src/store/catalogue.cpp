@@ -13,6 +13,9 @@ constexpr std::string_view kCatalogueJson =
 #include "store/catalogue.json.inc"
     ;
 
+// A model this small loses much by plain rounding, and is calibrated in about the time that its target takes to pull.
+constexpr uint64_t kMostCalibratedBytes = 128 << 20;
+
 std::vector<CatalogueEntry> read_catalogue() {
   std::vector<CatalogueEntry> entries;
   for (const Json& item : parse_json(kCatalogueJson, "the catalogue")) {
@@ -82,19 +85,23 @@ std::string catalogue_target_of(std::string_view drafter_source) {
   return entry != nullptr ? entry->source : "";
 }
 
-std::optional<DrafterSource> default_drafter(const ModelInfo& target, bool on_gpu) {
-  if (target.random_weights) return std::nullopt;
-  const CatalogueEntry* own = catalogue_entry_from(target.source);
-  if (on_gpu && own != nullptr && !own->gpu_drafter.empty()) return DrafterSource{own->gpu_drafter, Encoding::kQ4};
-  if (target.drafter) return std::nullopt;
+std::vector<std::string> default_drafters(const ModelInfo& target, bool on_gpu) {
+  std::vector<std::string> names;
+  const CatalogueEntry* own = target.random_weights ? nullptr : catalogue_entry_from(target.source);
+  if (on_gpu && own != nullptr && !own->gpu_drafter.empty()) names.push_back(own->gpu_drafter);
+  if (target.drafter) names.emplace_back(kOwnHead);
+  if (target.drafter || target.random_weights) return names;
   for (const CatalogueEntry& entry : catalogue()) {
     const CatalogueEntry* drafter = catalogue_entry(entry.drafter);
-    if (drafter != nullptr && entry.vocab == target.spec.vocab && entry.width == target.spec.width &&
-        entry.layers == std::ssize(target.spec.layers)) {
-      return DrafterSource{drafter->source, Encoding::kQ4};
+    if (drafter == nullptr || entry.vocab != target.spec.vocab || entry.width != target.spec.width ||
+        entry.layers != std::ssize(target.spec.layers)) {
+      continue;
     }
+    if (drafter->size.total() <= kMostCalibratedBytes) names.push_back(drafter->name + std::string(kCalibratedSuffix));
+    names.push_back(drafter->source);
+    break;
   }
-  return std::nullopt;
+  return names;
 }
 
 }  // namespace coppice

@@ -36,14 +36,13 @@ const CatalogueEntry* catalogue_entry_from(std::string_view source);
 // returned as it is, except that a known family with an unknown size is kNotFound.
 std::string expand_catalogue_name(const std::string& text);
 
-struct DrafterSource {
-  std::string source;
-  Encoding quant;
-};
+// After a catalogue name, it means that model calibrated on the built-in text.
+constexpr std::string_view kCalibratedSuffix = "-calibrated";
+constexpr std::string_view kOwnHead = "mtp";
 
-// What the catalogue has to draft for this model, unless its own MTP head is better. A small model is found whatever
+// What may draft for this model, best first: names for Store::resolve, or kOwnHead. A small model is found whatever
 // name or folder the target was installed from.
-std::optional<DrafterSource> default_drafter(const ModelInfo& target, bool on_gpu = false);
+std::vector<std::string> default_drafters(const ModelInfo& target, bool on_gpu = false);
 // The repo that the catalogue pairs with this trained drafter's, or empty.
 std::string catalogue_target_of(std::string_view drafter_source);
 

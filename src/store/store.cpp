@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "calibration/samples.h"
 #include "format/checksum.h"
 #include "store/calibrated_install.h"
 #include "store/folder_source.h"
@@ -73,9 +74,9 @@ std::optional<std::string> short_model_name(SourceName source, Encoding quant, b
 // The default name, made distinct if a model from elsewhere has it: only --name replaces another source's model.
 // A repo in the catalogue has two, and gets the one it was asked for by, unless it is installed under the other.
 std::string choose_name(const StoreListing& listing, const SourceName& source, std::optional<Encoding> quant,
-                        bool random_weights, bool by_short_name, const char* suffix = "") {
+                        bool random_weights, bool by_short_name, std::string_view suffix = {}) {
   const Encoding width = quant.value_or(Encoding::kQ4);
-  std::string name = default_model_name(source, width, random_weights) + suffix;
+  std::string name = default_model_name(source, width, random_weights).append(suffix);
   const std::vector<InstalledModel> installed = listing.models_and_drafters();
   if (std::optional<std::string> other = short_model_name(source, width, random_weights)) {
     *other += suffix;
@@ -222,7 +223,7 @@ InstalledModel Store::pull(const std::string& source, const PullOptions& options
     const ModelPaths paths(home_, !options.name.empty()
                                       ? options.name
                                       : choose_name(list(), from, request.quant, request.random_weights,
-                                                    expanded != source, calibrated ? "-calibrated" : ""));
+                                                    expanded != source, calibrated ? kCalibratedSuffix : ""));
 
     // Only a download is refused for want of memory. The catalogue can tell without the network, at the default width.
     const uint64_t memory = from.is_folder ? UINT64_MAX : options.memory.value_or(available_memory());
@@ -269,6 +270,13 @@ InstalledModel Store::resolve(const std::string& model, const PullOptions& optio
       for (const std::string& name : {model + ":q8", model + ":f16"}) {
         if (is_installed(home_, name)) return load_installed(ModelPaths(home_, name));
       }
+    }
+    if (const auto stem = model.substr(0, model.size() - kCalibratedSuffix.size());
+        model.ends_with(kCalibratedSuffix) && catalogue_entry(stem) != nullptr) {
+      PullOptions calibrated = options;
+      calibrated.name = model;
+      calibrated.calibration_text = built_in_calibration_text();
+      return pull(stem, calibrated);
     }
     const SourceName source = parse_source_name(expand_catalogue_name(model));
     const std::optional<InstalledModel> installed = best_from_source(list(), source, options);

@@ -55,6 +55,8 @@ class Store {
   // Creates nothing until the first pull.
   explicit Store(std::filesystem::path home = default_home());
 
+  static Store of(const InstalledModel& model) { return Store(model.path.parent_path().parent_path()); }
+
   const std::filesystem::path& home() const { return home_; }
 
   // The disk space that new models can take.

@@ -1,5 +1,6 @@
 """Small trained drafters in the published layouts, with every parameter random."""
 
+import functools
 import subprocess
 
 import safetensors.torch
@@ -9,7 +10,6 @@ from transformers import AutoModelForCausalLM
 
 from training.blocks import LayerShape
 from training.dflash import DFlash, DFlashConfig
-from training.drafter import node_logits
 from training.mtp import Mtp, MtpConfig
 from training.target import Target
 from training.weaver import Weaver, WeaverConfig, Woven
@@ -59,12 +59,15 @@ def engine_drafts(cli, target, drafter):
         yield kind, int(root), [*map(int, path)], [*map(int, values[::2])], torch.tensor([*map(float, values[1::2])])
 
 
+@torch.no_grad()
 def assert_drafts_match(cli, target_name, drafter_name, target_folder, drafter):
     target = Target(AutoModelForCausalLM.from_pretrained(target_folder, dtype=torch.float32))
+    text = target.read(IDS, 1, drafter.layers_tapped)
+    references = {"model": drafter, "marginal": drafter.dflash if isinstance(drafter, Woven) else drafter}
+    readers = {kind: functools.cache(reference.read(target, text)) for kind, reference in references.items()}
     kinds = set()
     for kind, root, path, tokens, logits in engine_drafts(cli, target_name, drafter_name):
-        reference = drafter.dflash if kind == "marginal" and isinstance(drafter, Woven) else drafter
-        expected = node_logits(reference, target, IDS[: root + 1], path)
+        expected = readers[kind](root)([tuple(path)])[0]
         shared = expected[tokens].isfinite()  # A near tie may swap the last of a pool.
         assert (~shared).sum() <= 1 and expected.argmax() in tokens
         assert (logits - expected[tokens])[shared].abs().max() < 0.01 * logits.std(), (kind, root, path)

@@ -195,14 +195,21 @@ TEST(DefaultDrafter, FollowsTheShapeWhateverTheSource) {
   info.spec.vocab = 49152;
   info.spec.width = 2048;
   info.spec.layers.resize(24);
-  ASSERT_TRUE(default_drafter(info));
-  EXPECT_EQ(default_drafter(info)->source, "HuggingFaceTB/SmolLM2-135M-Instruct");
-  EXPECT_EQ(default_drafter(info)->quant, Encoding::kQ4);
+  EXPECT_THAT(default_drafters(info), testing::ElementsAre("smollm2:135m-calibrated", "HuggingFaceTB/SmolLM2-135M-Instruct"));
   info.random_weights = true;
-  EXPECT_FALSE(default_drafter(info));
+  EXPECT_THAT(default_drafters(info), testing::IsEmpty());
   info.random_weights = false;
   info.spec.width = 576;
-  EXPECT_FALSE(default_drafter(info));
+  EXPECT_THAT(default_drafters(info), testing::IsEmpty());
+}
+
+TEST(DefaultDrafter, IsAModelsOwnHeadAndOnAGpuFirstItsDflash) {
+  ModelInfo info;
+  info.source = "Qwen/Qwen3.5-9B";
+  info.drafter.emplace();
+  EXPECT_THAT(default_drafters(info), testing::ElementsAre("mtp"));
+  EXPECT_THAT(default_drafters(info, true), testing::ElementsAre("z-lab/Qwen3.5-9B-DFlash", "mtp"));
+  EXPECT_EQ(catalogue_target_of("z-lab/Qwen3.5-9B-DFlash"), info.source);
 }
 
 }  // namespace

@@ -43,11 +43,7 @@ std::unique_ptr<server::ModelPool> make_pool(Options options, bool is_app) {
   const LoadOptions loading = load_options(options.engine, options.draft);
   if (options.model.empty()) return std::make_unique<server::ModelPool>(loading, "");
   const InstalledModel model = resolve_model(options.model);
-  try {
-    fetch_drafter(model, loading);  // The pool never pulls.
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kCancelled || options.draft != "auto") throw;
-  }
+  fetch_drafter(model, loading);  // The pool never pulls.
   return std::make_unique<server::ModelPool>(loading, model.name);
 }
 

@@ -1,6 +1,6 @@
 #include "server/app/app_routes.h"
 
-#include "backend/gpu.h"
+#include "api/loading.h"
 #include "base/error.h"
 #include "base/system.h"
 #include "server/app/chat_store.h"
@@ -69,14 +69,11 @@ void install_model(Service& service, Exchange& exchange, const std::string& /*re
   };
   try {
     const InstalledModel model = Store().resolve(entry->source, options);
-    try {
-      if (const auto drafter = default_drafter(model.info, has_gpu_driver())) {
-        options.quant = drafter->quant;
-        Store().resolve(drafter->source, options);
-      }
-    } catch (const Error& error) {
-      service.log(fmt::format("warning: {} has no draft model: {}", model.name, error.what()));
-    }
+    const auto resolve = [&](const std::string& drafter, std::optional<Encoding> quant) {
+      options.quant = quant;
+      return Store().resolve(drafter, options);
+    };
+    fetch_drafter(model, {.engine = {}, .resolve = resolve, .log = service.log});
     exchange.send_events(event_text("", {{"installed", model.name}}));
   } catch (const std::exception&) {
     exchange.send_events(event_text("", Failure::current().for_openai()));
