@@ -82,7 +82,7 @@ def answer(
             layers,
             attention_mask=positions[rows, :column] >= 0,
             position_ids=positions[rows, fed].clamp(min=0),
-            past_key_values=cache,
+            cache=cache,
             use_cache=True,
         )
         logits, ids = likeliest(target.logits(final[rows, column - 1]), LIKELIEST)
