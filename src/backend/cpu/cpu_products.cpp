@@ -64,7 +64,7 @@ class RowPreparer {
     if (layout_.encoding == Encoding::kF16) {
       kernels_.float_row(source, reinterpret_cast<float*>(out + index * row_bytes()));
     } else {
-      kernels_.quantize_row(source, reinterpret_cast<InputBlock*>(out) + index, count);
+      kernels_.quantize_row(source, reinterpret_cast<InputBlock*>(out), index, count);
     }
   }
 

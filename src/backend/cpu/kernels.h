@@ -74,8 +74,8 @@ constexpr int kDeltaStepFloats = 5;
 
 struct Kernels {
   const char* name;
-  // Writes block b to out[b * stride].
-  void (*quantize_row)(const InputRow& row, InputBlock* out, int stride);
+  // Writes row `index` of the InputBlock[blocks][rows] at `out`, in a form that only this set's `multiply` need read.
+  void (*quantize_row)(const InputRow& row, InputBlock* out, int index, int rows);
   void (*float_row)(const InputRow& row, float* out);
   void (*multiply)(const Product& product, int first_tile, int end_tile);
   void (*sum_row)(const RowSum& sum, int row);

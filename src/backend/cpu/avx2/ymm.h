@@ -3,6 +3,7 @@
 // The primitives that AVX2 and AVX-VNNI share. Include it after the intrinsics.
 #define COPPICE_LANES 8
 #define COPPICE_F16_SUMS 16
+#include "backend/cpu/generic/int8_products.h"
 #include "backend/cpu/generic/table.h"
 
 namespace coppice {

@@ -5,6 +5,7 @@
 #define COPPICE_INT8_ROWS 12
 #define COPPICE_PREFETCH_BYTES 4096  // Intel's longer memory latency wants more in flight.
 #define COPPICE_F16_SUMS 28
+#include "backend/cpu/generic/int8_products.h"
 #include "backend/cpu/generic/table.h"
 
 namespace coppice {

@@ -65,38 +65,42 @@ inline void float_row(const InputRow& row, float* out) {
   }
 }
 
-inline void quantize_row(const InputRow& row, InputBlock* out, int stride) {
-  const float scale = norm_scale(row);
-  for (int start = 0; start < row.cols; start += kBlockCols, out += stride) {
-    Floats block[kBlockVectors];
-    load_block(row, start, scale, block);
-    Floats magnitudes = splat(1e-30F);
-    COPPICE_UNROLL
-    for (const Floats values : block) {
-      const auto sizes = Floats(Ints(values) & 0x7FFFFFFF);
-      magnitudes = larger(magnitudes, row.by_pairs ? sizes + swap_lanes<1>(sizes, AllLanes{}) : sizes);
-    }
-    const float largest = lane_max(magnitudes)[0];
+COPPICE_INLINE void quantize_block(const InputRow& row, int start, float scale, InputBlock* out) {
+  Floats block[kBlockVectors];
+  load_block(row, start, scale, block);
+  Floats magnitudes = splat(1e-30F);
+  COPPICE_UNROLL
+  for (const Floats values : block) {
+    const auto sizes = Floats(Ints(values) & 0x7FFFFFFF);
+    magnitudes = larger(magnitudes, row.by_pairs ? sizes + swap_lanes<1>(sizes, AllLanes{}) : sizes);
+  }
+  const float largest = lane_max(magnitudes)[0];
 
-    Ints sums[2] = {};
+  Ints sums[2] = {};
+  COPPICE_UNROLL
+  for (int i = 0; i < kBlockVectors; i += 4) {
+    Ints codes[4];
     COPPICE_UNROLL
-    for (int i = 0; i < kBlockVectors; i += 4) {
-      Ints codes[4];
-      COPPICE_UNROLL
-      for (int j = 0; j < 4; ++j) {
-        // Only the low byte counts, so that even a NaN gives sums that cannot overflow.
-        codes[j] = Ints(block[i + j] * (127 / largest) + kRounder) << 24 >> 24;
-        sums[(i + j) / kGroupVectors] += codes[j];
-      }
-      store_bytes(&out->codes[static_cast<ptrdiff_t>(i) * kLanes], codes);
+    for (int j = 0; j < 4; ++j) {
+      // Only the low byte counts, so that even a NaN gives sums that cannot overflow.
+      codes[j] = Ints(block[i + j] * (127 / largest) + kRounder) << 24 >> 24;
+      sums[(i + j) / kGroupVectors] += codes[j];
     }
-    const int32_t totals[2] = {lane_sum(sums[0])[0], lane_sum(sums[1])[0]};
-    out->scale = largest / 127;
-    out->sum = out->scale * static_cast<float>(totals[0] + totals[1]);
-    for (int group = 0; group < 2; ++group) {
-      out->negated_sums[group] = static_cast<int16_t>(-totals[group]);
-      out->centring[group] = -8 * totals[group];
-    }
+    store_bytes(&out->codes[static_cast<ptrdiff_t>(i) * kLanes], codes);
+  }
+  const int32_t totals[2] = {lane_sum(sums[0])[0], lane_sum(sums[1])[0]};
+  out->scale = largest / 127;
+  out->sum = out->scale * static_cast<float>(totals[0] + totals[1]);
+  for (int group = 0; group < 2; ++group) {
+    out->negated_sums[group] = static_cast<int16_t>(-totals[group]);
+    out->centring[group] = -8 * totals[group];
+  }
+}
+
+inline void quantize_row(const InputRow& row, InputBlock* out, int index, int rows) {
+  const float scale = norm_scale(row);
+  for (int start = 0; start < row.cols; start += kBlockCols, out += rows) {
+    quantize_block(row, start, scale, out + index);
   }
 }
 

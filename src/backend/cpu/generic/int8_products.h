@@ -13,7 +13,13 @@ constexpr int kInt8Rows = COPPICE_INT8_ROWS;  // How many rows' sums fit in regi
 constexpr int kPrefetchBytes = COPPICE_PREFETCH_BYTES;
 constexpr int kLineBytes = 64;
 
-using TileRow = Floats[kParts];  // One input row's results for a tile.
+// Primitives.
+// Multiplies each lane's four bytes by the same four inputs, and adds the products: into the lane if COPPICE_WIDE_SUMS,
+// or else two each into its 16-bit halves.
+inline Ints dot_bytes(Ints sums, Ints unsigned_bytes, const int8_t* inputs);
+inline Ints dot_shorts(Ints sums, Ints a, Ints b);  // Adds each lane's two products of signed 16-bit halves.
+// Hides a value's history from the compiler, which would otherwise reorder a long integer sum and run out of registers.
+inline void pin(Ints& value);
 
 COPPICE_INLINE Ints load_part(const void* line, ptrdiff_t part) {
   return load<Ints>(static_cast<const std::byte*>(line) + part * static_cast<ptrdiff_t>(sizeof(Ints)));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "backend/cpu/generic/f16_products.h"
-#include "backend/cpu/generic/int8_products.h"
 
 // Runs a Product over some of its tiles, and applies the bias, the gate and the residual while they are in cache.
 // NOLINTBEGIN(modernize-avoid-c-arrays, misc-definitions-in-headers)
@@ -9,6 +8,9 @@ namespace coppice {
 namespace {
 
 constexpr int kF16PanelTiles = 4;
+
+// Fills out[rows]; `out` has room for an even number. An instruction set includes int8_products.h or has its own.
+inline void multiply_int8_tile(const Product& product, const std::byte* tile, TileRow* out);
 
 // Fills out[rows][tiles].
 inline void multiply_tiles(const Product& product, const KernelMatrix& matrix, int first, int tiles, TileRow* out) {

@@ -26,6 +26,7 @@ constexpr int kParts = kTileRows / kLanes;  // Vectors across a tile.
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 using Shorts = int16_t __attribute__((vector_size(4 * kLanes)));
+using TileRow = Floats[kParts];  // One input row's results for a tile.
 
 // Primitives.
 inline Floats multiply_add(Floats a, Floats b, Floats c);
@@ -33,12 +34,6 @@ inline Floats load_halves(const uint16_t* from);
 inline Floats load_bytes(const int8_t* from);
 inline void store_halves(uint16_t* to, Floats values);
 inline void store_bytes(int8_t* to, const Ints (&values)[4]);  // Each value fits in a byte.
-// Multiplies each lane's four bytes by the same four inputs, and adds the products: into the lane if COPPICE_WIDE_SUMS,
-// or else two each into its 16-bit halves.
-inline Ints dot_bytes(Ints sums, Ints unsigned_bytes, const int8_t* inputs);
-inline Ints dot_shorts(Ints sums, Ints a, Ints b);  // Adds each lane's two products of signed 16-bit halves.
-// Hides a value's history from the compiler, which would otherwise reorder a long integer sum and run out of registers.
-inline void pin(Ints& value);
 
 template <class T>
 COPPICE_INLINE T load(const void* from) {

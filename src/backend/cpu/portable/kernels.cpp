@@ -6,6 +6,7 @@
 #define COPPICE_INT8_ROWS 2
 #define COPPICE_PREFETCH_BYTES 2880
 #define COPPICE_F16_SUMS 16
+#include "backend/cpu/generic/int8_products.h"
 #include "backend/cpu/generic/table.h"
 
 namespace coppice {
