@@ -35,16 +35,20 @@ inline Floats load_bytes(const int8_t* from);
 inline void store_halves(uint16_t* to, Floats values);
 inline void store_bytes(int8_t* to, const Ints (&values)[4]);  // Each value fits in a byte.
 
+// GCC turns a memcpy of 16 bytes into a move of a 128-bit integer, which on Arm may go through the general registers.
+template <class T>
+struct [[gnu::packed, gnu::may_alias]] Unaligned {
+  T value;
+};
+
 template <class T>
 COPPICE_INLINE T load(const void* from) {
-  T value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
+  return static_cast<const Unaligned<T>*>(from)->value;
 }
 
 template <class T>
 COPPICE_INLINE void store(void* to, T value) {
-  std::memcpy(to, &value, sizeof value);
+  static_cast<Unaligned<T>*>(to)->value = value;
 }
 
 COPPICE_INLINE Floats splat(float value) { return value - Floats{}; }
