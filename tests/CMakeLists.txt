@@ -15,6 +15,11 @@ foreach(module base format text backend experts model decode engine calibration 
   endif()
 endforeach()
 
+if(APPLE)
+  file(GLOB sources base/linux/*.cpp)
+  set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
+endif()
+
 # The VNNI kernels, built once more on emulated intrinsics.
 set_source_files_properties(backend/emulated/avx512_vnni.cpp PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")
 set_source_files_properties(backend/emulated/avx_vnni.cpp PROPERTIES COMPILE_OPTIONS "-O1;-mavx2;-mfma;-mf16c")

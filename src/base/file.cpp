@@ -11,7 +11,7 @@
 #include <system_error>
 
 #include "base/error.h"
-#include "base/types.h"
+#include "base/platform.h"
 
 namespace coppice {
 namespace {
@@ -70,13 +70,7 @@ bool File::is_at_path() const {
 
 void File::bypass_cache() {
   uncached_ = true;
-#ifdef __APPLE__
-  ::fcntl(descriptor_, F_NOCACHE, 1);
-#else
-  ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);  // No read-ahead, which would stay in the cache.
-  // By its descriptor, since the path may by now name another file.
-  direct_descriptor_ = ::open(fmt::format("/proc/self/fd/{}", descriptor_).c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC);
-#endif
+  direct_descriptor_ = platform::bypass_cache(descriptor_);
 }
 
 int64_t File::read_some(uint64_t offset, std::span<std::byte> out) const {
@@ -88,12 +82,7 @@ int64_t File::read_some(uint64_t offset, std::span<std::byte> out) const {
     if (count >= 0 || errno != EINVAL) return count;
   }
   const ssize_t count = ::pread(descriptor_, out.data(), out.size(), at);
-#ifndef __APPLE__
-  if (uncached_ && count > 0) {
-    const off_t page = ::sysconf(_SC_PAGESIZE);
-    ::posix_fadvise(descriptor_, at / page * page, round_up<off_t>(at % page + count, page), POSIX_FADV_DONTNEED);
-  }
-#endif
+  if (uncached_ && count > 0) platform::drop_cached(descriptor_, offset, count);
   return count;
 }
 
@@ -125,14 +114,10 @@ void File::resize(uint64_t size) const {
   if (::ftruncate(descriptor_, static_cast<off_t>(size)) != 0) fail_to("resize");
 }
 
-void File::reserve([[maybe_unused]] uint64_t size) const {
-#ifdef __linux__
-  ::fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(size));
-#endif
-}
+void File::reserve(uint64_t size) const { platform::reserve_space(descriptor_, size); }
 
 void File::sync() const {
-  if (::fsync(descriptor_) != 0) fail_to("write");
+  if (!platform::flush_to_disk(descriptor_)) fail_to("write");
 }
 
 bool File::try_lock() const {

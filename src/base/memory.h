@@ -10,6 +10,9 @@ namespace coppice {
 // Hands out the memory of weights, KV and scratch, and counts it. It must outlive what it hands out.
 class Allocator {
  public:
+  // Sizes are rounded up to this even where pages are larger, so that a plan made in bytes holds on every system.
+  static constexpr size_t kCountedUnit = 4096;
+
   struct Release {
     Allocator* owner;
     size_t size;

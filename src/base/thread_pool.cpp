@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/platform.h"
 
 namespace coppice {
 namespace {
@@ -20,7 +21,7 @@ void relax(int spins) {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
-  asm volatile("yield");
+  asm volatile("isb");  // It stalls about as PAUSE does, whereas YIELD does nothing on a core with one thread.
 #endif
 }
 
@@ -72,6 +73,7 @@ void ThreadPool::for_each(int count, Body body) {
 }
 
 void ThreadPool::serve(int thread) {
+  platform::prefer_fast_cores();
   uint32_t finished = 0;  // The serial number of the last loop we were in.
   for (int spins = 0;; ++spins) {
     uint32_t state = state_.load(std::memory_order_acquire);

@@ -1,12 +1,10 @@
-#include "base/system.h"
-
-#include <sched.h>
-#include <unistd.h>
+#include "base/linux/limits.h"
 
 #include <algorithm>
 #include <fstream>
 #include <string>
-#include <thread>
+
+#include "base/system.h"
 
 namespace coppice {
 namespace {
@@ -48,14 +46,6 @@ std::optional<int64_t> group_spare_memory(const std::filesystem::path& group) {
   return static_cast<int64_t>(std::min<uint64_t>(*limit, INT64_MAX)) - used - kMargin;
 }
 
-int affinity_count() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
-
 template <class Limit>
 std::optional<Limit> tightest_limit(const std::filesystem::path& root,
                                     std::optional<Limit> (*read)(const std::filesystem::path& group)) {
@@ -83,24 +73,12 @@ std::optional<uint64_t> memory_limit(const std::filesystem::path& root) {
   return tightest_limit(root, group_memory_limit);
 }
 
-uint64_t available_memory() {
-  const uint64_t installed = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES)) * ::sysconf(_SC_PAGESIZE);
-  return std::min(installed, memory_limit("/").value_or(installed));
-}
-
 int64_t spare_memory_under(const std::filesystem::path& root) {
   constexpr int64_t kMargin = int64_t{256} << 20;
   const std::optional<int64_t> kib = listed_number(root / "proc/meminfo", {"MemAvailable:"});
   // Where the system does not say, a quarter of the memory is left to it.
   const int64_t spare = kib ? *kib * 1024 - kMargin : static_cast<int64_t>(available_memory() / 4 * 3);
   return std::min(spare, tightest_limit(root, group_spare_memory).value_or(spare));
-}
-
-int64_t spare_memory() { return spare_memory_under("/"); }
-
-int available_cpus() {
-  const int allowed = affinity_count();
-  return std::min(allowed, cpu_quota("/").value_or(allowed));
 }
 
 }  // namespace coppice

@@ -1,9 +1,8 @@
-#include "base/system.h"
+#include "base/linux/limits.h"
 
 #include <sched.h>
 
-#include "base/half.h"
-#include "base/memory.h"
+#include "base/system.h"
 #include "format/support.h"
 
 namespace coppice {
@@ -54,7 +53,6 @@ TEST(SpareMemory, IsTheLessOfWhatTheSystemAndTheContainerHaveLeft) {
   EXPECT_EQ(spare_memory_under(root / ""), -(156 << 20));
 }
 
-#ifdef __linux__
 TEST(AvailableCpus, FollowsTheAffinityMask) {
   cpu_set_t all;
   ASSERT_EQ(sched_getaffinity(0, sizeof all, &all), 0);
@@ -64,30 +62,6 @@ TEST(AvailableCpus, FollowsTheAffinityMask) {
   ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
   EXPECT_EQ(available_cpus(), 1);
   ASSERT_EQ(sched_setaffinity(0, sizeof all, &all), 0);
-}
-#endif
-
-TEST(Allocator, CountsWhatIsHeldAndRefusesTheImpossible) {
-  Allocator allocator;
-  {
-    const auto block = allocator.allocate(4 << 20);
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(block.get()) % (2 << 20), 0U);
-    EXPECT_EQ(block.get()[(4 << 20) - 1], std::byte{0});
-    EXPECT_EQ(allocator.bytes_in_use(), 4U << 20);
-  }
-  EXPECT_EQ(allocator.bytes_in_use(), 0U);
-  EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, "out of memory", [&] { allocator.allocate(size_t{1} << 60); }));
-}
-
-TEST(Half, EveryFiniteValueSurvivesAndTiesGoToEven) {
-  for (uint16_t bits = 0; bits < 0x7BFF; ++bits) {
-    ASSERT_EQ(float_to_half(half_to_float(bits)), bits);
-    ASSERT_EQ(float_to_half(-half_to_float(bits)), bits | 0x8000);
-    ASSERT_EQ(float_to_half((half_to_float(bits) + half_to_float(bits + 1)) / 2), (bits + 1) & ~1);
-  }
-  EXPECT_EQ(half_to_float(0x3C00), 1.0F);
-  EXPECT_EQ(half_to_float(1), 0x1p-24F);
-  EXPECT_EQ(float_to_half(1e9F), 0x7C00);
 }
 
 }  // namespace

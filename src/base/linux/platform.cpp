@@ -1,0 +1,46 @@
+#include "base/platform.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/types.h"
+
+namespace coppice::platform {
+
+const char* const kUrlOpener = "xdg-open";
+const char* const kBlasLibrary = "libopenblas.so.0";
+
+int bypass_cache(int descriptor) {
+  ::posix_fadvise(descriptor, 0, 0, POSIX_FADV_RANDOM);  // No read-ahead, which would stay in the cache.
+  // By its descriptor, since the path may by now name another file.
+  return ::open(fmt::format("/proc/self/fd/{}", descriptor).c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC);
+}
+
+void drop_cached(int descriptor, uint64_t offset, uint64_t size) {
+  const uint64_t page = ::sysconf(_SC_PAGESIZE);
+  ::posix_fadvise(descriptor, static_cast<off_t>(offset / page * page),
+                  static_cast<off_t>(round_up(offset % page + size, page)), POSIX_FADV_DONTNEED);
+}
+
+void reserve_space(int descriptor, uint64_t size) {
+  ::fallocate(descriptor, FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(size));
+}
+
+bool flush_to_disk(int descriptor) { return ::fsync(descriptor) == 0; }
+
+void prefer_huge_pages(void* start, size_t size) { ::madvise(start, size, MADV_HUGEPAGE); }
+
+void prefer_fast_cores() {}  // The scheduler moves busy threads to them unasked.
+
+ArmFeatures arm_features() {
+#ifdef __aarch64__
+  return {(::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, (::getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0};
+#else
+  return {};
+#endif
+}
+
+}  // namespace coppice::platform

@@ -1,0 +1,54 @@
+#include "base/platform.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/macos/sysctl.h"
+
+namespace coppice::platform {
+
+const char* const kUrlOpener = "open";
+const char* const kBlasLibrary = "/System/Library/Frameworks/Accelerate.framework/Accelerate";
+
+int bypass_cache(int descriptor) {
+  ::fcntl(descriptor, F_NOCACHE, 1);
+  ::fcntl(descriptor, F_RDAHEAD, 0);
+  return -1;
+}
+
+void drop_cached(int /*descriptor*/, uint64_t /*offset*/, uint64_t /*size*/) {}  // F_NOCACHE takes any alignment.
+
+// The length counts from the end of the space that the file already has.
+void reserve_space(int descriptor, uint64_t size) {
+  struct stat status {};
+  if (::fstat(descriptor, &status) != 0) return;
+  const off_t missing = static_cast<off_t>(size) - status.st_blocks * 512;
+  if (missing <= 0) return;
+  fstore_t request{F_ALLOCATECONTIG | F_ALLOCATEALL, F_PEOFPOSMODE, 0, missing, 0};
+  if (::fcntl(descriptor, F_PREALLOCATE, &request) != -1) return;
+  request.fst_flags = F_ALLOCATEALL;
+  ::fcntl(descriptor, F_PREALLOCATE, &request);
+}
+
+// fsync leaves the data in the drive's own cache, but it is all that some network and foreign file systems have.
+bool flush_to_disk(int descriptor) {
+  if (::fcntl(descriptor, F_FULLFSYNC) != -1) return true;
+  return (errno == ENOTSUP || errno == ENOTTY || errno == EINVAL) && ::fsync(descriptor) == 0;
+}
+
+void prefer_huge_pages(void* /*start*/, size_t /*size*/) {}  // Apple's processors have none to ask for.
+
+// A thread cannot be bound to a core; its quality of service decides where it runs.
+void prefer_fast_cores() { ::pthread_set_qos_class_self_np(QOS_CLASS_USER_INITIATED, 0); }
+
+// In the results published with cpufp, SMMLA does no more a second than SDOT on an M2 or an M4.
+ArmFeatures arm_features() {
+  return {read_sysctl<int>("hw.optional.arm.FEAT_DotProd") != 0, read_sysctl<int>("hw.optional.arm.FEAT_I8MM") != 0,
+          false};
+}
+
+}  // namespace coppice::platform
