@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "backend/kernel_fixture.h"
+#include "base/environment.h"
 
 namespace coppice {
 
@@ -36,6 +37,41 @@ std::vector<KernelSet> kernel_sets() {
 const std::vector<KernelSet> kKernelSets = kernel_sets();
 INSTANTIATE_TEST_SUITE_P(InstructionSets, BackendKernels, testing::ValuesIn(kKernelSets),
                          [](const auto& set) { return set.param.name; });
+
+// scripts/test-arm says which set each emulated processor should get.
+TEST(InstructionSet, TheFirstThatIsSupportedIsChosen) {
+  const auto sets = instruction_sets();
+  const char* first = std::ranges::find_if(sets, &InstructionSet::supported)->kernels->name;
+  unsetenv("COPPICE_ISA");
+  EXPECT_EQ(chosen_kernels().name, environment_variable("COPPICE_EXPECTED_ISA", first));
+}
+
+// Row counts on both sides of each switch between kernels. The NEON sets agree in every encoding, and all sets that
+// fuse a product with a sum agree in q4.
+TEST(InstructionSet, ProductsHaveTheSameBitsInKindredSets) {
+  const auto is_neon = [](const Kernels& kernels) { return std::string_view(kernels.name).starts_with("neon"); };
+  const Kernels& best = chosen_kernels();
+  std::mt19937 random(7);
+  for (const Encoding encoding : kEncodings) {
+    const MatrixLayout layout = default_layout(20, 150, encoding);
+    const auto tiles = packed_matrix(layout, normal_values(random, 20 * 150));
+    const Matrix matrix{layout, device(tiles), {}};
+    Values values = normal_values(random, 32 * 150);
+    const auto product = [&](const Kernels& kernels, int rows) {
+      Values out(rows * 20, NAN);
+      CpuBackend(kernels, 1).project({device(values), rows, {}, 0}, std::array{Projection{&matrix, device(out)}});
+      return out;
+    };
+    for (const auto& [kernels, supported] : instruction_sets()) {
+      const bool fuses = kernels->name != std::string_view("portable");
+      if (!supported || !(is_neon(*kernels) || (fuses && encoding == Encoding::kQ4))) continue;
+      for (const int rows : {1, 3, 4, 5, 8, 9, 31, 32}) {
+        ASSERT_EQ(product(*kernels, rows), product(best, rows))
+            << kernels->name << ", " << to_string(encoding) << " with " << rows << " rows";
+      }
+    }
+  }
+}
 
 TEST(InstructionSet, CanBeOverridden) {
   setenv("COPPICE_ISA", "portable", 1);

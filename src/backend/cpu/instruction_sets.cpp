@@ -4,10 +4,12 @@
 #include <cpuid.h>
 #endif
 
-#include <cstdlib>
 #include <string>
+#include <utility>
 
+#include "base/environment.h"
 #include "base/error.h"
+#include "base/platform.h"
 
 namespace coppice {
 
@@ -15,6 +17,9 @@ extern const Kernels kAvx512VnniKernels;
 extern const Kernels kAvx512Kernels;
 extern const Kernels kAvxVnniKernels;
 extern const Kernels kAvx2Kernels;
+extern const Kernels kNeonI8mmKernels;
+extern const Kernels kNeonDotKernels;
+extern const Kernels kNeonKernels;
 extern const Kernels kPortableKernels;
 
 std::vector<InstructionSet> instruction_sets() {
@@ -34,14 +39,19 @@ std::vector<InstructionSet> instruction_sets() {
           {&kAvx512Kernels, avx512},
           {&kAvxVnniKernels, avx2 && avx_vnni},
           {&kAvx2Kernels, avx2}};
+#elif defined(__aarch64__)
+  const platform::ArmFeatures arm = platform::arm_features();
+  sets = {{&kNeonI8mmKernels, arm.dot_product && arm.int8_matrix},
+          {&kNeonDotKernels, arm.dot_product},
+          {&kNeonKernels, true}};
+  if (!arm.matrix_is_faster) std::swap(sets[0], sets[1]);
 #endif
   sets.push_back({&kPortableKernels, true});
   return sets;
 }
 
 const Kernels& chosen_kernels() {
-  const char* variable = std::getenv("COPPICE_ISA");
-  const std::string wanted = variable == nullptr ? "" : variable;
+  const std::string wanted = environment_variable("COPPICE_ISA");
   std::string supported;
   for (const InstructionSet& set : instruction_sets()) {
     if (!set.supported) continue;
