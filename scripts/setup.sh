@@ -4,12 +4,17 @@
 root=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 venv=${COPPICE_VENV:-$root/build/venv}
 
+# Homebrew's installer leaves it to the user to put it on the PATH.
+if [[ $OSTYPE == darwin* && -x /opt/homebrew/bin/brew ]] && ! command -v brew >/dev/null; then
+  PATH=/opt/homebrew/bin:$PATH
+fi
+
 # Boost must be 1.81 or newer, which Debian 12's default is not.
 debian_boost() {
   if grep -qs -e '^VERSION_CODENAME=bookworm' /etc/os-release; then echo libboost1.81-dev; else echo libboost-dev; fi
 }
 
-# Prints the packages that a purpose (build, test, lint or fuzz) needs.
+# Prints the packages that a purpose (build, test, lint, fuzz or arm) needs.
 debian_packages() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
@@ -18,6 +23,7 @@ debian_packages() {
     test) echo libgtest-dev libgmock-dev python3 python3-venv util-linux-extra chromium chromium-driver ;;
     lint) echo clang-format clang-tidy "$(command -v tsc >/dev/null || echo node-typescript)" ;;
     fuzz) echo clang libclang-rt-dev ;;
+    arm) echo g++-aarch64-linux-gnu qemu-user cmake ninja-build googletest libfmt-dev libxxhash-dev nlohmann-json3-dev ;;
   esac
 }
 
@@ -64,10 +70,20 @@ install_with_homebrew() {
   [[ ${#missing[@]} -eq 0 ]] || brew install "${missing[@]}"
 }
 
+# The compiler, libcurl and libedit come with Apple's tools.
+prepare_macos() {
+  if ! xcode-select -p >/dev/null 2>&1; then
+    echo "Apple's command line tools are missing. Run: xcode-select --install"
+    return 1
+  fi
+  command -v brew >/dev/null || [[ -f $root/build/build.ninja ]] || echo "To install Homebrew, see https://brew.sh"
+}
+
 # install_packages PURPOSE...
 # shellcheck disable=SC2046
 install_packages() {
   local purpose
+  if [[ $OSTYPE == darwin* ]]; then prepare_macos; fi
   if command -v apt-get >/dev/null; then
     install_with_apt $(for purpose in "$@"; do debian_packages "$purpose"; done)
   elif command -v brew >/dev/null; then
@@ -111,6 +127,13 @@ build() {
   cmake --build --preset "$1" --target "$2" | while IFS= read -r line; do
     [[ $line == *"Re-checking globbed"* || $line == *"no work to do"* ]] || printf '%s\n' "$line"
   done
+}
+
+# build_for_arm TARGET... cross-compiles into build/arm.
+build_for_arm() {
+  cmake -S tests/arm -B build/arm -G Ninja --toolchain "$root/cmake/aarch64-linux.cmake" -DCMAKE_BUILD_TYPE=Release \
+    --log-level=WARNING
+  cmake --build build/arm --target "$@"
 }
 
 # Creates or updates $venv. One named by COPPICE_VENV is its owner's to keep up.
