@@ -5,19 +5,14 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/platform.h"
 
 namespace coppice {
 namespace {
 
-#ifdef __APPLE__
-constexpr const char* kBlasLibrary = "/System/Library/Frameworks/Accelerate.framework/Accelerate";
-#else
-constexpr const char* kBlasLibrary = "libopenblas.so.0";
-#endif
-
 // OpenBLAS falls back on SSE kernels for a processor newer than itself, unless it is told which to use.
 void name_blas_kernels() {
-#if defined(__x86_64__) && !defined(__APPLE__)
+#ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
   const bool wide = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
   ::setenv("OPENBLAS_CORETYPE", wide ? "SkylakeX" : "Haswell", 0);
@@ -32,7 +27,7 @@ struct Blas {
 
   Blas() {
     name_blas_kernels();
-    void* library = ::dlopen(kBlasLibrary, RTLD_NOW | RTLD_LOCAL);
+    void* library = ::dlopen(platform::kBlasLibrary, RTLD_NOW | RTLD_LOCAL);
     const auto find = [&]<class Function>(Function*& function, const char* name) {
       function = library != nullptr ? reinterpret_cast<Function*>(::dlsym(library, name)) : nullptr;
       return function != nullptr;

@@ -5,6 +5,7 @@
 
 #include "api/cloud_model.h"
 #include "base/error.h"
+#include "base/platform.h"
 #include "cli/commands.h"
 #include "cli/models.h"
 #include "cli/replies.h"
@@ -17,18 +18,12 @@ namespace {
 
 constexpr uint64_t kServerBytes = uint64_t{48} << 20;  // For requests, their threads and grammars.
 
-#ifdef __APPLE__
-constexpr const char* kOpener = "open";
-#else
-constexpr const char* kOpener = "xdg-open";
-#endif
-
 // The address is on the screen in any case.
 void open_in_browser(std::string url) {
-  std::string opener = kOpener;
+  std::string opener = platform::kUrlOpener;
   const std::array<char*, 3> arguments = {opener.data(), url.data(), nullptr};
   pid_t child = 0;
-  if (posix_spawnp(&child, kOpener, nullptr, nullptr, arguments.data(), environ) != 0) return;
+  if (posix_spawnp(&child, opener.c_str(), nullptr, nullptr, arguments.data(), environ) != 0) return;
   std::thread([child] { waitpid(child, nullptr, 0); }).detach();
 }
 
