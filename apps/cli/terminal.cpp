@@ -4,10 +4,10 @@
 
 #include <atomic>
 #include <cerrno>
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <system_error>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "text/tokenizer/unicode.h"
 
@@ -55,8 +55,7 @@ void print_json(const Json& json) { print(json.dump(-1, ' ', false, Json::error_
 void note(std::string_view line) { write_all(STDERR_FILENO, printable(line) + "\n"); }
 
 void note_faintly(std::string_view text) {
-  const char* no_colour = std::getenv("NO_COLOR");
-  const bool faint = is_terminal(stderr) && (no_colour == nullptr || *no_colour == '\0');
+  const bool faint = is_terminal(stderr) && environment_variable("NO_COLOR").empty();
   write_all(STDERR_FILENO, faint ? "\033[2m" + printable(text) + "\033[22m" : printable(text));
 }
 

@@ -1,7 +1,6 @@
 #include "api/cloud_model.h"
 
-#include <cstdlib>
-
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/random_id.h"
 #include "base/system.h"
@@ -14,11 +13,6 @@ namespace {
 constexpr std::string_view kOpenAiUrl = "https://api.openai.com/v1";
 constexpr long kCloudStallSeconds = 600;  // A model may think in silence.
 constexpr size_t kLargestCloudEvent = 16 << 20;
-
-std::string environment_or(const char* name, std::string_view fallback) {
-  const char* value = std::getenv(name);
-  return std::string(value != nullptr && *value != '\0' ? value : fallback);
-}
 
 [[noreturn]] void report_cloud_error(const std::string& url, int status, const std::string& body) {
   const Json json = Json::parse(body, nullptr, false);
@@ -103,8 +97,8 @@ void read_cloud_events(std::string& received, const std::string& url, ChunkReade
 
 CloudModel::CloudModel(std::string_view model)
     : name_(model.substr(kPrefix.size())),
-      url_(environment_or("OPENAI_BASE_URL", kOpenAiUrl)),
-      key_(environment_or("OPENAI_API_KEY", "")) {
+      url_(environment_variable("OPENAI_BASE_URL", kOpenAiUrl)),
+      key_(environment_variable("OPENAI_API_KEY", "")) {
   if (name_.empty()) fail(ErrorKind::kInvalidArgument, "name the cloud model, as in {}NAME", kPrefix);
   url_.erase(url_.find_last_not_of('/') + 1);
   key_.erase(key_.find_last_not_of(" \t\r\n") + 1);

@@ -1,8 +1,8 @@
 #include "store/store.h"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/system.h"
 #include "format/checksum.h"
@@ -176,10 +176,7 @@ void import_calibrated(const SourceName& from, const std::filesystem::path& home
 }  // namespace
 
 std::filesystem::path Store::default_home() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::filesystem::path(value != nullptr ? value : "");
-  };
+  const auto variable = [](const char* name) { return std::filesystem::path(environment_variable(name)); };
   if (auto home = variable("COPPICE_HOME"); !home.empty()) return home;
   if (const auto data = variable("XDG_DATA_HOME"); data.is_absolute()) return data / "coppice";
   if (const auto home = variable("HOME"); !home.empty()) return home / ".local/share/coppice";

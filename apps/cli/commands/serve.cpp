@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "api/cloud_model.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/platform.h"
 #include "cli/commands.h"
@@ -50,7 +51,7 @@ void serve(const Options& options, bool is_app) {
   server::Listener listener(options.host, options.port, options.idle_seconds);
   server::Guard guard{options.allowed_hosts, !listener.is_loopback(), options.allowed_origins, options.api_key};
   guard.hosts.push_back(options.host);
-  if (const char* key = std::getenv("COPPICE_API_KEY"); key != nullptr && guard.api_key.empty()) guard.api_key = key;
+  if (guard.api_key.empty()) guard.api_key = environment_variable("COPPICE_API_KEY");
   if (!listener.is_loopback() && guard.api_key.empty()) {
     note(
         fmt::format("warning: listening on {} without --api-key: anyone who can reach it can use it and read its chats",

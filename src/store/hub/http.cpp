@@ -2,9 +2,9 @@
 
 #include <curl/curl.h>
 
-#include <cstdlib>
 #include <memory>
 
+#include "base/environment.h"
 #include "base/error.h"
 
 namespace coppice {
@@ -18,8 +18,8 @@ constexpr long kIdleConnections = 16;
 // libcurl leaves these variables to its callers.
 void use_certificates_from_environment(CURL* easy) {
   for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    const char* path = std::getenv(variable);
-    if (path != nullptr && *path != '\0') curl_easy_setopt(easy, CURLOPT_CAINFO, path);
+    const std::string path = environment_variable(variable);
+    if (!path.empty()) curl_easy_setopt(easy, CURLOPT_CAINFO, path.c_str());
   }
 }
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -25,22 +25,17 @@ constexpr size_t kMaxListBytes = size_t{8} << 20;
 constexpr const char* kListName = "(list of files)";
 constexpr const char* kFileOfMostModels = "config.json";
 
-std::string hub_variable(const char* name, const std::string& fallback = {}) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
-
 std::string strip_ends(const std::string& text, const char* characters) {
   const size_t first = text.find_first_not_of(characters);
   return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(characters) - first + 1);
 }
 
 std::string find_hub_token() {
-  std::string token = hub_variable("HF_TOKEN", hub_variable("HUGGING_FACE_HUB_TOKEN"));
+  std::string token = environment_variable("HF_TOKEN", environment_variable("HUGGING_FACE_HUB_TOKEN"));
   std::string origin = "HF_TOKEN";
   if (token.empty()) {
-    const std::string cache = hub_variable("XDG_CACHE_HOME", hub_variable("HOME") + "/.cache");
-    origin = hub_variable("HF_TOKEN_PATH", hub_variable("HF_HOME", cache + "/huggingface") + "/token");
+    const std::string cache = environment_variable("XDG_CACHE_HOME", environment_variable("HOME") + "/.cache");
+    origin = environment_variable("HF_TOKEN_PATH", environment_variable("HF_HOME", cache + "/huggingface") + "/token");
     std::error_code unreachable;
     if (std::filesystem::is_regular_file(origin, unreachable)) token = read_file(origin, kMaxTokenBytes);
   }
@@ -65,7 +60,7 @@ std::optional<uint64_t> parse_size_header(const std::string& text) {
 }  // namespace
 
 HubSettings HubSettings::from_environment() {
-  std::string endpoint = strip_ends(hub_variable("HF_ENDPOINT", "https://huggingface.co"), "/ ");
+  std::string endpoint = strip_ends(environment_variable("HF_ENDPOINT", "https://huggingface.co"), "/ ");
   if (!endpoint.starts_with("https://") && !endpoint.starts_with("http://")) {
     fail(ErrorKind::kInvalidArgument, "HF_ENDPOINT must start with https:// or http://, but is \"{}\"", endpoint);
   }
