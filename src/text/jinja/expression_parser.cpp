@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "base/numbers.h"
+
 namespace coppice::jinja {
 namespace {
 
@@ -253,15 +255,15 @@ Expression ExpressionParser::primary() {
 }
 
 Expression ExpressionParser::number() {
-  const auto read = [&](auto number) {
-    const std::string& digits = tokens_.next().text;
-    if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ec != std::errc()) {
-      tokens_.stop("a number is out of range");
-    }
-    return number;
-  };
-  return node(Type::kConstant,
-              tokens_.at(TokenKind::kFloat) ? Value::real(read(0.0)) : Value::integer(read(int64_t{})));
+  const bool is_real = tokens_.at(TokenKind::kFloat);
+  const std::string& digits = tokens_.next().text;
+  if (is_real) {
+    if (const auto real = parse_double(digits)) return node(Type::kConstant, Value::real(*real));
+  } else if (int64_t whole = 0;
+             std::from_chars(digits.data(), digits.data() + digits.size(), whole).ec == std::errc()) {
+    return node(Type::kConstant, Value::integer(whole));
+  }
+  tokens_.stop("a number is out of range");
 }
 
 Expression ExpressionParser::collection(Type type, std::string_view close) {

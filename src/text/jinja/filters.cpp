@@ -5,6 +5,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "base/numbers.h"
 #include "text/jinja/interpolate.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
@@ -101,9 +102,13 @@ std::optional<Number> read_number(const Value& value, Base... base) {
   std::string_view digits = stripped.view();
   Budget::spend(digits.size());
   if (digits.starts_with('+')) digits.remove_prefix(1);
-  Number number{};
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, base...);
-  return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
+  if constexpr (std::is_same_v<Number, double>) {
+    return parse_double(digits);
+  } else {
+    Number number{};
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, base...);
+    return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
+  }
 }
 
 Value float_filter(const Value& value, const Arguments& arguments) {
