@@ -1,6 +1,7 @@
 // fit_edges TARGET DRAFT PROMPTS.jsonl answers the prompts with two installed models, and prints the weights that
 // src/decode/edge_model.cpp starts from. Give it bench/tuning_prompts.jsonl, never the prompts of a benchmark.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 #include <random>
