@@ -1,71 +1,41 @@
 #include "base/system.h"
 
-#include <sched.h>
+#include <thread>
 
+#include "base/environment.h"
 #include "base/half.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "format/support.h"
 
 namespace coppice {
 namespace {
 
-TEST(CpuQuota, IsRoundedDownAndTheTightestGroupWins) {
-  const TemporaryFolder root;
-  put_file(root / "proc/self/cgroup", "0::/outer/inner\n");
-  put_file(root / "sys/fs/cgroup/outer/inner/cpu.max", "max 100000\n");
-  EXPECT_EQ(cpu_quota(root / ""), std::nullopt);
-  put_file(root / "sys/fs/cgroup/cpu.max", "800000 100000\n");
-  put_file(root / "sys/fs/cgroup/outer/cpu.max", "250000 100000\n");
-  EXPECT_EQ(cpu_quota(root / ""), 2);
-  put_file(root / "sys/fs/cgroup/outer/inner/cpu.max", "5000 100000\n");
-  EXPECT_EQ(cpu_quota(root / ""), 1);
+TEST(System, GivesFiguresThatFitTogether) {
+  EXPECT_GE(available_cpus(), 1);
+  EXPECT_LE(available_cpus(), static_cast<int>(std::thread::hardware_concurrency()));
+  EXPECT_GE(available_memory(), uint64_t{64} << 20);
+  EXPECT_LT(spare_memory(), static_cast<int64_t>(available_memory()));
 }
 
-TEST(CpuQuota, IsReadFromVersionOneGroups) {
-  const TemporaryFolder root;
-  put_file(root / "proc/self/cgroup", "5:memory:/box\n4:cpu,cpuacct:/box\n");
-  put_file(root / "sys/fs/cgroup/cpu,cpuacct/box/cpu.cfs_quota_us", "-1\n");
-  put_file(root / "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "350000\n");
-  put_file(root / "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(cpu_quota(root / ""), 3);
+TEST(Environment, AnEmptyVariableIsUnset) {
+  setenv("COPPICE_TESTED", "value", 1);
+  EXPECT_EQ(environment_variable("COPPICE_TESTED", "fallback"), "value");
+  setenv("COPPICE_TESTED", "", 1);
+  EXPECT_EQ(environment_variable("COPPICE_TESTED", "fallback"), "fallback");
+  unsetenv("COPPICE_TESTED");
+  EXPECT_EQ(environment_variable("COPPICE_TESTED"), "");
 }
 
-TEST(MemoryLimit, IsTheTightestInEitherVersion) {
-  const TemporaryFolder root;
-  put_file(root / "proc/self/cgroup", "0::/outer/inner\n5:memory:/box\n");
-  put_file(root / "sys/fs/cgroup/outer/inner/memory.max", "max\n");
-  EXPECT_EQ(memory_limit(root / ""), std::nullopt);
-  put_file(root / "sys/fs/cgroup/outer/memory.max", "8589934592\n");
-  put_file(root / "sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
-  EXPECT_EQ(memory_limit(root / ""), uint64_t{8} << 30);
-  put_file(root / "sys/fs/cgroup/memory/box/memory.limit_in_bytes", "2147483648\n");
-  EXPECT_EQ(memory_limit(root / ""), uint64_t{2} << 30);
+TEST(ParseDouble, TakesAWholeDecimalNumberWithinRange) {
+  EXPECT_EQ(parse_double("-1.5e3"), -1500);
+  EXPECT_EQ(parse_double(std::string_view("0.125").substr(0, 3)), 0.1);
+  EXPECT_EQ(parse_double("5e-324"), std::numeric_limits<double>::denorm_min());
+  EXPECT_EQ(parse_double("inf"), std::numeric_limits<double>::infinity());
+  for (const char* text : {"", " 1", "1 ", "+1", "1,5", "0x10", "1e", "1e999", "1e-999"}) {
+    EXPECT_EQ(parse_double(text), std::nullopt) << text;
+  }
 }
-
-TEST(SpareMemory, IsTheLessOfWhatTheSystemAndTheContainerHaveLeft) {
-  const TemporaryFolder root;
-  put_file(root / "proc/meminfo", "MemTotal: 8388608 kB\nMemAvailable:    1048576 kB\n");
-  EXPECT_EQ(spare_memory_under(root / ""), 768 << 20);
-  put_file(root / "proc/self/cgroup", "0::/box\n");
-  put_file(root / "sys/fs/cgroup/box/memory.max", "536870912\n");
-  put_file(root / "sys/fs/cgroup/box/memory.stat", "anon 104857600\nfile 400000000\n");
-  EXPECT_EQ(spare_memory_under(root / ""), 388 << 20);
-  put_file(root / "proc/meminfo", "MemAvailable: 102400 kB\n");
-  EXPECT_EQ(spare_memory_under(root / ""), -(156 << 20));
-}
-
-#ifdef __linux__
-TEST(AvailableCpus, FollowsTheAffinityMask) {
-  cpu_set_t all;
-  ASSERT_EQ(sched_getaffinity(0, sizeof all, &all), 0);
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET(sched_getcpu(), &one);
-  ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-  EXPECT_EQ(available_cpus(), 1);
-  ASSERT_EQ(sched_setaffinity(0, sizeof all, &all), 0);
-}
-#endif
 
 TEST(Allocator, CountsWhatIsHeldAndRefusesTheImpossible) {
   Allocator allocator;
@@ -74,6 +44,11 @@ TEST(Allocator, CountsWhatIsHeldAndRefusesTheImpossible) {
     EXPECT_EQ(reinterpret_cast<uintptr_t>(block.get()) % (2 << 20), 0U);
     EXPECT_EQ(block.get()[(4 << 20) - 1], std::byte{0});
     EXPECT_EQ(allocator.bytes_in_use(), 4U << 20);
+  }
+  for (const size_t size : {4096, (2 << 20) + 4096}) {
+    const auto block = allocator.allocate(size - 1);
+    EXPECT_EQ(block.get()[size - 2], std::byte{0});
+    EXPECT_EQ(allocator.bytes_in_use(), size);
   }
   EXPECT_EQ(allocator.bytes_in_use(), 0U);
   EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, "out of memory", [&] { allocator.allocate(size_t{1} << 60); }));

@@ -4,7 +4,9 @@
 #include <thread>
 
 #include "api/cloud_model.h"
+#include "base/environment.h"
 #include "base/error.h"
+#include "base/platform.h"
 #include "cli/commands.h"
 #include "cli/models.h"
 #include "cli/replies.h"
@@ -17,18 +19,12 @@ namespace {
 
 constexpr uint64_t kServerBytes = uint64_t{48} << 20;  // For requests, their threads and grammars.
 
-#ifdef __APPLE__
-constexpr const char* kOpener = "open";
-#else
-constexpr const char* kOpener = "xdg-open";
-#endif
-
 // The address is on the screen in any case.
 void open_in_browser(std::string url) {
-  std::string opener = kOpener;
+  std::string opener = platform::kUrlOpener;
   const std::array<char*, 3> arguments = {opener.data(), url.data(), nullptr};
   pid_t child = 0;
-  if (posix_spawnp(&child, kOpener, nullptr, nullptr, arguments.data(), environ) != 0) return;
+  if (posix_spawnp(&child, opener.c_str(), nullptr, nullptr, arguments.data(), environ) != 0) return;
   std::thread([child] { waitpid(child, nullptr, 0); }).detach();
 }
 
@@ -51,7 +47,7 @@ void serve(const Options& options, bool is_app) {
   server::Listener listener(options.host, options.port, options.idle_seconds);
   server::Guard guard{options.allowed_hosts, !listener.is_loopback(), options.allowed_origins, options.api_key};
   guard.hosts.push_back(options.host);
-  if (const char* key = std::getenv("COPPICE_API_KEY"); key != nullptr && guard.api_key.empty()) guard.api_key = key;
+  if (guard.api_key.empty()) guard.api_key = environment_variable("COPPICE_API_KEY");
   if (!listener.is_loopback() && guard.api_key.empty()) {
     note(
         fmt::format("warning: listening on {} without --api-key: anyone who can reach it can use it and read its chats",
