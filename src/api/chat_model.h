@@ -31,6 +31,8 @@ class ChatModel {
   virtual int count_tokens(const ChatRequest& request) = 0;  // Of its prompt.
   // False if enable_thinking can only stop this model from thinking, and not start it.
   virtual bool has_thinking_switch() const = 0;
+  // Throws what any request with messages would, if the model has no usable chat template.
+  virtual void check_can_chat() const {}
   virtual Engine* engine() { return nullptr; }
 };
 

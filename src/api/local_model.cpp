@@ -42,14 +42,6 @@ int tokens_before(const Tokenizer& tokenizer, std::span<const TokenId> tokens, s
 LocalModel::LocalModel(const std::filesystem::path& model, const EngineOptions& options) : engine_(model, options) {
   const ModelInfo& info = engine_.info();
   const Tokenizer& tokenizer = engine_.tokenizer();
-  try {
-    if (info.chat_template.empty()) {
-      fail(ErrorKind::kUnsupported, "{} has no chat template, so it can only continue raw text", info.source);
-    }
-    has_thinking_switch_ = template_.emplace(info.chat_template, info.special_tokens).has_thinking_switch();
-  } catch (const Error&) {
-    template_failure_ = std::current_exception();
-  }
   const TextConventions& family = info.conventions;
   if (info.chat_template.find(family.thought_close) != std::string::npos || tokenizer.find(family.thought_close)) {
     markers_ = {family.thought_open, family.thought_close};
@@ -62,8 +54,29 @@ LocalModel::LocalModel(const std::filesystem::path& model, const EngineOptions& 
   }
 }
 
+const LocalModel::ChatFormat& LocalModel::chat_format() const {
+  std::call_once(chat_format_made_, [&] {
+    const ModelInfo& info = engine_.info();
+    try {
+      if (info.chat_template.empty()) {
+        fail(ErrorKind::kUnsupported, "{} has no chat template, so it can only continue raw text", info.source);
+      }
+      chat_format_.has_thinking_switch =
+          chat_format_.chat_template.emplace(info.chat_template, info.special_tokens).has_thinking_switch();
+    } catch (const Error&) {
+      chat_format_.failure = std::current_exception();
+    }
+  });
+  return chat_format_;
+}
+
+void LocalModel::check_can_chat() const {
+  if (chat_format().failure) std::rethrow_exception(chat_format().failure);
+}
+
 PromptText LocalModel::render(const ChatRequest& chat) const {
-  if (template_failure_) std::rethrow_exception(template_failure_);
+  check_can_chat();
+  const ChatTemplate& chat_template = *chat_format().chat_template;
   Json messages = chat.messages;
   std::string begun;
   if (chat.continues_reply) {
@@ -72,8 +85,8 @@ PromptText LocalModel::render(const ChatRequest& chat) const {
   }
   Json variables = chat.template_variables;
   if (chat.continues_reply) variables["enable_thinking"] = false;
-  const auto apply = [&](const Json& given) { return template_->render(given, chat.tools, variables); };
-  PromptText prompt = template_->renders_calls() ? apply(messages) : render_with_calls(messages, syntax_, apply);
+  const auto apply = [&](const Json& given) { return chat_template.render(given, chat.tools, variables); };
+  PromptText prompt = chat_template.renders_calls() ? apply(messages) : render_with_calls(messages, syntax_, apply);
   if (thinking_is_off(chat) && thought_state_after(prompt, markers_) == ThoughtState::kOpen)
     prompt.text += markers_.close;
   if (!begun.empty()) prompt.literal_ranges.emplace_back(prompt.text.size(), prompt.text.size() + begun.size());
@@ -99,8 +112,8 @@ void LocalModel::set_prompt(const ChatRequest& chat, const PromptText& prompt, b
   request.thinking.markers = markers_;
   request.thinking.start = start;
   request.thinking.expected =
-      start == ThoughtState::kOpen || (start == ThoughtState::kUndecided && has_thinking_switch_ && !off);
-  request.thinking.forbidden = off && start == ThoughtState::kUndecided && !has_thinking_switch_;
+      start == ThoughtState::kOpen || (start == ThoughtState::kUndecided && has_thinking_switch() && !off);
+  request.thinking.forbidden = off && start == ThoughtState::kUndecided && !has_thinking_switch();
   if (!may_continue || prompt.literal_ranges.empty()) return;
   // The next turn keeps all up to the end of the last message; an edit or another chat, all before it.
   const auto [first, end] = prompt.literal_ranges.back();

@@ -16,10 +16,19 @@ class LocalModel final : public ChatModel {
 
   ChatTurn answer(const ChatRequest& request, const ReplyControls& controls) override;
   int count_tokens(const ChatRequest& request) override;
-  bool has_thinking_switch() const override { return has_thinking_switch_; }
+  bool has_thinking_switch() const override { return chat_format().has_thinking_switch; }
+  void check_can_chat() const override;
   Engine* engine() override { return &engine_; }
 
  private:
+  struct ChatFormat {
+    std::optional<ChatTemplate> chat_template;
+    std::exception_ptr failure;  // Why there is none.
+    bool has_thinking_switch = false;
+  };
+
+  // Made when it is first needed, since that runs the template on trial conversations.
+  const ChatFormat& chat_format() const;
   PromptText render(const ChatRequest& chat) const;
   std::vector<TokenId> encode_raw(const Json& prompt) const;
   void set_prompt(const ChatRequest& chat, const PromptText& prompt, bool may_continue, Request& request) const;
@@ -27,10 +36,9 @@ class LocalModel final : public ChatModel {
   ChatTurn generate(const ChatRequest& chat, Request request, const ReplyControls& controls);
 
   Engine engine_;
-  std::optional<ChatTemplate> template_;
-  std::exception_ptr template_failure_;
+  mutable std::once_flag chat_format_made_;
+  mutable ChatFormat chat_format_;
   ThoughtMarkers markers_;  // Empty unless the model's template or vocabulary knows its family's.
-  bool has_thinking_switch_ = false;
   ToolSyntax syntax_;
   std::vector<TokenId> markup_tokens_;  // The special ones.
   std::once_flag grammars_made_;

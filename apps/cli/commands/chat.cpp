@@ -55,9 +55,7 @@ bool take_chat_turn(ChatSession& session, const std::string& message, const Opti
 void chat_command(const Options& options) {
   const ChatRequest opening = with_flags({}, options);
   const OpenedModel opened = open_model(options.model.empty() ? default_chat_model().name : options.model, options);
-  if (opened.installed && opened.installed->info.chat_template.empty()) {
-    fail(ErrorKind::kUnsupported, "{} has no chat template, so it can only continue raw text", opened.installed->name);
-  }
+  opened.model->check_can_chat();
   ChatSession session(*opened.model, opening);
   check_thinking_flag(*opened.model, options);
   LineReader reader(Store().home() / "chat_history");
