@@ -8,6 +8,7 @@
 #include "backend/gpu.h"
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/completions.h"
 #include "cli/numbers.h"
 
 namespace coppice::cli {
@@ -258,6 +259,13 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_name(rm, options);
   declare_bench(command("bench", "Measure speed", bench_command), options);
   declare_eval(command("eval", "Measure perplexity, or distance from another model", eval_command), options);
+  const auto complete = [&app](const std::string& shell) {
+    print_completions(shell, words_of(app));
+    throw CLI::Success();
+  };
+  command("completions", "Print a shell's completions", nullptr)
+      .value("SHELL", "bash|zsh|fish", "", complete)
+      ->required();
 
   try {
     app.parse(argc, argv);
