@@ -13,7 +13,9 @@ function(coppice_fetch_xgrammar)
     find_program(PIP NAMES pip3 pip REQUIRED)
     string(REPLACE "-" "==" requirement ${xgrammar_release})
     file(WRITE ${COPPICE_DOWNLOADS}/requirements.txt "${requirement} --hash=sha256:${xgrammar_sha256}\n")
-    execute_process(COMMAND ${PIP} download --quiet --no-deps --no-binary xgrammar -r requirements.txt
+    # When pip itself runs this build, its PYTHONPATH hides pip.
+    execute_process(COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONPATH
+                            ${PIP} download --quiet --no-deps --no-binary xgrammar -r requirements.txt
                     WORKING_DIRECTORY ${COPPICE_DOWNLOADS} COMMAND_ERROR_IS_FATAL ANY)
   endif()
   file(SHA256 ${xgrammar}.tar.gz found)

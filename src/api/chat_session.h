@@ -21,6 +21,8 @@ class ChatSession {
   // Goes back to the opening messages.
   void clear() { messages_ = opening_.messages; }
 
+  // A change applies from the next answer on.
+  ChatRequest& settings() { return opening_; }
   // An assistant's thought is in its message's reasoning_content.
   const Json& messages() const { return messages_; }
 

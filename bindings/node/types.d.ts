@@ -1,0 +1,127 @@
+/// <reference lib="es2018.asyncgenerator" />
+
+export const version: string;
+
+/** What the library reports. */
+export class CoppiceError extends Error {
+  /** Such as "invalid_argument", "not_found", "busy" or "closed". */
+  readonly code: string;
+}
+
+/** Given to a session, these hold for each reply that does not give its own. Null stands for an option's default. */
+export interface ReplySettings {
+  maxTokens?: number | null;
+  temperature?: number | null;
+  topK?: number | null;
+  topP?: number | null;
+  minP?: number | null;
+  repetitionPenalty?: number | null;
+  presencePenalty?: number | null;
+  frequencyPenalty?: number | null;
+  seed?: number | null;
+  stop?: string | readonly string[] | null;
+  ignoreEos?: boolean | null;
+  thinking?: boolean | null;
+  /** The answer is JSON of this JSON Schema, */
+  schema?: object | null;
+  /** or follows this GBNF grammar. */
+  grammar?: string | null;
+  toolChoice?: "auto" | "none" | "required" | { name: string } | null;
+  maxToolRounds?: number | null;
+}
+
+export interface ReplyOptions extends ReplySettings {
+  /** Cancels the reply, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+  onThought?: (piece: string) => void;
+}
+
+export interface SessionOptions extends ReplySettings {
+  system?: string;
+  messages?: readonly Message[];
+  tools?: readonly Tool[];
+  onProgress?: (progress: Progress) => void;
+  /** Told where the model runs, and any warning. */
+  onLog?: (line: string) => void;
+  home?: string;
+  draft?: string;
+  device?: "auto" | "cpu" | "cuda";
+  threads?: number;
+  context?: number;
+  /** Bytes, or a size such as "2G". */
+  memory?: number | string;
+  gpuMemory?: number | string;
+  kv?: "f16" | "q8";
+  treeSize?: number;
+  skipExperts?: number;
+  parallel?: number;
+}
+
+export interface Tool {
+  name: string;
+  description?: string;
+  /** The JSON Schema of its arguments. */
+  parameters?: object;
+  /** May be asynchronous. A result that is not a string is written as JSON. */
+  run(args: any, context: { signal?: AbortSignal }): unknown;
+}
+
+/** As in Chat Completions. */
+export interface Message {
+  role: string;
+  content: string;
+  [field: string]: unknown;
+}
+
+/** Of fetching a model. The total is 0 until it is known. */
+export interface Progress {
+  model: string;
+  doneBytes: number;
+  totalBytes: number;
+}
+
+/** All that the model wrote in a turn, and how fast. A cloud model gives no token ids. */
+export interface Reply {
+  text: string;
+  thought: string;
+  tokens: number[];
+  finishReason: "stop" | "length" | "cancelled";
+  seed: number;
+  promptTokens: number;
+  cachedTokens: number;
+  replyTokens: number;
+  targetPasses: number;
+  draftedTokens: number;
+  acceptedTokens: number;
+  prefillSeconds: number;
+  decodeSeconds: number;
+  tokensPerSecond: number;
+}
+
+/** An answer's pieces. It starts when the first is asked for, and leaving the loop early cancels it. */
+export interface ReplyStream extends AsyncGenerator<string, void, undefined> {
+  /** The whole reply, once every piece has been read. */
+  reply?: Reply;
+}
+
+/**
+ * A conversation with one model, which is fetched and loaded on first use. It takes one turn at a time. Open sessions
+ * that load a model alike share one copy of it. If a tool or callback throws, the turn is cancelled and rejects with that.
+ */
+export class ChatSession {
+  /** `model` is an installed name, a catalogue name, a hub repo, a folder, a GGUF file or "openai:NAME". */
+  constructor(model: string, options?: SessionOptions);
+  /** Answers a message, calling tools as the model asks. */
+  reply(message: string, options?: ReplyOptions): Promise<Reply>;
+  stream(message: string, options?: ReplyOptions): ReplyStream;
+  /** Fetches and loads the model now, which the first reply would otherwise do. */
+  load(options?: { signal?: AbortSignal }): Promise<void>;
+  /** Makes the reply that is running resolve with what it has. */
+  cancel(): void;
+  /** Starts a new conversation. The model stays loaded. */
+  reset(): void;
+  /** Cancels any reply, and lets go of the model. */
+  close(): Promise<void>;
+  /** A copy of the conversation. Another session goes on from it if given it as `messages`. */
+  readonly messages: Message[];
+}

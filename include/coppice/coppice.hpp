@@ -1,0 +1,205 @@
+// Coppice's C++ interface: C++17, and all inline over coppice.h. docs/sdks.md lists the options.
+
+#pragma once
+
+#include <charconv>
+#include <functional>
+#include <map>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "coppice.h"
+
+namespace coppice {
+inline namespace v1 {
+
+class Error : public std::runtime_error {
+ public:
+  Error(coppice_status status, const char* message) : std::runtime_error(message), status_(status) {}
+  coppice_status status() const { return status_; }
+
+ private:
+  coppice_status status_;
+};
+
+// An option's value: a number, a bool, a string, or Value::json(TEXT) for anything else.
+class Value {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): options are written as {{"temperature", 0.5}}.
+  template <class Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
+  Value(Number number) {
+    if constexpr (std::is_same_v<Number, bool>) {
+      json_ = number ? "true" : "false";
+    } else {
+      char digits[48];
+      json_.assign(digits, std::to_chars(digits, digits + sizeof digits, number).ptr);
+    }
+  }
+  Value(const char* text) : json_(text != nullptr ? Value(std::string_view(text)).json_ : "null") {}
+  Value(const std::string& text) : Value(std::string_view(text)) {}
+  Value(std::string_view text) : json_("\"") {
+    for (const char c : text) {
+      if (static_cast<unsigned char>(c) < ' ' || c == '"' || c == '\\') {
+        json_ += {'\\', 'u', '0', '0', "012345"[c / 16], "0123456789abcdef"[c % 16]};
+      } else {
+        json_ += c;
+      }
+    }
+    json_ += '"';
+  }
+  // NOLINTEND(google-explicit-constructor)
+
+  static Value json(std::string text) {
+    Value value(false);
+    value.json_ = std::move(text);
+    return value;
+  }
+  const std::string& as_json() const { return json_; }
+
+ private:
+  std::string json_;
+};
+
+using Options = std::map<std::string, Value>;
+
+struct Tool {
+  std::string name;
+  std::string description;
+  std::string parameters;                                      // The JSON Schema of its arguments.
+  std::function<std::string(std::string_view arguments)> run;  // Takes a JSON object.
+};
+
+struct Progress {
+  std::string_view model;
+  uint64_t done_bytes;
+  uint64_t total_bytes;  // 0 until it is known.
+};
+
+// These and the tools run on the thread that waits for the reply. If one throws, the turn is cancelled and that goes on
+// to the caller.
+struct Callbacks {
+  std::function<void(std::string_view)> on_text{};
+  std::function<void(std::string_view)> on_thought{};
+  std::function<void(const Progress&)> on_progress{};
+  std::function<void(std::string_view)> on_log{};
+};
+
+// Copies share one reply.
+class Reply {
+ public:
+  std::string text() const { return {reply_->text.data, reply_->text.size}; }
+  std::string thought() const { return {reply_->thought.data, reply_->thought.size}; }
+  std::vector<int32_t> tokens() const { return {reply_->tokens, reply_->tokens + reply_->token_count}; }
+  coppice_finish_reason finish_reason() const { return reply_->finish_reason; }
+  const coppice_reply& figures() const { return *reply_; }
+
+ private:
+  friend class ChatSession;
+  explicit Reply(std::shared_ptr<const coppice_reply> reply) : reply_(std::move(reply)) {}
+
+  std::shared_ptr<const coppice_reply> reply_;
+};
+
+// A conversation with one model, which is fetched and loaded on first use. Any thread may call any method, and it takes
+// one turn at a time.
+class ChatSession {
+ public:
+  explicit ChatSession(std::string_view model, Options options = {}, std::vector<Tool> tools = {})
+      : tools_(std::move(tools)) {
+    std::string list;
+    for (const Tool& tool : tools_) {
+      list += list.empty() ? '[' : ',';
+      list += to_json({{"name", tool.name},
+                       {"description", tool.description},
+                       {"parameters", Value::json(tool.parameters.empty() ? "null" : tool.parameters)}});
+    }
+    if (!list.empty()) options.insert_or_assign("tools", Value::json(list + ']'));
+    coppice_session* session = nullptr;
+    check(coppice_session_open(text_of(model), text_of(to_json(options)), &session));
+    session_.reset(session);
+  }
+
+  void load(const Callbacks& callbacks = {}) {
+    coppice_stream* stream = nullptr;
+    check(coppice_session_load(session_.get(), &stream));
+    finish(stream, callbacks);
+  }
+
+  Reply reply(std::string_view message, const Options& options = {}, const Callbacks& callbacks = {}) {
+    coppice_stream* stream = nullptr;
+    check(coppice_session_send(session_.get(), text_of(message), text_of(to_json(options)), &stream));
+    return Reply(finish(stream, callbacks));
+  }
+
+  // The turn that is running returns what it has.
+  void cancel() { check(coppice_session_cancel(session_.get())); }
+  // Starts a new conversation. The model stays loaded.
+  void reset() { check(coppice_session_reset(session_.get())); }
+  // Lets go of the model, as the destructor does.
+  void close() { check(coppice_session_close(session_.get())); }
+
+  // A JSON list of Chat Completions messages.
+  std::string messages() const {
+    char* json = nullptr;
+    check(coppice_session_messages(session_.get(), &json));
+    return std::unique_ptr<char, void (*)(char*)>(json, coppice_string_free).get();
+  }
+
+ private:
+  struct Close {
+    void operator()(coppice_session* session) const {
+      coppice_session_close(session);
+      coppice_session_free(session);
+    }
+  };
+
+  static void check(coppice_status status) {
+    if (status != COPPICE_OK) throw Error(status, coppice_last_error());
+  }
+  static coppice_text text_of(std::string_view text) { return {text.empty() ? "" : text.data(), text.size()}; }
+
+  static std::string to_json(const Options& options) {
+    std::string json;
+    for (const auto& [name, value] : options) {
+      json += json.empty() ? '{' : ',';
+      json.append(Value(name).as_json()).append(":").append(value.as_json());
+    }
+    return json.empty() ? json : json + '}';
+  }
+
+  std::string run_tool(std::string_view name, std::string_view arguments) const {
+    for (const Tool& tool : tools_) {
+      if (tool.name == name) return tool.run(arguments);
+    }
+    throw Error(COPPICE_INVALID_ARGUMENT, "give tools to ChatSession's constructor, not as an option");
+  }
+
+  std::shared_ptr<const coppice_reply> finish(coppice_stream* started, const Callbacks& callbacks) const {
+    const std::shared_ptr<coppice_stream> stream(started, coppice_stream_free);
+    while (true) {
+      const coppice_event* event = nullptr;
+      check(coppice_stream_next(started, -1, &event));
+      const coppice_event_kind kind = event->kind;
+      const std::string_view text(event->text.data, event->text.size);
+      const std::string_view name(event->name.data, event->name.size);
+      if (kind == COPPICE_EVENT_END) return {stream, event->reply};
+      if (kind == COPPICE_EVENT_TEXT && callbacks.on_text) callbacks.on_text(text);
+      if (kind == COPPICE_EVENT_THOUGHT && callbacks.on_thought) callbacks.on_thought(text);
+      if (kind == COPPICE_EVENT_LOG && callbacks.on_log) callbacks.on_log(text);
+      if (kind == COPPICE_EVENT_PROGRESS && callbacks.on_progress)
+        callbacks.on_progress({name, event->done_bytes, event->total_bytes});
+      if (kind == COPPICE_EVENT_TOOL_CALL) check(coppice_stream_answer(started, text_of(run_tool(name, text))));
+    }
+  }
+
+  std::vector<Tool> tools_;
+  std::unique_ptr<coppice_session, Close> session_;
+};
+
+}  // namespace v1
+}  // namespace coppice

@@ -1,0 +1,39 @@
+# This formula has never been run. The repository is its own tap, so the source is the tap's clone: see docs/install.md.
+class Coppice < Formula
+  desc "Runs large language models on your own computer"
+  license all_of: ["MIT", "Apache-2.0"]
+  head "file://#{Pathname(__dir__).realpath.parent.parent}", using: :git, branch: "main"
+
+  depends_on "boost" => :build
+  depends_on "cli11" => :build
+  depends_on "cmake" => :build
+  depends_on "ninja" => :build
+  depends_on "nlohmann-json" => :build
+  depends_on "pkgconf" => :build
+  depends_on "python" => :build # Its pip fetches XGrammar's source release, pinned by hash.
+  depends_on "cmark-gfm"
+  depends_on "fmt"
+  depends_on "openssl@3"
+  depends_on "pcre2"
+  depends_on "utf8proc"
+  depends_on "xxhash"
+
+  uses_from_macos "curl"
+  uses_from_macos "libedit"
+
+  def install
+    system "cmake", "--preset", "release", "-DCOPPICE_TESTS=OFF", *std_cmake_args
+    system "cmake", "--build", "build"
+    system "cmake", "--install", "build"
+  end
+
+  test do
+    assert_match "coppice ", shell_output("#{bin}/coppice --version")
+    (testpath/"version.c").write <<~C
+      #include <coppice/coppice.h>
+      int main(void) { return coppice_version()[0] == 0; }
+    C
+    system ENV.cc, "version.c", "-I#{include}", "-L#{lib}", "-lcoppice", "-o", "version"
+    system "./version"
+  end
+end

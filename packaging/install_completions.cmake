@@ -1,0 +1,15 @@
+# Runs during an install, with `program`, `data` (the folder for shared data) and `scratch` set.
+function(install_completions shell folder name)
+  execute_process(COMMAND ${program} completions ${shell} OUTPUT_FILE ${scratch}/${name} COMMAND_ERROR_IS_FATAL ANY)
+  cmake_path(ABSOLUTE_PATH data BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+  file(INSTALL ${scratch}/${name} DESTINATION ${data}/${folder})
+  set(CMAKE_INSTALL_MANIFEST_FILES ${CMAKE_INSTALL_MANIFEST_FILES} PARENT_SCOPE)
+endfunction()
+
+install_completions(bash bash-completion/completions coppice)
+install_completions(fish fish/vendor_completions.d coppice.fish)
+if(EXISTS /etc/debian_version AND CMAKE_INSTALL_PREFIX MATCHES "(^|/)usr$")
+  install_completions(zsh zsh/vendor-completions _coppice)
+else()
+  install_completions(zsh zsh/site-functions _coppice)
+endif()

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+
+#include "api/loading.h"
+
+// Reads the JSON objects of options that the C interface takes. A null stands for an option's default. Whatever is
+// wrong, an unknown name too, is thrown with the option's name.
+namespace coppice::sdk {
+
+struct ModelChoice {
+  std::string model;
+  std::filesystem::path home;
+  LoadOptions loading;  // Without its callbacks.
+  std::string key;      // Alike for choices that can share a loaded model.
+};
+
+struct SessionOptions {
+  ModelChoice choice;
+  Json messages = Json::array();
+  Json turn_defaults = Json::object();
+};
+
+struct TurnOptions {
+  ChatRequest request;  // Without messages.
+  int max_tool_rounds = 8;
+};
+
+SessionOptions read_session_options(std::string_view model, std::string_view json);
+TurnOptions read_turn_options(const Json& defaults, std::string_view json);
+
+}  // namespace coppice::sdk

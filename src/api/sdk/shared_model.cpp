@@ -1,0 +1,61 @@
+#include "api/sdk/shared_model.h"
+
+#include <unistd.h>
+
+#include <map>
+
+#include "api/cloud_model.h"
+#include "backend/gpu.h"
+#include "base/error.h"
+
+namespace coppice::sdk {
+
+std::shared_ptr<SharedModel> SharedModel::find(const ModelChoice& choice) {
+  // A cloud model costs nothing to hold, and takes its address and key from the environment as it now is.
+  if (choice.model.starts_with(CloudModel::kPrefix)) return std::make_shared<SharedModel>(choice);
+  struct Held {
+    std::mutex mutex;
+    std::map<std::pair<pid_t, std::string>, std::weak_ptr<SharedModel>> models;  // A model's threads are one process's.
+  };
+  static auto* held = new Held;  // Never destroyed, since other threads may go on while the program exits.
+  const std::lock_guard lock(held->mutex);
+  std::erase_if(held->models, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<SharedModel>& entry = held->models[{::getpid(), choice.key}];
+  std::shared_ptr<SharedModel> model = entry.lock();
+  if (!model) entry = model = std::make_shared<SharedModel>(choice);
+  return model;
+}
+
+SharedModel::SharedModel(ModelChoice choice) : choice_(std::move(choice)) {
+  if (choice_.model.starts_with(CloudModel::kPrefix)) model_ = std::make_unique<CloudModel>(choice_.model);
+}
+
+ChatModel& SharedModel::load(Stream& stream) {
+  const auto check_wanted = [&] {
+    if (stream.cancelled()) fail(ErrorKind::kCancelled, "loading {} was cancelled", choice_.model);
+  };
+  std::unique_lock lock(loading_, std::defer_lock);
+  while (!lock.try_lock_for(std::chrono::milliseconds(20))) check_wanted();
+  if (model_) return *model_;
+
+  LoadOptions options = choice_.loading;
+  options.log = [&](std::string_view line) { stream.post(COPPICE_EVENT_LOG, line); };
+  options.resolve = [&](const std::string& source, std::optional<Encoding> quant) {
+    PullOptions pulling;
+    pulling.quant = quant;
+    pulling.on_progress = [&](const StoreProgress& progress) {
+      stream.post(COPPICE_EVENT_PROGRESS, "", progress.name, progress.done_bytes, progress.total_bytes);
+      return !stream.cancelled();
+    };
+    InstalledModel installed = Store(choice_.home).resolve(source, pulling);
+    check_wanted();
+    return installed;
+  };
+  if (options.engine.device == "cuda") find_gpu();  // Before anything is downloaded.
+  std::unique_ptr<ChatModel> loaded = load_model(options.resolve(choice_.model, std::nullopt), options);
+  loaded->check_can_chat();
+  model_ = std::move(loaded);
+  return *model_;
+}
+
+}  // namespace coppice::sdk

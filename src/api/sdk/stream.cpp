@@ -1,0 +1,173 @@
+#include "api/sdk/stream.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <map>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+
+namespace coppice::sdk {
+namespace {
+
+struct Streams {
+  std::mutex mutex;
+  // A child of fork() has its parent's entries but not their threads, and leaves them alone.
+  std::map<pid_t, std::vector<std::shared_ptr<Stream>>> by_process;
+  bool shut = false;
+};
+
+// Never destroyed, since streams may still run while the program exits.
+Streams& all_streams() {
+  static auto* streams = new Streams;
+  return *streams;
+}
+
+coppice_text view_of(const std::string& text) { return {text.c_str(), text.size()}; }
+
+// If the socket is full or its reader has gone, there is no need to.
+void ring(int bell) {
+  if (bell >= 0) ::send(bell, "!", 1, MSG_NOSIGNAL);
+}
+
+}  // namespace
+
+std::shared_ptr<Stream> Stream::start(Work work) {
+  Streams& all = all_streams();
+  const std::lock_guard lock(all.mutex);
+  if (all.shut) throw Closed("Coppice has been shut down");
+  std::vector<std::shared_ptr<Stream>>& running = all.by_process[::getpid()];
+  std::erase_if(running, [](const std::shared_ptr<Stream>& stream) { return stream->has_ended(); });
+  running.reserve(running.size() + 1);
+  auto stream = std::make_shared<Stream>();
+  try {
+    stream->thread_ = std::thread(&Stream::run, stream.get(), std::move(work));
+  } catch (const std::system_error& error) {
+    fail(ErrorKind::kOutOfMemory, "cannot start a thread: {}", error.what());
+  }
+  return running.emplace_back(std::move(stream));
+}
+
+void Stream::shut_down() {
+  Streams& all = all_streams();
+  const std::lock_guard lock(all.mutex);
+  all.shut = true;
+  const std::vector<std::shared_ptr<Stream>> running = std::move(all.by_process[::getpid()]);
+  for (const std::shared_ptr<Stream>& stream : running) stream->cancel();
+  for (const std::shared_ptr<Stream>& stream : running) stream->wait();
+}
+
+void Stream::run(Work work) {
+  std::optional<TurnResult> result;
+  std::exception_ptr failure;
+  try {
+    result = work(*this);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  work = nullptr;  // It may be the last to hold a model.
+
+  const std::lock_guard lock(mutex_);
+  end_ = {sizeof end_, COPPICE_EVENT_END, {"", 0}, {"", 0}, 0, 0, nullptr};
+  if (result) {
+    TurnResult& kept = result_.emplace(std::move(*result));
+    kept.figures.size = sizeof kept.figures;
+    kept.figures.text = view_of(kept.text);
+    kept.figures.thought = view_of(kept.thought);
+    kept.figures.tokens = kept.tokens.data();
+    kept.figures.token_count = kept.tokens.size();
+    end_.reply = &kept.figures;
+  }
+  failure_ = std::move(failure);
+  ended_ = true;
+  changed_.notify_all();
+  ring(bell_);
+  if (bell_ >= 0) ::close(std::exchange(bell_, -1));
+}
+
+const coppice_event* Stream::next(int timeout_ms) {
+  std::unique_lock lock(mutex_);
+  const auto has_news = [&] {
+    const bool is_moot = cancelled_ && read_ < events_.size() && events_[read_].view.kind == COPPICE_EVENT_TOOL_CALL;
+    read_ += is_moot ? 1 : 0;
+    return ended_ || read_ < events_.size();
+  };
+  if (timeout_ms < 0) changed_.wait(lock, has_news);
+  if (timeout_ms > 0) changed_.wait_for(lock, std::chrono::milliseconds(timeout_ms), has_news);
+  if (!has_news()) return nullptr;
+  if (read_ < events_.size()) {
+    const coppice_event& event = events_[read_++].view;
+    owes_result_ = event.kind == COPPICE_EVENT_TOOL_CALL;
+    return &event;
+  }
+  end_was_read_ = true;
+  if (failure_) std::rethrow_exception(failure_);
+  return &end_;
+}
+
+int Stream::watch() {
+  const std::lock_guard lock(mutex_);
+  if (is_watched_) fail(ErrorKind::kInvalidArgument, "the stream is already watched");
+  int ends[2];
+  if (::socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+    fail(ErrorKind::kIo, "cannot make a socket: {}", std::generic_category().message(errno));
+  for (const int end : ends) {
+    ::fcntl(end, F_SETFD, FD_CLOEXEC);
+    ::fcntl(end, F_SETFL, O_NONBLOCK);
+  }
+  is_watched_ = true;
+  bell_ = ends[0];
+  ring(bell_);
+  if (ended_) ::close(std::exchange(bell_, -1));
+  return ends[1];
+}
+
+void Stream::answer(std::string_view result) {
+  const std::lock_guard lock(mutex_);
+  if (cancelled_) return;
+  if (!owes_result_) fail(ErrorKind::kInvalidArgument, "no tool call is waiting for a result");
+  tool_result_ = result;
+  owes_result_ = false;
+  changed_.notify_all();
+}
+
+void Stream::cancel() {
+  const std::lock_guard lock(mutex_);
+  cancelled_ = true;
+  changed_.notify_all();
+}
+
+void Stream::wait() {
+  const std::lock_guard lock(joining_);
+  if (thread_.joinable()) thread_.join();
+}
+
+bool Stream::has_ended() const {
+  const std::lock_guard lock(mutex_);
+  return ended_;
+}
+
+void Stream::post(coppice_event_kind kind, std::string_view text, std::string_view name, uint64_t done_bytes,
+                  uint64_t total_bytes) {
+  std::unique_lock lock(mutex_);
+  Event& event = events_.emplace_back(Event{std::string(text), std::string(name)});
+  event.view = {sizeof event.view, kind, view_of(event.text), view_of(event.name), done_bytes, total_bytes, nullptr};
+  const int bell = bell_;  // Only this thread closes it.
+  lock.unlock();           // Or the reader would wake just to wait again.
+  changed_.notify_all();
+  ring(bell);
+}
+
+std::optional<std::string> Stream::call_tool(std::string_view name, std::string_view arguments) {
+  if (cancelled_) return std::nullopt;
+  post(COPPICE_EVENT_TOOL_CALL, arguments, name);
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return tool_result_ || cancelled_; });
+  return std::exchange(tool_result_, std::nullopt);
+}
+
+}  // namespace coppice::sdk
