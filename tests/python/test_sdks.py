@@ -1,0 +1,294 @@
+"""The SDKs, installed from the build into a folder of their own, and the examples."""
+
+import asyncio
+import importlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import pytest
+from conftest import ROOT
+from reciter import ANSWER, THOUGHT, write_reciter
+from serving import Server
+
+QUESTION = "What is the capital of France?"
+# Its last token sets the reciter off: on a call if there are tools and no result yet, and else on a thought.
+TEMPLATE = """{# <tool_call> #}{{ tools | tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role }}
+{{ m.content }}{{ m.tool_calls | tojson if m.tool_calls }}<|im_end|>{% endfor %}<|im_start|>assistant
+{{ '<think></think>?' if tools and messages[-1].role != 'tool' else '<think>' }}"""
+CALL = ["?", "<tool_call>", '\n{"name": "weather", "arguments": {"city": "Oslo"}}\n', "</tool_call>", "<|im_end|>"]
+
+
+def run(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def app(bin_dir, tmp_path_factory):
+    """A folder with the examples, a prefix, and the Python and Node packages."""
+    app = shutil.copytree(ROOT / "examples", tmp_path_factory.mktemp("sdks") / "app")
+    run("cmake", "--install", bin_dir.parent, "--prefix", app / "prefix")
+    run("cmake", "--install", bin_dir.parent, "--component", "python", "--prefix", app)
+    run("cmake", "--install", bin_dir.parent, "--component", "node", "--prefix", app / "node_modules/coppice")
+    return app
+
+
+@pytest.fixture(scope="module")
+def coppice(app):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(app)
+        return importlib.import_module("coppice")
+
+
+@pytest.fixture(scope="module")
+def reciter(make_cli, tmp_path_factory):
+    """A store with a model named reciter, whose checkpoint is in `folder`."""
+    cli = make_cli()
+    cli.folder = tmp_path_factory.mktemp("reciter")
+    script = dict([*pairwise(CALL), *pairwise(["<think>", THOUGHT, "</think>", ANSWER, "<|im_end|>"])])
+    write_reciter(cli.folder, TEMPLATE, script)
+    cli("pull", cli.folder, "--name", "reciter", "--quant", "f16")
+    return cli
+
+
+@pytest.fixture
+def recite(coppice, reciter):
+    return lambda model="reciter", **options: coppice.ChatSession(
+        model, **{"home": reciter.home, "device": "cpu", "threads": 1, "temperature": 0, **options}
+    )
+
+
+@pytest.fixture(scope="module")
+def talk(coppice, small):
+    """Opens sessions with SmolLM2, which stays loaded meanwhile."""
+    options = {"home": small.home, "device": "cpu", "temperature": 0}
+    with coppice.ChatSession("small", **options):
+        yield lambda: coppice.ChatSession("small", **options)
+
+
+@pytest.fixture(scope="module")
+def expected(small):
+    return small.json("run", "small", QUESTION, "--temperature", 0, "--max-tokens", 48)
+
+
+def test_python_gives_the_clis_tokens_in_each_way(talk, expected):
+    session = talk()
+    reply = session.reply(QUESTION, max_tokens=48)
+    assert (reply.text, reply.tokens, reply.finish_reason) == (expected["text"], expected["tokens"], "stop")
+    assert (reply.prompt_tokens, reply.reply_tokens) == (len(expected["prompt_tokens"]), len(reply.tokens))
+    assert reply.tokens_per_second == pytest.approx((reply.reply_tokens - 1) / reply.decode_seconds)
+    assert session.messages == [{"role": "user", "content": QUESTION}, {"role": "assistant", "content": reply.text}]
+    session.reset()
+    assert "".join(session.stream(QUESTION)) == reply.text
+
+    async def pieces():
+        return [piece async for piece in talk().stream(QUESTION)]
+
+    async def both():
+        return await asyncio.gather(pieces(), talk().reply_async(QUESTION))
+
+    streamed, whole = asyncio.run(both())
+    assert (len(streamed) > 1, "".join(streamed), whole.tokens) == (True, reply.text, reply.tokens)
+
+
+def test_python_stops_a_reply_in_each_way(coppice, talk):
+    session = talk()
+    for _ in session.stream(QUESTION, ignore_eos=True):
+        break
+    assert session.messages[-1]["role"] == "assistant"
+
+    for stop in (session.cancel, session.close):
+        stream = session.stream("Go on.", ignore_eos=True)
+        first = next(stream)
+        with ThreadPoolExecutor() as pool:
+            assert pool.submit(session.reply, "Me too").exception().code == "busy"
+            rest = pool.submit("".join, stream)
+            stop()
+        assert (first + rest.result(), stream.reply.finish_reason) == (stream.reply.text, "cancelled")
+    with pytest.raises(coppice.Error, match="the session is closed"):
+        session.reply("Hi")
+
+    async def impatient(session):
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(session.reply_async(QUESTION, ignore_eos=True), 0.05)
+        return await session.reply_async("Hi", max_tokens=1)
+
+    assert asyncio.run(impatient(talk())).finish_reason == "length"
+
+
+INTERRUPTED = """
+import os, sys, threading, coppice
+session = coppice.ChatSession("small", ignore_eos=True)
+session.load()
+if os.fork() == 0:
+    try:
+        session.reply("Hi")
+    except coppice.Error as error:
+        print(error.code)
+    sys.exit()
+os.wait()
+try:
+    threading.Timer(0.1, print, ["ready"]).start()
+    session.reply("Hi")
+except KeyboardInterrupt:
+    print(session.reply("Hi", max_tokens=1).finish_reason)
+unfinished = session.stream("Hi")
+next(unfinished)
+"""
+
+
+def test_python_survives_a_fork_ctrl_c_and_exit_in_mid_stream(app, small):
+    command = [sys.executable, "-u", "-c", INTERRUPTED]
+    with subprocess.Popen(command, cwd=app, env=small.env, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            assert [child.stdout.readline() for _ in range(2)] == ["closed\n", "ready\n"]
+            child.send_signal(signal.SIGINT)
+            assert (child.communicate(timeout=60)[0], child.returncode) == ("length\n", 0)
+        finally:
+            child.kill()
+
+
+def test_python_describes_and_calls_plain_functions(coppice, recite):
+    def weather(city: Annotated[str, "A name"], unit: Literal["C", "F"] = "C", days: list[int] | None = None):
+        """Today's weather."""
+        return {"city": city, "degrees": 17}
+
+    tool = coppice.Tool.of(weather)
+    assert (tool.name, tool.description, tool.parameters["required"]) == ("weather", "Today's weather.", ["city"])
+    assert tool.parameters["properties"] == {
+        "city": {"type": "string", "description": "A name"},
+        "unit": {"enum": ["C", "F"]},
+        "days": {"anyOf": [{"type": "array", "items": {"type": "integer"}}, {"type": "null"}]},
+    }
+    session, thoughts = recite(tools=[weather]), []
+    assert (list(session.stream("Weather?", on_thought=thoughts.append)), thoughts) == ([ANSWER], [THOUGHT])
+    _, asked, result, _ = session.messages
+    assert result["tool_call_id"] == asked["tool_calls"][0]["id"]
+    assert json.loads(result["content"]) == {"city": "Oslo", "degrees": 17}
+    assert recite(messages=session.messages).messages[2:] == session.messages[2:]
+
+    async def later(city):
+        await asyncio.sleep(0)
+        return city
+
+    session = recite(tools=[coppice.Tool("weather", "", tool.parameters, later)])
+    assert (asyncio.run(session.reply_async("Weather?")).text, session.messages[2]["content"]) == (ANSWER, "Oslo")
+    with pytest.raises(TypeError, match="asynchronous"):
+        session.reply("Weather?")
+
+    session = recite(tools=[coppice.Tool("weather", "", tool.parameters, lambda town: town)])
+    session.reply("Weather?")
+    assert session.messages[2]["content"].startswith("error: missing a required argument")
+
+
+def test_python_raises_its_normal_errors(coppice, recite):
+    def weather(city: str):
+        raise LookupError(city)
+
+    session = recite(tools=[weather])
+    with pytest.raises(LookupError, match="Oslo"):
+        session.reply("Weather?")
+    with pytest.raises(ZeroDivisionError):
+        list(session.stream("Hi", tool_choice="none", on_thought=lambda _: 1 / 0))
+    for message, error in [(None, TypeError), (b"Hi", TypeError), ("\ud800", UnicodeEncodeError)]:
+        with pytest.raises(error):
+            session.reply(message)
+    with pytest.raises(coppice.Error, match="max_token") as raised:
+        session.reply("Hi", max_token=1)
+    assert raised.value.code == "invalid_argument"
+    with pytest.raises(coppice.Error, match="NUL"):
+        recite("reciter\0other")
+    assert session.reply("Hi", tool_choice="none").text == ANSWER
+
+
+def test_python_fetches_on_first_use(recite, reciter, cli, hub, monkeypatch):
+    hub.publish({file.name: file.read_bytes() for file in reciter.folder.iterdir()})
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    for name in ("HF_ENDPOINT", "HF_HOME", "no_proxy"):
+        monkeypatch.setenv(name, cli.env[name])
+    seen = []
+    session = recite(hub.repo, home=cli.home, on_progress=seen.append)
+    assert hub.requests == []
+    assert session.reply("Hi").text == ANSWER
+    assert (seen[-1].model, seen[-1].done_bytes) == (hub.repo, seen[-1].total_bytes)
+    with pytest.raises(ZeroDivisionError), recite(reciter.folder, home=cli.home, on_progress=lambda _: 1 / 0) as other:
+        other.load()
+
+
+def test_python_calls_tools_for_a_cloud_model(coppice, reciter, monkeypatch):
+    def weather(city: str):
+        return f"Rain in {city}"
+
+    with Server(reciter, "reciter") as server:
+        for name, value in {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "", "no_proxy": "*"}.items():
+            monkeypatch.setenv(name, value)
+        session = coppice.ChatSession("openai:any", tools=[weather], temperature=0)
+        reply = session.reply("Weather?")
+    assert (reply.text, reply.thought, reply.tokens) == (ANSWER, THOUGHT, [])
+    assert session.messages[2]["content"] == "Rain in Oslo"
+    with pytest.raises(coppice.Error) as raised:
+        session.reply("Still there?")
+    assert (raised.value.code, len(session.messages)) == ("network", 4)
+
+
+def test_node(app, small, reciter, expected):
+    shutil.copy(ROOT / "tests/node/sdk_test.mjs", app)
+    facts = {"home": str(reciter.home), "folder": str(reciter.folder), "tokens": expected["tokens"]}
+    run("node", "--expose-gc", "sdk_test.mjs", json.dumps(facts), cwd=app, env=small.env)
+
+
+def test_the_examples_against_an_install(app, small, expected):
+    (package,) = app.glob("prefix/**/coppice.pc")
+    env = {**small.env, "PKG_CONFIG_PATH": str(package.parent), "LD_LIBRARY_PATH": str(package.parents[1])}
+    flags = run("pkg-config", "--cflags", "--libs", "coppice", env=env).split()
+    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+    run("cc", "-std=c99", *strict, "chat.c", "-o", "chat", *flags, cwd=app)
+    run(
+        "cmake",
+        "-B",
+        "build",
+        "-GNinja",
+        "-DCMAKE_PREFIX_PATH=prefix",
+        f"-DCMAKE_CXX_FLAGS={' '.join(strict)}",
+        cwd=app,
+    )
+    run("cmake", "--build", "build", cwd=app)
+    for command in (["./chat"], ["build/chat"], ["node", "chat.mjs"], [sys.executable, "chat.py"]):
+        output = run(*command, "small", cwd=app, env=env)
+        assert output.startswith(expected["text"] + "\n")
+    assert "{'city': 'Paris'}\nLooking up " in output
+
+
+def test_the_library_exports_its_header_and_no_more(app, coppice, cli):
+    header = (app / "prefix/include/coppice/coppice.h").read_text()
+    declared = {line.split("(")[0].split()[-1] for line in header.splitlines() if line.startswith("COPPICE_API")}
+    assert set(run("nm", "-Dj", "--defined-only", app / "coppice/libcoppice.so").split()) == declared
+    npm_version = json.loads((ROOT / "package.json").read_text())["version"]
+    assert cli("--version").stdout == f"coppice {coppice.__version__}\n" == f"coppice {npm_version}\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("coppice c", "chat catalogue completions"),
+        ("coppice run ", "reciter"),
+        ("coppice run reciter --te", "--temperature"),
+        ("coppice chat --device c", "cpu cuda"),
+        ("coppice run --draft re", "recycle reciter"),
+        ("coppice run --json r", "reciter"),
+        ("coppice run --seed ", ""),
+    ],
+)
+def test_bash_completes(app, reciter, line, words):
+    script = 'source "$1"; COMP_LINE=$2 COMP_POINT=${#2}; _coppice; echo "${COMPREPLY[*]}"'
+    env = {**reciter.env, "PATH": f"{app}/prefix/bin:{os.environ['PATH']}"}
+    completions = app / "prefix/share/bash-completion/completions/coppice"
+    assert run("bash", "-c", script, "bash", completions, line, env=env) == words + "\n"
