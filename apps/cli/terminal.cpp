@@ -50,7 +50,7 @@ void print(std::string_view text) {
   }
 }
 
-void print_json(const Json& json) { print(json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"); }
+void print_json(const Json& json) { print(json_text(json) + "\n"); }
 
 void note(std::string_view line) { write_all(STDERR_FILENO, printable(line) + "\n"); }
 

@@ -58,8 +58,6 @@ Json read_body(const Exchange& exchange) {
   return body;
 }
 
-std::string json_text(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 Response json_response(const Json& json, int status) { return {status, "application/json", json_text(json)}; }
 
 std::string event_text(std::string_view name, const Json& data) {

@@ -10,7 +10,6 @@ namespace coppice::server {
 
 // Throws kInvalidArgument unless it is an object.
 Json read_body(const Exchange& exchange);
-std::string json_text(const Json& json);
 Response json_response(const Json& json, int status = 200);
 // A server-sent event, with no name if that is empty.
 std::string event_text(std::string_view name, const Json& data);

@@ -119,7 +119,7 @@ ChatTurn CloudModel::answer(const ChatRequest& request, const ReplyControls& con
   HttpClient client;
   HttpTransfer transfer(client, {.url = url_ + "/chat/completions",
                                  .bearer_token = key_,
-                                 .json_body = body.dump(-1, ' ', false, Json::error_handler_t::replace),
+                                 .json_body = json_text(body),
                                  .stall_seconds = kCloudStallSeconds});
   ChunkReader reader(controls);
   Reply& reply = reader.turn.reply;

@@ -135,7 +135,7 @@ void LocalModel::constrain(const ChatRequest& chat, Request& request) {
   std::call_once(grammars_made_, [&] {
     const Tokenizer& tokenizer = engine_.tokenizer();
     const std::vector<std::string> markup = syntax_.markup();
-    std::vector<std::string> pieces(std::min(tokenizer.size(), engine_.info().spec.vocab));
+    std::vector<std::string> pieces(engine_.vocab());
     for (TokenId token = 0; token < std::ssize(pieces); ++token) {
       if (is_shown(tokenizer, token, markers_, markup)) pieces[token] = tokenizer.piece(token);
     }

@@ -76,4 +76,6 @@ nlohmann::json parse_json_table(std::string_view text, std::string_view origin) 
   return parse_within_limits<nlohmann::json>(text, origin, std::numeric_limits<size_t>::max());
 }
 
+std::string json_text(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
 }  // namespace coppice

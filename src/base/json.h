@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <string>
 #include <string_view>
 
 namespace coppice {
@@ -16,5 +17,8 @@ constexpr size_t kMaxOrderedJsonKeys = 10000;
 // tensor lists.
 Json parse_json(std::string_view text, std::string_view origin);
 nlohmann::json parse_json_table(std::string_view text, std::string_view origin);
+
+// Without spaces, and with U+FFFD for whatever is not UTF-8.
+std::string json_text(const Json& json);
 
 }  // namespace coppice

@@ -102,6 +102,7 @@ Engine::~Engine() = default;
 
 const ModelInfo& Engine::info() const { return parts_->info; }
 const Tokenizer& Engine::tokenizer() const { return *parts_->tokenizer; }
+int Engine::vocab() const { return parts_->vocab; }
 int Engine::context() const { return parts_->plan.context; }
 const MemoryPlan& Engine::memory_plan() const { return parts_->plan; }
 int Engine::expert_slots() const { return parts_->plan.streams ? parts_->target->expert_cache()->slots() : 0; }
@@ -113,7 +114,7 @@ void Engine::reset() { parts_->scheduler->clear(); }
 
 Reply Engine::generate(const Request& request) {
   parts_->check_fits(request.prompt.size(), 1);
-  Job job(request, info(), tokenizer(), context() - static_cast<int>(request.prompt.size()));
+  Job job(request, info(), tokenizer(), vocab(), context() - static_cast<int>(request.prompt.size()));
   parts_->scheduler->submit(job);
   return job.await();
 }
@@ -122,7 +123,7 @@ void Engine::score(std::span<const TokenId> tokens, const std::function<void(int
   parts_->check_fits(tokens.size(), 0);
   const auto lock = parts_->scheduler->clear();
   Sequence sequence = parts_->target->new_sequence();
-  const size_t vocab = info().spec.vocab;
+  const size_t stride = info().spec.vocab;
   // Experts are skipped only in decoding, so to show what that loses the text goes through a token at a time.
   const bool decodes = parts_->options.skip_below > 0;
   const size_t rows = decodes ? 1 : PassCosts::kMaxRows;
@@ -136,7 +137,7 @@ void Engine::score(std::span<const TokenId> tokens, const std::function<void(int
                                                        .logit_rows = static_cast<int>(part.size())});
     if (decodes) sequence.commit(std::array{0});
     for (size_t row = 0; row < part.size(); ++row) {
-      visit(static_cast<int>(first + row), result.logits.subspan(row * vocab, vocab));
+      visit(static_cast<int>(first + row), result.logits.subspan(row * stride, stride));
     }
   }
 }

@@ -36,6 +36,7 @@ class Engine {
 
   const ModelInfo& info() const;
   const Tokenizer& tokenizer() const;
+  int vocab() const;  // The ids that both the model and the tokenizer have.
   int context() const;
   const MemoryPlan& memory_plan() const;
   int expert_slots() const;       // Just now; 0 unless experts stream.

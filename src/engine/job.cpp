@@ -65,10 +65,10 @@ void add_logprobs(std::span<const float> logits, size_t count, ReplyToken& token
 
 }  // namespace
 
-Job::Job(const Request& request, const ModelInfo& info, const Tokenizer& tokenizer, int room)
+Job::Job(const Request& request, const ModelInfo& info, const Tokenizer& tokenizer, int vocab, int room)
     : request_(request),
       stop_ids_(info.stop_ids),
-      vocab_(std::min(info.spec.vocab, tokenizer.size())),
+      vocab_(vocab),
       sampling_(resolve_sampling(request, info)),
       cancelled_([this] { return abandoned_ || (request_.callbacks.cancelled && request_.callbacks.cancelled()); }),
       text_(tokenizer, request.stop, request.thinking.markers, request.thinking.start, request.markup),

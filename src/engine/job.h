@@ -16,7 +16,7 @@ namespace coppice {
 class Job {
  public:
   // Checks the request, which must outlive it. The reply takes at most `room` tokens.
-  Job(const Request& request, const ModelInfo& info, const Tokenizer& tokenizer, int room);
+  Job(const Request& request, const ModelInfo& info, const Tokenizer& tokenizer, int vocab, int room);
 
   // On the caller's thread: runs the callbacks until the engine has finished with the job.
   Reply await();

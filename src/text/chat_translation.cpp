@@ -9,18 +9,16 @@ namespace {
 
 const std::string& content_of(const Json& message) { return message["content"].get_ref<const std::string&>(); }
 
-std::string compact_json(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 void describe_tools(Json& messages, const Json& tools) {
   if (messages[0]["role"] != "system") messages.insert(messages.begin(), make_message("system", ""));
   std::string text = "You can call these tools by replying with {\"name\": ..., \"arguments\": {...}}:";
-  for (const Json& tool : tools) text += "\n" + compact_json(tool["function"]);
+  for (const Json& tool : tools) text += "\n" + json_text(tool["function"]);
   append_paragraph(messages[0], text);
 }
 
 void fit_arguments(Json& arguments, const ChatDialect& dialect) {
   if (arguments.is_string() && !dialect.text_arguments) arguments = Json{{"arguments", std::move(arguments)}};
-  if (arguments.is_object() && !dialect.object_arguments) arguments = compact_json(arguments);
+  if (arguments.is_object() && !dialect.object_arguments) arguments = json_text(arguments);
 }
 
 // Adds an assistant message that makes calls, as several messages if need be.
@@ -28,7 +26,7 @@ void add_calling_message(Json message, const ChatDialect& dialect, Json& out) {
   Json calls = std::move(message["tool_calls"]);
   message.erase("tool_calls");
   if (!dialect.calls) {
-    for (const Json& call : calls) append_paragraph(message, compact_json(call["function"]));
+    for (const Json& call : calls) append_paragraph(message, json_text(call["function"]));
     return out.push_back(std::move(message));
   }
   if (!dialect.text_with_calls && !content_of(message).empty()) {

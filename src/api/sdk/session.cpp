@@ -76,7 +76,7 @@ std::string Session::messages() const {
   const std::lock_guard lock(mutex_);
   // A turn that has just been cancelled is about to add what it has.
   const std::lock_guard reading(turn_ && turn_->is_live() ? history_->mutex : history_->turn);
-  return history_->messages.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return json_text(history_->messages);
 }
 
 void Session::close() {

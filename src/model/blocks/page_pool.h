@@ -17,7 +17,6 @@ class PagePool {
   using Page = std::shared_ptr<const DevicePtr<std::byte>>;
   Page take(size_t bytes);
   void trim();  // Frees the slabs that have no page in use.
-  uint64_t bytes() const { return bytes_; }
   uint64_t used_bytes() const { return used_bytes_; }
   // Rather than grow past `bytes`, it calls `reclaim` to have pages given back, for as long as that returns true.
   void limit(uint64_t bytes, std::function<bool()> reclaim);

@@ -74,7 +74,7 @@ void check_schema_size(const JsonField& schema) {
   if (nested_deeper_than(schema.json(), kMaxSchemaDepth)) {
     schema.invalid(fmt::format("a schema may be nested at most {} levels deep", kMaxSchemaDepth));
   }
-  if (schema.json().dump(-1, ' ', false, Json::error_handler_t::replace).size() > kMaxSchemaBytes) {
+  if (json_text(schema.json()).size() > kMaxSchemaBytes) {
     schema.invalid(fmt::format("a schema may have at most {} bytes", kMaxSchemaBytes));
   }
 }

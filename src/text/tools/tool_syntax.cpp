@@ -9,7 +9,7 @@ namespace {
 std::string spaced_literal(const Json& value, bool python) {
   if (python && value.is_null()) return "None";
   if (python && value.is_boolean()) return value == true ? "True" : "False";
-  if (!value.is_structured()) return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (!value.is_structured()) return json_text(value);
   std::string text;
   for (const auto& item : value.items()) {
     if (!text.empty()) text += ", ";
