@@ -69,4 +69,4 @@ def test_a_model_too_big_for_memory_is_refused_with_the_reason(cli, hub):
     hub.publish({"config.json": json.dumps(config).encode()})
     message = cli.error("pull", hub.repo, "--random-weights")
     assert "TiB of memory, and this machine allows" in message and "--force" in message
-    assert cli.json("list") == {"models": [], "damaged": [], "unfinished": []}
+    assert cli.json("list") == {"models": [], "drafters": [], "damaged": [], "unfinished": []}
