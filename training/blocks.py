@@ -95,12 +95,12 @@ class Memory:
         grouped = queries.unflatten(-3, (self.keys.shape[-3], -1)) * queries.shape[-1] ** -0.5
         scores = (grouped.flatten(-3, -2) @ self.keys.mT).unflatten(-2, grouped.shape[-3:-1])
         weights = (scores + torch.where(visible, 0, -torch.inf).to(scores.dtype)).softmax(-1)
-        mixed = (weights.flatten(-3, -2) @ self.values).reshape(queries.shape)
+        mixed: Tensor = (weights.flatten(-3, -2) @ self.values).reshape(queries.shape)
         return mixed.transpose(-3, -2).flatten(-2)
 
 
 def split_heads(rows: Tensor, heads: int) -> Tensor:
-    return rows.unflatten(-1, (heads, -1)).transpose(-3, -2)
+    return torch.unflatten(rows, -1, (heads, -1)).transpose(-3, -2)
 
 
 class Attention(nn.Module):

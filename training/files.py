@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,9 +19,14 @@ def replacing(path: Path) -> Iterator[Path]:
     partial.replace(path)
 
 
-def write_json(path: Path, value: object, indent: int | None = 2) -> None:
+def write_json(path: Path, value: object) -> None:
     with replacing(path) as partial:
-        partial.write_text(json.dumps(value, indent=indent) + "\n", encoding="utf-8")
+        partial.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+
+
+def write_json_lines(path: Path, values: Iterable[object]) -> None:
+    with replacing(path) as partial:
+        partial.write_text("".join(json.dumps(value) + "\n" for value in values), encoding="utf-8")
 
 
 def write_weights(path: Path, weights: Mapping[str, torch.Tensor]) -> None:

@@ -13,7 +13,7 @@ from training.answering import Sampling
 from training.devices import autocast, pick_device
 from training.drafter import Drafter
 from training.errors import InputError
-from training.files import digest, write_json
+from training.files import digest, write_json, write_json_lines
 from training.fitting import fit
 from training.kinds import KINDS, NODES, layers_to_tap, trials
 from training.loading import encode, load_target, stop_tokens
@@ -86,8 +86,7 @@ def train(options: Namespace, source: str, folder: Path) -> dict[str, Any]:
     drafter.save(folder)
 
     held_out = answers_to(encoded[: options.held_out], 0)
-    texts = [{"prompt_length": text.prompt_length, "tokens": text.tokens.tolist()} for text in held_out.sample()]
-    write_json(folder / "held_out.json", texts, indent=None)
+    write_json_lines(folder / "held_out.jsonl", ({"messages": messages} for messages in prompts[: options.held_out]))
     ways = {"untrained": [*trials(untrained()).values()][-1], **trials(kind.load(folder).to(device))}
     report = {
         "tokens_per_pass": {name: measure(name, *way, target, held_out) for name, way in ways.items()},

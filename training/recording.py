@@ -36,9 +36,9 @@ class Recording:
         fields = {name: file.get_tensor(f"{row}.{name}").to(self.device) for name in FIELDS}
         return Answer(prompt_length=len(fields["tokens"]) - self.lengths[index], **fields)
 
-    def sample(self, count: int | None = None) -> list[Answer]:
-        """About `count` answers, evenly spaced, or else all."""
-        return [self[index] for index in range(0, len(self), max(1, len(self) // (count or len(self))))]
+    def sample(self, count: int) -> list[Answer]:
+        """About `count` answers, evenly spaced."""
+        return [self[index] for index in range(0, len(self), max(1, len(self) // count))]
 
 
 def record(

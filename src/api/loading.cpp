@@ -90,8 +90,8 @@ auto with_drafter(const InstalledModel& model, const LoadOptions& options,
       return attempt(drafting_with(name, model, options));
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kCancelled) throw;
-      warning = fmt::format("warning: going on without the {}: {}", name == kOwnHead ? "MTP head" : "draft model " + name,
-                            error.what());
+      warning = fmt::format("warning: going on without the {}: {}",
+                            name == kOwnHead ? "MTP head" : "draft model " + name, error.what());
     }
   }
   return attempt(without_draft_model(options));
@@ -111,7 +111,8 @@ void fetch_drafter(const InstalledModel& model, const LoadOptions& options) {
 }
 
 MemoryPlan plan_to_load(const InstalledModel& model, const LoadOptions& options) {
-  return with_drafter(model, options, {}, [&](const Drafting& drafting) { return plan_memory(model.path, drafting.settings); });
+  return with_drafter(model, options, {},
+                      [&](const Drafting& drafting) { return plan_memory(model.path, drafting.settings); });
 }
 
 std::unique_ptr<LocalModel> load_model(const InstalledModel& model, const LoadOptions& options) {

@@ -31,9 +31,11 @@ class Error : public std::runtime_error {
   ErrorKind kind_;
 };
 
+[[noreturn]] inline void throw_error(ErrorKind kind, const std::string& message) { throw Error(kind, message); }
+
 template <class... Args>
 [[noreturn]] void fail(ErrorKind kind, fmt::format_string<Args...> format, Args&&... args) {
-  throw Error(kind, fmt::format(format, std::forward<Args>(args)...));
+  throw_error(kind, fmt::format(format, std::forward<Args>(args)...));
 }
 
 }  // namespace coppice

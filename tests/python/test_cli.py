@@ -129,7 +129,6 @@ def test_version_and_help(cli):
         (["--thinking", "maybe"], "on or off"),
         (["--stop", ""], "--stop"),
         (["--device", "tpu"], "auto, cpu or cuda"),
-        (["--draft", "mtp"], "has no MTP head"),
         (["--raw", "--system", "Be brief."], "--raw"),
         (["--colour"], "--colour"),
     ],

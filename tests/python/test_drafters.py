@@ -13,7 +13,19 @@ from tiny_drafters import add_mtp_head, assert_drafts_match, engine_drafts, save
 
 from training.blocks import LayerShape
 
-REPLY = ("abab", "--raw", "--max-tokens", 40, "--seed", 1, "--temperature", 2, "--presence-penalty", 0.5, "--ignore-eos")
+REPLY = (
+    "abab",
+    "--raw",
+    "--max-tokens",
+    40,
+    "--seed",
+    1,
+    "--temperature",
+    2,
+    "--presence-penalty",
+    0.5,
+    "--ignore-eos",
+)
 
 
 def install(cli, source, name, *options):
@@ -86,7 +98,8 @@ def test_a_models_own_head_comes_with_it_and_drafts_by_default(cli, tmp_path):
 
     least = cli.json("show", "m", "--draft", "lookup", "--ctx", 100)["memory_plan"]
     tight = sum(least[part] for part in ("program", "weights", "state", "scratch"))
-    assert "warning: going on without the MTP head" in cli("run", "m", *REPLY, "--ctx", 100, "--memory", f"{-(-tight >> 10)}K").stderr
+    cramped = cli("run", "m", *REPLY, "--ctx", 100, "--memory", f"{-(-tight >> 10)}K")
+    assert "warning: going on without the MTP head" in cramped.stderr
 
 
 def test_a_head_with_experts_is_imported_and_a_faulty_one_is_left_out(cli, tmp_path):
@@ -94,7 +107,9 @@ def test_a_head_with_experts_is_imported_and_a_faulty_one_is_left_out(cli, tmp_p
     assert "MTP" not in install(cli, tmp_path, "none").stderr
     trunk = safetensors.torch.load_file(tmp_path / "model.safetensors")
     head = {name: values for name, values in tiny_mtp().state_dict().items() if "layers" not in name}
-    head |= {"layers.0." + name.partition(".layers.3.")[2]: trunk[name].clone() for name in trunk if ".layers.3." in name}
+    head |= {
+        "layers.0." + name.partition(".layers.3.")[2]: trunk[name].clone() for name in trunk if ".layers.3." in name
+    }
     add_mtp_head(tmp_path, head)
     install(cli, tmp_path, "m")
     assert cli("run", "m", *REPLY, "--draft", "mtp").stdout == cli("run", "none", *REPLY).stdout

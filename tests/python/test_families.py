@@ -25,7 +25,8 @@ def test_logits_match_and_drafts_change_no_token(cli, smollm2_folder, tmp_path, 
     assert divergences(cli, tmp_path, "f16", ids, logits_of(model, ids)).max() < 1e-4
 
     run = ("run", "f16", "One, two, three", "--raw", "--seed", 5, "--temperature", 0.8, "--max-tokens", 2 * WINDOW)
+    run += ("--top-k", 8)  # Random weights spread their odds over more tokens than a drafter ranks.
     plain = cli.json(*run, "--draft", "off")
-    drafted = cli.json(*run, "--draft", "f16", "--tree-size", 6)
+    drafted = cli.json(*run, "--draft", "f16", "--tree-size", 6, "--draft-vocab", VOCAB)
     assert drafted["tokens"] == plain["tokens"]
-    assert drafted["target_passes"] < plain["target_passes"]
+    assert drafted["target_passes"] < plain["target_passes"] / 2

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.torch
 from conftest import ROOT
 from imports import Imported, files_of, save_checkpoint
 from llama_tools import LlamaTools, fetch
-from tiny_drafters import add_mtp_head, assert_drafts_match, tiny_mtp
 from tiny_checkpoints import FAMILIES, save_tiny, tiny_model
+from tiny_drafters import add_mtp_head, assert_drafts_match, tiny_mtp
 from transformers import AutoTokenizer
 
 # What a GGUF file cannot record.

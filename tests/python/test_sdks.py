@@ -125,7 +125,8 @@ def test_python_stops_a_reply_in_each_way(coppice, talk):
 
 
 INTERRUPTED = """
-import os, sys, threading, coppice
+import os, signal, sys, threading, coppice
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 session = coppice.ChatSession("small", ignore_eos=True)
 session.load()
 if os.fork() == 0:

@@ -217,7 +217,7 @@ def test_a_bad_prompt_file_is_refused(content, message, tmp_path):
 @pytest.fixture
 def train(tmp_path):
     """Runs the command for a target whose tokens are numbers, and which is sure of its answers and uses few tokens."""
-    model = tiny_model("llama", vocab_size=VOCAB)
+    model = tiny_model("llama", vocab_size=VOCAB, eos_token_id=VOCAB - 1)
     model.lm_head.weight.data *= 8 * (torch.arange(VOCAB) < 12)[:, None]
     model.model.embed_tokens.weight.data *= 20
     model.save_pretrained(tmp_path / "tiny")
@@ -238,6 +238,8 @@ def test_a_trained_drafter_is_accepted_and_handed_to_pull(kind, ways, train, tmp
     figures = json.loads(capsys.readouterr().out)["tokens_per_pass"]
     assert list(figures) == ["untrained", *ways]
     assert figures[ways[-1]] > figures["untrained"] + 0.5
+    held_out = (tmp_path / "out" / kind / "held_out.jsonl").read_text().splitlines()
+    assert [json.loads(line)["messages"] for line in held_out] == read_prompts(tmp_path / "prompts")[:4]
     expected = f"pull {tmp_path}/out/{kind} --target {tmp_path}/tiny --name tiny-{kind}\n"
     assert (tmp_path / "arguments").read_text() == expected
 

@@ -195,7 +195,8 @@ TEST(DefaultDrafter, FollowsTheShapeWhateverTheSource) {
   info.spec.vocab = 49152;
   info.spec.width = 2048;
   info.spec.layers.resize(24);
-  EXPECT_THAT(default_drafters(info), testing::ElementsAre("smollm2:135m-calibrated", "HuggingFaceTB/SmolLM2-135M-Instruct"));
+  EXPECT_THAT(default_drafters(info),
+              testing::ElementsAre("smollm2:135m-calibrated", "HuggingFaceTB/SmolLM2-135M-Instruct"));
   info.random_weights = true;
   EXPECT_THAT(default_drafters(info), testing::IsEmpty());
   info.random_weights = false;

@@ -33,7 +33,8 @@ Json description_json(const InstalledModel& model, const EngineOptions& options)
   json["sampling"] = sampling_to_json(with_defaults({}, info.sampling, info.conventions, false));
   const Json thinking = sampling_to_json(with_defaults({}, info.sampling, info.conventions, true));
   if (thinking != json["sampling"]) json["when_thinking"] = thinking;
-  if (const auto drafters = automatic_drafters(model, options); !drafters.empty()) json["draft_model"] = drafters.front();
+  if (const auto drafters = automatic_drafters(model, options); !drafters.empty())
+    json["draft_model"] = drafters.front();
   return json;
 }
 
