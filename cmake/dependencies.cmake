@@ -1,3 +1,5 @@
+option(COPPICE_OTHER_STDLIB "Compile fmt and GoogleTest here, since the system's copies use another C++ library" OFF)
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt 9 REQUIRED)

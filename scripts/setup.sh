@@ -14,7 +14,7 @@ debian_boost() {
   if grep -qs -e '^VERSION_CODENAME=bookworm' /etc/os-release; then echo libboost1.81-dev; else echo libboost-dev; fi
 }
 
-# Prints the packages that a purpose (build, test, lint, fuzz or arm) needs.
+# Prints the packages that a purpose (build, test, lint, fuzz, libcxx or arm) needs.
 debian_packages() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
@@ -24,6 +24,7 @@ debian_packages() {
       "$([[ -f /usr/include/node/node_api.h ]] || echo nodejs libnode-dev)" ;;
     lint) echo clang-format clang-tidy "$(command -v tsc >/dev/null || echo node-typescript)" ;;
     fuzz) echo clang libclang-rt-dev ;;
+    libcxx) echo clang-19 libc++-19-dev libc++abi-19-dev googletest ;;
     arm) echo g++-aarch64-linux-gnu qemu-user cmake ninja-build googletest libfmt-dev libxxhash-dev nlohmann-json3-dev ;;
   esac
 }

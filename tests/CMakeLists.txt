@@ -1,4 +1,8 @@
-find_package(GTest REQUIRED)
+if(COPPICE_OTHER_STDLIB)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
+else()
+  find_package(GTest REQUIRED)
+endif()
 
 add_custom_target(unit_tests)
 
