@@ -33,10 +33,7 @@ class RoomyLayer(DynamicLayer):
     """Appends in place. transformers' own layer copies the cache for every token, which a CPU is slow at."""
 
     SPARE = 32
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.room: Sequence[Tensor] = ()
+    room: Sequence[Tensor] = ()
 
     def update(self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
         if not self.is_initialized:
