@@ -10,7 +10,7 @@
 // Last, since the engine has classes of the same names.
 #include "coppice/coppice.hpp"
 
-namespace coppice::v1 {
+namespace coppice::inline v1 {
 namespace {
 
 using testing::HasSubstr;
@@ -263,4 +263,4 @@ TEST(Sizes, AreReadAsPeopleWriteThem) {
 }
 
 }  // namespace
-}  // namespace coppice::v1
+}  // namespace coppice::inline v1
