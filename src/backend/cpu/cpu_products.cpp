@@ -28,9 +28,9 @@ Product product_of(const MatrixLayout& layout, KernelMatrix matrix) {
   return product;
 }
 
-// f16 kernels take four tiles at a time.
+// f16 kernels take four tiles at a time, and the others up to two.
 int tiles_per_item(const Product& product) {
-  return product.encoding == Encoding::kF16 ? 4 : static_cast<int>(ceil_div(kItemBytes, product.tile_bytes));
+  return product.encoding == Encoding::kF16 ? 4 : 2 * static_cast<int>(ceil_div(kItemBytes / 2, product.tile_bytes));
 }
 
 int item_count(const Product& product) { return ceil_div(product.outputs, kTileRows * tiles_per_item(product)); }

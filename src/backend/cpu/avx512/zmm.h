@@ -2,7 +2,7 @@
 
 // The primitives that AVX-512 shares with and without VNNI. Include it after the intrinsics.
 #define COPPICE_LANES 16
-#define COPPICE_INT8_ROWS 12
+#define COPPICE_INT8_ROWS 8
 #define COPPICE_PREFETCH_BYTES 4096  // Intel's longer memory latency wants more in flight.
 #define COPPICE_F16_SUMS 28
 #include "backend/cpu/generic/int8_products.h"

@@ -9,14 +9,7 @@ namespace coppice {
 namespace {
 
 COPPICE_INLINE Ints dot_bytes(Ints sums, Ints unsigned_bytes, const int8_t* inputs) {
-#ifdef COPPICE_EMULATED
   return Ints(_mm512_dpbusd_epi32(__m512i(sums), __m512i(unsigned_bytes), __m512i(splat_word(inputs))));
-#else
-  // GCC 12 would broadcast with an instruction of its own, making the loop half as long again.
-  using Word = int32_t __attribute__((may_alias));
-  asm("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "m"(*reinterpret_cast<const Word*>(inputs)));
-  return sums;
-#endif
 }
 
 COPPICE_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {

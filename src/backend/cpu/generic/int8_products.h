@@ -2,16 +2,31 @@
 
 #include "backend/cpu/generic/vectors.h"
 
-// A quantised tile times int8 rows. Within a block the arithmetic is exact, and blocks are added in order, so a row's
+// Quantised tiles times int8 rows. Within a block the arithmetic is exact, and blocks are added in order, so a row's
 // result is the same however many rows share the call.
 // NOLINTBEGIN(modernize-avoid-c-arrays, misc-definitions-in-headers)
 namespace coppice {
 namespace {
 
 constexpr bool kWideSums = COPPICE_WIDE_SUMS;
-constexpr int kInt8Rows = COPPICE_INT8_ROWS;  // How many rows' sums fit in registers.
+constexpr int kInt8Rows = COPPICE_INT8_ROWS;  // How many rows share one unpacking.
 constexpr int kPrefetchBytes = COPPICE_PREFETCH_BYTES;
 constexpr int kLineBytes = 64;
+constexpr int kPanelParts = kInt8Tiles * kParts;
+
+using PanelRow = Floats[kPanelParts];
+
+// The blocks of kInt8Tiles tiles that have the same columns.
+template <class Block>
+struct Panel {
+  const Block* first;
+  size_t stride;  // In bytes. It is 0 if the matrix has run out of tiles.
+
+  // The one that holds this vector of outputs.
+  COPPICE_INLINE const Block& operator[](int part) const {
+    return *reinterpret_cast<const Block*>(reinterpret_cast<const std::byte*>(first) + part / kParts * stride);
+  }
+};
 
 // Primitives.
 // Multiplies each lane's four bytes by the same four inputs, and adds the products: into the lane if COPPICE_WIDE_SUMS,
@@ -22,24 +37,25 @@ inline Ints dot_shorts(Ints sums, Ints a, Ints b);  // Adds each lane's two prod
 inline void pin(Ints& value);
 
 COPPICE_INLINE Ints load_part(const void* line, ptrdiff_t part) {
-  return load<Ints>(static_cast<const std::byte*>(line) + part * static_cast<ptrdiff_t>(sizeof(Ints)));
+  return load<Ints>(static_cast<const std::byte*>(line) + part % kParts * static_cast<ptrdiff_t>(sizeof(Ints)));
 }
 
 constexpr int kNibbles = 0x0F0F0F0F;
 constexpr int kBytes = -1;
 
 // Adds four columns: the bits `Mask` at `shift` in each byte of a line of codes, times each row's inputs at `col`.
-template <int Mask, int Rows>
-COPPICE_INLINE void add_columns(const void* line, int shift, const InputBlock* in, int col,
-                                Ints (&sums)[Rows][kParts]) {
-  Ints codes[kParts];
+template <int Mask, int Rows, class Block>
+COPPICE_INLINE void add_columns(Panel<Block> panel, int line, int shift, const InputBlock* in, int col,
+                                Ints (&sums)[Rows][kPanelParts]) {
+  Ints codes[kPanelParts];
   COPPICE_UNROLL
-  for (int part = 0; part < kParts; ++part) codes[part] = (load_part(line, part) >> shift) & Mask;
+  for (int part = 0; part < kPanelParts; ++part)
+    codes[part] = (load_part(panel[part].codes[line], part) >> shift) & Mask;
   COPPICE_UNROLL
   for (int row = 0; row < Rows; ++row) {
     const int8_t* inputs = &in[row].codes[col];
     COPPICE_UNROLL
-    for (int part = 0; part < kParts; ++part) {
+    for (int part = 0; part < kPanelParts; ++part) {
       Ints& sum = sums[row][part];
       if constexpr (kWideSums || Mask == kNibbles) {
         sum = dot_bytes(sum, codes[part], inputs);
@@ -65,11 +81,11 @@ COPPICE_INLINE Ints spread_half(Ints pairs, int half) {
 // A group's sum must fit in 16 bits for dot_shorts to scale it. Narrow sums do, at 16 products a half. A wide sum does
 // if the codes count from -8, so it starts at -8 times the inputs' sum and the zero points move by as much.
 template <int Rows>
-COPPICE_INLINE void add_block(const Q4Block& block, const InputBlock* in, TileRow* out) {
-  Ints totals[Rows][kParts] = {};
+COPPICE_INLINE void add_block(Panel<Q4Block> panel, const InputBlock* in, PanelRow* out) {
+  Ints totals[Rows][kPanelParts] = {};
   COPPICE_UNROLL
   for (int group = 0; group < 2; ++group) {
-    Ints sums[Rows][kParts];
+    Ints sums[Rows][kPanelParts];
     COPPICE_UNROLL
     for (int row = 0; row < Rows; ++row) {
       COPPICE_UNROLL
@@ -77,11 +93,11 @@ COPPICE_INLINE void add_block(const Q4Block& block, const InputBlock* in, TileRo
     }
     COPPICE_UNROLL
     for (int col = group * kGroupCols; col < (group + 1) * kGroupCols; col += 4) {
-      add_columns<kNibbles>(block.codes[col / 8], col & 4, in, col, sums);
+      add_columns<kNibbles>(panel, col / 8, col & 4, in, col, sums);
     }
     COPPICE_UNROLL
-    for (int part = 0; part < kParts; ++part) {
-      const auto groups = Shorts(load_part(block.groups, part));
+    for (int part = 0; part < kPanelParts; ++part) {
+      const auto groups = Shorts(load_part(panel[part].groups, part));
       Ints scales = spread_half(Ints((groups & 0xFF) << 3), group);
       if constexpr (kWideSums) scales &= 0xFFFF;
       const auto zeros = Ints((groups & 0xFF) * ((groups >> 8) - (kWideSums ? 64 : 0)));
@@ -100,19 +116,20 @@ COPPICE_INLINE void add_block(const Q4Block& block, const InputBlock* in, TileRo
 }
 
 template <int Rows, int Groups>
-COPPICE_INLINE void add_block(const Q4AffineBlock<Groups>& block, const InputBlock* in, TileRow* out) {
-  Ints totals[Rows][kParts] = {};
+COPPICE_INLINE void add_block(Panel<Q4AffineBlock<Groups>> panel, const InputBlock* in, PanelRow* out) {
+  Ints totals[Rows][kPanelParts] = {};
   COPPICE_UNROLL
   for (int half = 0; half < 2; ++half) {
-    Ints sums[Rows][kParts] = {};
+    Ints sums[Rows][kPanelParts] = {};
     COPPICE_UNROLL
     for (int col = half * kGroupCols; col < (half + 1) * kGroupCols; col += 4) {
-      add_columns<kNibbles>(block.codes[col / 8], col & 4, in, col, kWideSums && Groups == 1 ? totals : sums);
+      add_columns<kNibbles>(panel, col / 8, col & 4, in, col, kWideSums && Groups == 1 ? totals : sums);
     }
     COPPICE_UNROLL
-    for (ptrdiff_t part = 0; part < kParts; ++part) {
-      const Floats scales = load_halves(&block.scales[half % Groups][part * kLanes]);
-      const Floats biases = load_halves(&block.biases[half % Groups][part * kLanes]) * (Groups == 1 ? 1 : -0.125F);
+    for (int part = 0; part < kPanelParts; ++part) {
+      const Floats scales = load_halves(&panel[part].scales[half % Groups][size_t{kLanes} * (part % kParts)]);
+      const Floats biases = load_halves(&panel[part].biases[half % Groups][size_t{kLanes} * (part % kParts)]) *
+                            (Groups == 1 ? 1 : -0.125F);
       COPPICE_UNROLL
       for (int row = 0; row < Rows; ++row) {
         Ints total = Groups == 1 ? totals[row][part] : kWideSums ? sums[row][part] : Ints{};
@@ -134,14 +151,14 @@ COPPICE_INLINE void add_block(const Q4AffineBlock<Groups>& block, const InputBlo
 
 // Narrow sums hold only one pair of products of whole bytes, and only because of how the inputs were rounded.
 template <int Rows>
-COPPICE_INLINE void add_block(const Q8Block& block, const InputBlock* in, TileRow* out) {
-  Ints totals[Rows][kParts] = {};
+COPPICE_INLINE void add_block(Panel<Q8Block> panel, const InputBlock* in, PanelRow* out) {
+  Ints totals[Rows][kPanelParts] = {};
   COPPICE_UNROLL
-  for (int col = 0; col < kBlockCols; col += 4) add_columns<kBytes>(block.codes[col / 4], 0, in, col, totals);
+  for (int col = 0; col < kBlockCols; col += 4) add_columns<kBytes>(panel, col / 4, 0, in, col, totals);
   COPPICE_UNROLL
-  for (ptrdiff_t part = 0; part < kParts; ++part) {
-    const Floats scales = load_halves(&block.scales[part * kLanes]);
-    const Floats biases = load_halves(&block.biases[part * kLanes]);
+  for (int part = 0; part < kPanelParts; ++part) {
+    const Floats scales = load_halves(&panel[part].scales[size_t{kLanes} * (part % kParts)]);
+    const Floats biases = load_halves(&panel[part].biases[size_t{kLanes} * (part % kParts)]);
     COPPICE_UNROLL
     for (int row = 0; row < Rows; ++row) {
       const Floats biased = multiply_add(biases, splat(in[row].sum), out[row][part]);
@@ -150,51 +167,69 @@ COPPICE_INLINE void add_block(const Q8Block& block, const InputBlock* in, TileRo
   }
 }
 
+// Asks for a block's worth of each tile's weights, some way ahead. Past a tile's end, those of the next panel's tile.
+template <class Block>
+COPPICE_INLINE void prefetch(Panel<Block> panel, size_t bytes_left) {
+  size_t distance = kPrefetchBytes;
+  if constexpr (kInt8Tiles > 1) {
+    distance = smaller(distance, panel.stride);
+    if (distance >= bytes_left) distance += (kInt8Tiles - 1) * panel.stride;
+  }
+  COPPICE_UNROLL
+  for (int part = 0; part < kPanelParts; part += kParts) {
+    const char* ahead = reinterpret_cast<const char*>(&panel[part]) + distance;
+    COPPICE_UNROLL
+    for (size_t i = 0; i < sizeof(Block); i += kLineBytes) __builtin_prefetch(ahead + i);
+  }
+}
+
 // The rows go in `full` batches of Rows and then batches of one fewer. Every batch uses a block before the next is
 // touched, so the weights are read at an even pace while the arithmetic goes on.
 template <int Rows, class Block>
-[[gnu::noinline]] void add_blocks(const Block* block, int blocks, const InputBlock* in, int rows, int full,
-                                  TileRow* out) {
-  for (const Block* end = block + blocks; block < end; ++block, in += rows) {
-    const char* ahead = reinterpret_cast<const char*>(block) + kPrefetchBytes;
-    COPPICE_UNROLL
-    for (size_t i = 0; i < sizeof(Block); i += kLineBytes) __builtin_prefetch(ahead + i);
+[[gnu::noinline]] void add_blocks(Panel<Block> panel, int blocks, const InputBlock* in, int rows, int full,
+                                  PanelRow* out) {
+  for (; blocks > 0; --blocks, ++panel.first, in += rows) {
+    prefetch(panel, blocks * sizeof(Block));
     int row = 0;
     for (; row < full * Rows; row += Rows) {
-      const Block* fresh = block;
-      asm("" : "+r"(fresh) : "r"(row));  // Unpacking again is cheaper than the spills of hoisting it.
-      add_block<Rows>(*fresh, in + row, out + row);
+      Panel<Block> fresh = panel;
+      asm("" : "+r"(fresh.first) : "r"(row));  // Unpacking again is cheaper than the spills of hoisting it.
+      add_block<Rows>(fresh, in + row, out + row);
     }
     if constexpr (Rows > 1) {
       for (; row < rows; row += Rows - 1) {
-        const Block* fresh = block;
-        asm("" : "+r"(fresh) : "r"(row));
-        add_block<Rows - 1>(*fresh, in + row, out + row);
+        Panel<Block> fresh = panel;
+        asm("" : "+r"(fresh.first) : "r"(row));
+        add_block<Rows - 1>(fresh, in + row, out + row);
       }
     }
   }
 }
 
 template <class Block>
-COPPICE_INLINE void multiply_blocks(const Product& product, const void* blocks, TileRow* out) {
+COPPICE_INLINE void multiply_blocks(const Product& product, const void* blocks, size_t stride, PanelRow* out) {
   constexpr int kMost = kInt8Rows - (!kWideSums && std::is_same_v<Block, Q8Block> ? 1 : 0);
   const int batches = (product.rows + kMost - 1) / kMost;
   const int size = (product.rows + batches - 1) / batches;
   with_count<kMost>(size, [&]<int Rows>(Count<Rows>) {
-    add_blocks<Rows>(static_cast<const Block*>(blocks), product.blocks, static_cast<const InputBlock*>(product.input),
-                     product.rows, product.rows - batches * (Rows - 1), out);
+    add_blocks<Rows, Block>({static_cast<const Block*>(blocks), stride}, product.blocks,
+                            static_cast<const InputBlock*>(product.input), product.rows,
+                            product.rows - batches * (Rows - 1), out);
   });
 }
 
-inline void multiply_int8_tile(const Product& product, const std::byte* tile, TileRow* out) {
-  std::memset(out, 0, product.rows * sizeof(TileRow));
-  if (product.encoding == Encoding::kQ8) return multiply_blocks<Q8Block>(product, tile, out);
-  if (product.encoding == Encoding::kQ4G32) return multiply_blocks<Q4AffineBlock<2>>(product, tile, out);
-  if (product.encoding == Encoding::kQ4G64) return multiply_blocks<Q4AffineBlock<1>>(product, tile, out);
+inline void multiply_int8_tiles(const Product& product, const std::byte* tile, int tiles, TileRow* results) {
+  auto* out = reinterpret_cast<PanelRow*>(results);
+  const size_t stride = tiles > 1 ? product.tile_bytes : 0;
+  std::memset(out, 0, product.rows * sizeof(PanelRow));
+  if (product.encoding == Encoding::kQ8) return multiply_blocks<Q8Block>(product, tile, stride, out);
+  if (product.encoding == Encoding::kQ4G32) return multiply_blocks<Q4AffineBlock<2>>(product, tile, stride, out);
+  if (product.encoding == Encoding::kQ4G64) return multiply_blocks<Q4AffineBlock<1>>(product, tile, stride, out);
   __builtin_prefetch(tile + kPrefetchBytes);
-  multiply_blocks<Q4Block>(product, tile + sizeof(Q4Header), out);
+  multiply_blocks<Q4Block>(product, tile + sizeof(Q4Header), stride, out);
   for (int row = 0; row < product.rows; ++row) {
-    for (int part = 0; part < kParts; ++part) out[row][part] *= Floats(load_part(tile, part));
+    for (int part = 0; part < kPanelParts; ++part)
+      out[row][part] *= Floats(load_part(tile + part / kParts * stride, part));
   }
 }
 

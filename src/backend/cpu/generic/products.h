@@ -9,13 +9,14 @@ namespace {
 
 constexpr int kF16PanelTiles = 4;
 
-// Fills out[rows]; `out` has room for an even number. An instruction set includes int8_products.h or has its own.
-inline void multiply_int8_tile(const Product& product, const std::byte* tile, TileRow* out);
+// Fills out[rows][kInt8Tiles]; `out` has room for an even number of rows. An instruction set includes int8_products.h
+// or has its own.
+inline void multiply_int8_tiles(const Product& product, const std::byte* tile, int tiles, TileRow* out);
 
-// Fills out[rows][tiles].
+// At f16, fills out[rows][tiles].
 inline void multiply_tiles(const Product& product, const KernelMatrix& matrix, int first, int tiles, TileRow* out) {
   const std::byte* start = matrix.tiles + first * product.tile_bytes;
-  if (product.encoding != Encoding::kF16) return multiply_int8_tile(product, start, out);
+  if (product.encoding != Encoding::kF16) return multiply_int8_tiles(product, start, tiles, out);
   // Slices of 128 columns stay in L1 while each batch of rows uses them, and the next slice is fetched meanwhile.
   constexpr int kSlice = 2 * kBlockCols;
   const int cols = product.blocks * kBlockCols;
@@ -32,11 +33,13 @@ inline void multiply(const Product& product, int first_tile, int end_tile) {
   TileRow results[kMaxKernelRows * kF16PanelTiles];
   TileRow gates[kMaxKernelRows * kF16PanelTiles];
   const bool gated = product.gate.tiles != nullptr;
+  const bool f16 = product.encoding == Encoding::kF16;
   for (int tile = first_tile, tiles = 0; tile < end_tile; tile += tiles) {
-    tiles = product.encoding == Encoding::kF16 ? smaller(kF16PanelTiles, end_tile - tile) : 1;
+    tiles = smaller(f16 ? kF16PanelTiles : kInt8Tiles, end_tile - tile);
+    const int stride = f16 ? tiles : kInt8Tiles;
     // The rows' lines of output lie far apart, and another core has often just read them.
     for (int row = 0; row < product.rows; ++row) {
-      __builtin_prefetch(product.targets[row].out + static_cast<size_t>(tile) * kTileRows, 1);
+      for (size_t i = 0; i < kInt8Tiles; ++i) __builtin_prefetch(product.targets[row].out + (tile + i) * kTileRows, 1);
     }
     if (gated) multiply_tiles(product, product.gate, tile, tiles, gates);
     multiply_tiles(product, product.matrix, tile, tiles, results);
@@ -48,8 +51,8 @@ inline void multiply(const Product& product, int first_tile, int end_tile) {
       const Floats gate_bias = product.gate.bias != nullptr ? load_first(product.gate.bias + output, left) : Floats{};
       for (int row = 0; row < product.rows; ++row) {
         float* out = product.targets[row].out + output;
-        Floats value = (results[row * tiles + i / kParts][i % kParts] + bias) * product.targets[row].scale;
-        if (gated) value *= activate(product.activation, gates[row * tiles + i / kParts][i % kParts] + gate_bias);
+        Floats value = (results[row * stride + i / kParts][i % kParts] + bias) * product.targets[row].scale;
+        if (gated) value *= activate(product.activation, gates[row * stride + i / kParts][i % kParts] + gate_bias);
         if (product.cap != 0) value = (sigmoid(value * (2 / product.cap)) - 0.5F) * (2 * product.cap);
         if (product.accumulate) value += load_first(out, left);
         store_first(out, value, left);

@@ -27,6 +27,8 @@ using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 using Shorts = int16_t __attribute__((vector_size(4 * kLanes)));
 using TileRow = Floats[kParts];  // One input row's results for a tile.
+// Quantised tiles taken at once. Each broadcast of inputs must serve two vectors of weights, or loads set the pace.
+constexpr int kInt8Tiles = kParts == 1 ? 2 : 1;
 
 // Primitives.
 inline Floats multiply_add(Floats a, Floats b, Floats c);

@@ -36,7 +36,7 @@ COPPICE_INLINE Ints dot_chunk(Ints sums, const ChunkCodes& codes, int8x16_t inpu
   }
 }
 
-inline void multiply_int8_tile(const Product& product, const std::byte* tile, TileRow* out) {
+inline void multiply_int8_tiles(const Product& product, const std::byte* tile, int /*tiles*/, TileRow* out) {
   multiply_tile_as<ByRows>(product, tile, out);
 }
 

@@ -3,7 +3,7 @@
 namespace coppice {
 namespace {
 
-inline void multiply_int8_tile(const Product& product, const std::byte* tile, TileRow* out) {
+inline void multiply_int8_tiles(const Product& product, const std::byte* tile, int /*tiles*/, TileRow* out) {
   multiply_tile_as<ByRows>(product, tile, out);
 }
 

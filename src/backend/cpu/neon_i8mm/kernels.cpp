@@ -115,7 +115,7 @@ struct ByPairs {
   }
 };
 
-inline void multiply_int8_tile(const Product& product, const std::byte* tile, TileRow* out) {
+inline void multiply_int8_tiles(const Product& product, const std::byte* tile, int /*tiles*/, TileRow* out) {
   if (product.rows < kPairedRows) return multiply_tile_as<ByRows>(product, tile, out);
   multiply_tile_as<ByPairs>(product, tile, out);
 }
