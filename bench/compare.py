@@ -36,6 +36,8 @@ def time_replies(args: argparse.Namespace) -> list[dict[str, Any]]:
                 report.PEER: llama_reply(plain_peer, messages, args.plain_tokens),
                 report.OURS: coppice_reply(*ours, 0, "--max-tokens", MAX_TOKENS),
             }
+            if args.earlier:
+                runs[report.EARLIER] = coppice_reply(*ours, 0, "--max-tokens", MAX_TOKENS, program=args.earlier)
             if index % args.every == 0:
                 runs[report.OURS_PLAIN] = coppice_reply(*ours, 0, "--max-tokens", args.plain_tokens, "--draft", "off")
                 runs[report.OURS_SAMPLED] = coppice_reply(*ours, 0.7, "--max-tokens", MAX_TOKENS)
@@ -72,6 +74,7 @@ def main() -> None:
     parser.add_argument("--gguf", type=Path, help="the same model for the peers")
     parser.add_argument("--llama", type=Path, help="the folder of llama-server and llama-bench")
     parser.add_argument("--ik", type=Path, help="the folder of ik_llama.cpp's llama-bench")
+    parser.add_argument("--earlier", type=Path, help="another build of coppice, to answer each prompt too")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--prompts", type=Path, help="time replies to these lines of {task, id, messages}")
     parser.add_argument("--speculate", action="append", default=[], help="llama-server's flags for a speculative mode")

@@ -14,6 +14,7 @@ from statistics import median
 from typing import Any
 
 BIN = Path(__file__).resolve().parents[1] / "build" / "bin"
+COPPICE = BIN / "coppice"
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 Messages = list[dict[str, str]]
 
@@ -34,13 +35,14 @@ def output_of(*command: object, stdin: str = "") -> bytes:
     return result.stdout
 
 
-def coppice_json(*arguments: object, stdin: str = "") -> Any:
-    return json.loads(output_of(BIN / "coppice", *arguments, "--json", stdin=stdin))
+def coppice_json(*arguments: object, stdin: str = "", program: Path = COPPICE) -> Any:
+    return json.loads(output_of(program, *arguments, "--json", stdin=stdin))
 
 
-def coppice_reply(model: str, messages: Messages, *flags: object) -> Decoding:
+def coppice_reply(model: str, messages: Messages, *flags: object, program: Path = COPPICE) -> Decoding:
     """A fresh process each time, so that nothing is carried from one prompt to the next."""
-    reply = coppice_json("run", model, "--messages-file", "/dev/stdin", *flags, stdin=json.dumps(messages))
+    arguments = ("run", model, "--messages-file", "/dev/stdin", *flags)
+    reply = coppice_json(*arguments, stdin=json.dumps(messages), program=program)
     return Decoding(len(reply["tokens"]) - 1, reply["decode_seconds"], reply["target_passes"])
 
 

@@ -13,6 +13,7 @@ PEER_SPECULATING = "llama.cpp, speculating"
 OURS = "Coppice"
 OURS_PLAIN = "Coppice, no drafts"
 OURS_SAMPLED = "Coppice, temperature 0.7"
+EARLIER = "Coppice, the earlier build"
 MEAN = "mean"
 
 Replies = list[dict[str, Any]]

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from engines import BIN, output_of
+from engines import BIN, COPPICE, output_of
 
 PROMPT = "Write a long story about a lighthouse keeper."
 # Each takes the model, its options as JSON, and the prompt.
@@ -95,7 +95,7 @@ def main() -> None:
     options = {"temperature": 0, "max_tokens": args.tokens, "ignore_eos": True, "draft": args.draft}
     flags = ["--temperature", "0", "--max-tokens", str(args.tokens), "--ignore-eos", "--draft", args.draft]
     with tempfile.TemporaryDirectory() as app:
-        commands = {"command line": [f"{BIN}/coppice", "run", args.model, PROMPT, *flags]}
+        commands = {"command line": [str(COPPICE), "run", args.model, PROMPT, *flags]}
         commands |= {
             name: [*start, args.model, json.dumps(options), PROMPT] for name, start in install(Path(app)).items()
         }

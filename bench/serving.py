@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from engines import BIN, LOOPBACK, Messages, coppice_reply, llama_server
+from engines import COPPICE, LOOPBACK, Messages, coppice_reply, llama_server
 
 CLIENTS = 4
 TEXT = {"type": "string"}
@@ -26,9 +26,7 @@ PEOPLE = f"List five invented people as a JSON array on one line. Give each thes
 @contextmanager
 def coppice_server(model: str) -> Iterator[str]:
     """A fresh one, so that nothing is carried from one measurement to the next."""
-    with subprocess.Popen(
-        [BIN / "coppice", "serve", model, "--port", "0"], stderr=subprocess.PIPE, text=True
-    ) as server:
+    with subprocess.Popen([COPPICE, "serve", model, "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
         assert server.stderr is not None
         log = ""
         while not (found := re.search(r"Listening at (\S+)/v1", log)):
