@@ -14,7 +14,7 @@ debian_boost() {
   if grep -qs -e '^VERSION_CODENAME=bookworm' /etc/os-release; then echo libboost1.81-dev; else echo libboost-dev; fi
 }
 
-# Prints the packages that a purpose (build, test, lint, fuzz, libcxx or arm) needs.
+# Prints the packages that a purpose (build, test, lint, fuzz, libcxx, arm or packages) needs.
 debian_packages() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
@@ -25,6 +25,7 @@ debian_packages() {
     lint) echo clang-format clang-tidy "$(command -v tsc >/dev/null || echo node-typescript)" ;;
     fuzz) echo clang libclang-rt-dev ;;
     libcxx) echo clang-19 libc++-19-dev libc++abi-19-dev googletest ;;
+    packages) echo dpkg-dev file git python3-venv ;;
     arm) echo g++-aarch64-linux-gnu qemu-user cmake ninja-build googletest libfmt-dev libxxhash-dev nlohmann-json3-dev ;;
   esac
 }
