@@ -45,6 +45,7 @@ class DFlash(Drafter):
         super().__init__()
         self.config, shape = config, config.shape
         self.layers_tapped, self.depth_limit = config.target_layer_ids, config.block_size - 1
+        self.own_tokens = (config.mask_token_id,)
         self.fc = linear(len(self.layers_tapped) * shape.hidden_size, shape.hidden_size)
         self.hidden_norm = RmsNorm(shape.hidden_size, shape.rms_norm_eps)
         rope = Rope(config.rope_theta, shape.head_dim)

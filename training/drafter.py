@@ -27,6 +27,7 @@ class Guess(NamedTuple):
 
 class Drafter(nn.Module, ABC):
     layers_tapped: Sequence[int] = ()
+    own_tokens: Sequence[int] = ()  # Those that it reads though they are not in the text.
     depth_limit: int  # Of the nodes that it can propose.
 
     @abstractmethod

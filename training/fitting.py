@@ -66,6 +66,8 @@ def fit(drafter: Drafter, target: Target, recording: Recording, recipe: Recipe, 
 
     steps = plan_steps(recording.lengths, recipe)
     usual_mass = token_mass(target, recording.sample(STATISTICS_ANSWERS))
+    # Through a tied head a drafter favours the tokens that it reads, and unlearns that only if the softmax has them.
+    usual_mass[list(drafter.own_tokens)] = 1
     began, saved_at = work_clock(target.device) - seconds, time.monotonic()
     progress = tqdm(range(done, len(steps)), "Training", len(steps), initial=done, unit=" steps", mininterval=2)
     for step in progress:

@@ -106,6 +106,7 @@ class Woven(Drafter):
         super().__init__()
         self.dflash, self.weaver = dflash, weaver
         self.layers_tapped, self.depth_limit = dflash.layers_tapped, min(dflash.depth_limit, weaver.config.K)
+        self.own_tokens = dflash.own_tokens
 
     def read(self, target: Target, text: Text) -> Callable[[int], Expand]:
         memories = self.dflash.remember(text)

@@ -244,6 +244,15 @@ def test_a_trained_drafter_is_accepted_and_handed_to_pull(kind, ways, train, tmp
     assert (tmp_path / "arguments").read_text() == expected
 
 
+def test_the_softmax_always_has_the_mask_token(train, tmp_path, monkeypatch):
+    heads, sampled_head = [], fitting.SampledHead
+    monkeypatch.setattr("training.loss.EXACT_ROWS", 12)
+    monkeypatch.setattr(fitting, "SampledHead", lambda *given: heads.append(sampled_head(*given)) or heads[-1])
+    assert train("out", "--kind", "dflash", "--epochs", 1, "--no-install") == 0
+    mask = DFlash.load(tmp_path / "out" / "dflash").config.mask_token_id
+    assert heads and all(head.places[mask] >= 0 for head in heads)
+
+
 def test_a_stopped_run_goes_on_to_the_same_weights(train, tmp_path, capsys, monkeypatch):
     assert train("whole", "--no-install") == 0
     steps, sampled_head = [], fitting.SampledHead
