@@ -10,7 +10,8 @@
 // Last, since the engine has classes of the same names.
 #include "coppice/coppice.hpp"
 
-namespace coppice::inline v1 {
+namespace coppice {
+inline namespace v1 {
 namespace {
 
 using testing::HasSubstr;
@@ -263,4 +264,5 @@ TEST(Sizes, AreReadAsPeopleWriteThem) {
 }
 
 }  // namespace
-}  // namespace coppice::inline v1
+}  // namespace v1
+}  // namespace coppice

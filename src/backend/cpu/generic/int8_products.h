@@ -218,18 +218,19 @@ COPPICE_INLINE void multiply_blocks(const Product& product, const void* blocks, 
   });
 }
 
-inline void multiply_int8_tiles(const Product& product, const std::byte* tile, int tiles, TileRow* results) {
-  auto* out = reinterpret_cast<PanelRow*>(results);
+inline void multiply_int8_tiles(const Product& product, const std::byte* tile, int tiles, TileRow* out) {
+  auto* sums = reinterpret_cast<PanelRow*>(out);
   const size_t stride = tiles > 1 ? product.tile_bytes : 0;
-  std::memset(out, 0, product.rows * sizeof(PanelRow));
-  if (product.encoding == Encoding::kQ8) return multiply_blocks<Q8Block>(product, tile, stride, out);
-  if (product.encoding == Encoding::kQ4G32) return multiply_blocks<Q4AffineBlock<2>>(product, tile, stride, out);
-  if (product.encoding == Encoding::kQ4G64) return multiply_blocks<Q4AffineBlock<1>>(product, tile, stride, out);
+  std::memset(sums, 0, product.rows * sizeof(PanelRow));
+  if (product.encoding == Encoding::kQ8) return multiply_blocks<Q8Block>(product, tile, stride, sums);
+  if (product.encoding == Encoding::kQ4G32) return multiply_blocks<Q4AffineBlock<2>>(product, tile, stride, sums);
+  if (product.encoding == Encoding::kQ4G64) return multiply_blocks<Q4AffineBlock<1>>(product, tile, stride, sums);
   __builtin_prefetch(tile + kPrefetchBytes);
-  multiply_blocks<Q4Block>(product, tile + sizeof(Q4Header), stride, out);
+  multiply_blocks<Q4Block>(product, tile + sizeof(Q4Header), stride, sums);
   for (int row = 0; row < product.rows; ++row) {
-    for (int part = 0; part < kPanelParts; ++part)
-      out[row][part] *= Floats(load_part(tile + part / kParts * stride, part));
+    for (int part = 0; part < kPanelParts; ++part) {
+      sums[row][part] *= Floats(load_part(tile + part / kParts * stride, part));
+    }
   }
 }
 
