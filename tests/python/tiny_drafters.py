@@ -20,13 +20,9 @@ SHAPE = LayerShape(64, 128, 4, 2, 32, 1e-6)  # That of the tiny Qwen3.5's layers
 def randomised(module):
     torch.manual_seed(2)
     for values in module.state_dict().values():
-        values.copy_(
-            (
-                values + 0.3 * torch.randn_like(values)
-                if values.ndim == 1
-                else torch.randn_like(values) / values.shape[1] ** 0.5
-            ).bfloat16()
-        )
+        noise = torch.randn_like(values)
+        drawn = values + 0.3 * noise if values.ndim == 1 else noise / values.shape[1] ** 0.5
+        values.copy_(drawn.bfloat16())
     return module.eval()
 
 
