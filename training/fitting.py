@@ -13,6 +13,7 @@ from training.devices import autocast, work_clock
 from training.drafter import Drafter
 from training.files import replacing
 from training.loss import SampledHead, distillation_loss, token_mass
+from training.muon import Muon
 from training.recording import Recording
 from training.target import Target
 
@@ -53,7 +54,7 @@ def fit(drafter: Drafter, target: Target, recording: Recording, recipe: Recipe, 
     """Goes on from `checkpoint` if it exists, to the same weights as an unbroken run. Returns the seconds of work."""
     parameters = list(drafter.parameters())
     optimisers = [
-        torch.optim.Muon([p for p in parameters if p.ndim == 2], MATRIX_RATE, weight_decay=0.05, momentum=0.9),
+        Muon([p for p in parameters if p.ndim == 2], MATRIX_RATE, target.head.dtype),
         torch.optim.AdamW([p for p in parameters if p.ndim != 2], VECTOR_RATE, betas=(0.9, 0.95), weight_decay=0),
     ]
     done, seconds = 0, 0.0

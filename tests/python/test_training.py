@@ -16,7 +16,7 @@ from transformers import AutoModel, PreTrainedTokenizerFast
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from training import fitting
+from training import fitting, muon
 from training.__main__ import main
 from training.answering import Sampling, answer
 from training.blocks import LayerShape
@@ -143,6 +143,22 @@ def test_dflash_loads_the_older_config(tmp_path):
     del config["rope_parameters"], config["layer_types"]
     (tmp_path / "config.json").write_text(json.dumps(config))
     assert DFlash.load(tmp_path).config == replace(dflash.config, rope_theta=1e6)
+
+
+@pytest.mark.parametrize("shape", [(24, 40), (40, 24)])
+def test_muon_takes_pytorchs_steps(shape):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    ours, theirs = start.clone(), start.clone()
+    optimisers = [
+        muon.Muon([ours], 0.1, torch.float32),
+        torch.optim.Muon([theirs], 0.1, weight_decay=muon.WEIGHT_DECAY, momentum=muon.MOMENTUM),
+    ]
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn(shape)
+        for optimiser in optimisers:
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()
 
 
 def test_likeliest_is_topk():
