@@ -73,7 +73,9 @@ def answer(
     stops = torch.tensor(sampling.stop_tokens, device=device)
 
     cache: Any = DynamicCache(config=target.model.config)
-    cache.layers = [RoomyLayer() if type(layer) is DynamicLayer else layer for layer in cache.layers]
+    for index, layer in enumerate(cache.layers):
+        if type(layer) is DynamicLayer:
+            cache.layers[index] = RoomyLayer()  # type: ignore[no-untyped-call]
     rows = torch.arange(len(prompts), device=device)  # Those still in the batch.
     for column in range(start, shape[1]):
         fed = slice(0 if column == start else column - 1, column)
