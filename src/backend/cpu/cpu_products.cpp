@@ -28,15 +28,17 @@ Product product_of(const MatrixLayout& layout, KernelMatrix matrix) {
   return product;
 }
 
-// f16 kernels take four tiles at a time, and the others up to two.
-int tiles_per_item(const Product& product) {
-  return product.encoding == Encoding::kF16 ? 4 : 2 * static_cast<int>(ceil_div(kItemBytes / 2, product.tile_bytes));
+int tiles_per_item(const Kernels& kernels, const Product& product) {
+  if (product.encoding == Encoding::kF16) return kF16PanelTiles;
+  return round_up(static_cast<int>(ceil_div(kItemBytes, product.tile_bytes)), kernels.int8_tiles);
 }
 
-int item_count(const Product& product) { return ceil_div(product.outputs, kTileRows * tiles_per_item(product)); }
+int item_count(const Kernels& kernels, const Product& product) {
+  return ceil_div(product.outputs, kTileRows * tiles_per_item(kernels, product));
+}
 
 void run_item(const Kernels& kernels, const Product& product, int item) {
-  const int tiles = tiles_per_item(product);
+  const int tiles = tiles_per_item(kernels, product);
   kernels.multiply(product, item * tiles, std::min((item + 1) * tiles, ceil_div(product.outputs, kTileRows)));
 }
 
@@ -110,7 +112,7 @@ void CpuBackend::multiply(const Input& input, const MatrixLayout& layout, std::s
                           std::span<const RowTarget> first_rows) {
   const RowPreparer preparer(kernels_, layout);
   std::array<int, kMaxFusedProducts + 1> first_items{};
-  for (size_t i = 0; i < products.size(); ++i) first_items[i + 1] = first_items[i] + item_count(products[i]);
+  for (size_t i = 0; i < products.size(); ++i) first_items[i + 1] = first_items[i] + item_count(kernels_, products[i]);
   targets_.resize(kMaxFusedProducts * kMaxKernelRows);
   for (int first_row = 0, rows = 0; first_row < input.rows; first_row += rows) {
     rows = batch_rows(input.rows - first_row);
@@ -186,7 +188,7 @@ void CpuBackend::run_expert_jobs(const ExpertPass& pass) {
   });
   Product up = product_of(layout.in, {});
   up.activation = pass.activation;
-  const int up_items = item_count(up);
+  const int up_items = item_count(kernels_, up);
   pool().for_each(static_cast<int>(jobs_.size()) * up_items, [&](int item, int /*thread*/) {
     const ExpertJob& job = jobs_[item / up_items];
     Product product = aimed(up, job, jobs_[job.input_job]);
@@ -203,7 +205,7 @@ void CpuBackend::run_expert_jobs(const ExpertPass& pass) {
   // An item takes its outputs through every expert in turn, so that no two threads add to one value.
   Product down = product_of(layout.down, {});
   down.accumulate = true;
-  pool().for_each(item_count(down), [&](int item, int /*thread*/) {
+  pool().for_each(item_count(kernels_, down), [&](int item, int /*thread*/) {
     for (const ExpertJob& job : jobs_) {
       Product product = aimed(down, job, job);
       product.matrix.tiles = job.weights + layout.down_offset;

@@ -12,6 +12,7 @@ namespace coppice {
 
 // The most rows of one product or attention call. Their prepared inputs should fit in L2.
 constexpr int kMaxKernelRows = 32;
+constexpr int kF16PanelTiles = 4;  // That an f16 product takes at once.
 
 // 64 values of one input row, rounded to int8.
 struct InputBlock {
@@ -74,6 +75,7 @@ constexpr int kDeltaStepFloats = 5;
 
 struct Kernels {
   const char* name;
+  int int8_tiles;  // That a quantised product takes at once.
   // Writes row `index` of the InputBlock[blocks][rows] at `out`, in a form that only this set's `multiply` need read.
   void (*quantize_row)(const InputRow& row, InputBlock* out, int index, int rows);
   void (*float_row)(const InputRow& row, float* out);

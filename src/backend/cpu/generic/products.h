@@ -7,8 +7,6 @@
 namespace coppice {
 namespace {
 
-constexpr int kF16PanelTiles = 4;
-
 // Fills out[rows][kInt8Tiles]; `out` has room for an even number of rows. An instruction set includes int8_products.h
 // or has its own.
 inline void multiply_int8_tiles(const Product& product, const std::byte* tile, int tiles, TileRow* out);

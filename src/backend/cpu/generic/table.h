@@ -9,7 +9,7 @@ namespace coppice {
 namespace {
 
 constexpr Kernels kernel_table(const char* name) {
-  return {name, quantize_row, float_row, multiply, sum_row, store_kv, attend, convolve, delta_head};
+  return {name, kInt8Tiles, quantize_row, float_row, multiply, sum_row, store_kv, attend, convolve, delta_head};
 }
 
 }  // namespace
