@@ -1,5 +1,6 @@
-// fit_edges TARGET DRAFT PROMPTS.jsonl answers the prompts with two installed models, and prints the weights that
-// src/decode/edge_model.cpp starts from. Give it bench/tuning_prompts.jsonl, never the prompts of a benchmark.
+// fit_edges TARGET DRAFT PROMPTS.jsonl answers the prompts with an installed model and a small model or trained
+// drafter, and prints weights for src/decode/edge_model.cpp. Give it bench/tuning_prompts.jsonl, never the prompts of a
+// benchmark.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -36,8 +37,11 @@ std::vector<Outcome> collect_outcomes(const InstalledModel& target_model, const 
   const ChatTemplate chat(info.chat_template, info.special_tokens);
 
   const int vocab = std::min(tokenizer.size(), info.spec.vocab);
-  const auto draft = make_small_draft_model(
-      std::make_unique<Model>(*backend, PackedFile(draft_model.path), draft_model.info.spec), vocab);
+  const PackedFile draft_file(draft_model.path);
+  const auto draft =
+      draft_model.info.is_drafter
+          ? load_trained_drafter(target, draft_file, draft_model.info.drafter.value(), vocab)
+          : make_small_draft_model(std::make_unique<Model>(*backend, draft_file, draft_model.info.spec), vocab);
 
   std::vector<Outcome> outcomes;
   Drafters drafters{{}, draft.get(), [&](const Candidates& candidates, bool with_model, TokenId picked) {
@@ -64,19 +68,26 @@ std::vector<Outcome> collect_outcomes(const InstalledModel& target_model, const 
   return outcomes;
 }
 
-void print_fit(std::vector<Outcome> outcomes, bool with_model) {
-  std::erase_if(outcomes, [&](const Outcome& outcome) { return with_model && !outcome.with_model; });
-  EdgeModel edges(with_model);
+void print_fit(const std::vector<Outcome>& outcomes, bool with_model) {
+  std::vector<std::pair<EdgeEvidence, TokenId>> examples;
+  for (const Outcome& outcome : outcomes) {
+    if (outcome.with_model || !with_model) examples.push_back({{outcome.candidates, with_model}, outcome.picked});
+  }
+  EdgeEvidence::Weights weights{};
   std::mt19937 random(1);
   double loss = 0;
   for (int epoch = 0; epoch < kEpochs; ++epoch) {
-    std::ranges::shuffle(outcomes, random);
+    std::ranges::shuffle(examples, random);
     const float rate = 0.05F * std::pow(0.92F, static_cast<float>(epoch));
     loss = 0;
-    for (const Outcome& outcome : outcomes) loss += edges.learn(outcome.candidates, outcome.picked, rate);
+    for (const auto& [evidence, picked] : examples) {
+      const auto forecast = evidence.forecast(weights);
+      loss -= std::log(evidence.likelihood(forecast, picked));
+      evidence.teach(weights, forecast, picked, rate);
+    }
   }
   fmt::print("{} the draft model, {} tokens, loss {:.3f}:\n{{{:.2f}F}}\n", with_model ? "With" : "Without",
-             outcomes.size(), loss / static_cast<double>(outcomes.size()), fmt::join(edges.weights(), "F, "));
+             examples.size(), loss / static_cast<double>(examples.size()), fmt::join(weights, "F, "));
 }
 
 }  // namespace

@@ -11,12 +11,18 @@ namespace coppice {
 // The costliest source that has spoken at a node.
 enum class Heard : uint8_t { kCheapDrafters, kMarginal, kModel };
 
+// What the draft model, or a marginal, makes of a token.
+struct ModelOpinion {
+  float noisy = 0;     // Its probability among the few best, with the target's noise.
+  float plain = 0;     // Its probability in the whole shortlist, without.
+  bool first = false;  // Whether it is what the draft model would have sampled.
+};
+
 // A token that may follow a node, with each source's evidence for it. A source that did not propose it leaves zeros.
 struct Candidate {
   TokenId token = 0;
 
-  float model = 0;           // The draft model's or marginal's probability, with the target's noise.
-  bool model_first = false;  // Whether it is what the draft model would have sampled.
+  ModelOpinion model{};
 
   int match_length = 0;   // Of the longest earlier suffix that this token followed.
   int match_count = 0;    // Earlier suffixes that it followed.

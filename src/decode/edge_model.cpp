@@ -1,20 +1,26 @@
 #include "decode/edge_model.h"
 
-#include <algorithm>
 #include <cmath>
 #include <numeric>
 
 namespace coppice {
 namespace {
 
-// From bench/fit_edges.cpp, for SmolLM2-1.7B with its 135M sibling on bench/tuning_prompts.jsonl.
-// The last two, for text that a grammar forces, are first guesses.
-constexpr EdgeModel::Weights kWeightsWithModel = {-3.59F, 3.23F, 1.66F, -1.50F, 2.65F,  -0.40F, 0.60F,
-                                                  -0.63F, 0.47F, 0.64F, -0.11F, -0.34F, -0.06F, -0.58F,
-                                                  0.18F,  0.63F, 1.39F, -0.77F, 1.5F,   3.5F};
-constexpr EdgeModel::Weights kWeightsWithoutModel = {-1.81F, 0,      0,     0,      0,    -1.14F, 1.99F,
-                                                     0.06F,  1.61F,  1.43F, -0.24F, 0,    -0.57F, -0.76F,
-                                                     0.55F,  -0.23F, 2.18F, 0.63F,  1.5F, 3.5F};
+// From bench/fit_edges.cpp on bench/tuning_prompts.jsonl. The first and last are for SmolLM2-1.7B with its 135M
+// sibling, and the second for the 135M with an MTP head that scripts/train made from 1,024 answers.
+// The last two of each, for text that a grammar forces, are first guesses.
+constexpr EdgeEvidence::Weights kWithStrongModel = {-6.10F, 3.07F,  0.56F, -1.66F, 1.11F, -0.28F, 0.62F, -1.06F,
+                                                    0.49F,  0.23F,  0.10F, 0.27F,  0.13F, -0.01F, 0.34F, 0.90F,
+                                                    1.41F,  -1.26F, 1.84F, 2.99F,  2.5F,  5};
+constexpr EdgeEvidence::Weights kWithWeakModel = {-3.76F, -0.41F, 3.41F,  0.01F,  0.29F, -0.38F, 1.98F, 0.24F,
+                                                  2.39F,  0.26F,  -0.18F, -4.05F, 0.03F, -0.47F, 0.71F, 0.72F,
+                                                  1.43F,  -0.16F, 1.32F,  3.17F,  1.5F,  5};
+constexpr EdgeEvidence::Weights kWithoutModel = {-1.64F, 0,      0, 0, 0,      -1.00F, 1.13F, -0.35F,
+                                                 2.46F,  1.25F,  0, 0, -0.67F, -0.19F, 0.55F, 0.80F,
+                                                 1.98F,  -0.14F, 0, 0, 1.5F,   3.5F};
+
+constexpr float kLearningRate = 0.02F;
+constexpr float kBeliefLapse = 0.005F;  // Per token, toward the first belief: the kind of text may change.
 
 // Even the surest copy ends somewhere, and the small overconfidence of each edge would compound along a long chain.
 constexpr float kSurest = 0.97F;
@@ -25,83 +31,57 @@ constexpr float kToleratedShare = 0.7F;  // Of the expected hits.
 constexpr float kPriorHits = 1.5F;
 constexpr float kHitMemory = 0.97F;
 
-float flag(bool value) { return value ? 1.0F : 0.0F; }
-
 }  // namespace
 
 EdgeModel::EdgeModel(bool with_draft_model)
-    : with_draft_model_(with_draft_model), weights_(with_draft_model ? kWeightsWithModel : kWeightsWithoutModel) {}
+    : with_draft_model_(with_draft_model),
+      strong_(kWithStrongModel),
+      weak_(with_draft_model ? kWithWeakModel : kWithoutModel) {}
 
-bool EdgeModel::considers(const Candidate& candidate) const {
-  const bool only_from_model = candidate.model > 0 && candidate.match_count == 0 && candidate.recycled[0] == 0 &&
-                               candidate.recycled[1] == 0 && !candidate.forced;
-  return with_draft_model_ || !only_from_model;
+float EdgeModel::chance_of_strong(int depth) const {
+  const auto beyond = std::ranges::upper_bound(kHorizons, depth) - kHorizons.begin();
+  return std::accumulate(belief_.begin() + beyond, belief_.end(), 0.0F);
 }
 
-EdgeModel::Weights EdgeModel::features(const Candidate& candidate) const {
-  const float model = with_draft_model_ ? candidate.model : 0;
-  const float length = std::log1p(static_cast<float>(candidate.match_length)) / 2;
-  const float share = candidate.match_share;
-  const auto [after_token, after_pair] = candidate.recycled;
-  return {1,
-          std::log1p(model * 1000) / 4,
-          std::sqrt(model),
-          model,
-          -std::log(1.001F - model) / 4,
-          flag(candidate.match_count > 0),
-          length,
-          share,
-          share * length,
-          std::log1p(static_cast<float>(candidate.match_count)) / 2,
-          flag(with_draft_model_ && candidate.model_first),
-          share * length * model,
-          flag(after_token > 0),
-          after_token,
-          flag(after_pair > 0),
-          after_pair,
-          std::sqrt(after_token),
-          std::pow(after_pair, 8.0F),
-          flag(candidate.forced),
-          flag(candidate.forced_for_sure)};
+EdgeModel::Forecasts EdgeModel::forecast(const EdgeEvidence& evidence, int depth) const {
+  const EdgeEvidence::Forecast weak = evidence.forecast(weak_);
+  if (!with_draft_model_) return {{}, weak, weak};
+  Forecasts result{evidence.forecast(strong_), weak, {}};
+  const float chance = chance_of_strong(depth);
+  std::ranges::transform(weak.of, result.strong.of, result.mixed.of.begin(),
+                         [&](float low, float high) { return low + chance * (high - low); });
+  return result;
 }
 
-EdgeModel::Probabilities EdgeModel::probabilities(const Candidates& candidates) const {
-  Probabilities odds{};
-  float total = 1;  // None of them.
-  for (size_t i = 0; const Candidate& candidate : candidates.all()) {
-    if (considers(candidate)) {
-      const Weights values = features(candidate);
-      odds[i] = std::exp(std::min(std::inner_product(values.begin(), values.end(), weights_.begin(), 0.0F), 30.0F));
-    }
-    total += odds[i++];
-  }
-  for (float& value : odds) value /= total;
-  return odds;
-}
-
-void EdgeModel::score(Candidates& candidates) const {
-  const Probabilities values = probabilities(candidates);
+void EdgeModel::score(Candidates& candidates, int depth) const {
+  const auto probabilities = forecast({candidates, with_draft_model_}, depth).mixed.of;
   const float trust = std::min((hits_ + kPriorHits) / (kToleratedShare * expected_hits_ + kPriorHits), 1.0F);
   for (size_t i = 0; Candidate & candidate : candidates.all()) {
-    candidate.probability = trust * std::min(values[i++], kSurest);
+    candidate.probability = trust * std::min(probabilities[i++], kSurest);
   }
 }
 
-float EdgeModel::learn(const Candidates& candidates, TokenId picked, float rate) {
-  const Probabilities predicted = probabilities(candidates);
-  const auto best = std::ranges::max_element(predicted);
-  hits_ = kHitMemory * hits_ + flag(*best > 0 && candidates.all()[best - predicted.begin()].token == picked);
+void EdgeModel::revise_belief(int depth, float strong_likelihood, float weak_likelihood) {
+  for (size_t i = 0; i < belief_.size(); ++i) belief_[i] *= depth < kHorizons[i] ? strong_likelihood : weak_likelihood;
+  const float total = std::accumulate(belief_.begin(), belief_.end(), 0.0F);
+  for (size_t i = 0; i < belief_.size(); ++i) belief_[i] = std::lerp(belief_[i] / total, kFirstBelief[i], kBeliefLapse);
+}
+
+void EdgeModel::learn(const Candidates& candidates, int depth, TokenId picked) {
+  const EdgeEvidence evidence(candidates, with_draft_model_);
+  const auto [strong, weak, mixed] = forecast(evidence, depth);
+  const auto best = std::ranges::max_element(mixed.of);
+  const bool hit = *best > 0 && candidates.all()[best - mixed.of.begin()].token == picked;
+  hits_ = kHitMemory * hits_ + (hit ? 1.0F : 0.0F);
   expected_hits_ = kHitMemory * expected_hits_ + *best;
-  float likelihood = 1 - std::accumulate(predicted.begin(), predicted.end(), 0.0F);
-  for (size_t i = 0; const Candidate& candidate : candidates.all()) {
-    const float probability = predicted[i++];
-    if (!considers(candidate)) continue;
-    if (candidate.token == picked) likelihood = probability;
-    const Weights values = features(candidate);
-    for (int f = 0; f < kFeatures; ++f)
-      weights_[f] += rate * (flag(candidate.token == picked) - probability) * values[f];
+
+  float strong_share = 0;
+  if (with_draft_model_) {
+    revise_belief(depth, evidence.likelihood(strong, picked), evidence.likelihood(weak, picked));
+    strong_share = chance_of_strong(depth);
+    evidence.teach(strong_, strong, picked, strong_share * kLearningRate);
   }
-  return -std::log(std::max(likelihood, 1e-6F));
+  evidence.teach(weak_, weak, picked, (1 - strong_share) * kLearningRate);
 }
 
 }  // namespace coppice

@@ -1,35 +1,42 @@
 #pragma once
 
-#include "decode/candidates.h"
+#include "decode/edge_evidence.h"
 
 namespace coppice {
 
-// Turns the drafters' evidence into the probability that the target picks each candidate: a softmax over the
-// candidates and "none of them", linear in a few features. It starts from fitted weights and goes on learning from
-// every token, so it soon distrusts a source that keeps failing.
+// Turns the drafters' evidence into the probability that the target picks each candidate. It starts from fitted weights
+// and goes on learning from every token, so it soon distrusts a source that keeps failing.
+//
+// A strong draft model should overrule lookup, and a weak one should not. A trained head may be strong only for the few
+// steps that it was trained on. So there are weights for each case, and a belief about the depth at which the draft
+// model turns from the one to the other. That belief settles in a few tokens, where weights take hundreds.
 class EdgeModel {
  public:
-  static constexpr int kFeatures = 20;
-  using Weights = std::array<float, kFeatures>;
-
   // Evidence weighs differently once the draft model has spoken, so each case has a model of its own.
   explicit EdgeModel(bool with_draft_model);
 
-  void score(Candidates& candidates) const;
-  // One step of gradient descent. Returns the loss before it.
-  float learn(const Candidates& candidates, TokenId picked, float rate = kOnlineRate);
-  const Weights& weights() const { return weights_; }
+  // `depth` is that of the candidates' parent.
+  void score(Candidates& candidates, int depth) const;
+  void learn(const Candidates& candidates, int depth, TokenId picked);
 
  private:
-  static constexpr float kOnlineRate = 0.02F;
+  static constexpr std::array kHorizons = {0, 1, 2, 4, 8, INT32_MAX};
+  using Belief = std::array<float, kHorizons.size()>;
+  static constexpr Belief kFirstBelief = {0.1F, 0.04F, 0.04F, 0.04F, 0.04F, 0.74F};
 
-  bool considers(const Candidate& candidate) const;
-  Weights features(const Candidate& candidate) const;
-  using Probabilities = std::array<float, Candidates::kCapacity>;
-  Probabilities probabilities(const Candidates& candidates) const;
+  struct Forecasts {
+    EdgeEvidence::Forecast strong;
+    EdgeEvidence::Forecast weak;
+    EdgeEvidence::Forecast mixed;
+  };
+  Forecasts forecast(const EdgeEvidence& evidence, int depth) const;
+  float chance_of_strong(int depth) const;
+  void revise_belief(int depth, float strong_likelihood, float weak_likelihood);
 
   bool with_draft_model_;
-  Weights weights_;
+  EdgeEvidence::Weights strong_;  // Unused without the draft model.
+  EdgeEvidence::Weights weak_;
+  Belief belief_ = kFirstBelief;  // That the draft model is strong just at depths less than each horizon.
   // Decaying counts of how often the likeliest candidate was picked, and of how often it should have been.
   float hits_ = 0;
   float expected_hits_ = 0;

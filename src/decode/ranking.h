@@ -49,6 +49,7 @@ struct Shortlist {
   std::vector<TokenId> tokens;
   std::vector<float> logits;
 
+  float logit_of(TokenId token) const { return logits[std::ranges::find(tokens, token) - tokens.begin()]; }
   float log_total() const;  // Taking it from a logit gives a log-probability among these tokens.
 };
 

@@ -169,16 +169,15 @@ Ranking Sampler::rank(std::span<const float> logits, std::span<const TokenId> dr
   return rank_adjusted(adjust(logits.first(counts_.size()), drafted), {}, drafted.size(), count);
 }
 
-Ranking Sampler::rank(const Shortlist& shortlist, std::span<const TokenId> drafted) {
+Ranking Sampler::rank(Shortlist& shortlist, std::span<const TokenId> drafted) {
   const TokenConstraint::Next next = allowed(drafted);
   const bool edits = sampling_.penalizes() || !biased_.empty();
-  const auto logits = std::span(penalized_).first(shortlist.logits.size());
   for (size_t i = 0; const TokenId token : shortlist.tokens) {
-    float logit = shortlist.logits[i];
+    float& logit = shortlist.logits[i++];
     if (edits) logit = edited(logit, edit_of(token, static_cast<int>(std::ranges::count(drafted, token))));
-    logits[i++] = next.allows(token) ? logit : -INFINITY;
+    if (!next.allows(token)) logit = -INFINITY;
   }
-  return rank_adjusted(logits, shortlist.tokens, drafted.size(), Ranking::kMaxSize);
+  return rank_adjusted(shortlist.logits, shortlist.tokens, drafted.size(), Ranking::kMaxSize);
 }
 
 Ranking Sampler::rank_adjusted(std::span<const float> logits, std::span<const TokenId> tokens, size_t depth,

@@ -44,7 +44,8 @@ class Sampler {
   // The likeliest winners after the accepted text and then `drafted`, scored by logit + temperature * noise.
   // The first is the sample. Empty only if the logits are not numbers.
   Ranking rank(std::span<const float> logits, std::span<const TokenId> drafted, int count);
-  Ranking rank(const Shortlist& shortlist, std::span<const TokenId> drafted);  // As if there were no other tokens.
+  // As if there were no other tokens. Applies the penalties, biases and constraint to the shortlist itself.
+  Ranking rank(Shortlist& shortlist, std::span<const TokenId> drafted);
   TokenId sample(std::span<const float> logits);
 
   TokenConstraint::Next allowed(std::span<const TokenId> drafted) const {

@@ -11,7 +11,9 @@ constexpr float kSecondOpinion = 0.15F;  // The worth of confirming a cheap draf
 
 constexpr int kObservedTokens = 5;
 constexpr float kLongestRun = 2;  // Tokens that a draft pass is credited with at most, counting those it leads to.
-constexpr float kLeastLogProbability = -20;
+
+// Never zero, so that a fixed size can be filled.
+float probability_of(float log_probability) { return std::exp(std::max(log_probability, -20.0F)); }
 
 }  // namespace
 
@@ -74,33 +76,32 @@ void TreeGrower::expand(int node) {
 
 void TreeGrower::score(DraftTree::Node& node, Heard heard) {
   node.heard = heard;
-  source(heard).edges.score(node.candidates);
+  source(heard).edges.score(node.candidates, node.depth);
   const Candidate likeliest = node.candidates.likeliest();
   std::fill(node.favourites.begin() + static_cast<int>(heard), node.favourites.end(),
             likeliest.probability > 0 ? likeliest.token : -1);
 }
 
 void TreeGrower::hear(int node, Heard heard, const Shortlist& logits) {
-  Ranking ranking = sampler_.rank(logits, drafted_to(node));
+  adjusted_ = logits;
+  Ranking ranking = sampler_.rank(adjusted_, drafted_to(node));
   Candidates& candidates = draft_[node].candidates;
   if (rule_) {
     const auto best = ranking.tokens().first(std::min<size_t>(rule_.width, ranking.tokens().size()));
     const float log_total = best.empty() ? 0 : logits.log_total();
     for (const auto [token, score] : best) {
-      const float logit = logits.logits[std::ranges::find(logits.tokens, token) - logits.tokens.begin()];
-      candidates.entry(token)->probability = std::exp(std::max(logit - log_total, kLeastLogProbability));
+      candidates.entry(token)->probability = probability_of(logits.logit_of(token) - log_total);
     }
     return;
   }
   ranking.normalize();
-  for (Candidate& candidate : candidates.all()) {  // The model overrules a marginal.
-    candidate.model = std::min(candidate.model, std::exp(kLeastLogProbability));
-    candidate.model_first = false;
-  }
+  for (Candidate& candidate : candidates.all()) candidate.model = {};  // The model overrules a marginal.
+  const float log_total = ranking.tokens().empty() ? 0 : adjusted_.log_total();
   for (const auto [token, score] : ranking.tokens()) {
     if (Candidate* candidate = candidates.entry(token)) {
-      candidate->model = std::exp(std::max(score, kLeastLogProbability));
-      candidate->model_first = token == ranking.tokens().front().token;
+      candidate->model = {.noisy = probability_of(score),
+                          .plain = probability_of(adjusted_.logit_of(token) - log_total),
+                          .first = token == ranking.tokens().front().token};
     }
   }
   score(draft_[node], heard);
@@ -185,8 +186,8 @@ void TreeGrower::learn_at(DraftTree::Node& node, TokenId picked) {
   // Weaver cannot run without marginals, so they share its credit.
   if (had_marginal && cheap != picked) source(Heard::kMarginal).record.tested(model == picked);
   if (node.heard == Heard::kModel && marginal != picked) source(Heard::kModel).record.tested(model == picked);
-  if (node.heard != Heard::kCheapDrafters) source(node.heard).edges.learn(node.candidates, picked);
-  source(Heard::kCheapDrafters).edges.learn(node.candidates, picked);
+  if (node.heard != Heard::kCheapDrafters) source(node.heard).edges.learn(node.candidates, node.depth, picked);
+  source(Heard::kCheapDrafters).edges.learn(node.candidates, node.depth, picked);
 }
 
 void TreeGrower::learn(Picker& picker, int first_row, std::span<const int> path, std::span<const TokenId> picked) {

@@ -85,6 +85,7 @@ class TreeGrower {
   std::vector<TokenId> text_;  // The accepted text, and after it the path last asked about.
   size_t accepted_ = 0;
   int max_depth_ = 0;
+  Shortlist adjusted_;
   DraftTree draft_;
   TokenTree tree_;
   std::array<int, TokenTree::kMaxNodes> sources_{};

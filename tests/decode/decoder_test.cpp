@@ -96,7 +96,7 @@ TEST_P(Speculation, ADrafterEqualToTheTargetIsAcceptedToFullDepth) {
   int judged = 0;
   const auto first_choice_is_picked = [&](Candidates candidates, bool with_model, TokenId picked) {
     judged += with_model ? 1 : 0;
-    EXPECT_EQ(candidates.entry(picked)->model_first, with_model);
+    EXPECT_EQ(candidates.entry(picked)->model.first, with_model);
   };
   LoneDecoder decoder(*target_, kTinyVocab, {{}, twin.get(), first_choice_is_picked}, 32);
   EXPECT_EQ(decode(decoder, prompt_, GetParam()).text, expected_);

@@ -52,12 +52,49 @@ TEST(EdgeModel, LearnsToDistrustASourceThatKeepsFailing) {
   for (const bool with_model : {false, true}) {
     EdgeModel edges(with_model);
     Candidates candidates;
-    *candidates.entry(1) = {.token = 1, .model = 0.95F, .match_length = 20, .match_count = 1, .match_share = 1};
-    edges.score(candidates);
+    *candidates.entry(1) = {
+        .token = 1, .model = {0.95F, 0.95F, true}, .match_length = 20, .match_count = 1, .match_share = 1};
+    edges.score(candidates, 0);
     EXPECT_GT(candidates.all()[0].probability, 0.7);
-    for (int i = 0; i < 100; ++i) edges.learn(candidates, 2);
-    edges.score(candidates);
+    for (int i = 0; i < 100; ++i) edges.learn(candidates, 0, 2);
+    edges.score(candidates, 0);
     EXPECT_LT(candidates.all()[0].probability, 0.1);
+  }
+}
+
+constexpr TokenId kCopied = 1;
+constexpr TokenId kModelled = 2;
+
+// Lookup has a long match, and the draft model prefers another token.
+Candidates disagreement() {
+  Candidates candidates;
+  *candidates.entry(kCopied) = {.token = kCopied, .match_length = 12, .match_count = 1, .match_share = 1};
+  candidates.entry(kModelled)->model = {0.8F, 0.6F, true};
+  return candidates;
+}
+
+TokenId favourite(const EdgeModel& edges, int depth) {
+  Candidates candidates = disagreement();
+  edges.score(candidates, depth);
+  return candidates.likeliest().token;
+}
+
+TEST(EdgeModel, OneMistakeEndsAWeakDraftModelsRuleOverLookup) {
+  EdgeModel edges(true);
+  EXPECT_EQ(favourite(edges, 0), kModelled);
+  edges.learn(disagreement(), 0, kCopied);
+  for (const int depth : {0, 1, 5, 31}) EXPECT_EQ(favourite(edges, depth), kCopied) << depth;
+}
+
+TEST(EdgeModel, TrustsADraftModelOnlyAsDeepAsItIsRight) {
+  for (const int horizon : {1, 2, 4, 8}) {
+    EdgeModel edges(true);
+    for (int depth = 0; depth <= horizon; ++depth) {
+      for (int i = 0; i < 3; ++i) edges.learn(disagreement(), depth, depth < horizon ? kModelled : kCopied);
+    }
+    for (int depth = 0; depth < 12; ++depth) {
+      EXPECT_EQ(favourite(edges, depth), depth < horizon ? kModelled : kCopied) << horizon << " " << depth;
+    }
   }
 }
 
@@ -114,12 +151,12 @@ TEST(TreeBudget, FollowsMeasuredCostAndAcceptance) {
 
 TEST(EdgeModel, SoonDistrustsASureDrafterThatKeepsFailing) {
   Candidates candidates;
-  candidates.entry(1)->model = 1;
+  candidates.entry(1)->model = {1, 1, true};
   EdgeModel edges(true);
-  edges.score(candidates);
+  edges.score(candidates, 0);
   EXPECT_GT(candidates.likeliest().probability, 0.9F);
-  for (int i = 0; i < 5; ++i) edges.learn(candidates, 2);
-  edges.score(candidates);
+  for (int i = 0; i < 5; ++i) edges.learn(candidates, 0, 2);
+  edges.score(candidates, 0);
   EXPECT_LT(candidates.likeliest().probability, 0.4F);
 }
 
