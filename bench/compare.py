@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import report
-from engines import coppice_bench, coppice_reply, llama_bench, llama_reply, llama_server, output_of
+from engines import COPPICE, coppice_bench, coppice_reply, llama_bench, llama_reply, llama_server, output_of
 
 MAX_TOKENS = 256
 
@@ -32,12 +32,14 @@ def time_replies(args: argparse.Namespace) -> list[dict[str, Any]]:
                 continue
             messages = prompt["messages"]
             ours = (args.model, messages, "--threads", args.threads, "--seed", index, "--temperature")
-            runs = {
-                report.PEER: llama_reply(plain_peer, messages, args.plain_tokens),
-                report.OURS: coppice_reply(*ours, 0, "--max-tokens", MAX_TOKENS),
+            runs = {report.PEER: llama_reply(plain_peer, messages, args.plain_tokens)}
+            builds = [(report.OURS, COPPICE), *([(report.EARLIER, args.earlier)] if args.earlier else [])]
+            # The builds swap places, since the second finds the model's file and memory warm.
+            replies = {
+                name: coppice_reply(*ours, 0, "--max-tokens", MAX_TOKENS, program=program)
+                for name, program in (builds[::-1] if index % 2 else builds)
             }
-            if args.earlier:
-                runs[report.EARLIER] = coppice_reply(*ours, 0, "--max-tokens", MAX_TOKENS, program=args.earlier)
+            runs |= {name: replies[name] for name, _ in builds}
             if index % args.every == 0:
                 runs[report.OURS_PLAIN] = coppice_reply(*ours, 0, "--max-tokens", args.plain_tokens, "--draft", "off")
                 runs[report.OURS_SAMPLED] = coppice_reply(*ours, 0.7, "--max-tokens", MAX_TOKENS)
