@@ -71,7 +71,8 @@ def total_speed(address: str, prompts: list[Messages], tokens: int) -> float:
 
 
 def compare(name: str, rounds: int, ours: Callable[[int], float], other: Callable[[int], float]) -> None:
-    pairs = [(ours(index), other(index)) for index in range(rounds)]
+    # The sides swap places, since the second finds the model's file and memory warm.
+    pairs = [(other(i), ours(i))[::-1] if i % 2 else (ours(i), other(i)) for i in range(rounds)]
     figures = ", ".join(f"{one:.1f} against {two:.1f}" for one, two in pairs)
     print(f"{name}: {median(one / two for one, two in pairs):.2f}x ({figures} tok/s)", flush=True)
 
@@ -97,7 +98,7 @@ def main() -> None:
     parser.add_argument("--gguf", type=Path)
     parser.add_argument("--long-text", type=Path, help="the first message of a long chat")
     parser.add_argument("--tokens", type=int, default=128)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=4)
     args = parser.parse_args()
     if args.long_text:
         time_next_turn(args.model, args.long_text.read_text())
