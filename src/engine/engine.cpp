@@ -34,7 +34,8 @@ struct Engine::Parts {
       if (draft_file) draft_file->bypass_cache();
     }
     tokenizer.emplace(read_tokenizer(file));
-    vocab = std::min(info.spec.vocab, tokenizer->size());
+    vocab = options.whole_vocab ? info.spec.vocab : std::min(info.spec.vocab, tokenizer->size());
+    if (options.whole_vocab && draft_info) vocab = std::min(vocab, draft_info->spec.vocab);
     if (draft_info && !draft_info->is_drafter) check_vocabulary(*draft_file, *draft_info);
     ModelOptions model_options{.kv_type = options.kv_type, .route_override = options.route_override};
     if (plan.streams)
@@ -108,6 +109,10 @@ const MemoryPlan& Engine::memory_plan() const { return parts_->plan; }
 int Engine::expert_slots() const { return parts_->plan.streams ? parts_->target->expert_cache()->slots() : 0; }
 std::string Engine::device() const { return parts_->backend->description(); }
 uint64_t Engine::weight_bytes() const { return parts_->target->weight_bytes(); }
+uint64_t Engine::token_bytes() const {
+  const WeightTraffic traffic = parts_->target->traffic();
+  return traffic.shared + traffic.row_experts;
+}
 uint64_t Engine::memory_bytes() const { return parts_->backend->bytes_in_use(); }
 EngineLoad Engine::load() const { return parts_->scheduler->load(); }
 void Engine::reset() { parts_->scheduler->clear(); }

@@ -42,6 +42,7 @@ class Engine {
   int expert_slots() const;       // Just now; 0 unless experts stream.
   std::string device() const;     // Such as "cpu (avx2, 2 threads)".
   uint64_t weight_bytes() const;  // Of the target, without streamed experts.
+  uint64_t token_bytes() const;   // Of the weights that one token reads.
   uint64_t memory_bytes() const;  // All weights, KV and scratch now held.
   EngineLoad load() const;
 

@@ -26,7 +26,8 @@ struct EngineOptions {
   uint64_t reserved = 0;  // Bytes of `memory` that the caller needs for itself.
   int tree_size = 0;      // Nodes per pass, at most 32. 0: as measurements suggest.
   float skip_below = 0;   // Lossy: a streamed expert that is not in memory is left out if its weight is below this.
-  RouteOverride route_override;  // These two are for benchmarks.
+  RouteOverride route_override;  // These three are for benchmarks.
+  bool whole_vocab = false;      // Sample and draft among all of the head's rows, however few tokens the tokenizer has.
   TreeRule tree_rule{};          // It needs a tree size.
 };
 

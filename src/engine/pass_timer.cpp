@@ -10,13 +10,16 @@ namespace {
 
 constexpr std::array kTimedSizes = {1, 2, 4, 8, 16, 32};
 constexpr int kPlainTokensPerRepeat = 8;
+constexpr int kWarmingRepeats = 4;  // In which an accelerator captures its steps.
 
 // Proposes anything, so that a timed tree is full even where the real drafters have nothing to say.
 class FillerDrafter final : public Drafter {
  public:
   void propose(const DraftPoint& point, const Sampler& sampler, Candidates& candidates) override {
     for (int i = 0; i < 2; ++i) {
-      candidates.entry(static_cast<TokenId>(hash_append(point.text.back(), i) % sampler.vocab()));
+      const auto token = static_cast<TokenId>(hash_append(point.text.back(), i) % sampler.vocab());
+      // A candidate with no evidence at all would be given no chance.
+      if (Candidate* candidate = candidates.entry(token)) candidate->recycled[0] += 0.01F;
     }
   }
 };
@@ -34,6 +37,7 @@ PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_
   const auto go_on = [](const Settled& /*token*/) { return true; };
   const auto stop = [](const Settled& /*token*/) { return false; };
   const Sampling greedy{.temperature = 0};
+  const bool is_accelerated = target.backend().accelerator() != nullptr;
 
   PassTimings timings;
   std::vector<double> prefill;
@@ -42,8 +46,8 @@ PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_
     LoneDecoder decoder(target, vocab, {}, 1);
     for (int i = 0; i < repeats; ++i) {
       const ExpertStats before = target.expert_stats();
-      // A long prompt's time hardly varies, and repeating it would take minutes.
-      if (i == 0 || prompt_tokens <= 1024) {
+      // On a CPU a long prompt's time hardly varies, and repeating it would take minutes.
+      if (i == 0 || prompt_tokens <= 1024 || is_accelerated) {
         const Stopwatch reading;
         decoder.start(prompt, greedy, go_on);
         prefill.push_back(reading.seconds());
@@ -62,21 +66,21 @@ PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_
   drafters.cheap.push_back(std::make_unique<FillerDrafter>());
   LoneDecoder decoder(target, vocab, std::move(drafters), 1);
   decoder.start(prompt, greedy, go_on);
-  for (int i = 0; i < repeats; ++i) {
+  for (int i = is_accelerated ? -kWarmingRepeats : 0; i < repeats; ++i) {
     for (const int size : kTimedSizes) {
       decoder.budget().fix_size(size);
       const Stopwatch watch;
-      passes[size].push_back(decoder.step(size, stop).times.pass_seconds);
+      const Step step = decoder.step(size, stop);
+      if (i < 0 || step.nodes < size) continue;  // A rule may be unable to fill the tree.
       steps[size].push_back(watch.seconds());
+      passes[size].push_back(step.times.pass_seconds);
     }
   }
 
   timings.prefill_tok_s = prompt_tokens / median(prefill);
   timings.decode_tok_s = kPlainTokensPerRepeat / median(plain);
-  for (const int size : kTimedSizes) {
-    timings.pass_ms[size] = 1000 * median(passes[size]);
-    timings.step_ms[size] = 1000 * median(steps[size]);
-  }
+  for (const auto& [size, seconds] : passes) timings.pass_ms[size] = 1000 * median(seconds);
+  for (const auto& [size, seconds] : steps) timings.step_ms[size] = 1000 * median(seconds);
   return timings;
 }
 

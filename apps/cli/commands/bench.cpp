@@ -65,6 +65,7 @@ void bench_command(const Options& options) {
   if (options.prompts_file) prompts = read_prompt_suite(*options.prompts_file);
   const InstalledModel model = resolve_model(options.model);
   EngineOptions settings = options.engine;
+  settings.whole_vocab = model.info.random_weights;
   Json routes;
   if (options.routes_file) settings.route_override = replay_routes(*options.routes_file, model.info.spec);
   if (options.saved_routes_file) settings.route_override = record_routes(model.info.spec, routes);
@@ -74,6 +75,7 @@ void bench_command(const Options& options) {
   Json json = model_json(model);
   json["device"] = engine->device();
   json["weight_bytes"] = engine->weight_bytes();
+  json["token_bytes"] = engine->token_bytes();
   if (!options.prompts_only) add_pass_timings(json, *engine, options);
   routes.clear();
   if (!prompts.empty()) json.update(run_prompt_suite(*loaded, prompts, options));
