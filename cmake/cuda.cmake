@@ -15,7 +15,7 @@ function(coppice_cuda target folder)
     return()
   endif()
   # As in the C++, only the code may say where a product and a sum are fused.
-  set(flags -std=c++20 -O1 -fmad=false -diag-suppress=554 -Xcompiler=-fPIC,-Wall,-Wextra -I${PROJECT_SOURCE_DIR}/src)
+  set(flags -std=c++20 -O2 -fmad=false -diag-suppress=554 -Xcompiler=-fPIC,-Wall,-Wextra -I${PROJECT_SOURCE_DIR}/src)
   foreach(architecture ${COPPICE_CUDA_ARCHITECTURES})
     list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
   endforeach()

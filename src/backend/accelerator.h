@@ -51,6 +51,21 @@ struct Drawn {
   Entry likeliest[kCount];  // NOLINT(modernize-avoid-c-arrays): by logit.
 };
 
+// Rows that lie in two parts. Columns are numbered through the first and on into the second.
+struct SplitRows {
+  DevicePtr<const float> first;   // [rows][first_cols]
+  DevicePtr<const float> second;  // [rows][second_stride]
+  int32_t rows = 0;
+  int32_t first_cols = 0;
+  int32_t second_cols = 0;
+  int32_t second_stride = 0;
+};
+
+struct Selected {
+  int32_t col;
+  float value;
+};
+
 // What a backend adds if its memory is not the host's, and it works while the host goes on.
 class Accelerator {
  public:
@@ -59,13 +74,21 @@ class Accelerator {
   virtual void flush() = 0;  // Starts on what is queued.
   virtual void wait() = 0;
 
-  // Samples each row where its logits are, and waits. The result lasts until the next call.
+  // These three wait, and their results last until the next call of the same.
+  // Samples each row where its logits are.
   virtual std::span<const Drawn> draw(const Draws& draws) = 0;
+  // [rows][count]: each row's highest values, in no order. A row must have that many; NaN counts as minus infinity.
+  virtual std::span<const Selected> select_best(const SplitRows& rows, int count) = 0;
+  virtual std::span<const float> gather(DevicePtr<const float> values, std::span<const int32_t> places) = 0;
 
   // Page-aligned host memory that the device reads at its link's full speed.
   virtual std::shared_ptr<std::byte> pin(size_t bytes) = 0;
-  // Copies beside the queue, so nothing queued may use `to`. Any thread may call it; it returns once that is done.
-  virtual void upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) = 0;
+  // Uploads run one after another beside the queue, so nothing queued may use `to`. Each gets a higher ticket than the
+  // last. Any thread may start and finish them.
+  virtual uint64_t start_upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) = 0;
+  virtual void finish_uploads() = 0;
+  // What is queued from now on runs after that upload, while the host goes on. Ticket 0 is that of none.
+  virtual void follow_upload(uint64_t ticket) = 0;
 };
 
 }  // namespace coppice

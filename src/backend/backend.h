@@ -35,6 +35,9 @@ class Backend {
   virtual void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) = 0;
   // Waits for all that is queued. The view lasts until the next operation or view of that memory.
   virtual const std::byte* view_bytes(DevicePtr<const std::byte> from, size_t size) = 0;
+  // Announces a view, which then shows the memory as it is now, and waits for nothing queued later. The memory must
+  // not change before that view, and only the last two announcements count.
+  virtual void expect_view(DevicePtr<const std::byte> /*from*/, size_t /*size*/) {}
 
   template <class T>
   void write(std::span<const T> values, DevicePtr<T> to) {
@@ -45,8 +48,11 @@ class Backend {
     return {reinterpret_cast<const T*>(view_bytes(from.template as<const std::byte>(), count * sizeof(T))), count};
   }
 
-  // Matrices, norms, places and page tables must come from `load` or `write`: a backend may read them ahead of their
-  // turn.
+  // Copies rows, as they are encoded, into another matrix of the same columns and encoding. No two go to one place.
+  virtual void copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) = 0;
+
+  // Matrices, norms, places and page tables must come from `load`, `write` or `copy_rows`: a backend may read them
+  // ahead of their turn.
   virtual void embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale,
                      DevicePtr<float> out) = 0;
   virtual void copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) = 0;

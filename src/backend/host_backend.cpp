@@ -125,6 +125,10 @@ int HostBackend::apply_resident_experts(const ExpertPass& pass, DevicePtr<const 
   return static_cast<int>(used_experts_.size());
 }
 
+void HostBackend::copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) {
+  for (const RowMove& move : moves) copy_row(from.layout, from.tiles.address, move.from, to.address, move.to);
+}
+
 void HostBackend::copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) {
   std::copy_n(from.address, count, to.address);
 }

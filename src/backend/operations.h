@@ -14,6 +14,11 @@ struct Matrix {
   DevicePtr<const float> bias;  // Optional.
 };
 
+struct RowMove {
+  int32_t from;
+  int32_t to;
+};
+
 // The rows that matrices are applied to. With `norm`, each is first RMS-normalised and multiplied by it.
 // For a quantised matrix a row is then rotated as the matrix is, and rounded to int8 in blocks of 64 values.
 // A block's largest magnitude becomes 127. For q8 it is the largest sum of the magnitudes of columns 2i and 2i + 1:
@@ -31,6 +36,9 @@ struct Projection {
   bool accumulate = false;  // Add to `out` rather than replace it.
   float scale = 1;
   float cap = 0;  // If set, a scaled result x becomes cap * tanh(x / cap).
+  // If any are listed, a backend may leave out the other outputs. They are in the host's memory.
+  const int32_t* wanted = nullptr;
+  int wanted_count = 0;
 };
 
 // out = (out + input * scale * sigmoid(share)) * out_scale, where the input may be `out` itself.

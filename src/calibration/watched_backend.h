@@ -44,6 +44,9 @@ class WatchedBackend final : public Backend {
   const std::byte* view_bytes(DevicePtr<const std::byte> from, size_t size) override {
     return inner_->view_bytes(from, size);
   }
+  void copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) override {
+    inner_->copy_rows(from, moves, to);
+  }
   void embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale,
              DevicePtr<float> out) override {
     inner_->embed(table, tokens, rows, scale, out);

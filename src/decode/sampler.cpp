@@ -172,8 +172,9 @@ Ranking Sampler::rank(std::span<const float> logits, std::span<const TokenId> dr
 Ranking Sampler::rank(Shortlist& shortlist, std::span<const TokenId> drafted) {
   const TokenConstraint::Next next = allowed(drafted);
   const bool edits = sampling_.penalizes() || !biased_.empty();
-  for (size_t i = 0; const TokenId token : shortlist.tokens) {
-    float& logit = shortlist.logits[i++];
+  for (size_t i = 0; (edits || !next.mask.empty()) && i < shortlist.tokens.size(); ++i) {
+    const TokenId token = shortlist.tokens[i];
+    float& logit = shortlist.logits[i];
     if (edits) logit = edited(logit, edit_of(token, static_cast<int>(std::ranges::count(drafted, token))));
     if (!next.allows(token)) logit = -INFINITY;
   }
@@ -188,7 +189,12 @@ Ranking Sampler::rank_adjusted(std::span<const float> logits, std::span<const To
   const auto token_at = [&](int index) { return tokens.empty() ? index : tokens[index]; };
   const float temperature = sampling_.temperature;
   if (temperature == 0) {
-    scan_.above([&] { return ranking.bar(); }, [&](int index, float logit) { ranking.offer(token_at(index), logit); });
+    float bar = scan_.floor_of_peaks(count);
+    scan_.above([&] { return bar; },
+                [&](int index, float logit) {
+                  ranking.offer(token_at(index), logit);
+                  bar = std::max(bar, ranking.bar());
+                });
     return ranking;
   }
   const float lowest = lowest_allowed(largest);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/finally.h"
-#include "experts/expert_uploader.h"
 
 namespace coppice {
 namespace {
@@ -16,12 +15,6 @@ constexpr size_t kCountedPromptRows = 64;  // Earlier rows would have decayed to
 constexpr size_t kScoredGuesses = 2;       // Even while none is read, so that guessing can resume.
 constexpr float kLeastGuessedChance = 0.2F;
 
-ExpertReader::Read read_for(Accelerator* device, ExpertReader::Read read, uint64_t host_bytes) {
-  if (device == nullptr) return read;
-  const auto uploader = std::make_shared<ExpertUploader>(*device, std::move(read), host_bytes);
-  return [uploader](uint64_t offset, std::span<std::byte> out) { (*uploader)(offset, out); };
-}
-
 }  // namespace
 
 ExpertCache::ExpertCache(Backend& backend, ExpertReader::Read read, const StreamingOptions& options)
@@ -29,7 +22,8 @@ ExpertCache::ExpertCache(Backend& backend, ExpertReader::Read read, const Stream
       device_(backend.accelerator()),
       skip_below_(options.skip_below),
       memory_(backend, options.memory, device_ != nullptr ? SlotMemory::Spare() : options.spare),
-      reader_(read_for(device_, std::move(read), options.host_bytes), device_ != nullptr) {
+      uploader_(device_ != nullptr ? std::make_unique<ExpertUploader>(backend, read, options.host_bytes) : nullptr),
+      reader_(uploader_ ? std::bind_front(&ExpertUploader::read, uploader_.get()) : std::move(read)) {
   backend_.before_allocating([this](size_t bytes) { fit(bytes, false); });
 }
 
@@ -38,6 +32,9 @@ ExpertCache::~ExpertCache() { backend_.before_allocating({}); }
 int ExpertCache::add_layer(std::span<const ExpertRange> experts, size_t slot_bytes, int active) {
   layers_.push_back(
       {{experts.begin(), experts.end()}, std::vector(experts.size(), kNone), static_cast<size_t>(active), {}});
+  for (const auto [offset, size] : experts) {
+    if (uploader_) uploader_->add(offset, size);
+  }
   forecast_.add_layer(static_cast<int>(experts.size()), active);
   slot_bytes_ = std::max(slot_bytes_, slot_bytes);
   fewest_slots_ = std::max(fewest_slots_, active);
@@ -66,6 +63,7 @@ void ExpertCache::fit(uint64_t more, bool may_grow) {
   drop_guesses();
   for (int slot = count; slot < std::ssize(slots_); ++slot) evict(slot);
   while (reading_ > 0) collect(true);
+  if (device_ != nullptr) device_->finish_uploads();
   resizing_ = true;
   const Finally done([&] {
     resizing_ = false;
@@ -80,7 +78,17 @@ ExpertStats ExpertCache::stats() const {
   ExpertStats stats = stats_;
   stats.bytes_read = reader_.bytes_read();
   stats.disk_seconds = reader_.seconds_per_byte() * static_cast<double>(stats.bytes_read);
+  if (!uploader_) return stats;
+  stats.bytes_read += uploader_->bytes_started();
+  stats.disk_seconds += uploader_->seconds_per_byte() * static_cast<double>(uploader_->bytes_started());
   return stats;
+}
+
+// Of the link, if the host can keep every expert, and otherwise over all that has been read.
+double ExpertCache::seconds_per_byte() const {
+  if (uploader_ && uploader_->keeps_all()) return uploader_->seconds_per_byte();
+  const ExpertStats all = stats();
+  return all.bytes_read == 0 ? 0 : all.disk_seconds / static_cast<double>(all.bytes_read);
 }
 
 void ExpertCache::weigh(int layer, std::span<const Route> routes) {
@@ -107,15 +115,15 @@ void ExpertCache::accept(std::span<const int> rows) {
 
 void ExpertCache::request(int layer, std::span<const Route> routes, bool is_prompt) {
   if (layer == layer_ + 1 && !is_prompt) {
-    look_ahead_.timed(since_request_.seconds() - layer_wait_seconds_, since_last_wave_.seconds());
+    look_ahead_.timed(since_request_.seconds() - layer_wait_seconds_,
+                      since_last_wave_.seconds() - upload_wait_seconds_);
   }
   since_request_ = {};
   layer_wait_seconds_ = 0;
+  upload_wait_seconds_ = 0;
   fit(0, false);
   layer_ = layer;
   request_count_ += 1;
-  count_uses(layer, routes, is_prompt);
-  forecast_.stand_at(layer);
   weigh(layer, routes);
   collect(false);
   const uint64_t foreseen = stats_.foreseen;
@@ -137,7 +145,20 @@ void ExpertCache::request(int layer, std::span<const Route> routes, bool is_prom
   }
   stats_.hits -= stats_.foreseen - foreseen;
   stats_.misses += layer_misses_ + stats_.foreseen - foreseen;
+
+  // An upload takes little longer than a forecast, so the first goes by the last layer's.
+  const auto missing = std::ranges::find(wanted_, kNone, [&](int expert) { return slot_of(layer, expert); });
+  if (device_ != nullptr && !is_prompt && missing != wanted_.end()) load(layer, *missing, false);
+  count_uses(layer, routes, is_prompt);
+  forecast_waits();
   start_reads();
+}
+
+void ExpertCache::forecast_waits() {
+  forecast_.stand_at(layer_);
+  for (Slot& slot : slots_) {
+    if (slot.layer != kNone) slot.wait = forecast_.wait(slot.layer, slot.expert);
+  }
 }
 
 void ExpertCache::judge_guesses(int layer) {
@@ -168,7 +189,7 @@ void ExpertCache::drop_guesses() {
 void ExpertCache::guess(int layer, std::span<const Route> routes) {
   // A guess may not take a slot that the layer in progress is waiting for.
   const bool has_room = std::ranges::none_of(wanted_, [&](int expert) { return slot_of(layer_, expert) == kNone; });
-  const double read_seconds = reader_.seconds_per_byte() * static_cast<double>(slot_bytes_);
+  const double read_seconds = seconds_per_byte() * static_cast<double>(slot_bytes_);
   const size_t reads = has_room ? look_ahead_.guesses(layer_misses_, read_seconds) : 0;
   guessed_layer_ = layer;
   weigh(layer, routes);
@@ -204,21 +225,22 @@ int ExpertCache::load(int layer, int expert, bool guess) {
   float longest = -1;
   for (int index = 0; index < std::ssize(slots_); ++index) {
     const Slot& slot = slots_[index];
-    if (slot.held || slot.reading) continue;
-    const float wait = slot.layer == kNone ? INFINITY : forecast_.wait(slot.layer, slot.expert);
-    if (wait <= longest) continue;
+    if (slot.held || slot.reading || slot.wait <= longest) continue;
     victim = index;
-    longest = wait;
+    longest = slot.wait;
     if (slot.layer == kNone) break;
   }
   if (victim == kNone) return kNone;
   if (device_ != nullptr && slots_[victim].given_in == request_count_) device_->wait();
   evict(victim);
   const auto [offset, size] = layers_[layer].ranges[expert];
-  reader_.start(victim, offset, {memory_.at(victim).address, size}, guess);
-  slots_[victim] = {.layer = layer, .expert = expert, .reading = true, .held = true, .fresh = true};
+  const std::span out(memory_.at(victim).address, size);
+  const auto upload = uploader_ ? uploader_->start(offset, out) : std::nullopt;
+  if (!upload) reader_.start(victim, offset, out, guess);
+  slots_[victim] = {
+      layer, expert, !upload, true, true, 0, forecast_.wait(layer, expert), upload.value_or(ExpertUploader::Upload{})};
   slot_of(layer, expert) = victim;
-  reading_ += 1;
+  reading_ += upload ? 0 : 1;
   return victim;
 }
 
@@ -285,10 +307,23 @@ std::span<const ExpertWeights> ExpertCache::next_wave(bool in_order) {
       }
     }
     start_reads();
-    if (wave_.empty() && reading_ == 0) make_room_for_first();
+    if (wave_.empty() && reading_ == 0 && slot_of(layer_, wanted_.front()) == kNone) make_room_for_first();
     since_last_wave_ = {};
   }
+  if (uploader_ && !wave_.empty()) follow_uploads();
   return wave_;
+}
+
+void ExpertCache::follow_uploads() {
+  ExpertUploader::Upload last;
+  for (const ExpertWeights& given : wave_) {
+    const ExpertUploader::Upload& upload = slots_[slot_of(layer_, given.expert)].upload;
+    if (upload.ticket > last.ticket) last = upload;
+  }
+  const double seconds = uploader_->follow(last);
+  upload_wait_seconds_ += seconds;
+  layer_wait_seconds_ += seconds;
+  stats_.wait_seconds += seconds;
 }
 
 // Every slot is held for later: by a guess, or by a hit whose turn has not come.

@@ -2,6 +2,7 @@
 
 #include "experts/expert_reader.h"
 #include "experts/expert_stats.h"
+#include "experts/expert_uploader.h"
 #include "experts/look_ahead.h"
 #include "experts/slot_memory.h"
 #include "experts/use_forecast.h"
@@ -59,9 +60,11 @@ class ExpertCache {
     int layer = kNone;  // Whose expert it holds, or is being filled with.
     int expert = 0;
     bool reading = false;
-    bool held = false;      // Requested and not yet let go, or guessed and not yet judged.
-    bool fresh = false;     // Read ahead of its turn, which has yet to come.
-    uint64_t given_in = 0;  // The last request that used it.
+    bool held = false;                // Requested and not yet let go, or guessed and not yet judged.
+    bool fresh = false;               // Read ahead of its turn, which has yet to come.
+    uint64_t given_in = 0;            // The last request that used it.
+    float wait = INFINITY;            // Until its expert is needed, as forecast at the last request.
+    ExpertUploader::Upload upload{};  // If it was filled from the host's memory, which the host does not wait for.
   };
   struct LayerExperts {
     std::vector<ExpertRange> ranges;
@@ -80,12 +83,15 @@ class ExpertCache {
   void rank_guesses(LookAhead::Source source, float least_weight, size_t most);
   void judge_guesses(int layer);
   void drop_guesses();
+  void forecast_waits();
   void start_reads();
   int load(int layer, int expert, bool guess);
   void evict(int slot);
   void collect(bool wait);
   bool awaits_any_of_first(size_t count);
   void release_wave();
+  void follow_uploads();
+  double seconds_per_byte() const;
   void make_room_for_first();
   void fit(uint64_t more, bool may_grow);
 
@@ -109,6 +115,7 @@ class ExpertCache {
   int layer_misses_ = 0;
   Stopwatch since_request_;
   Stopwatch since_last_wave_;
+  double upload_wait_seconds_ = 0;  // Of that time, what the accelerator should spend waiting for the wave.
   double layer_wait_seconds_ = 0;
   int guessed_layer_ = kNone;
   std::array<std::vector<int>, LookAhead::kSources> guessed_;  // Likeliest first,
@@ -119,7 +126,8 @@ class ExpertCache {
   bool resizing_ = false;
   std::vector<ExpertReader::Landing> landings_;
   SlotMemory memory_;
-  ExpertReader reader_;  // Last, so that its threads end before their memory does.
+  std::unique_ptr<ExpertUploader> uploader_;  // With an accelerator.
+  ExpertReader reader_;                       // Last, so that its threads end before their memory does.
 };
 
 }  // namespace coppice

@@ -11,12 +11,10 @@ namespace coppice {
 namespace {
 
 constexpr int kReaderThreads = 4;
-constexpr size_t kMostPieceBytes = 1 << 20;
-constexpr double kSpinSeconds = 1e-3;
 
 }  // namespace
 
-ExpertReader::ExpertReader(Read read, bool uploads) : read_(std::move(read)), uploads_(uploads) {
+ExpertReader::ExpertReader(Read read) : read_(std::move(read)) {
   try {
     for (int i = 0; i < kReaderThreads; ++i) threads_.emplace_back([this] { serve(); });
   } catch (const std::system_error& error) {
@@ -36,32 +34,18 @@ void ExpertReader::stop() {
   for (auto& thread : threads_) thread.join();
 }
 
-template <class Condition>
-void ExpertReader::await(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
-                         const Condition& condition) {
-  for (const Stopwatch watch; uploads_ && !condition() && watch.seconds() < kSpinSeconds;) {
-    const uint64_t seen = changes_;
-    lock.unlock();
-    while (changes_ == seen && watch.seconds() < kSpinSeconds) std::this_thread::yield();
-    while (!lock.try_lock()) continue;
-  }
-  signal.wait(lock, condition);
-}
-
 void ExpertReader::start(int slot, uint64_t offset, std::span<std::byte> out, bool guess) {
-  const size_t pieces = ceil_div(out.size(), uploads_ ? kMostUploadBytes : kMostPieceBytes);
+  const size_t pieces = ceil_div(out.size(), kMostPieceBytes);
   {
     const std::lock_guard lock(mutex_);
     jobs_.push_back({slot, offset, out, round_up(ceil_div(out.size(), pieces), File::kDirectAlignment), guess});
   }
-  changes_ += 1;
   has_work_.notify_one();
 }
 
 void ExpertReader::confirm(int slot) {
   const std::lock_guard lock(mutex_);
   if (const auto job = find(slot); job != jobs_.end()) job->guess = false;
-  changes_ += 1;
   has_work_.notify_one();
 }
 
@@ -77,7 +61,7 @@ void ExpertReader::abandon(int slot) {
 void ExpertReader::collect(std::vector<Landing>& landings, bool wait) {
   landings.clear();
   std::unique_lock lock(mutex_);
-  if (wait) await(lock, has_landings_, [&] { return !landings_.empty(); });
+  if (wait) has_landings_.wait(lock, [&] { return !landings_.empty(); });
   std::swap(landings, landings_);
 }
 
@@ -103,14 +87,13 @@ void ExpertReader::land_if_done(Jobs::iterator job) {
   if (!job->left.empty() || job->pieces_under_way > 0) return;
   landings_.push_back({job->slot, job->failure});
   jobs_.erase(job);
-  changes_ += 1;
   has_landings_.notify_one();
 }
 
 void ExpertReader::serve() {
   std::unique_lock lock(mutex_);
   while (true) {
-    await(lock, has_work_, [&] { return stopping_ || next_job() != jobs_.end(); });
+    has_work_.wait(lock, [&] { return stopping_ || next_job() != jobs_.end(); });
     if (stopping_) return;
     auto job = next_job();
     const int slot = job->slot;

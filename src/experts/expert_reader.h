@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
@@ -26,11 +25,9 @@ class ExpertReader {
     std::exception_ptr failure;
   };
 
-  static constexpr size_t kMostUploadBytes = 4 << 20;
+  static constexpr size_t kMostPieceBytes = 1 << 20;
 
-  // Reads that are `uploads` to an accelerator take microseconds and leave the CPU idle. So pieces are larger, and
-  // threads spin for a while before they sleep.
-  explicit ExpertReader(Read read, bool uploads = false);
+  explicit ExpertReader(Read read);
   ExpertReader(const ExpertReader&) = delete;
   ExpertReader& operator=(const ExpertReader&) = delete;
   ~ExpertReader();
@@ -63,12 +60,7 @@ class ExpertReader {
   Jobs::iterator next_job();
   void land_if_done(Jobs::iterator job);
 
-  template <class Condition>
-  void await(std::unique_lock<std::mutex>& lock, std::condition_variable& signal, const Condition& condition);
-
   Read read_;
-  bool uploads_;
-  std::atomic<uint64_t> changes_ = 0;  // Counts new jobs and landings, for those who spin.
   mutable std::mutex mutex_;
   std::condition_variable has_work_;
   std::condition_variable has_landings_;

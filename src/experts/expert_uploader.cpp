@@ -1,37 +1,88 @@
 #include "experts/expert_uploader.h"
 
+#include <algorithm>
+
+#include "base/error.h"
 #include "base/file.h"
 
 namespace coppice {
 
-ExpertUploader::ExpertUploader(Accelerator& device, ExpertReader::Read read, uint64_t kept_bytes)
-    : device_(device),
+ExpertUploader::ExpertUploader(Backend& backend, ExpertReader::Read read, uint64_t kept_bytes)
+    : device_(*backend.accelerator()),
       read_(std::move(read)),
       kept_bytes_(kept_bytes),
-      store_(kept_bytes > 0 ? device.pin(kept_bytes) : nullptr) {}
+      store_(kept_bytes > 0 ? device_.pin(kept_bytes) : nullptr) {
+  if (store_) time_link(backend);
+}
 
-void ExpertUploader::operator()(uint64_t offset, std::span<std::byte> out) {
-  std::unique_lock lock(mutex_);
-  if (const auto found = kept_.find(offset); found != kept_.end()) {
-    const std::span piece(found->second, out.size());
-    lock.unlock();
-    return device_.upload(piece, {out.data()});
+ExpertUploader::~ExpertUploader() {
+  try {
+    device_.finish_uploads();
+  } catch (const Error&) {  // A device that has failed reads no more.
   }
-  const uint64_t size = round_up<uint64_t>(out.size(), File::kDirectAlignment);
-  const bool keeps = used_bytes_ + size <= kept_bytes_;
+}
+
+void ExpertUploader::time_link(Backend& backend) {
+  constexpr int kRounds = 3;
+  constexpr int kUploads = 6;
+  const std::span piece(store_.get(), std::min<uint64_t>(kept_bytes_, 3 << 20));  // About an expert.
+  const Buffer target = backend.allocate(piece.size());
+  device_.wait();
+  double best = INFINITY;
+  for (int round = 0; round < kRounds; ++round) {
+    const Stopwatch watch;
+    for (int i = 0; i < kUploads; ++i) device_.start_upload(piece, target.as<std::byte>());
+    device_.finish_uploads();
+    best = std::min(best, watch.seconds());
+  }
+  seconds_per_byte_ = best / static_cast<double>(kUploads * piece.size());
+}
+
+void ExpertUploader::add(uint64_t offset, uint64_t size) {
+  experts_.emplace(offset, Kept{size});
+  all_bytes_ += size;
+}
+
+std::optional<ExpertUploader::Upload> ExpertUploader::start(uint64_t offset, std::span<std::byte> out) {
+  std::unique_lock lock(mutex_);
+  const Kept& expert = experts_.at(offset);
+  if (expert.read_bytes < expert.size) return std::nullopt;
+  lock.unlock();
+  const uint64_t ticket = device_.start_upload({expert.place, out.size()}, {out.data()});
+  bytes_started_ += out.size();
+  link_free_ = std::max(link_free_, clock_.seconds()) + seconds_per_byte_ * static_cast<double>(out.size());
+  return Upload{ticket, link_free_};
+}
+
+double ExpertUploader::follow(const Upload& upload) {
+  device_.follow_upload(upload.ticket);
+  const double from = std::max(followed_end_, clock_.seconds());
+  followed_end_ = std::max(from, upload.end);
+  return followed_end_ - from;
+}
+
+void ExpertUploader::read(uint64_t offset, std::span<std::byte> out) {
+  std::unique_lock lock(mutex_);
+  auto& [first, expert] = *std::prev(experts_.upper_bound(offset));
+  if (expert.place == nullptr && used_bytes_ + expert.size <= kept_bytes_) {
+    expert.place = store_.get() + used_bytes_;
+    used_bytes_ += round_up<uint64_t>(expert.size, File::kDirectAlignment);
+  }
   std::shared_ptr<std::byte> spare;
-  if (!keeps && !spare_pieces_.empty()) {
+  if (expert.place == nullptr) {
+    if (spare_pieces_.empty()) spare_pieces_.push_back(device_.pin(ExpertReader::kMostPieceBytes));
     spare = std::move(spare_pieces_.back());
     spare_pieces_.pop_back();
   }
-  if (!keeps && !spare) spare = device_.pin(ExpertReader::kMostUploadBytes);
-  const std::span piece(keeps ? store_.get() + used_bytes_ : spare.get(), out.size());
-  used_bytes_ += keeps ? size : 0;
+  const std::span piece(spare ? spare.get() : expert.place + (offset - first), out.size());
+  const bool is_read = expert.pieces.contains(offset);
   lock.unlock();
-  read_(offset, piece);
-  device_.upload(piece, {out.data()});
+  if (!is_read) read_(offset, piece);
+  device_.start_upload(piece, {out.data()});
+  device_.finish_uploads();
   lock.lock();
-  keeps ? void(kept_.emplace(offset, piece.data())) : spare_pieces_.push_back(std::move(spare));
+  if (spare) return spare_pieces_.push_back(std::move(spare));
+  if (expert.pieces.insert(offset).second) expert.read_bytes += out.size();
 }
 
 }  // namespace coppice

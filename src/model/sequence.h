@@ -18,6 +18,7 @@ class Sequence {
   // Appends a path, from the root down, of the tree that was last passed. All other nodes leave no trace.
   void commit(std::span<const int> path) {
     if (path.empty()) return;
+    for (const auto& state : states_) state->advance(path);
     for (const auto& state : states_) state->commit(length_, path);
     length_ += static_cast<int>(path.size());
   }

@@ -88,6 +88,11 @@ void MirroredBackend::write_bytes(std::span<const std::byte> bytes, DevicePtr<st
   copy_back();
 }
 
+void MirroredBackend::copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) {
+  inner_->copy_rows(moved(from), moves, moved(to));
+  copy_back();
+}
+
 void MirroredBackend::embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale,
                             DevicePtr<float> out) {
   inner_->embed(moved(table), moved(tokens), rows, scale, moved(out));

@@ -26,6 +26,7 @@ class MirroredBackend final : public Backend {
 
   void load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) override;
   void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) override;
+  void copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) override;
   void embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale,
              DevicePtr<float> out) override;
   void copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) override;

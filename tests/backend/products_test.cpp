@@ -91,6 +91,26 @@ TEST_P(BackendKernels, GatedAndSharedProductsMatchTheReference) {
   }
 }
 
+TEST_P(BackendKernels, WantedOutputsAreThoseOfTheWholeProduct) {
+  constexpr int kOutputs = 4500;
+  const std::array<int32_t, 5> wanted = {kOutputs - 1, 0, 1055, 1056, 31};
+  Values values = normal_values(random_, 35 * 40);
+  const RandomMatrix tall(random_, default_layout(kOutputs, 40, Encoding::kQ4), false);
+  const RandomMatrix other(random_, default_layout(70, 40, Encoding::kF16), false);
+  for (const int rows : {1, 4, 20, 35}) {
+    const Input input{device(values), rows};
+    Values some(rows * kOutputs, NAN);
+    Values others(rows * 70, NAN);
+    tested_.project(input, std::array{Projection{&tall.matrix, device(some), false, 1, 0, wanted.data(), wanted.size()},
+                                      Projection{&other.matrix, device(others)}});
+    EXPECT_EQ(others, projected(tested_, input, other.matrix));
+    const Values all = projected(tested_, input, tall.matrix);
+    for (int row = 0; row < rows; ++row) {
+      for (const int output : wanted) EXPECT_EQ(some[row * kOutputs + output], all[row * kOutputs + output]) << rows;
+    }
+  }
+}
+
 TEST_P(BackendKernels, RowSumsMatchTheReference) {
   Values values = normal_values(random_, 5 * 37);
   Values factors = normal_values(random_, 37);
@@ -118,6 +138,18 @@ TEST_P(BackendKernels, EmbeddingsMatchTheReference) {
       backend.embed(table.matrix, device(tokens), 3, 1.5F, device(out));
       return out;
     });
+  }
+}
+
+TEST_P(BackendKernels, CopiedRowsMatchTheReference) {
+  for (const Encoding encoding : kEncodings) {
+    const RandomMatrix table(random_, default_layout(37, 2100, encoding), false);
+    const auto run = [&](Backend& backend) {
+      std::vector<std::byte> tiles(2 * table.matrix.layout.tile_bytes(), std::byte{1});
+      backend.copy_rows(table.matrix, std::array<RowMove, 3>{{{36, 0}, {0, 31}, {36, 1}}}, device(tiles));
+      return tiles;
+    };
+    EXPECT_TRUE(run(tested_) == run(reference_)) << to_string(encoding);
   }
 }
 

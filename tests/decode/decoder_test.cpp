@@ -1,3 +1,4 @@
+#include "backend/gpu_presence.h"
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
 #include "decode/lone_decoder.h"
@@ -132,11 +133,14 @@ TEST_P(Speculation, TheTextIsThatOfPlainDecodingWithATrainedDrafterAndUnderARule
 
 TEST(DraftHead, GivesTheHeadsLogitsForItsCoreAndForTokensLatelyWanted) {
   constexpr int kVocab = 5000;
-  const auto backend = make_backend("cpu", 2);
+  const auto backend = make_backend(tests_gpu() ? "cuda" : "cpu", 2);
   const auto model = tiny_model(*backend, Encoding::kQ4, 1, tiny_spec(R"({"vocab_size": 5003, "hidden_size": 8})"));
   Sequence sequence = model->new_sequence();
-  const PassResult pass = model->forward({.sequence = &sequence, .prompt = std::array{1, 2}, .logit_rows = 1},
-                                         {.features = {.hidden = true}});
+  const PassResult pass =
+      model->forward({.sequence = &sequence, .prompt = std::array{1, 2}}, {.features = {.hidden = true}});
+  const Buffer whole = backend->allocate(5003 * sizeof(float));
+  backend->project({pass.hidden + 8, 1}, std::array{Projection{&model->head(), whole.as<float>()}});
+  const auto logits = backend->view(whole.as<float>(), 5003);
   DraftHead head(*model, kVocab, 50);
   Shortlist all;
   const auto offers = [&](TokenId token) { return std::ranges::count(all.tokens, token) == 1; };
@@ -144,16 +148,28 @@ TEST(DraftHead, GivesTheHeadsLogitsForItsCoreAndForTokensLatelyWanted) {
     head.want(token);
     head.want(77);
     if (token % 500 != 2) continue;
-    head.project({pass.hidden, 2});
-    head.shortlist(1, kVocab, all);
+    head.project({pass.hidden, 2}, kVocab);
+    head.shortlist(1, all);
     EXPECT_TRUE(offers(49) && offers(77) && offers(std::min(token, kVocab - 1)) && !offers(kVocab));
-    for (size_t i = 0; i < all.tokens.size(); ++i) ASSERT_NEAR(all.logits[i], pass.logits[all.tokens[i]], 1e-4);
+    for (size_t i = 0; i < all.tokens.size(); ++i) ASSERT_EQ(all.logits[i], logits[all.tokens[i]]);
   }
   EXPECT_FALSE(offers(78));
-  Shortlist best;
-  head.shortlist(1, 7, best);
+  for (TokenId token = 0; token < kVocab; ++token) head.want(token);  // More at once than there are places for.
+  head.project({pass.hidden, 2}, kVocab);
+  head.shortlist(1, all);
+  for (size_t i = 0; i < all.tokens.size(); ++i) ASSERT_EQ(all.logits[i], logits[all.tokens[i]]);
+  std::array<Shortlist, 2> best;
   std::ranges::sort(all.logits, std::greater());
-  EXPECT_THAT(best.logits, testing::UnorderedElementsAreArray(all.logits.data(), 7));
+  for (const size_t count : {1, 7, 512}) {
+    head.project({pass.hidden, 2}, count);
+    head.shortlist(1, best[1]);
+    std::vector<float> found = best[1].logits;
+    std::ranges::sort(found, std::greater());
+    EXPECT_THAT(found, testing::ElementsAreArray(all.logits.data(), count));
+  }
+  best[0] = {{3}, {0}};
+  head.add_products({pass.hidden, 2}, best);
+  for (size_t i = 0; const TokenId token : best[1].tokens) ASSERT_EQ(best[1].logits[i++], 2 * logits[token]);
 }
 
 INSTANTIATE_TEST_SUITE_P(Samplers, Speculation,

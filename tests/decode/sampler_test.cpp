@@ -69,6 +69,18 @@ TEST(Sampler, PenaltiesCountThePromptTheReplyAndTheDraftedPath) {
                                    testing::FieldsAre(1, 3), testing::FieldsAre(4, -16)));
 }
 
+TEST(Shortlist, SumsItsWeightsAtAnyLength) {
+  std::mt19937 random(3);
+  for (const size_t count : {1, 3, 4, 130, 512}) {
+    Shortlist shortlist{{}, std::vector<float>(count)};
+    for (float& logit : shortlist.logits) logit = std::normal_distribution<float>(-5, count == 130 ? 40 : 2)(random);
+    if (count > 1) shortlist.logits.back() = -INFINITY;
+    double total = 0;
+    for (const double logit : shortlist.logits) total += std::exp(logit);
+    EXPECT_NEAR(shortlist.log_total(), std::log(total), 1e-5) << count;
+  }
+}
+
 TEST(Sampler, ADrafterForeseesTheDraw) {
   std::mt19937 random(6);
   Sampler sampler(300);

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/hash.h"
+#include "experts/late_device.h"
 #include "format/support.h"
 
 namespace coppice {
@@ -19,7 +20,7 @@ using Routes = std::vector<Route>;
 // On a disk whose reads take uneven times, and where each byte says which expert it belongs to.
 class ExpertCacheTest : public testing::Test {
  protected:
-  void open(int slots, float skip_below = 0) {
+  void open(int slots, float skip_below = 0, int host_experts = 0) {
     cache_.reset();
     const auto read = [this](uint64_t offset, std::span<std::byte> out) {
       std::ranges::fill(out, std::byte{0xFF});
@@ -27,7 +28,8 @@ class ExpertCacheTest : public testing::Test {
       if (offset == broken_offset_) fail(ErrorKind::kIo, "bad sector");
       std::ranges::fill(out, static_cast<std::byte>(offset / kBytes));
     };
-    cache_.emplace(*backend_, read, StreamingOptions{slots * kBytes, skip_below, [this] { return spare_; }});
+    cache_.emplace(*backend_, read,
+                   StreamingOptions{slots * kBytes, skip_below, [this] { return spare_; }, host_experts * kBytes});
     for (uint64_t layer = 0; layer < kLayers; ++layer) {
       std::vector<ExpertRange> ranges;
       ranges.reserve(kExperts);
@@ -71,18 +73,7 @@ class ExpertCacheTest : public testing::Test {
     return cache_->stats() - before;
   }
 
-  const Routes usual_ = {{1, 0.5F}, {4, 0.4F}, {7, 0.1F}};
-  std::mt19937 random_{5};
-  std::atomic<uint64_t> reads_ = 0;
-  std::atomic<uint64_t> broken_offset_ = -1;
-  int64_t spare_ = 1 << 30;
-  std::unique_ptr<Backend> backend_ = make_backend("reference");
-  std::optional<ExpertCache> cache_;
-};
-
-TEST_F(ExpertCacheTest, GivesEachExpertOnceAndWholeAtAnySizeWhateverWasGuessed) {
-  for (const int slots : {3, 5, 20, 48}) {
-    open(slots);
+  void check_random_passes(int slots) {
     for (int step = 0; step < 40; ++step) {
       const bool is_prompt = step % 5 == 4;
       cache_->begin_pass();
@@ -101,6 +92,37 @@ TEST_F(ExpertCacheTest, GivesEachExpertOnceAndWholeAtAnySizeWhateverWasGuessed) 
       ASSERT_LE(backend_->bytes_in_use(), slots * kBytes);
     }
   }
+
+  const Routes usual_ = {{1, 0.5F}, {4, 0.4F}, {7, 0.1F}};
+  std::mt19937 random_{5};
+  std::atomic<uint64_t> reads_ = 0;
+  std::atomic<uint64_t> broken_offset_ = -1;
+  int64_t spare_ = 1 << 30;
+  std::unique_ptr<Backend> backend_ = make_backend("reference");
+  std::optional<ExpertCache> cache_;
+};
+
+TEST_F(ExpertCacheTest, GivesEachExpertOnceAndWholeAtAnySizeWhateverWasGuessed) {
+  for (const int slots : {3, 5, 20, 48}) {
+    open(slots);
+    check_random_passes(slots);
+  }
+}
+
+TEST_F(ExpertCacheTest, ADeviceGetsEachExpertWholeAndThoseThatTheHostKeepsAreReadOnce) {
+  backend_ = std::make_unique<LateDevice>();
+  for (const auto& [slots, host_experts] : {std::pair{3, 48}, {5, 0}, {20, 17}, {20, 48}}) {
+    open(slots, 0, host_experts);
+    check_random_passes(slots);
+  }
+  for (int expert = 0; expert < kExperts; expert += kActive) pass({{expert, 1}, {expert + 1, 1}, {expert + 2, 1}});
+  const uint64_t reads = reads_;
+  const ExpertStats before = cache_->stats();
+  check_random_passes(20);
+  EXPECT_EQ(reads_, reads);
+  const ExpertStats more = cache_->stats() - before;
+  EXPECT_GT(more.misses, 0U);
+  EXPECT_GE(more.bytes_read, more.misses * kBytes);
 }
 
 TEST_F(ExpertCacheTest, HitsEvenWhenSmallerThanOneTokensExperts) {

@@ -16,11 +16,11 @@ class Streaming : public testing::TestWithParam<const char*> {
     write_tiny_model(path_, Encoding::kQ4, 1, info);
   }
 
-  std::unique_ptr<Model> load(std::optional<uint64_t> memory) const {
+  std::unique_ptr<Model> load(std::optional<uint64_t> memory, uint64_t host_bytes = 0) const {
     PackedFile file(path_);
     file.bypass_cache();
     ModelOptions options;
-    if (memory) options.streaming = {.memory = *memory};
+    if (memory) options.streaming = {.memory = *memory, .host_bytes = host_bytes};
     return std::make_unique<Model>(*backend_, file, spec_, options);
   }
 
@@ -48,8 +48,8 @@ class Streaming : public testing::TestWithParam<const char*> {
 
 TEST_P(Streaming, LogitsAreBitIdenticalAtAnyBudgetColdOrWarm) {
   const auto expected = all_logits(*load(std::nullopt));
-  for (const uint64_t memory : {1, 1 << 30}) {
-    const auto model = load(memory);
+  for (const auto& [memory, host_bytes] : {std::pair{1, 0}, {1, 1 << 16}, {1, 1 << 24}, {1 << 30, 0}}) {
+    const auto model = load(memory, host_bytes);
     EXPECT_EQ(all_logits(*model), expected) << memory;
     const ExpertStats cold = model->expert_stats();
     EXPECT_GT(cold.misses, 0U);

@@ -25,6 +25,7 @@ __device__ inline uint2 lane_q4_codes(const std::byte* block, int half) {
 }
 
 struct Q4Codec {
+  static constexpr int kTiles = 2;
   static constexpr int kPlanes = 2;
   static constexpr int kMostBytes = sizeof(Q4Block);
   static constexpr float kUnit = 1 << 19;  // What its weights must be multiplied by, besides the row's scale.
@@ -61,6 +62,7 @@ __device__ inline uint32_t affine_weights(uint32_t bits, float step, __half2 sca
 }
 
 struct Q4AffineCodec {
+  static constexpr int kTiles = 2;
   static constexpr int kPlanes = 2;
   static constexpr int kMostBytes = sizeof(Q4AffineBlock<2>);
   static constexpr int kCodeBytes = offsetof(Q4AffineBlock<1>, scales);
@@ -87,6 +89,7 @@ struct Q4AffineCodec {
 };
 
 struct Q8Codec {
+  static constexpr int kTiles = 2;
   static constexpr int kPlanes = 2;
   static constexpr int kMostBytes = sizeof(Q8Block);
 
@@ -110,6 +113,7 @@ struct Q8Codec {
 };
 
 struct F16Codec {
+  static constexpr int kTiles = 2;
   static constexpr int kPlanes = 4;  // Its inputs are not rounded, and so have low parts too.
   static constexpr int kMostBytes = sizeof(F16Block);
 
@@ -130,6 +134,12 @@ struct F16Codec {
   }
 };
 
+// For Job::lone.
+template <class Codec>
+struct Lone : Codec {
+  static constexpr int kTiles = 1;
+};
+
 template <class Run>
 __device__ __forceinline__ void with_codec(Encoding encoding, const Run& run) {
   if (encoding == Encoding::kQ4) {
@@ -145,32 +155,38 @@ __device__ __forceinline__ void with_codec(Encoding encoding, const Run& run) {
 
 constexpr int kTileLanes = kWarp / 2;
 
-// One warp's ring in shared memory, through which the blocks of a pair of tiles pass. Half the warp copies each.
-template <class Codec, int StageBytes = 2 * Codec::kMostBytes>
+// One warp's ring in shared memory, through which the blocks of its tiles pass. Of a pair, half the warp copies each.
+template <class Codec, int StageBytes = Codec::kTiles* Codec::kMostBytes>
 class WeightRing {
  public:
+  static constexpr int kTiles = Codec::kTiles;
   static constexpr int kPlanes = Codec::kPlanes;
+  static constexpr int kLanes = kWarp / kTiles;
 
   __device__ WeightRing(Codec codec, std::byte* ring, const std::byte* first_block, int blocks)
       : codec_(codec),
         ring_(ring),
-        own_start_(lane_index() % kTileLanes * 16),
+        own_start_(lane_index() % kLanes * 16),
         from_(first_block + own_start_),
-        to_(shared_address(ring) + lane_index() / kTileLanes * Codec::kMostBytes + own_start_),
+        to_(shared_address(ring) + lane_index() / kLanes * Codec::kMostBytes + own_start_),
         left_(blocks) {}
 
   // Starts copying the next block, if there is one, into that stage.
   __device__ void fetch(int stage) {
     COPPICE_UNROLL
-    for (int at = 0; at < Codec::kMostBytes; at += kTileLanes * 16) {
+    for (int at = 0; at < Codec::kMostBytes; at += kLanes * 16) {
       if (left_ > 0 && own_start_ + at < codec_.bytes()) copy_async(to_ + stage * StageBytes + at, from_ + at);
     }
     from_ += codec_.bytes();
     --left_;
   }
 
+  // Just after the last block has been fetched, the ring can go on to as many others, `stride` bytes further on.
+  __device__ bool is_spent() const { return left_ == 0; }
+  __device__ void go_on(int stride, int blocks) { from_ += stride - blocks * codec_.bytes(), left_ = blocks; }
+
   __device__ RowPair unpack(int stage, int tile, int half) const {
-    return codec_.unpack(ring_ + stage * StageBytes + tile * Codec::kMostBytes, half);
+    return codec_.unpack(ring_ + stage * StageBytes + tile % kTiles * Codec::kMostBytes, half);
   }
 
  private:

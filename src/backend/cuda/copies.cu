@@ -5,25 +5,33 @@ namespace {
 
 constexpr int kCopyThreads = 256;
 constexpr size_t kMostCopyBlocks = 2048;
-constexpr int kMostCopies = 4;
+constexpr int kMostCopies = 96;
 
-// Copies of one length, made in order. Any two of their ranges are the same or apart, so no thread needs another's.
+// Copies of one length, in chains that run side by side. Within a chain any two ranges are the same or apart, so no
+// thread needs another's; the ranges of different chains are apart.
 struct Copies {
-  const void* from[kMostCopies];
-  void* to[kMostCopies];
   size_t length;
   int count;
-  int from_host;  // Later kernels read what the host wrote without waiting, so they may not start early.
+  int is_fence;
+  uint8_t chain_starts[kMostCopies + 8];
+  struct {
+    const void* from;
+    void* to;
+  } all[kMostCopies];
 };
 
+// A chain for each y of the grid.
 template <class Unit>
 __global__ void copy_kernel(const __grid_constant__ Copies copies) {
-  await_earlier_kernels(!copies.from_host);
+  const int first = copies.chain_starts[blockIdx.y];
+  const int end = copies.chain_starts[blockIdx.y + 1];
+  await_earlier_kernels(copies.is_fence);
   for (size_t i = blockIdx.x * kCopyThreads + threadIdx.x; i < copies.length; i += gridDim.x * kCopyThreads) {
-    for (int copy = 0; copy < copies.count; ++copy) {
-      static_cast<Unit*>(copies.to[copy])[i] = static_cast<const Unit*>(copies.from[copy])[i];
+    for (int copy = first; copy < end; ++copy) {
+      static_cast<Unit*>(copies.all[copy].to)[i] = static_cast<const Unit*>(copies.all[copy].from)[i];
     }
   }
+  if (copies.is_fence) __threadfence();
 }
 
 struct Clearing {
@@ -40,38 +48,50 @@ __global__ void clear_kernel(const Clearing clearing) {
 
 unsigned copy_blocks(size_t length) { return std::min(ceil_div<size_t>(length, kCopyThreads), kMostCopyBlocks); }
 
-bool can_join(const Copies& copies, const void* address, size_t bytes) {
-  const auto is_clear_of = [&](const void* other) {
-    const auto a = reinterpret_cast<uintptr_t>(address);
-    const auto b = reinterpret_cast<uintptr_t>(other);
-    return a == b || a + bytes <= b || b + bytes <= a;
+enum class Meeting { kApart, kInLastChain, kClash };
+
+Meeting meeting_of(const Copies& copies, int chains, const void* address, size_t bytes) {
+  const uintptr_t last_byte = reinterpret_cast<uintptr_t>(address) + bytes - 1;
+  const auto overlaps = [&](const void* other) {
+    return last_byte - reinterpret_cast<uintptr_t>(other) < 2 * bytes - 1;
   };
+  Meeting meeting = Meeting::kApart;
   for (int i = 0; i < copies.count; ++i) {
-    if (!is_clear_of(copies.from[i]) || !is_clear_of(copies.to[i])) return false;
+    const auto [from, to] = copies.all[i];
+    if (!overlaps(from) && !overlaps(to)) continue;
+    const bool is_whole = (from == address || !overlaps(from)) && (to == address || !overlaps(to));
+    if (!is_whole || i < copies.chain_starts[chains - 1]) return Meeting::kClash;
+    meeting = Meeting::kInLastChain;
   }
-  return true;
+  return meeting;
 }
 
 template <class Unit>
-void copy_units(Queue& queue, const void* from, size_t bytes, void* to, bool from_host) {
+void copy_units(Queue& queue, const void* from, size_t bytes, void* to, bool is_fence) {
   const size_t length = bytes / sizeof(Unit);
-  Copies* last = queue.last_launch(copy_kernel<Unit>);
-  if (last == nullptr || last->length != length || last->count == kMostCopies || !can_join(*last, from, bytes) ||
-      !can_join(*last, to, bytes)) {
-    return queue.launch(copy_kernel<Unit>, copy_blocks(length), kCopyThreads, {{from}, {to}, length, 1, from_host});
+  const auto [last, grid] = queue.last_launch(copy_kernel<Unit>);
+  const Meeting meeting =
+      last == nullptr || last->length != length || last->count == kMostCopies
+          ? Meeting::kClash
+          : std::max(meeting_of(*last, grid->y, from, bytes), meeting_of(*last, grid->y, to, bytes));
+  if (meeting == Meeting::kClash) {
+    queue.launch(copy_kernel<Unit>, copy_blocks(length), kCopyThreads, {length, 1, is_fence, {0, 1}, {{from, to}}});
+  } else {
+    last->is_fence |= is_fence;
+    last->all[last->count++] = {from, to};
+    grid->y += meeting == Meeting::kApart ? 1 : 0;
+    last->chain_starts[grid->y] = last->count;
   }
-  last->from_host |= from_host;
-  last->from[last->count] = from;
-  last->to[last->count++] = to;
+  if (is_fence) queue.fence();
 }
 
 }  // namespace
 
-void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to, bool from_host) {
+void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to, bool is_fence) {
   const uintptr_t bits = reinterpret_cast<uintptr_t>(from) | reinterpret_cast<uintptr_t>(to) | bytes;
-  if (bits % sizeof(uint4) == 0) return copy_units<uint4>(queue, from, bytes, to, from_host);
-  if (bits % sizeof(uint32_t) == 0) return copy_units<uint32_t>(queue, from, bytes, to, from_host);
-  copy_units<uint8_t>(queue, from, bytes, to, from_host);
+  if (bits % sizeof(uint4) == 0) return copy_units<uint4>(queue, from, bytes, to, is_fence);
+  if (bits % sizeof(uint32_t) == 0) return copy_units<uint32_t>(queue, from, bytes, to, is_fence);
+  copy_units<uint8_t>(queue, from, bytes, to, is_fence);
 }
 
 void clear_words(Queue& queue, void* words, size_t count) {

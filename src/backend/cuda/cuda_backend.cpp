@@ -10,6 +10,7 @@ constexpr size_t kStagingBytes = 16 << 20;
 constexpr size_t kStagedPiece = 2 << 20;
 // Up to here a kernel moves bytes to or from the host, as part of a graph. A copy engine is quicker for more.
 constexpr size_t kMostKernelCopyBytes = 64 << 10;
+constexpr size_t kOpeningLaunches = 32;  // They keep the GPU busy while the rest of a pass is recorded.
 
 uint64_t path_bits(std::span<const int> path) {
   uint64_t bits = 0;
@@ -70,7 +71,7 @@ void CudaBackend::write_bytes(std::span<const std::byte> bytes, DevicePtr<std::b
     std::byte* piece = stage(size);
     std::copy_n(&bytes[start], size, piece);
     if (size <= kMostKernelCopyBytes) {
-      cuda::copy_bytes(queue_, piece, size, to.address + start, true);
+      cuda::copy_bytes(queue_, piece, size, to.address + start, true);  // Later kernels read it without waiting.
     } else {
       cuda::check(cudaMemcpyAsync(to.address + start, piece, size, cudaMemcpyHostToDevice, queue_.flush()),
                   "taking data");
@@ -78,13 +79,35 @@ void CudaBackend::write_bytes(std::span<const std::byte> bytes, DevicePtr<std::b
   }
 }
 
-const std::byte* CudaBackend::view_bytes(DevicePtr<const std::byte> from, size_t size) {
+const std::byte* CudaBackend::copy_to_mirror(DevicePtr<const std::byte> from, size_t size) {
   std::byte* mirror = memory_.mirror(from.address, size);
   if (size <= kMostKernelCopyBytes) {
     cuda::copy_bytes(queue_, from.address, size, mirror);
   } else {
     cuda::check(cudaMemcpyAsync(mirror, from.address, size, cudaMemcpyDeviceToHost, queue_.flush()), "giving results");
   }
+  return mirror;
+}
+
+void CudaBackend::expect_view(DevicePtr<const std::byte> from, size_t size) {
+  std::swap(expected_[0], expected_[1]);
+  ExpectedView& view = expected_[0];
+  view.from = nullptr;
+  view.mirror = copy_to_mirror(from, size);
+  view.copied.record(queue_.flush());
+  view.from = from.address;
+  view.size = size;
+}
+
+const std::byte* CudaBackend::view_bytes(DevicePtr<const std::byte> from, size_t size) {
+  for (ExpectedView& view : expected_) {
+    if (view.from != from.address || view.size != size) continue;
+    view.from = nullptr;
+    queue_.flush();
+    view.copied.wait();
+    return view.mirror;
+  }
+  const std::byte* mirror = copy_to_mirror(from, size);
   wait();
   return mirror;
 }
@@ -104,16 +127,45 @@ std::span<const Drawn> CudaBackend::draw(const Draws& draws) {
   return drawn_;
 }
 
-void CudaBackend::upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) {
-  cuda::check(cudaMemcpyAsync(to.address, pinned.data(), pinned.size(), cudaMemcpyHostToDevice, cudaStreamPerThread),
-              "taking experts");
-  cuda::check(cudaStreamSynchronize(cudaStreamPerThread), "taking experts");
+std::span<const Selected> CudaBackend::select_best(const SplitRows& rows, int count) {
+  const size_t all = static_cast<size_t>(rows.rows) * count;
+  const auto out = DevicePtr<std::byte>{scratch(cuda::Scratch::kSelected, all * sizeof(Selected))}.as<Selected>();
+  cuda::select_best(queue_, rows, count, out.address);
+  return view(out, all);
+}
+
+std::span<const float> CudaBackend::gather(DevicePtr<const float> values, std::span<const int32_t> places) {
+  gathered_.clear();
+  while (!places.empty()) {
+    const size_t count = std::min(places.size(), kStagedPiece / sizeof(float));
+    std::byte* piece = stage(count * (sizeof(int32_t) + sizeof(float)));
+    auto* staged = reinterpret_cast<int32_t*>(piece);
+    auto* out = reinterpret_cast<float*>(staged + count);
+    std::copy_n(places.begin(), count, staged);
+    cuda::gather(queue_, values.address, {staged, count}, out);
+    wait();
+    gathered_.insert(gathered_.end(), out, out + count);
+    places = places.subspan(count);
+  }
+  return gathered_;
+}
+
+void CudaBackend::copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) {
+  constexpr size_t kMostMoves = 32768;  // A grid is less than twice as high.
+  for (size_t first = 0; first < moves.size(); first += kMostMoves) {
+    const auto some = moves.subspan(first, std::min(kMostMoves, moves.size() - first));
+    auto* staged = reinterpret_cast<RowMove*>(stage(some.size_bytes()));
+    std::ranges::copy(some, staged);
+    cuda::copy_rows(queue_, from, {staged, some.size()}, to.address);
+  }
 }
 
 void CudaBackend::embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale,
                         DevicePtr<float> out) {
   // A pass starts here. The commit before it can run meanwhile, and its shape stays out of the pass's graph.
-  queue_.flush();
+  if (queue_.unsent() > 1) queue_.flush();                   // One launch is that of the tokens.
+  for (ExpectedView& view : expected_) view.from = nullptr;  // Left by a pass that threw.
+  queue_.cut_run_at(kOpeningLaunches);
   cuda::embed(queue_, table, tokens.address, rows, scale, out.address);
 }
 
@@ -138,6 +190,7 @@ void CudaBackend::compact_kv(const KvPages& cache, int base, std::span<const int
 
 void CudaBackend::advance_delta_net(const DeltaNet& net, std::span<const int> path) {
   cuda::advance_delta_net(queue_, net, path_bits(path));
+  queue_.cut_run_here();
 }
 
 }  // namespace coppice

@@ -4,8 +4,10 @@
 
 #include "backend/backend.h"
 #include "backend/cuda/device.h"
+#include "backend/cuda/event.h"
 #include "backend/cuda/launches.h"
 #include "backend/cuda/memory.h"
+#include "backend/cuda/uploads.h"
 
 namespace coppice {
 
@@ -23,8 +25,14 @@ class CudaBackend : public Backend, public Accelerator, public cuda::Context {
   void flush() override { queue_.flush(); }
   void wait() override;
   std::span<const Drawn> draw(const Draws& draws) override;
+  std::span<const Selected> select_best(const SplitRows& rows, int count) override;
+  std::span<const float> gather(DevicePtr<const float> values, std::span<const int32_t> places) override;
   std::shared_ptr<std::byte> pin(size_t bytes) override { return cuda::allocate_pinned(bytes); }
-  void upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) override;
+  uint64_t start_upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) override {
+    return uploads_.start(pinned, to.address);
+  }
+  void finish_uploads() override { uploads_.finish(); }
+  void follow_upload(uint64_t ticket) override { uploads_.put_before(ticket, queue_); }
 
   std::string description() const override { return "cuda (" + device_.info.name + ")"; }
   int chunk_rows() const override;
@@ -36,7 +44,9 @@ class CudaBackend : public Backend, public Accelerator, public cuda::Context {
   void load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) override;
   void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) override;
   const std::byte* view_bytes(DevicePtr<const std::byte> from, size_t size) override;
+  void expect_view(DevicePtr<const std::byte> from, size_t size) override;
 
+  void copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) override;
   void embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale,
              DevicePtr<float> out) override;
   void copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) override {
@@ -68,17 +78,28 @@ class CudaBackend : public Backend, public Accelerator, public cuda::Context {
   void advance_delta_net(const DeltaNet& net, std::span<const int> path) override;
 
  private:
+  struct ExpectedView {
+    const std::byte* from = nullptr;
+    size_t size = 0;
+    const std::byte* mirror = nullptr;
+    cuda::Event copied;
+  };
+
   std::byte* stage(size_t bytes);  // Pinned memory that lasts until the next wait.
+  const std::byte* copy_to_mirror(DevicePtr<const std::byte> from, size_t size);
 
   cuda::Device device_;
   cuda::Pinned staging_;
   size_t staged_ = 0;
   cuda::Queue queue_;
   cuda::Memory memory_;
+  cuda::Uploads uploads_;
+  std::array<ExpectedView, 2> expected_;  // The latest first.
   std::function<void(size_t)> make_room_;
   std::array<Buffer, static_cast<size_t>(cuda::Scratch::kCount)> scratch_;
   std::vector<const std::byte*> expert_table_;
   std::vector<Drawn> drawn_;
+  std::vector<float> gathered_;
 };
 
 }  // namespace coppice

@@ -11,10 +11,7 @@ constexpr int kGroupingThreads = 512;
 constexpr int kCombineThreads = 256;
 
 // Orders as the floats do, and is never 0.
-__device__ uint32_t rank_key(float value) {
-  const uint32_t bits = __float_as_uint(value + 0.0F);
-  return max((bits >> 31) != 0 ? ~bits : bits | 0x80000000, 1U);
-}
+__device__ uint32_t rank_key(float value) { return max(ordered(value), 1U); }
 
 // One warp for each row. Lane i comes to hold the row's i-th best expert.
 __global__ void route_kernel(const Routing routing) {

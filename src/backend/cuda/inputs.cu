@@ -1,4 +1,5 @@
 #include "backend/cuda/device.h"
+#include "backend/cuda/gating.cuh"
 #include "backend/cuda/products.cuh"
 
 namespace coppice::cuda {
@@ -24,18 +25,8 @@ struct Preparation {
   int blocks;
   int slice_blocks;
   Form forms[kMostJobs];
+  Gating gating;  // If it has gates, the values have yet to go through it.
 };
-
-// Zeros beyond the row's end.
-__device__ float4 load_quad(const float* row, int first, int cols) {
-  if (first + 4 <= cols && reinterpret_cast<uintptr_t>(row) % sizeof(float4) == 0) {
-    return *reinterpret_cast<const float4*>(row + first);
-  }
-  const auto at = [&](int i) { return first + i < cols ? row[first + i] : 0; };
-  return {at(0), at(1), at(2), at(3)};
-}
-
-__device__ float4 times(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
 
 __device__ float4 hadamard(float4 v) {
   v = {v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w};
@@ -66,9 +57,17 @@ __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid
   }
   const size_t plane = block * (form.rounding == Rounding::kNone ? 4 : 2) + quad / 8;
   uint2* out = reinterpret_cast<uint2*>(form.operand.values) + (plane * p.rows + row) * 8 + quad % 8;
+  const Gating& gating = p.gating;
+  const float4 weights = gating.gates != nullptr ? load_quad(gating.norm, 4 * lane_index(), kGatedRun) : float4{};
   await_earlier_kernels();
 
-  float4 v = load_quad(p.values + static_cast<size_t>(row) * p.cols, first, p.cols);
+  const size_t row_start = static_cast<size_t>(row) * p.cols;
+  float4 v = load_quad(p.values + row_start, first, p.cols);
+  if (gating.gates != nullptr) {
+    v = gating.gated(v, load_quad(gating.gates + row_start, first, p.cols), weights,
+                     lane_sum(gating.add_squares(v, 0)));
+    if (is_inside) *reinterpret_cast<float4*>(gating.values + row_start + first) = v;
+  }
   const float squares = lane_sum((v.x * v.x + v.y * v.y) + (v.z * v.z + v.w * v.w));
   v = times(v, factors);
   if (form.rotated) v = hadamard(v);
@@ -117,7 +116,8 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
   products.normed_cols = input.norm ? cols : 0;
   products.epsilon = input.epsilon;
 
-  Preparation p{input.values.address, input.norm.address, input.rows, cols, products.blocks, products.slice_blocks, {}};
+  Preparation p{input.values.address, input.norm.address,    input.rows, cols,
+                products.blocks,      products.slice_blocks, {},         {}};
   const size_t note_bytes = round_up<size_t>(input.rows * kSlices * sizeof(SliceNote), 256);
   int form_of[kMostJobs] = {};
   size_t offsets[kMostJobs + 1] = {};
@@ -133,12 +133,17 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
     offsets[count + 1] = offsets[count] + note_bytes + row_bytes * input.rows;
     p.forms[count++] = form;
   }
-  std::byte* memory = context.scratch(Scratch::kInputs, offsets[count]);
+  constexpr size_t kOverread = 32 * 4 * sizeof(uint4);  // A tree's products read on as if they had all of 32 rows.
+  std::byte* memory = context.scratch(Scratch::kInputs, offsets[count] + kOverread);
   for (int i = 0; i < count; ++i) {
     p.forms[i].operand = {reinterpret_cast<uint4*>(memory + offsets[i] + note_bytes),
                           reinterpret_cast<SliceNote*>(memory + offsets[i])};
   }
   for (size_t i = 0; i < layouts.size(); ++i) operands[i] = p.forms[form_of[i]].operand;
+  // If each warp has a whole head, it saves a launch.
+  if (count == 1 && cols % (kSlices * kGatedRun) == 0) {
+    p.gating = take_over_gating(context.queue(), p.values, static_cast<size_t>(input.rows) * cols);
+  }
   context.queue().launch(prepare_kernel, dim3(input.rows * kSlices, count),
                          round_up(p.slice_blocks * kBlockLanes, kWarp), p);
 }

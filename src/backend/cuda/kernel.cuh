@@ -14,10 +14,11 @@ constexpr unsigned kAllLanes = 0xFFFFFFFF;
 constexpr float kLargestHalf = 65504;
 
 // Lets the next kernel start, and then waits until all earlier ones have ended. Every kernel calls it, and a thread
-// must before it writes global memory. Until then it may prefetch anything, but read only what the host wrote.
-__device__ inline void await_earlier_kernels(bool lets_next_start = true) {
+// must before it writes global memory. Until then it may prefetch anything, but read only what was written before a
+// fence (Queue::fence), as all that comes from the host is.
+__device__ inline void await_earlier_kernels(bool is_fence = false) {
 #if __CUDA_ARCH__ >= 900
-  if (lets_next_start) asm volatile("griddepcontrol.launch_dependents;");
+  if (!is_fence) asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
@@ -78,6 +79,25 @@ __device__ inline float sigmoid(float x) { return __fdividef(1, 1 + expf(-x)); }
 __device__ inline float rms_scale(float squares, int count, float epsilon) {
   return rsqrtf(__fdividef(squares, count) + epsilon);
 }
+
+// Zeros beyond the row's end.
+__device__ inline float4 load_quad(const float* row, int first, int cols) {
+  if (first + 4 <= cols && reinterpret_cast<uintptr_t>(row) % sizeof(float4) == 0) {
+    return *reinterpret_cast<const float4*>(row + first);
+  }
+  const auto at = [&](int i) { return first + i < cols ? row[first + i] : 0; };
+  return {at(0), at(1), at(2), at(3)};
+}
+
+__device__ inline float4 times(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+
+// Bits that sort as the floats do, with both zeros alike.
+__device__ inline uint32_t ordered(float value) {
+  const uint32_t bits = __float_as_uint(value + 0.0F);
+  return bits >> 31 != 0 ? ~bits : bits | 1U << 31;
+}
+
+__device__ inline float unordered(uint32_t bits) { return __uint_as_float(bits >> 31 != 0 ? bits ^ 1U << 31 : ~bits); }
 
 __device__ inline __half2 as_halves(uint32_t bits) { return *reinterpret_cast<const __half2*>(&bits); }
 __device__ inline uint32_t as_bits(__half2 halves) { return *reinterpret_cast<const uint32_t*>(&halves); }

@@ -10,7 +10,17 @@
 namespace coppice::cuda {
 
 // An operation may use each of these until it returns.
-enum class Scratch : uint8_t { kInputs, kPartials, kHidden, kGroups, kExpertTable, kDraws, kAdjusted, kCount };
+enum class Scratch : uint8_t {
+  kInputs,
+  kPartials,
+  kHidden,
+  kGroups,
+  kExpertTable,
+  kDraws,
+  kAdjusted,
+  kSelected,
+  kCount
+};
 
 class Context {
  public:
@@ -23,9 +33,10 @@ class Context {
 };
 
 // Either side may be pinned host memory.
-void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to, bool from_host = false);
+void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to, bool is_fence = false);
 void clear_words(Queue& queue, void* words, size_t count);
 void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, float scale, float* out);
+void copy_rows(Queue& queue, const Matrix& from, std::span<const RowMove> moves, std::byte* to);  // Pinned moves.
 void sum_rows(Queue& queue, const RowSum& sum);
 void route(Queue& queue, const Routing& routing);
 
@@ -52,6 +63,10 @@ struct DrawArrays {
   Drawn* drawn;
 };
 void draw(Context& context, const DrawArrays& arrays);
+
+void select_best(Queue& queue, const SplitRows& rows, int count, Selected* out);
+// The places and the results may be in pinned memory.
+void gather(Queue& queue, const float* values, std::span<const int32_t> places, float* out);
 
 size_t kv_page_bytes(const KvShape& shape);
 void rope_turns(Queue& queue, const float* frequencies, int pairs, const RowPlace* places, int rows, float* turns);

@@ -7,6 +7,7 @@
 namespace coppice::cuda {
 
 constexpr int kMostJobs = 4;
+constexpr int kMostMaskedPairs = 1152;  // Enough for the usual draft vocabulary.
 
 constexpr int kSlices = 8;  // A row's blocks are cut into this many runs, which are prepared and summed apart.
 
@@ -38,7 +39,11 @@ struct Job {
   Encoding encoding;
   bool gated;
   Activation activation;
-  bool unused;
+  bool lone;  // Each tile stands for a pair, of which it is the first.
+  int turns;  // The pairs that a thread block takes.
+  int unused;
+
+  __host__ __device__ int pairs() const { return (outputs - 1) / (gated || lone ? kTileRows : 2 * kTileRows) + 1; }
 };
 
 Job plain_job(const MatrixLayout& layout, uintptr_t tiles, Operand input, float* out);
@@ -64,6 +69,13 @@ struct Products {
   const Route* routes;
   const RouteGroup* groups;  // If null, each route is a group.
   const int* members;        // [group][group_size]
+  // If set, thread blocks take a pair each, and those that have a bit here do nothing.
+  uint64_t leaves_out;
+  uint32_t left_out[kMostMaskedPairs / 32];
+
+  __device__ bool is_left_out(int block) const {
+    return leaves_out != 0 && (left_out[block / 32] >> block % 32 & 1) != 0;
+  }
 };
 
 __device__ inline const std::byte* expert_start(const ExpertPlaces& places, int expert) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <unordered_map>
+#include <utility>
 
 #include "backend/cuda/device.h"
 #include "base/finally.h"
@@ -12,13 +13,14 @@
 namespace coppice::cuda {
 namespace {
 
-constexpr size_t kLongestRun = 2048;
 constexpr size_t kShortestGraph = 4;
 constexpr int kSightingsForGraph = 3;  // Making a graph costs as much as launching its kernels a few times.
 constexpr size_t kMostShapes = 256;
 // Kernels share a multiprocessor only if they divide its memory between cache and shared memory alike.
 // On an H100 any more than this slowed passes of 32 rows.
 constexpr int kSharedMemoryBytes = 140 << 10;
+
+bool is_same(dim3 a, dim3 b) { return a.x == b.x && a.y == b.y && a.z == b.z; }
 
 }  // namespace
 
@@ -39,12 +41,12 @@ class Queue::Graph {
     for (size_t i = 0; i < nodes_.size(); ++i) {
       check(cudaGraphAddKernelNode(&nodes_[i], graph_, nullptr, 0, parameters(i)), "making a graph");
     }
-    cudaGraphEdgeData edge{};
-    if (overlap) {
-      edge.from_port = cudaGraphKernelNodePortProgrammatic;
-      edge.type = cudaGraphDependencyTypeProgrammatic;
+    std::vector<cudaGraphEdgeData> edges(nodes_.size() - 1);
+    for (size_t i = 0; overlap && i < edges.size(); ++i) {
+      if (run.launches[i].fences) continue;
+      edges[i].from_port = cudaGraphKernelNodePortProgrammatic;
+      edges[i].type = cudaGraphDependencyTypeProgrammatic;
     }
-    const std::vector edges(nodes_.size() - 1, edge);
 #if CUDART_VERSION >= 13000
     const auto add_edges = cudaGraphAddDependencies;
 #else
@@ -55,7 +57,9 @@ class Queue::Graph {
   }
 
   bool fits(const Run& run) const {
-    return std::ranges::equal(run.launches, run_.launches, {}, &Launch::kernel, &Launch::kernel);
+    return std::ranges::equal(run.launches, run_.launches, [](const Launch& a, const Launch& b) {
+      return a.kernel == b.kernel && a.fences == b.fences;
+    });
   }
 
   // Returns how many launches it had to change.
@@ -65,8 +69,8 @@ class Queue::Graph {
       const Launch& next = run.launches[i];
       Launch& last = run_.launches[i];
       const auto* words = &run.words[next.first_word];
-      if (next.grid.x == last.grid.x && next.grid.y == last.grid.y && next.grid.z == last.grid.z &&
-          next.threads == last.threads && next.shared_bytes == last.shared_bytes &&
+      if (is_same(next.grid, last.grid) && is_same(next.threads, last.threads) &&
+          next.shared_bytes == last.shared_bytes &&
           std::equal(words, words + next.words, &run_.words[next.first_word])) {
         continue;
       }
@@ -106,7 +110,8 @@ struct Queue::Known {
   Shape& shape_of(const Run& run) {
     uint64_t key = 0;
     for (const Launch& launch : run.launches) {
-      key = mix64(key + reinterpret_cast<uintptr_t>(launch.kernel) + (uint64_t{launch.grid.x} << 40));
+      key = mix64(key + reinterpret_cast<uintptr_t>(launch.kernel) + (uint64_t{launch.grid.x} << 40) +
+                  (launch.fences ? 1 : 0));
     }
     if (shapes.size() >= kMostShapes && !shapes.contains(key)) {
       shapes.erase(std::ranges::min_element(shapes, {}, [](const auto& entry) { return entry.second.last_seen; }));
@@ -131,7 +136,7 @@ Queue::~Queue() {
   cudaStreamDestroy(stream_);
 }
 
-void Queue::record(const void* kernel, dim3 grid, int threads, size_t shared_bytes, const void* args, size_t size) {
+void Queue::record(const void* kernel, dim3 grid, dim3 threads, size_t shared_bytes, const void* args, size_t size) {
   if (grid.x == 0 || grid.y == 0) return;
   if (bool& ready = known_->kernels[kernel]; !ready) {
     cudaFuncAttributes attributes{};
@@ -145,19 +150,19 @@ void Queue::record(const void* kernel, dim3 grid, int threads, size_t shared_byt
     overlap_ = overlap_ && attributes.ptxVersion >= 90;  // Code for older cards does not wait.
     ready = true;
   }
-  if (run_.launches.size() == kLongestRun) flush();
+  if (run_.launches.size() >= longest_run_) flush();
   const size_t first = run_.words.size();
   const size_t words = ceil_div(size, sizeof(uint64_t));
   run_.words.resize(first + words);
   std::memcpy(&run_.words[first], args, size);
-  run_.launches.push_back(
-      {kernel, grid, static_cast<unsigned>(threads), static_cast<unsigned>(shared_bytes), first, words});
+  run_.launches.push_back({kernel, grid, threads, static_cast<unsigned>(shared_bytes), first, words});
 }
 
 cudaStream_t Queue::flush() {
   const Finally forget([&] {
     run_.launches.clear();
     run_.words.clear();
+    longest_run_ = kLongestRun;
   });
   send();
   return stream_;
@@ -184,9 +189,10 @@ void Queue::launch_each() {
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  for (const Launch& launch : run_.launches) {
+  for (bool is_fenced = true; const Launch& launch : run_.launches) {  // The run before may have ended with a fence.
+    const bool overlaps = !std::exchange(is_fenced, launch.fences) && overlap_;
     const cudaLaunchConfig_t config{launch.grid, launch.threads, launch.shared_bytes,
-                                    stream_,     &early,         overlap_ ? 1U : 0U};
+                                    stream_,     &early,         overlaps ? 1U : 0U};
     void* argument = &run_.words[launch.first_word];
     check(cudaLaunchKernelExC(&config, launch.kernel, &argument), "launching a kernel");
   }

@@ -22,19 +22,37 @@ class Queue {
   ~Queue();
 
   template <class Args>
-  void launch(void (*kernel)(Args), dim3 grid, int threads, const std::type_identity_t<Args>& args,
+  void launch(void (*kernel)(Args), dim3 grid, dim3 threads, const std::type_identity_t<Args>& args,
               size_t shared_bytes = 0) {
     static_assert(std::is_trivially_copyable_v<Args> && alignof(Args) <= sizeof(uint64_t));
     record(reinterpret_cast<const void*>(kernel), grid, threads, shared_bytes, &args, sizeof(Args));
   }
 
-  // The arguments of the last launch, which may still be changed, if it is of this kernel and has not been sent.
   template <class Args>
-  Args* last_launch(void (*kernel)(Args)) {
-    if (run_.launches.empty() || run_.launches.back().kernel != reinterpret_cast<const void*>(kernel)) return nullptr;
-    return reinterpret_cast<Args*>(&run_.words[run_.launches.back().first_word]);
+  struct Unsent {
+    Args* args = nullptr;
+    dim3* grid = nullptr;
+  };
+  // The last launch, which may still be changed, if it is of this kernel and has not been sent.
+  template <class Args>
+  Unsent<Args> last_launch(void (*kernel)(Args)) {
+    if (run_.launches.empty() || run_.launches.back().kernel != reinterpret_cast<const void*>(kernel)) return {};
+    return {reinterpret_cast<Args*>(&run_.words[run_.launches.back().first_word]), &run_.launches.back().grid};
   }
 
+  // Keeps every later kernel from starting until the last launch has ended. On an H100 a plain dependency does not
+  // ensure that, so the kernel must also tell await_earlier_kernels, and end with __threadfence.
+  void fence() { run_.launches.back().fences = true; }
+
+  void cancel_last_launch() {
+    run_.words.resize(run_.launches.back().first_word);
+    run_.launches.pop_back();
+  }
+
+  // Ends the current run at that many launches, so that the GPU can start while the rest are recorded.
+  void cut_run_at(size_t launches) { longest_run_ = launches; }
+  void cut_run_here() { longest_run_ = run_.launches.size(); }  // The last launch may still be changed.
+  size_t unsent() const { return run_.launches.size(); }
   // Sends what has been recorded. Whatever is then put on the stream follows it.
   cudaStream_t flush();
   void wait();
@@ -51,10 +69,11 @@ class Queue {
   struct Launch {
     const void* kernel;
     dim3 grid;
-    unsigned threads;
+    dim3 threads;
     unsigned shared_bytes;
     size_t first_word;
     size_t words;
+    bool fences = false;
   };
   struct Run {
     std::vector<Launch> launches;
@@ -63,11 +82,14 @@ class Queue {
   class Graph;
   struct Known;
 
-  void record(const void* kernel, dim3 grid, int threads, size_t shared_bytes, const void* args, size_t size);
+  void record(const void* kernel, dim3 grid, dim3 threads, size_t shared_bytes, const void* args, size_t size);
   void send();
   void launch_each();
 
+  static constexpr size_t kLongestRun = 2048;
+
   bool overlap_;
+  size_t longest_run_ = kLongestRun;
   cudaStream_t stream_ = nullptr;
   Run run_;
   std::unique_ptr<Known> known_;

@@ -61,6 +61,31 @@ __global__ void embed_kernel(const Embedding e) {
   if (col < e.width) e.out[size_t{blockIdx.x} * e.width + col] = value * e.scale;
 }
 
+struct RowCopying {
+  const std::byte* from;
+  std::byte* to;
+  const RowMove* moves;
+  size_t tile_bytes;
+  int block_bytes;
+  int code_bytes;  // Of a block. A row has four bytes of each line of those, and two of each line of the rest.
+};
+
+// One thread block for each row.
+__global__ void copy_rows_kernel(const RowCopying c) {
+  const RowMove move = c.moves[blockIdx.y];
+  await_earlier_kernels(true);
+  const std::byte* from = c.from + move.from / kTileRows * c.tile_bytes;
+  std::byte* to = c.to + move.to / kTileRows * c.tile_bytes;
+  for (int at = threadIdx.x * 2 * kTileRows; at < c.tile_bytes; at += blockDim.x * 2 * kTileRows) {
+    const auto place = [&](int row) {
+      if (at % c.block_bytes >= c.code_bytes) return at + row % kTileRows * 2;
+      return at / (4 * kTileRows) * (4 * kTileRows) + row % kTileRows * 4 + at / (2 * kTileRows) % 2 * 2;
+    };
+    *reinterpret_cast<uint16_t*>(to + place(move.to)) = *reinterpret_cast<const uint16_t*>(from + place(move.from));
+  }
+  __threadfence();
+}
+
 struct Sum {
   const float* values;
   const float* norm;
@@ -128,6 +153,15 @@ void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, f
   queue.launch(embed_kernel, dim3(rows, ceil_div(layout.cols, kEmbedThreads)), kEmbedThreads,
                {table.tiles.address, tokens, out, layout.tile_bytes(), layout.rotation.value_or(0), layout.cols, scale,
                 layout.rotation.has_value(), static_cast<int>(layout.encoding)});
+}
+
+void copy_rows(Queue& queue, const Matrix& from, std::span<const RowMove> moves, std::byte* to) {
+  const MatrixLayout& layout = from.layout;
+  const int block_bytes = static_cast<int>(layout.tile_bytes() / layout.blocks());
+  queue.launch(copy_rows_kernel, dim3(1, moves.size()), kMostSumThreads,
+               {from.tiles.address, to, moves.data(), layout.tile_bytes(), block_bytes,
+                layout.encoding == Encoding::kQ4 ? block_bytes : static_cast<int>(block_code_bytes(layout.encoding))});
+  queue.fence();  // Products read their matrices early.
 }
 
 void sum_rows(Queue& queue, const RowSum& sum) {

@@ -61,14 +61,6 @@ __global__ void __launch_bounds__(kAdjustThreads) adjust_kernel(const Sampling a
   }
 }
 
-// Bits that sort as the floats do, with both zeros alike.
-__device__ uint32_t ordered(float value) {
-  const uint32_t bits = __float_as_uint(value + 0.0F);
-  return bits >> 31 != 0 ? ~bits : bits | 1U << 31;
-}
-
-__device__ float unordered(uint32_t bits) { return __uint_as_float(bits >> 31 != 0 ? bits ^ 1U << 31 : ~bits); }
-
 __device__ float gumbel_noise(uint64_t key, int token) {
   uint64_t hash = key + (token + 1ULL) * 0x9E3779B97F4A7C15ULL;  // As hash_append.
   hash = (hash ^ hash >> 33) * 0xFF51AFD7ED558CCDULL;
@@ -79,21 +71,22 @@ __device__ float gumbel_noise(uint64_t key, int token) {
   return -logf(-log_u);
 }
 
+struct ScanMemory {
+  Weight weights[kDigits];
+  Weight bests[Drawn::kCount][kDrawWarps];
+  float warp_peaks[kDrawWarps];
+  Weight left;
+  uint32_t prefix;
+};
+__shared__ ScanMemory scan_memory;
+
 // One row, worked on by a whole thread block.
 class RowScan {
  public:
-  struct Shared {
-    Weight weights[kDigits];
-    Weight bests[kDrawThreads];
-    Weight left;
-    uint32_t prefix;
-  };
-
-  __device__ RowScan(const Sampling& all, Shared& shared)
+  __device__ explicit RowScan(const Sampling& all)
       : logits_(all.adjusted + static_cast<size_t>(blockIdx.x) * all.runs * kRun),
         peaks_(all.peaks + static_cast<size_t>(blockIdx.x) * all.runs),
-        runs_(all.runs),
-        shared_(shared) {}
+        runs_(all.runs) {}
 
   // Calls visit(index, value) for each finite logit, or peak, of at least `lowest`.
   template <class Visit>
@@ -103,13 +96,24 @@ class RowScan {
       const float peak = run < runs_ ? peaks_[run] : -INFINITY;
       const bool counts = peak >= lowest && peak > -INFINITY;
       if (of_peaks && counts) visit(run, peak);
-      for (unsigned lanes = __ballot_sync(kAllLanes, counts && !of_peaks); lanes != 0; lanes &= lanes - 1) {
-        const int token = (base + lowest_bit(lanes) * kDrawWarps + warp_index()) * kRun + 4 * lane_index();
-        const float4 four = *reinterpret_cast<const float4*>(logits_ + token);
-        const float values[] = {four.x, four.y, four.z, four.w};
+      for (unsigned lanes = __ballot_sync(kAllLanes, counts && !of_peaks); lanes != 0;) {
+        constexpr int kAtOnce = 4;
+        int tokens[kAtOnce];
+        float4 fours[kAtOnce];
         COPPICE_UNROLL
-        for (int i = 0; i < 4; ++i) {
-          if (values[i] >= lowest && values[i] > -INFINITY) visit(token + i, values[i]);
+        for (int i = 0; i < kAtOnce; ++i, lanes &= lanes - 1) {
+          tokens[i] =
+              lanes != 0 ? (base + lowest_bit(lanes) * kDrawWarps + warp_index()) * kRun + 4 * lane_index() : -1;
+          fours[i] = *reinterpret_cast<const float4*>(logits_ + max(tokens[i], 0));
+        }
+        COPPICE_UNROLL
+        for (int i = 0; i < kAtOnce; ++i) {
+          if (tokens[i] < 0) break;
+          const float values[] = {fours[i].x, fours[i].y, fours[i].z, fours[i].w};
+          COPPICE_UNROLL
+          for (int j = 0; j < 4; ++j) {
+            if (values[j] >= lowest && values[j] > -INFINITY) visit(tokens[i] + j, values[j]);
+          }
         }
       }
     }
@@ -122,23 +126,28 @@ class RowScan {
     uint32_t prefix = 0;
     for (int shift = 24; shift >= 0; shift -= 8) {
       __syncthreads();
-      if (threadIdx.x < kDigits) shared_.weights[threadIdx.x] = 0;
+      if (threadIdx.x < kDigits) scan_memory.weights[threadIdx.x] = 0;
       __syncthreads();
       int digit = 0;
       Weight sum = 0;
+      // Counts fit the low word, which shared memory adds to in one step rather than by trial.
+      const auto add = [&] {
+        if (count > 0) atomicAdd(reinterpret_cast<uint32_t*>(&scan_memory.weights[digit]), static_cast<uint32_t>(sum));
+        if (count <= 0) atomicAdd(&scan_memory.weights[digit], sum);
+      };
       scan(of_peaks, shift == 24 ? lowest : fmaxf(lowest, unordered(prefix)), [&](int /*index*/, float value) {
         const uint32_t own = (ordered(value) - prefix) >> shift;
         if (own >= kDigits) return;
-        if (own != digit && sum > 0) atomicAdd(&shared_.weights[digit], sum), sum = 0;
+        if (own != digit && sum > 0) add(), sum = 0;
         digit = own;
         sum += count > 0 ? 1 : static_cast<Weight>(expf((value - largest) / temperature) * kWholeWeight);
       });
-      if (sum > 0) atomicAdd(&shared_.weights[digit], sum);
+      if (sum > 0) add();
       __syncthreads();
       if (warp_index() == 0) choose_digit(shift == 24, count, share);
       __syncthreads();
-      if (shared_.prefix == kDigits) return lowest;
-      prefix |= shared_.prefix << shift;
+      if (scan_memory.prefix == kDigits) return lowest;
+      prefix |= scan_memory.prefix << shift;
     }
     return unordered(prefix);
   }
@@ -150,29 +159,38 @@ class RowScan {
     scan(false, lowest, [&](int token, float logit) {
       best = max(best, static_cast<Weight>(ordered(score(token, logit))) << 32 | static_cast<uint32_t>(~token));
     });
+    // Each warp ranks its own, and then the first ranks theirs.
+    const auto take_best = [](Weight* own, int count) {
+      Weight top = 0;
+      for (int i = 0; i < count; ++i) top = max(top, own[i]);
+      const uint32_t high = __reduce_max_sync(kAllLanes, static_cast<uint32_t>(top >> 32));
+      top = Weight{high} << 32 | __reduce_max_sync(kAllLanes, top >> 32 == high ? static_cast<uint32_t>(top) : 0);
+      for (int i = 0; i < count; ++i) own[i] = own[i] == top ? 0 : own[i];
+      return top;
+    };
     __syncthreads();
-    shared_.bests[threadIdx.x] = best;
+    for (int place = 0; place < Drawn::kCount; ++place) {
+      const Weight top = take_best(&best, 1);
+      if (lane_index() == 0) scan_memory.bests[place][warp_index()] = top;
+    }
     __syncthreads();
     if (warp_index() != 0) return;
-    Weight last = ~Weight{0};
+    Weight of_warp[Drawn::kCount];
+    for (int place = 0; place < Drawn::kCount; ++place) of_warp[place] = scan_memory.bests[place][lane_index()];
     for (int place = 0; place < Drawn::kCount; ++place) {
-      best = 0;
-      for (int i = lane_index(); i < kDrawThreads; i += kWarp)
-        best = shared_.bests[i] < last ? max(best, shared_.bests[i]) : best;
-      for (int step = 1; step < kWarp; step *= 2) best = max(best, __shfl_xor_sync(kAllLanes, best, step));
-      last = best;
-      if (lane_index() == 0) out[place] = {static_cast<TokenId>(~best), best == 0 ? -INFINITY : unordered(best >> 32)};
+      const Weight top = take_best(of_warp, Drawn::kCount);
+      if (lane_index() == 0) out[place] = {static_cast<TokenId>(~top), top == 0 ? -INFINITY : unordered(top >> 32)};
     }
   }
 
-  __device__ float largest() const {
-    __shared__ float of_warps[kDrawWarps];
+  // Gives each lane the highest logit in the runs of one warp.
+  __device__ float warp_peak() const {
     float best = -INFINITY;
     scan(true, -INFINITY, [&](int /*run*/, float peak) { best = fmaxf(best, peak); });
     best = lane_max(best);
-    if (lane_index() == 0) of_warps[warp_index()] = best;
+    if (lane_index() == 0) scan_memory.warp_peaks[warp_index()] = best;
     __syncthreads();
-    return lane_max(of_warps[lane_index()]);
+    return scan_memory.warp_peaks[lane_index()];
   }
 
  private:
@@ -181,51 +199,53 @@ class RowScan {
     constexpr int kEach = kDigits / kWarp;
     const int top = kDigits - 1 - lane_index() * kEach;
     Weight own = 0;
-    for (int i = 0; i < kEach; ++i) own += shared_.weights[top - i];
+    for (int i = 0; i < kEach; ++i) own += scan_memory.weights[top - i];
     Weight through = own;
     for (int step = 1; step < kWarp; step *= 2) {
       const Weight before = __shfl_up_sync(kAllLanes, through, step);
       through += lane_index() >= step ? before : 0;
     }
     const Weight total = __shfl_sync(kAllLanes, through, kWarp - 1);
-    const Weight wanted = !is_first   ? shared_.left
+    const Weight wanted = !is_first   ? scan_memory.left
                           : count > 0 ? count
                                       : max(static_cast<Weight>(static_cast<double>(total) * share), Weight{1});
     __syncwarp();
-    if (lane_index() == 0 && total < wanted) shared_.prefix = kDigits;
+    if (lane_index() == 0 && total < wanted) scan_memory.prefix = kDigits;
     if (through < wanted || through - own >= wanted) return;
     Weight left = wanted - (through - own);
     int digit = top;
-    for (; shared_.weights[digit] < left; --digit) left -= shared_.weights[digit];
-    shared_.left = left;
-    shared_.prefix = digit;
+    for (; scan_memory.weights[digit] < left; --digit) left -= scan_memory.weights[digit];
+    scan_memory.left = left;
+    scan_memory.prefix = digit;
   }
 
   const float* logits_;
   const float* peaks_;
   int runs_;
-  Shared& shared_;
 };
 
 __global__ void __launch_bounds__(kDrawThreads) draw_kernel(const Sampling all) {
-  __shared__ RowScan::Shared shared;
   await_earlier_kernels();
   const Draw draw = all.rows[blockIdx.x];
-  const RowScan row(all, shared);
+  const RowScan row(all);
   Drawn& drawn = all.drawn[blockIdx.x];
   // So many logits are at least as high as that many peaks are.
-  const auto above_peaks = [&](float lowest, int count) { return row.threshold(true, lowest, count, 0, 0, 0); };
+  const float peak = row.warp_peak();
+  int higher = 0;
+  for (const float other : scan_memory.warp_peaks) higher += other > peak ? 1 : 0;
+  const float floor = -lane_max(higher < Drawn::kCount ? -peak : -INFINITY);
   row.rank(
-      above_peaks(-INFINITY, Drawn::kCount), [](int /*token*/, float logit) { return logit; }, drawn.likeliest);
+      floor, [](int /*token*/, float logit) { return logit; }, drawn.likeliest);
   const float temperature = draw.temperature;
   if (temperature == 0) {
     __syncthreads();
     if (threadIdx.x < Drawn::kCount) drawn.winners[threadIdx.x] = drawn.likeliest[threadIdx.x];
     return;
   }
-  const float largest = row.largest();
+  const float largest = lane_max(peak);
   float lowest = largest - kNoiseRange * temperature;
-  if (draw.top_k > 0) lowest = row.threshold(false, above_peaks(lowest, draw.top_k), draw.top_k, 0, 0, 0);
+  if (draw.top_k > 0)
+    lowest = row.threshold(false, row.threshold(true, lowest, draw.top_k, 0, 0, 0), draw.top_k, 0, 0, 0);
   if (draw.top_p < 1) lowest = row.threshold(false, lowest, 0, draw.top_p, largest, temperature);
   if (draw.min_p > 0) lowest = fmaxf(lowest, largest + temperature * logf(draw.min_p));
   row.rank(

@@ -5,7 +5,7 @@
 namespace coppice {
 
 // Says what each operation means, in plain loops on one thread with sums in double precision.
-class ReferenceBackend final : public HostBackend {
+class ReferenceBackend : public HostBackend {
  public:
   ReferenceBackend() : HostBackend(1) {}
 

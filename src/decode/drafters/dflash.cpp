@@ -48,13 +48,12 @@ class Dflash final : public DraftModel {
   int run(std::span<ModelDrafter* const> drafters, std::span<Shortlist> out) override {
     items_.clear();
     for (ModelDrafter* drafter : drafters) items_.push_back(drafter->take_item(static_cast<Text*>(drafter)->woven));
-    weaver_.value().correct(items_, head_);
     for (size_t i = 0, row = 0; i < items_.size(); ++i) {
-      for (int node = items_[i].first_node; node < items_[i].tree->size(); ++node, ++row) {
-        out[row] = *drafters[i]->marginal(items_[i].tree->depth(node));
-        head_.add_to(static_cast<int>(row), out[row]);
+      for (int node = items_[i].first_node; node < items_[i].tree->size(); ++node) {
+        out[row++] = *drafters[i]->marginal(items_[i].tree->depth(node));
       }
     }
+    head_.add_products(weaver_.value().corrections(items_), out);
     return static_cast<int>(out.size());
   }
 
@@ -153,12 +152,10 @@ class Dflash final : public DraftModel {
     stack_.forward(items_, rows);
     backend_.sum_rows({stack_.normalized(rows, count), spec_.stack.width, rows, false});
     if (weaver_) begin_weaving(*weaver_, rows);
-    head_.project({rows, count});
+    head_.project({rows, count}, spec_.weaver ? spec_.weaver->pool : kShortlist);
     for (int row = 0; Text * text : texts_) {
       ++row;  // The root's row predicts nothing.
-      for (Shortlist& marginal : text->marginals) {
-        head_.shortlist(row++, spec_.weaver ? spec_.weaver->pool : kShortlist, marginal);
-      }
+      for (Shortlist& marginal : text->marginals) head_.shortlist(row++, marginal);
       text->has_marginals = true;
     }
   }

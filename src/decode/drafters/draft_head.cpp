@@ -12,7 +12,6 @@ constexpr int kFewestCoreTokens = 8192;
 constexpr int kMostCoreTokens = 32768;
 constexpr int kMostExtraTokens = 2048;
 constexpr int kExtraStep = 256;  // The extra rows grow by this many, so that a GPU's captured passes last.
-constexpr size_t kTilesPerFetch = 64;
 
 int core_size(int vocab, int asked) {
   return std::min(vocab, asked > 0 ? asked : std::clamp(vocab / kCoreShare, kFewestCoreTokens, kMostCoreTokens));
@@ -22,6 +21,7 @@ int core_size(int vocab, int asked) {
 
 DraftHead::DraftHead(const Model& owner, int vocab, int core_tokens)
     : backend_(owner.backend()),
+      device_(backend_.accelerator()),
       spec_(owner.spec()),
       whole_(owner.head()),
       core_(whole_),
@@ -32,7 +32,6 @@ DraftHead::DraftHead(const Model& owner, int vocab, int core_tokens)
   if (core_.layout.rows == vocab) return;
   extra_memory_ = backend_.allocate(extra_bytes(whole_.layout));
   extra_.tiles = extra_memory_.as<const std::byte>();
-  extra_tiles_.resize(extra_memory_.size());
 }
 
 uint64_t DraftHead::extra_bytes(MatrixLayout layout) {
@@ -43,7 +42,7 @@ uint64_t DraftHead::extra_bytes(MatrixLayout layout) {
 uint64_t DraftHead::bytes(const MatrixLayout& head, int core_tokens) {
   const int core = core_size(head.rows, core_tokens);
   const uint64_t logits = sizeof(float) * kMaxDraftBlock * (core + kMostExtraTokens);
-  return logits + (core == head.rows ? 0 : 2 * extra_bytes(head) + kTilesPerFetch * head.tile_bytes());
+  return logits + (core == head.rows ? 0 : extra_bytes(head));
 }
 
 void DraftHead::want(TokenId token) {
@@ -69,60 +68,63 @@ int DraftHead::free_slot() {
 }
 
 void DraftHead::fetch_wanted() {
-  const size_t tile_bytes = whole_.layout.tile_bytes();
-  const size_t floats = tile_bytes / sizeof(float);
-  const auto fetched = fetched_.reserve(backend_, kTilesPerFetch * floats);
-  std::vector<bool> changed(kMostExtraTokens / kTileRows);
-  for (size_t first = 0; first < wanted_.size(); first += kTilesPerFetch) {
-    const auto tokens = std::span(wanted_).subspan(first, std::min(kTilesPerFetch, wanted_.size() - first));
-    for (size_t i = 0; i < tokens.size(); ++i) {
-      backend_.copy((whole_.tiles + tokens[i] / kTileRows * tile_bytes).as<const float>(), floats,
-                    fetched + i * floats);
-    }
-    const std::byte* tiles = backend_.view_bytes(fetched.as<const std::byte>(), tokens.size() * tile_bytes);
-    for (size_t i = 0; const TokenId token : tokens) {
-      const int slot = free_slot();
-      copy_row(whole_.layout, tiles + i++ * tile_bytes, token % kTileRows, extra_tiles_.data(), slot);
-      extras_[slot] = {token, false};
-      slots_[token] = static_cast<int16_t>(slot);
-      changed[slot / kTileRows] = true;
-    }
+  for (const TokenId token : wanted_) {
+    const int slot = free_slot();
+    extras_[slot] = {token, false};
+    slots_[token] = static_cast<int16_t>(slot);
+  }
+  moves_.clear();
+  for (const TokenId token : wanted_) {
+    if (slots_[token] >= 0) moves_.push_back({token, slots_[token]});  // Otherwise a later one has taken its place.
   }
   wanted_.clear();
-  for (size_t tile = 0; tile < changed.size(); ++tile) {
-    if (!changed[tile]) continue;
-    backend_.write_bytes(std::span(extra_tiles_).subspan(tile * tile_bytes, tile_bytes),
-                         extra_memory_.as<std::byte>(tile * tile_bytes));
-  }
+  backend_.copy_rows(whole_, moves_, extra_memory_.as<std::byte>());
   extra_.layout.rows = round_up(static_cast<int>(extras_.size()), kExtraStep);
 }
 
-void DraftHead::project(const Input& input, bool as_logits) {
+void DraftHead::multiply(const Input& input, float scale, float cap) {
   if (!wanted_.empty()) fetch_wanted();
-  const size_t core = static_cast<size_t>(input.rows) * core_.layout.rows;
-  const size_t extra_start = round_up(core, size_t{kBlockCols});
-  const size_t all = extra_start + static_cast<size_t>(input.rows) * extra_.layout.rows;
-  const auto logits = logits_.reserve(backend_, all);
-  const float scale = as_logits ? spec_.logit_scale : 1;
-  const float cap = as_logits ? spec_.logit_cap : 0;
-  const std::array parts{Projection{&core_, logits, false, scale, cap},
-                         Projection{&extra_, logits + extra_start, false, scale, cap}};
+  extra_start_ = round_up(static_cast<size_t>(input.rows) * core_.layout.rows, size_t{kBlockCols});
+  logit_count_ = extra_start_ + static_cast<size_t>(input.rows) * extra_.layout.rows;
+  const auto logits = logits_.reserve(backend_, logit_count_);
+  const std::array parts{
+      Projection{&core_, logits, false, scale, cap, listed_.data(), static_cast<int>(listed_.size())},
+      Projection{&extra_, logits + extra_start_, false, scale, cap}};
   backend_.project(input, std::span(parts).first(extras_.empty() ? 1 : 2));
-  const auto viewed = backend_.view(logits, all);
-  core_logits_ = viewed.first(core);
-  extra_logits_ = viewed.subspan(extra_start);
 }
 
-void DraftHead::shortlist(int row, size_t count, Shortlist& out) {
-  const size_t core = core_.layout.rows;
-  scan_.start(core_logits_.subspan(row * core, core));
-  const float floor = scan_.floor_of_best(count);
+void DraftHead::project(const Input& input, size_t count) {
+  listed_.clear();
+  multiply(input, spec_.logit_scale, spec_.logit_cap);
+  count_ = std::min(count, core_.layout.rows + extras_.size());
+  if (device_ == nullptr) {
+    viewed_ = backend_.view(logits_.data(), logit_count_);
+    return;
+  }
+  selected_ = device_->select_best({logits_.data(), logits_.data() + extra_start_, input.rows, core_.layout.rows,
+                                    static_cast<int>(extras_.size()), extra_.layout.rows},
+                                   static_cast<int>(count_));
+}
+
+void DraftHead::shortlist(int row, Shortlist& out) {
+  if (device_ == nullptr) return select_on_host(row, out);
+  out.tokens.resize(count_);
+  out.logits.resize(count_);
+  for (size_t i = 0; const auto [col, logit] : selected_.subspan(row * count_, count_)) {
+    out.tokens[i] = col < core_.layout.rows ? col : extras_[col - core_.layout.rows].token;
+    out.logits[i++] = logit;
+  }
+}
+
+void DraftHead::select_on_host(int row, Shortlist& out) {
+  scan_.start(viewed_.subspan(place_of(row, 0), core_.layout.rows));
+  const float floor = scan_.floor_of_best(count_);
   found_.clear();
   scan_.above([&] { return floor; }, [&](TokenId token, float logit) { found_.push_back({token, logit}); });
-  for (size_t at = static_cast<size_t>(row) * extra_.layout.rows; const Extra& extra : extras_) {
-    if (const float logit = extra_logits_[at++]; logit >= floor) found_.push_back({extra.token, logit});
+  for (size_t at = extra_start_ + static_cast<size_t>(row) * extra_.layout.rows; const Extra& extra : extras_) {
+    if (const float logit = viewed_[at++]; logit >= floor) found_.push_back({extra.token, logit});
   }
-  count = std::min(count, found_.size());
+  const size_t count = std::min(count_, found_.size());
   std::ranges::nth_element(found_, found_.begin() + static_cast<ptrdiff_t>(count), std::greater(), &ScoredToken::score);
   out.tokens.resize(count);
   out.logits.resize(count);
@@ -132,11 +134,34 @@ void DraftHead::shortlist(int row, size_t count, Shortlist& out) {
   }
 }
 
-void DraftHead::add_to(int row, Shortlist& shortlist) const {
-  const auto core = core_logits_.subspan(static_cast<size_t>(row) * core_.layout.rows);
-  const auto extra = extra_logits_.subspan(static_cast<size_t>(row) * extra_.layout.rows);
-  for (size_t i = 0; const TokenId token : shortlist.tokens) {
-    shortlist.logits[i++] += token < core_.layout.rows ? core[token] : extra[slots_[token]];
+size_t DraftHead::place_of(int row, TokenId token) const {
+  if (token < core_.layout.rows) return static_cast<size_t>(row) * core_.layout.rows + token;
+  return extra_start_ + static_cast<size_t>(row) * extra_.layout.rows + slots_[token];
+}
+
+void DraftHead::add_products(const Input& input, std::span<Shortlist> shortlists) {
+  listed_.clear();
+  for (const Shortlist& shortlist : shortlists)
+    listed_.insert(listed_.end(), shortlist.tokens.begin(), shortlist.tokens.end());
+  for (TokenId& token : listed_) token = std::min(token, core_.layout.rows - 1);
+  multiply(input, 1, 0);
+  places_.clear();
+  for (int row = 0; const Shortlist& shortlist : shortlists) {
+    const size_t first = places_.size();
+    places_.resize(first + shortlist.tokens.size());
+    std::ranges::transform(shortlist.tokens, places_.data() + first,
+                           [&](TokenId token) { return place_of(row, token); });
+    ++row;
+  }
+  if (device_ != nullptr) {
+    for (const float* next = device_->gather(logits_.data(), places_).data(); Shortlist & shortlist : shortlists) {
+      for (float& logit : shortlist.logits) logit += *next++;
+    }
+    return;
+  }
+  const auto products = backend_.view(logits_.data(), logit_count_);
+  for (auto place = places_.begin(); Shortlist & shortlist : shortlists) {
+    for (float& logit : shortlist.logits) logit += products[*place++];
   }
 }
 

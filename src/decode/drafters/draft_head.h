@@ -16,30 +16,34 @@ class DraftHead {
 
   void want(TokenId token);
 
-  // Computes the rows' logits, and waits. Without `as_logits` they are bare products, with no scale and no cap.
-  void project(const Input& input, bool as_logits = true);
-  void shortlist(int row, size_t count, Shortlist& out);
-  // Adds a row's logits to a shortlist's. Nothing may have been wanted since that was made.
-  void add_to(int row, Shortlist& shortlist) const;
+  // Computes the rows' logits, of which only the best `count` of each row will be asked for, and waits.
+  void project(const Input& input, size_t count);
+  void shortlist(int row, Shortlist& out);
+  // Adds each row's bare products, with no scale and no cap, to the logits of its shortlist. Nothing may have been
+  // wanted since those were made.
+  void add_products(const Input& input, std::span<Shortlist> shortlists);
 
  private:
   static uint64_t extra_bytes(MatrixLayout layout);
   void fetch_wanted();
   int free_slot();
+  void multiply(const Input& input, float scale, float cap);
+  size_t place_of(int row, TokenId token) const;
+  void select_on_host(int row, Shortlist& out);
 
   Backend& backend_;
+  Accelerator* device_;
   const ModelSpec& spec_;
   Matrix whole_;
   Matrix core_;
   Matrix extra_;
   Buffer extra_memory_;
-  std::vector<std::byte> extra_tiles_;  // The host's copy.
-  GrowingArray<float> fetched_;
 
   static constexpr int16_t kAbsent = -1;
   static constexpr int16_t kWanted = -2;
   std::vector<int16_t> slots_;  // By token: its extra row, or one of those two.
   std::vector<TokenId> wanted_;
+  std::vector<RowMove> moves_;
   struct Extra {
     TokenId token;
     bool wanted_again;
@@ -47,9 +51,15 @@ class DraftHead {
   std::vector<Extra> extras_;
   size_t hand_ = 0;
 
-  GrowingArray<float> logits_;
-  std::span<const float> core_logits_;  // [rows][core tokens]
-  std::span<const float> extra_logits_;
+  GrowingArray<float> logits_;  // [rows][core tokens], and from `extra_start_` [rows][extra rows]
+  size_t extra_start_ = 0;
+  size_t logit_count_ = 0;
+  size_t count_ = 0;  // In a shortlist.
+  // An accelerator keeps its logits, and hands over only those that matter.
+  std::span<const Selected> selected_;
+  std::vector<int32_t> places_;
+  std::vector<TokenId> listed_;  // If any, the only tokens of the core whose logits are needed.
+  std::span<const float> viewed_;
   LogitScan scan_;
   std::vector<ScoredToken> found_;
 };

@@ -47,8 +47,9 @@ class MtpHead final : public DraftModel {
     for_each_row(drafters, [&](Text& text, int node, size_t row) {
       backend_.copy(rows + row * width_, width_, text.result_of(node));
     });
-    head_.project({gather_logit_rows(backend_, items_, rows, width_, hidden_), static_cast<int>(out.size())});
-    for (int row = 0; Shortlist & shortlist : out) head_.shortlist(row++, kShortlist, shortlist);
+    head_.project({gather_logit_rows(backend_, items_, rows, width_, hidden_), static_cast<int>(out.size())},
+                  kShortlist);
+    for (int row = 0; Shortlist & shortlist : out) head_.shortlist(row++, shortlist);
     return static_cast<int>(tokens_.size());
   }
 

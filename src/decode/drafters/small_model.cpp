@@ -93,8 +93,9 @@ class SmallModel final : public DraftModel {
     }
     const auto hidden = model_->forward(without_logits, {.features = {.hidden = true}}).hidden;
     head_.project({gather_logit_rows(model_->backend(), items_, hidden, model_->spec().width, asking_),
-                   static_cast<int>(out.size())});
-    for (int row = 0; Shortlist & shortlist : out) head_.shortlist(row++, kShortlist, shortlist);
+                   static_cast<int>(out.size())},
+                  kShortlist);
+    for (int row = 0; Shortlist & shortlist : out) head_.shortlist(row++, shortlist);
     return rows;
   }
 

@@ -32,7 +32,7 @@ void Weaver::begin(std::span<Sequence* const> sequences, DevicePtr<const float> 
   stack_.read(items, let_in(features_, prefixes, static_cast<int>(items.size()) * prefix_rows()));
 }
 
-void Weaver::correct(std::span<PassItem> trees, DraftHead& head) {
+Input Weaver::corrections(std::span<PassItem> trees) {
   ids_.clear();
   for (PassItem& item : trees) {
     item.shift = 1 - prefix_rows();  // A node takes the position of the row that predicts its children.
@@ -44,7 +44,7 @@ void Weaver::correct(std::span<PassItem> trees, DraftHead& head) {
   const auto rows = let_in(tokens_, wide, count);
   stack_.forward(trees, rows);
   backend_.project(stack_.normalized(rows, count), std::array{Projection{&out_, wide}});
-  head.project({wide, count}, false);
+  return {wide, count};
 }
 
 }  // namespace coppice

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "decode/drafters/draft_head.h"
 #include "model/drafter_spec.h"
 #include "model/layer_stack.h"
+#include "model/model.h"
 
 namespace coppice {
 
@@ -17,8 +17,8 @@ class Weaver {
 
   // Starts each sequence again with its prefix: the hidden state that gave the root, then DFlash's normalised results.
   void begin(std::span<Sequence* const> sequences, DevicePtr<const float> prefixes);
-  // Leaves the nodes' corrections in the head.
-  void correct(std::span<PassItem> trees, DraftHead& head);
+  // Gives a row for each node, to be multiplied by the head's.
+  Input corrections(std::span<PassItem> trees);
 
  private:
   struct Inlet {

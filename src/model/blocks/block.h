@@ -19,6 +19,8 @@ class MixerState {
 
   // Keeps the nodes on `path` of the tree that was passed at `length`.
   virtual void commit(int length, std::span<const int> path) = 0;
+  // The costly part of a commit. Every layer does it before any does the rest, so that a backend can join them.
+  virtual void advance(std::span<const int> /*path*/) {}
   // Keeps the prompt that was passed, which ends at `length`. Never throws.
   virtual void keep_prompt(int length) = 0;
   // Any state can go back to 0.

@@ -12,9 +12,10 @@ class DeltaNetMixer::State final : public MixerState {
         convolution(owner.backend_, owner.pages_, owner.spec_.channels(), owner.spec_.taps),
         memory(owner.backend_, owner.pages_, owner.backend_.delta_state_bytes(owner.spec_.shape)) {}
 
-  void commit(int length, std::span<const int> path) override {
+  void commit(int length, std::span<const int> path) override { convolution.commit(length, path); }
+
+  void advance(std::span<const int> path) override {
     const auto [from, to] = memory.commit();
-    convolution.commit(length, path);
     mixer.backend_.advance_delta_net(
         {{}, mixer.spec_.shape, mixed.data(), alphas.data(), betas.data(), mixer.decay_, mixer.alpha_bias_, from, to},
         path);

@@ -51,11 +51,15 @@ uint64_t FeedForward::forward(DevicePtr<float> residual, const PassRows& pass, B
   const auto dense = spec_.dense.width > 0 ? scratch[5].reserve(backend_, values) : DevicePtr<float>{};
   const auto total = routed_ ? scratch[6].reserve(backend_, values) : dense;
   uint64_t expert_bytes = 0;
-  if (routed_) {
-    routed_->route(residual, rows, pass.has_prompt(), scratch);
-    if (next != nullptr && next->routed_ && !pass.has_prompt()) next->routed_->look_ahead(residual, rows, scratch);
-  }
-  if (dense) run_dense(residual, pass, {&down_, dense}, scratch[0]);
+  // The dense branch runs while experts are fetched. An accelerator is given it before the host turns to those.
+  const bool is_dense_first = backend_.accelerator() != nullptr;
+  RoutedBranch* early = routed_ && next != nullptr && next->routed_ && !pass.has_prompt() ? &*next->routed_ : nullptr;
+  if (routed_) routed_->route(residual, rows, scratch);
+  if (early != nullptr) early->route_early(residual, rows, scratch);
+  if (dense && is_dense_first) run_dense(residual, pass, {&down_, dense}, scratch[0]);
+  if (routed_) routed_->request(rows, pass.has_prompt(), scratch);
+  if (early != nullptr) early->request_early(rows, scratch);
+  if (dense && !is_dense_first) run_dense(residual, pass, {&down_, dense}, scratch[0]);
   if (routed_) {
     expert_bytes = routed_->apply(residual, rows, total, scratch, [&] { pass.check_cancelled(); });
     if (routed_post_norm_) backend_.sum_rows({{total, rows, routed_post_norm_, epsilon}, width, total, false});

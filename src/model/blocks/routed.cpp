@@ -37,10 +37,14 @@ void RoutedBranch::run_router(DevicePtr<const float> residual, int rows, Growing
                    std::array{Projection{&router_, logits, false, spec_.logit_scale}});
   backend_.route({rows, spec_.experts, spec_.active, logits, spec_.sigmoid, spec_.renormalize, spec_.scale,
                   selection_bias_, expert_scales_, routes.reserve(backend_, count)});
+  if (cache_ != nullptr) backend_.expect_view(routes.data().as<const std::byte>(), count * sizeof(Route));
 }
 
-void RoutedBranch::route(DevicePtr<const float> residual, int rows, bool is_prompt, BlockScratch& scratch) {
+void RoutedBranch::route(DevicePtr<const float> residual, int rows, BlockScratch& scratch) const {
   run_router(residual, rows, scratch.routes, scratch);
+}
+
+void RoutedBranch::request(int rows, bool is_prompt, BlockScratch& scratch) {
   const bool overrides = override_ && !is_prompt;
   if (cache_ == nullptr && !overrides) return;  // The routes need not leave the backend.
   std::span<const Route> routes = backend_.view(scratch.routes.data(), static_cast<size_t>(rows) * spec_.active);
@@ -55,9 +59,12 @@ void RoutedBranch::route(DevicePtr<const float> residual, int rows, bool is_prom
   cache_->request(cache_layer_, routes, is_prompt);
 }
 
-void RoutedBranch::look_ahead(DevicePtr<const float> residual, int rows, BlockScratch& scratch) {
+void RoutedBranch::route_early(DevicePtr<const float> residual, int rows, BlockScratch& scratch) const {
+  if (cache_ != nullptr) run_router(residual, rows, scratch.guessed_routes, scratch);
+}
+
+void RoutedBranch::request_early(int rows, BlockScratch& scratch) {
   if (cache_ == nullptr) return;
-  run_router(residual, rows, scratch.guessed_routes, scratch);
   cache_->guess(cache_layer_, backend_.view(scratch.guessed_routes.data(), static_cast<size_t>(rows) * spec_.active));
 }
 

@@ -17,10 +17,12 @@ class RoutedBranch {
   // `norm` is the block's, unless the layer has branch norms.
   RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm);
 
-  // Routes the rows, and starts fetching their experts.
-  void route(DevicePtr<const float> residual, int rows, bool is_prompt, BlockScratch& scratch);
-  // Routes the residual of the layer before, to guess what to fetch.
-  void look_ahead(DevicePtr<const float> residual, int rows, BlockScratch& scratch);
+  void route(DevicePtr<const float> residual, int rows, BlockScratch& scratch) const;
+  // Starts fetching the experts of those routes.
+  void request(int rows, bool is_prompt, BlockScratch& scratch);
+  // The same for the residual of the layer before, to guess what to fetch.
+  void route_early(DevicePtr<const float> residual, int rows, BlockScratch& scratch) const;
+  void request_early(int rows, BlockScratch& scratch);
   // Sets `out` to the weighted sum of the experts that the rows were routed to. Returns the bytes of those experts.
   uint64_t apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out, BlockScratch& scratch,
                  FunctionRef<void()> checkpoint);

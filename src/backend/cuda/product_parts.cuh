@@ -1,0 +1,164 @@
+#pragma once
+
+#include "backend/cuda/codecs.cuh"
+#include "backend/cuda/products.cuh"
+
+// What the product kernels share. All of them cut the columns into the same slices, sum each slice with the same chain
+// of mma, and add the slices in order. So a row's result is the same in any of them, whatever its company.
+namespace coppice::cuda {
+
+constexpr int kProductThreads = kSlices * kWarp;
+constexpr int kMmaRows = 8;  // Input rows in one mma.
+
+// The input rows that a thread block takes, and the weights that it applies.
+struct Company {
+  const std::byte* weights = nullptr;
+  const int* members = nullptr;
+  int first = 0;
+  int count = 0;
+
+  __device__ Company(const Products& p, int group, int size) {
+    if (p.routes == nullptr) {
+      first = group * size;
+      count = min(size, p.input_rows - first);
+      return;
+    }
+    const RouteGroup routes = p.groups != nullptr ? p.groups[group] : RouteGroup{p.routes[group].expert, 1};
+    if (routes.count > 0) weights = expert_start(p.experts, routes.expert);
+    if (p.groups != nullptr) members = p.members + group * p.group_size;
+    first = group;
+    count = weights != nullptr ? routes.count : 0;
+  }
+
+  // Places beyond the last repeat it.
+  __device__ int out_row(int place) const {
+    place = min(place, count - 1);
+    return members != nullptr ? members[place] : first + place;
+  }
+  __device__ int in_row(const Products& p, int place) const {
+    return p.routes_per_input > 1 ? out_row(place) / p.routes_per_input : out_row(place);
+  }
+};
+
+__device__ inline const Job& job_of(const Products& p, int block) {
+  int index = 0;
+  COPPICE_UNROLL
+  for (int i = 1; i < kMostJobs; ++i) index += i < p.job_count && block >= p.jobs[i].first_block ? 1 : 0;
+  return p.jobs[index];
+}
+
+__device__ inline int tile_index(const Job& job, int pair, int side) {
+  return job.gated || job.lone ? pair : 2 * pair + side;
+}
+
+// Tiles beyond the last repeat it.
+__device__ inline const std::byte* tile_start(const Job& job, const std::byte* weights, int pair, int side) {
+  const int index = min(tile_index(job, pair, side), (job.outputs - 1) / kTileRows);
+  return weights + job.tiles[side] + index * job.tile_bytes;
+}
+
+// Where the blocks of a pair's first tile start, and for the second half of a warp its second's.
+__device__ inline const std::byte* lane_blocks(const Job& job, const std::byte* weights, int pair) {
+  return tile_start(job, weights, pair, lane_index() / kTileLanes) +
+         (job.encoding == Encoding::kQ4 ? sizeof(Q4Header) : 0);
+}
+
+// Adds half of the block in that stage. input(plane, batch) gives the lane's part of eight rows.
+template <class Ring, class Inputs, int Batches>
+__device__ __forceinline__ void multiply_half(const Ring& ring, int stage, int half, const Inputs& input,
+                                              float (&sums)[2][Batches][4]) {
+  const RowPair rows[] = {ring.unpack(stage, 0, half), ring.unpack(stage, 1, half)};
+  COPPICE_UNROLL
+  for (int plane = half; plane < Ring::kPlanes; plane += 2) {
+    COPPICE_UNROLL
+    for (int batch = 0; batch < Batches; ++batch) {
+      const uint4 values = input(plane, batch);
+      mma(sums[0][batch], rows[0].even, rows[0].odd, values);
+      if (Ring::kTiles == 2) mma(sums[1][batch], rows[1].even, rows[1].odd, values);
+    }
+  }
+}
+
+__device__ inline float activate(Activation activation, float x) {
+  return x * sigmoid(activation == Activation::kSilu ? x : 1.5957691216057308F * (x + 0.044715F * x * x * x));
+}
+
+// One row of each tile of a pair.
+struct Outputs {
+  int first = 0;
+  float factors[2] = {};  // To be multiplied by Q4Codec::kUnit.
+  float biases[2] = {};
+
+  __device__ void read(const Job& job, const std::byte* weights, int pair) {
+    const int row = threadIdx.x % kTileRows;
+    first = tile_index(job, pair, 0) * kTileRows + row;
+    COPPICE_UNROLL
+    for (int side = 0; side < 2; ++side) {
+      const int output = tile_index(job, pair, side) * kTileRows + row;
+      const auto* header = reinterpret_cast<const Q4Header*>(tile_start(job, weights, pair, side));
+      factors[side] = job.encoding == Encoding::kQ4 ? header->row_scales[row] : 1 / Q4Codec::kUnit;
+      if (job.biases[side] != nullptr && output < job.outputs) biases[side] = job.biases[side][output];
+    }
+  }
+};
+
+// What turns a thread block's sums into results. It is gathered in shared memory while they are being made.
+template <int Rows>
+struct Endings {
+  float slice_scales[kSlices][Rows];
+  float row_scales[Rows];
+  int out_rows[Rows];
+
+  __device__ void note_inputs(const Products& p, const Job& job, const Company& company) {
+    COPPICE_UNROLL
+    for (int i = kProductThreads - 1 - threadIdx.x; i < Rows * kSlices; i += kProductThreads) {
+      const int place = i / kSlices;
+      const SliceNote note = job.input.slices[company.in_row(p, place) * kSlices + i % kSlices];
+      slice_scales[i % kSlices][place] = note.scale;
+      const float squares = lane_sum<kSlices>(note.squares);
+      if (i % kSlices != 0) continue;
+      row_scales[place] = p.normed_cols > 0 ? rsqrtf(__fdividef(squares, p.normed_cols) + p.epsilon) : 1;
+      out_rows[place] = company.out_row(place);
+    }
+  }
+
+  // Takes the sums of one input row with the same row of each tile of a pair.
+  __device__ void store(const Job& job, const Outputs& outputs, int place, const float (&sums)[2]) const {
+    float* out = job.out + static_cast<size_t>(out_rows[place]) * job.outputs;
+    const auto value = [&](int side) {
+      return sums[side] * (outputs.factors[side] * Q4Codec::kUnit) * row_scales[place] + outputs.biases[side];
+    };
+    const int output = outputs.first;
+    if (job.gated) {
+      if (output < job.outputs) out[output] = activate(job.activation, value(0)) * value(1);
+      return;
+    }
+    COPPICE_UNROLL
+    for (int side = 0; side < 2; ++side) {
+      if (output + side * kTileRows >= job.outputs || (job.lone && side == 1)) return;
+      float result = value(side) * job.scale;
+      if (job.cap != 0) result = job.cap * tanhf(__fdividef(result, job.cap));
+      // Nothing else adds to it, but this way the thread need not wait to read it.
+      if (job.accumulate) atomicAdd(out + output + side * kTileRows, result);
+      if (!job.accumulate) out[output + side * kTileRows] = result;
+    }
+  }
+};
+
+// Shares thread blocks out among the jobs, and returns how many it takes.
+inline int share_out(Products& products, int pairs_per_block) {
+  int count = 0;
+  for (Job& job : std::span(products.jobs, products.job_count)) {
+    job.first_block = count;
+    count += ceil_div(job.pairs(), pairs_per_block * job.turns);
+  }
+  return count;
+}
+
+// These apply the jobs to that many groups of rows or routes: of up to kMostNarrowRows, or of kWideGroup.
+constexpr int kMostNarrowRows = 32;
+void launch_narrow(Context& context, Products products, int rows, int groups);
+constexpr int kWidePairs = kProductThreads / kWarp;  // To a thread block.
+void launch_wide(Queue& queue, Products products, int groups);
+
+}  // namespace coppice::cuda
