@@ -1,6 +1,7 @@
 """Runs Coppice and its peers, each the way its users would, and reads back their own timings."""
 
 import json
+import re
 import socket
 import subprocess
 import time
@@ -78,12 +79,18 @@ def llama_reply(address: str, messages: Messages, max_tokens: int) -> Decoding:
     return Decoding(timings["predicted_n"] - 1, timings["predicted_ms"] / 1000)
 
 
+def llama_speeds(program: Path, flags: Sequence[object], repeats: int) -> dict[int, float]:
+    """A llama-bench's median tokens a second, by the prompt's length; 0 is decoding."""
+    report = output_of(program, "-fa", 1, "-r", repeats, "-o", "json", *flags).decode()
+    # ik_llama.cpp prints its log into the middle of its JSON.
+    tests = re.findall(r'"n_prompt": (\d+).*?"samples_ts": (\[.*?\])', report, re.DOTALL)
+    return {int(rows): median(json.loads(speeds)) for rows, speeds in tests}
+
+
 def llama_bench(program: Path, flags: Sequence[object], repeats: int) -> dict[str, float]:
     """Pass times in milliseconds and speeds in tokens a second, under the names that `coppice bench` results get."""
     figures = {}
-    report = output_of(program, "-fa", 1, "-p", "4,8,16,256", "-n", 8, "-r", repeats, "-o", "json", *flags).decode()
-    for test in json.loads(report[report.index("[\n") :]):
-        rows, speed = test["n_prompt"], median(test["samples_ts"])
+    for rows, speed in llama_speeds(program, ["-p", "4,8,16,256", "-n", 8, *flags], repeats).items():
         if rows == 256:
             figures["prefill tok/s"] = speed
         else:
