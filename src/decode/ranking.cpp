@@ -87,7 +87,13 @@ float LogitScan::floor_of_best(size_t count) {
 
 Ranking LogitScan::best(int count) const {
   Ranking ranking(count);
-  above([&] { return ranking.bar(); }, [&](TokenId token, float logit) { ranking.offer(token, logit); });
+  // So many logits are at least as high as that many peaks are.
+  float bar = std::ssize(peaks_) >= count ? std::ranges::min(std::span(peaks_).first(count)) : -INFINITY;
+  above([&] { return bar; },
+        [&](TokenId token, float logit) {
+          ranking.offer(token, logit);
+          bar = std::max(bar, ranking.bar());
+        });
   return ranking;
 }
 

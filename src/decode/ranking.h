@@ -71,10 +71,6 @@ class LogitScan {
   }
 
   Ranking best(int count) const;
-  // A logit that at least `count` reach, found at almost no cost.
-  float floor_of_peaks(size_t count) const {
-    return peaks_.size() >= count ? std::ranges::min(std::span(peaks_).first(count)) : -INFINITY;
-  }
   // A logit that at least `count` reach, and not very many more.
   float floor_of_best(size_t count);
 

@@ -189,12 +189,8 @@ Ranking Sampler::rank_adjusted(std::span<const float> logits, std::span<const To
   const auto token_at = [&](int index) { return tokens.empty() ? index : tokens[index]; };
   const float temperature = sampling_.temperature;
   if (temperature == 0) {
-    float bar = scan_.floor_of_peaks(count);
-    scan_.above([&] { return bar; },
-                [&](int index, float logit) {
-                  ranking.offer(token_at(index), logit);
-                  bar = std::max(bar, ranking.bar());
-                });
+    const Ranking best = scan_.best(count);
+    for (const auto [index, logit] : best.tokens()) ranking.offer(token_at(index), logit);
     return ranking;
   }
   const float lowest = lowest_allowed(largest);

@@ -237,8 +237,13 @@ int ExpertCache::load(int layer, int expert, bool guess) {
   const std::span out(memory_.at(victim).address, size);
   const auto upload = uploader_ ? uploader_->start(offset, out) : std::nullopt;
   if (!upload) reader_.start(victim, offset, out, guess);
-  slots_[victim] = {
-      layer, expert, !upload, true, true, 0, forecast_.wait(layer, expert), upload.value_or(ExpertUploader::Upload{})};
+  slots_[victim] = {.layer = layer,
+                    .expert = expert,
+                    .reading = !upload,
+                    .held = true,
+                    .fresh = true,
+                    .wait = forecast_.wait(layer, expert),
+                    .upload = upload.value_or(ExpertUploader::Upload{})};
   slot_of(layer, expert) = victim;
   reading_ += upload ? 0 : 1;
   return victim;

@@ -110,19 +110,20 @@ void unpack_row(const MatrixLayout& layout, const std::byte* matrix, int row, st
   }
 }
 
-size_t block_code_bytes(Encoding encoding) {
-  return encoding == Encoding::kF16 ? 0 : encoding == Encoding::kQ8 ? sizeof(Q8Block::codes) : sizeof(Q4Block::codes);
+size_t block_code_bytes(const MatrixLayout& layout) {
+  if (layout.encoding == Encoding::kQ4) return layout.tile_bytes() / layout.blocks();
+  if (layout.encoding == Encoding::kF16) return 0;
+  return layout.encoding == Encoding::kQ8 ? sizeof(Q8Block::codes) : sizeof(Q4Block::codes);
 }
 
 void copy_row(const MatrixLayout& layout, const std::byte* from, int from_row, std::byte* to, int to_row) {
   const size_t tile_bytes = layout.tile_bytes();
   from += from_row / kTileRows * tile_bytes;
   to += to_row / kTileRows * tile_bytes;
-  // A row has four bytes of each line of codes, and two of each line of f16 values. A q4 tile is all of the first kind.
   const size_t block_bytes = tile_bytes / layout.blocks();
-  const size_t code_bytes = block_code_bytes(layout.encoding);
+  const size_t code_bytes = block_code_bytes(layout);
   for (size_t line = 0, size = 0; line < tile_bytes; line += size * kTileRows) {
-    size = layout.encoding == Encoding::kQ4 || line % block_bytes < code_bytes ? 4 : 2;
+    size = line % block_bytes < code_bytes ? 4 : 2;
     std::copy_n(from + line + from_row % kTileRows * size, size, to + line + to_row % kTileRows * size);
   }
 }

@@ -54,8 +54,9 @@ void pack_rows(const MatrixLayout& layout, std::span<const float> values, std::s
 // Decodes one row of a whole matrix into `cols` floats, undoing the rotation.
 void unpack_row(const MatrixLayout& layout, const std::byte* matrix, int row, std::span<float> out);
 
-// The bytes of integer codes with which each block of a tile starts.
-size_t block_code_bytes(Encoding encoding);
+// Each block of a tile starts with this many bytes in lines of codes, of which a row has four bytes. It has two of each
+// line of the f16 values that follow. A q4 tile is all of the first kind.
+size_t block_code_bytes(const MatrixLayout& layout);
 
 // Copies a row, as it is encoded, between two matrices that differ only in their number of rows.
 void copy_row(const MatrixLayout& layout, const std::byte* from, int from_row, std::byte* to, int to_row);

@@ -28,6 +28,8 @@ struct Preparation {
   Gating gating;  // If it has gates, the values have yet to go through it.
 };
 
+__device__ float4 times(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+
 __device__ float4 hadamard(float4 v) {
   v = {v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w};
   v = {v.x + v.z, v.y + v.w, v.x - v.z, v.y - v.w};

@@ -64,6 +64,16 @@ __device__ float lane_max(float value) {
   return value;
 }
 
+// The sum over the warp's lanes up to this one.
+template <class Number>
+__device__ Number lane_sum_through(Number through) {
+  for (int step = 1; step < kWarp; step *= 2) {
+    const Number before = __shfl_up_sync(kAllLanes, through, step);
+    through += lane_index() >= step ? before : 0;
+  }
+  return through;
+}
+
 // One stage of a Hadamard transform, between lanes `step` apart.
 __device__ inline float lane_butterfly(float value, int step) {
   const float other = __shfl_xor_sync(kAllLanes, value, step);
@@ -88,8 +98,6 @@ __device__ inline float4 load_quad(const float* row, int first, int cols) {
   const auto at = [&](int i) { return first + i < cols ? row[first + i] : 0; };
   return {at(0), at(1), at(2), at(3)};
 }
-
-__device__ inline float4 times(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
 
 // Bits that sort as the floats do, with both zeros alike.
 __device__ inline uint32_t ordered(float value) {

@@ -67,7 +67,7 @@ struct RowCopying {
   const RowMove* moves;
   size_t tile_bytes;
   int block_bytes;
-  int code_bytes;  // Of a block. A row has four bytes of each line of those, and two of each line of the rest.
+  int code_bytes;  // As block_code_bytes gives them.
 };
 
 // One thread block for each row.
@@ -160,7 +160,7 @@ void copy_rows(Queue& queue, const Matrix& from, std::span<const RowMove> moves,
   const int block_bytes = static_cast<int>(layout.tile_bytes() / layout.blocks());
   queue.launch(copy_rows_kernel, dim3(1, moves.size()), kMostSumThreads,
                {from.tiles.address, to, moves.data(), layout.tile_bytes(), block_bytes,
-                layout.encoding == Encoding::kQ4 ? block_bytes : static_cast<int>(block_code_bytes(layout.encoding))});
+                static_cast<int>(block_code_bytes(layout))});
   queue.fence();  // Products read their matrices early.
 }
 

@@ -200,11 +200,7 @@ class RowScan {
     const int top = kDigits - 1 - lane_index() * kEach;
     Weight own = 0;
     for (int i = 0; i < kEach; ++i) own += scan_memory.weights[top - i];
-    Weight through = own;
-    for (int step = 1; step < kWarp; step *= 2) {
-      const Weight before = __shfl_up_sync(kAllLanes, through, step);
-      through += lane_index() >= step ? before : 0;
-    }
+    const Weight through = lane_sum_through(own);
     const Weight total = __shfl_sync(kAllLanes, through, kWarp - 1);
     const Weight wanted = !is_first   ? scan_memory.left
                           : count > 0 ? count

@@ -42,11 +42,7 @@ __device__ void visit_keys(const SplitRows& rows, const Visit& visit) {
 // The sum over the thread block's earlier threads.
 __device__ int sum_before(int own) {
   __shared__ int of_warps[kSelectThreads / kWarp];
-  int through = own;
-  for (int step = 1; step < kWarp; step *= 2) {
-    const int before = __shfl_up_sync(kAllLanes, through, step);
-    through += lane_index() >= step ? before : 0;
-  }
+  const int through = lane_sum_through(own);
   if (lane_index() == kWarp - 1) of_warps[warp_index()] = through;
   __syncthreads();
   return through - own + __reduce_add_sync(kAllLanes, lane_index() < warp_index() ? of_warps[lane_index()] : 0);

@@ -82,19 +82,17 @@ void DraftHead::fetch_wanted() {
   extra_.layout.rows = round_up(static_cast<int>(extras_.size()), kExtraStep);
 }
 
-void DraftHead::multiply(const Input& input, float scale, float cap) {
+void DraftHead::multiply(const Input& input, float scale, float cap, std::span<const TokenId> needed) {
   if (!wanted_.empty()) fetch_wanted();
   extra_start_ = round_up(static_cast<size_t>(input.rows) * core_.layout.rows, size_t{kBlockCols});
   logit_count_ = extra_start_ + static_cast<size_t>(input.rows) * extra_.layout.rows;
   const auto logits = logits_.reserve(backend_, logit_count_);
-  const std::array parts{
-      Projection{&core_, logits, false, scale, cap, listed_.data(), static_cast<int>(listed_.size())},
-      Projection{&extra_, logits + extra_start_, false, scale, cap}};
+  const std::array parts{Projection{&core_, logits, false, scale, cap, needed.data(), static_cast<int>(needed.size())},
+                         Projection{&extra_, logits + extra_start_, false, scale, cap}};
   backend_.project(input, std::span(parts).first(extras_.empty() ? 1 : 2));
 }
 
 void DraftHead::project(const Input& input, size_t count) {
-  listed_.clear();
   multiply(input, spec_.logit_scale, spec_.logit_cap);
   count_ = std::min(count, core_.layout.rows + extras_.size());
   if (device_ == nullptr) {
@@ -144,7 +142,7 @@ void DraftHead::add_products(const Input& input, std::span<Shortlist> shortlists
   for (const Shortlist& shortlist : shortlists)
     listed_.insert(listed_.end(), shortlist.tokens.begin(), shortlist.tokens.end());
   for (TokenId& token : listed_) token = std::min(token, core_.layout.rows - 1);
-  multiply(input, 1, 0);
+  multiply(input, 1, 0, listed_);
   places_.clear();
   for (int row = 0; const Shortlist& shortlist : shortlists) {
     const size_t first = places_.size();

@@ -27,7 +27,7 @@ class DraftHead {
   static uint64_t extra_bytes(MatrixLayout layout);
   void fetch_wanted();
   int free_slot();
-  void multiply(const Input& input, float scale, float cap);
+  void multiply(const Input& input, float scale, float cap, std::span<const TokenId> needed = {});
   size_t place_of(int row, TokenId token) const;
   void select_on_host(int row, Shortlist& out);
 
@@ -58,7 +58,7 @@ class DraftHead {
   // An accelerator keeps its logits, and hands over only those that matter.
   std::span<const Selected> selected_;
   std::vector<int32_t> places_;
-  std::vector<TokenId> listed_;  // If any, the only tokens of the core whose logits are needed.
+  std::vector<TokenId> listed_;  // The core's tokens that add_products needs.
   std::span<const float> viewed_;
   LogitScan scan_;
   std::vector<ScoredToken> found_;
