@@ -17,6 +17,8 @@ function(coppice_cuda target folder)
   # As in the C++, only the code may say where a product and a sum are fused.
   set(flags -std=c++20 -O2 -fmad=false -diag-suppress=554 -Xcompiler=-fPIC,-Wall,-Wextra -I${PROJECT_SOURCE_DIR}/src)
   foreach(architecture ${COPPICE_CUDA_ARCHITECTURES})
+    # Some of 9.0's instructions are for that generation alone, and so stay out of the PTX.
+    string(REGEX REPLACE "^90$" "90a" architecture ${architecture})
     list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
   endforeach()
   list(GET COPPICE_CUDA_ARCHITECTURES -1 newest)
@@ -33,5 +35,6 @@ function(coppice_cuda target folder)
   target_sources(${target} PRIVATE ${unit}.o)
   # The static runtime looks for the driver only when it is first called, so the program starts without one.
   target_link_libraries(${target} PUBLIC CUDA::cudart_static)
-  target_compile_definitions(${target} PUBLIC COPPICE_HAS_CUDA)
+  target_compile_definitions(${target} PUBLIC COPPICE_HAS_CUDA
+    PRIVATE "COPPICE_CUDA_HAS_SM90=$<IN_LIST:90,${COPPICE_CUDA_ARCHITECTURES}>")
 endfunction()

@@ -8,6 +8,7 @@
 #include "backend/accelerator.h"
 #include "backend/gpu.h"
 #include "backend/operations.h"
+#include "base/function_ref.h"
 #include "base/types.h"
 #include "format/packed_file.h"
 
@@ -47,6 +48,11 @@ class Backend {
   std::span<const T> view(DevicePtr<T> from, size_t count) {
     return {reinterpret_cast<const T*>(view_bytes(from.template as<const std::byte>(), count * sizeof(T))), count};
   }
+
+  // The operations of `work` may run beside those that follow, until `join`. Neither side may touch what the other
+  // writes, and `work` views nothing.
+  virtual void run_aside(FunctionRef<void()> work) { work(); }
+  virtual void join() {}
 
   // Copies rows, as they are encoded, into another matrix of the same columns and encoding. No two go to one place.
   virtual void copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) = 0;

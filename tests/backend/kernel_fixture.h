@@ -11,6 +11,7 @@ namespace coppice {
 struct KernelSet {
   const Kernels* kernels;  // Null for the GPU.
   std::string name;
+  std::unique_ptr<Backend> (*make_gpu)() = nullptr;
 };
 
 inline void PrintTo(const KernelSet& set, std::ostream* out) { *out << set.name; }
@@ -40,7 +41,7 @@ class BackendKernels : public testing::TestWithParam<KernelSet> {
   }
 
   static std::unique_ptr<Backend> make(int threads) {
-    if (GetParam().kernels == nullptr) return std::make_unique<MirroredBackend>(make_backend("cuda"));
+    if (GetParam().kernels == nullptr) return std::make_unique<MirroredBackend>(GetParam().make_gpu());
     return std::make_unique<CpuBackend>(*GetParam().kernels, threads);
   }
 
@@ -50,5 +51,7 @@ class BackendKernels : public testing::TestWithParam<KernelSet> {
   Backend& twin_ = *backends_[1];  // On a CPU it has one thread.
   ReferenceBackend reference_;
 };
+
+class Gpu : public BackendKernels {};
 
 }  // namespace coppice

@@ -77,6 +77,8 @@ TEST_P(BackendKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
                                                                         {18, {1, 8}, 4, 120, 20},
                                                                         {2, {1, 300}, 20, 5, 3, 0, true},
                                                                         {1, {1, 8}, 4, 370, 33, 130},
+                                                                        {16, {4, 8}, 4, 900, 32},
+                                                                        {8, {1, 290, KvType::kQ8}, 4, 70, 24},
                                                                         {8, {2, 32}, 16, 55, 16, 0, false, true},
                                                                         {4, {2, 22, KvType::kQ8}, 11, 75, 9, 66}}) {
     SCOPED_TRACE(test.prompt);

@@ -27,6 +27,29 @@ TEST(GpuSteps, AreReplayedAndWaitOnce) {
   EXPECT_LE(after.changed - before.changed, 4U);
 }
 
+// Only in a graph does the dense branch run beside the experts.
+TEST(GpuSteps, GiveTheSameLogitsWhenReplayedWithBranchesSideBySide) {
+  if (!tests_gpu()) GTEST_SKIP();
+  for (const char* config : {kTinyGemmaMixture, kTinyQwenMixture}) {
+    for (const int nodes : {1, 5}) {
+      CudaBackend backend;
+      const auto model = tiny_model(backend, Encoding::kQ4, 1, tiny_spec(config));
+      Sequence sequence = model->new_sequence();
+      const auto logits = [&](TokenId first) {
+        TokenTree tree;
+        for (int node = 0; node < nodes; ++node) tree.add(first + node, node - 1);
+        const auto all = model->forward({.sequence = &sequence, .tree = &tree, .logit_rows = nodes}).logits;
+        return std::vector(all.begin(), all.end());
+      };
+      const std::array launched{logits(0), logits(1)};
+      ASSERT_EQ(backend.queue().counts().replayed, 0U);
+      for (int step = 0; step < 30; ++step)
+        ASSERT_TRUE(logits(step % 2) == launched.at(step % 2)) << nodes << " " << step;
+      EXPECT_GT(backend.queue().counts().replayed, 0U);
+    }
+  }
+}
+
 // Alone, a tree's convolution and gating are done by the kernels beside them. In a batch the first text's gating is
 // not, and nor is a larger tree's convolution.
 TEST(GpuSteps, GiveTheSameLogitsWithAndWithoutFusing) {

@@ -155,6 +155,28 @@ __device__ __forceinline__ void with_codec(Encoding encoding, const Run& run) {
 
 constexpr int kTileLanes = kWarp / 2;
 
+struct PlainCopy {
+  __device__ void operator()(uint32_t to, const std::byte* from, int at) const { copy_async(to + at, from + at); }
+};
+
+// Marks the bytes as read_once does. That speeds up a tree by 2 to 4%, but slows a single row.
+struct ReadOnceCopy {
+  // The compiler must not know that this is 0. If ptxas 13.0 can split off a part of the address that the warp shares,
+  // it makes an illegal instruction.
+  uint32_t zero;
+
+  __device__ void operator()(uint32_t to, const std::byte* from, int at) const {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;"
+                 :
+                 : "r"((to ^ zero) + at), "l"(from + at), "l"(read_once())
+                 : "memory");
+#else
+    PlainCopy{}(to, from, at);
+#endif
+  }
+};
+
 // One warp's ring in shared memory, through which the blocks of its tiles pass. Of a pair, half the warp copies each.
 template <class Codec, int StageBytes = Codec::kTiles* Codec::kMostBytes>
 class WeightRing {
@@ -172,10 +194,11 @@ class WeightRing {
         left_(blocks) {}
 
   // Starts copying the next block, if there is one, into that stage.
-  __device__ void fetch(int stage) {
+  template <class Copy = PlainCopy>
+  __device__ void fetch(int stage, Copy copy = {}) {
     COPPICE_UNROLL
     for (int at = 0; at < Codec::kMostBytes; at += kLanes * 16) {
-      if (left_ > 0 && own_start_ + at < codec_.bytes()) copy_async(to_ + stage * StageBytes + at, from_ + at);
+      if (left_ > 0 && own_start_ + at < codec_.bytes()) copy(to_ + stage * StageBytes, from_, at);
     }
     from_ += codec_.bytes();
     --left_;

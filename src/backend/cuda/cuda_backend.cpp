@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/finally.h"
+
 namespace coppice {
 namespace {
 
@@ -20,8 +22,8 @@ uint64_t path_bits(std::span<const int> path) {
 
 }  // namespace
 
-CudaBackend::CudaBackend()
-    : device_(cuda::open_device()),
+CudaBackend::CudaBackend(cuda::Device device)
+    : device_(std::move(device)),
       staging_(cuda::allocate_pinned(kStagingBytes)),
       queue_(device_.overlaps_kernels),
       memory_(queue_) {}
@@ -32,12 +34,13 @@ int CudaBackend::chunk_rows() const { return device_.multiprocessors >= 64 ? 204
 Buffer CudaBackend::allocate(size_t bytes) {
   if (make_room_) make_room_(bytes);
   Buffer buffer = memory_.allocate(bytes);
+  queue_.join();  // The other side may have been using the memory.
   cuda::clear_words(queue_, buffer.as<std::byte>().address, ceil_div(bytes, sizeof(uint32_t)));
   return buffer;
 }
 
 std::byte* CudaBackend::scratch(cuda::Scratch which, size_t bytes) {
-  Buffer& buffer = scratch_.at(static_cast<size_t>(which));
+  Buffer& buffer = scratch_.at(queue_.is_aside() ? 1 : 0).at(static_cast<size_t>(which));
   if (buffer.size() < bytes) {
     buffer = {};
     buffer = allocate(round_up(bytes, std::bit_floor(bytes) / 4 + 1));
@@ -150,6 +153,12 @@ std::span<const float> CudaBackend::gather(DevicePtr<const float> values, std::s
   return gathered_;
 }
 
+void CudaBackend::run_aside(FunctionRef<void()> work) {
+  queue_.set_aside(true);
+  const Finally back([&] { queue_.set_aside(false); });
+  work();
+}
+
 void CudaBackend::copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) {
   constexpr size_t kMostMoves = 32768;  // A grid is less than twice as high.
   for (size_t first = 0; first < moves.size(); first += kMostMoves) {
@@ -165,7 +174,7 @@ void CudaBackend::embed(const Matrix& table, DevicePtr<const TokenId> tokens, in
   // A pass starts here. The commit before it can run meanwhile, and its shape stays out of the pass's graph.
   if (queue_.unsent() > 1) queue_.flush();                   // One launch is that of the tokens.
   for (ExpectedView& view : expected_) view.from = nullptr;  // Left by a pass that threw.
-  queue_.cut_run_at(kOpeningLaunches);
+  queue_.open_with(kOpeningLaunches);
   cuda::embed(queue_, table, tokens.address, rows, scale, out.address);
 }
 

@@ -14,11 +14,12 @@ namespace coppice {
 // Runs on an NVIDIA GPU. Operations are only recorded until a view asks for a result; docs/gpu.md tells the rest.
 class CudaBackend : public Backend, public Accelerator, public cuda::Context {
  public:
-  CudaBackend();  // Throws kUnsupported as find_gpu does.
+  explicit CudaBackend(cuda::Device device = cuda::open_device());
 
   cuda::Queue& queue() override { return queue_; }
   int multiprocessors() const override { return device_.multiprocessors; }
   int shared_bytes() const override { return device_.shared_bytes; }
+  bool has_warpgroups() const override { return device_.has_warpgroups; }
   std::byte* scratch(cuda::Scratch which, size_t bytes) override;
 
   Accelerator* accelerator() override { return this; }
@@ -45,6 +46,9 @@ class CudaBackend : public Backend, public Accelerator, public cuda::Context {
   void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) override;
   const std::byte* view_bytes(DevicePtr<const std::byte> from, size_t size) override;
   void expect_view(DevicePtr<const std::byte> from, size_t size) override;
+
+  void run_aside(FunctionRef<void()> work) override;
+  void join() override { queue_.join(); }
 
   void copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) override;
   void embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale,
@@ -96,7 +100,7 @@ class CudaBackend : public Backend, public Accelerator, public cuda::Context {
   cuda::Uploads uploads_;
   std::array<ExpectedView, 2> expected_;  // The latest first.
   std::function<void(size_t)> make_room_;
-  std::array<Buffer, static_cast<size_t>(cuda::Scratch::kCount)> scratch_;
+  std::array<std::array<Buffer, static_cast<size_t>(cuda::Scratch::kCount)>, 2> scratch_;  // The second is for asides.
   std::vector<const std::byte*> expert_table_;
   std::vector<Drawn> drawn_;
   std::vector<float> gathered_;

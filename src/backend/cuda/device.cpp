@@ -43,8 +43,11 @@ Device open_device() {
   size_t free = 0;
   size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "starting");
-  return {
-      {name, total, free}, card.multiProcessorCount, static_cast<int>(card.sharedMemPerBlockOptin), card.major >= 9};
+  return {{name, total, free},
+          card.multiProcessorCount,
+          static_cast<int>(card.sharedMemPerBlockOptin),
+          card.major >= 9,
+          COPPICE_CUDA_HAS_SM90 && card.major == 9 && card.minor == 0};
 }
 
 }  // namespace coppice::cuda

@@ -16,6 +16,7 @@ struct Device {
   int multiprocessors = 0;
   int shared_bytes = 0;
   bool overlaps_kernels = false;  // A kernel may start before the one that it follows has ended.
+  bool has_warpgroups = false;    // The card has the instructions of warpgroup.cuh, and the build has code for it.
 };
 
 // The first GPU that CUDA shows. Throws kUnsupported as find_gpu does.

@@ -1,66 +1,11 @@
-#include "backend/cuda/device.h"
 #include "backend/cuda/products.cuh"
 
 namespace coppice::cuda {
 namespace {
 
-constexpr int kRouteWarps = 4;
-constexpr int kMostExperts = 4096;
 constexpr int kMostRoutesAtOnce = 16384;  // Bounds the scratch, which has a row of results for each.
 constexpr int kGroupingThreads = 512;
 constexpr int kCombineThreads = 256;
-
-// Orders as the floats do, and is never 0.
-__device__ uint32_t rank_key(float value) { return max(ordered(value), 1U); }
-
-// One warp for each row. Lane i comes to hold the row's i-th best expert.
-__global__ void route_kernel(const Routing routing) {
-  extern __shared__ uint32_t all_keys[];
-  prefetch_floats(routing.selection_bias.address, routing.experts);
-  prefetch_floats(routing.expert_scales.address, routing.experts);
-  await_earlier_kernels();
-  const int row = blockIdx.x * kRouteWarps + warp_index();
-  if (row >= routing.rows) return;
-  const float* logits = routing.logits.address + static_cast<size_t>(row) * routing.experts;
-  const float* bias = routing.selection_bias.address;
-  uint32_t* keys = all_keys + warp_index() * routing.experts;
-#pragma unroll 4
-  for (int expert = lane_index(); expert < routing.experts; expert += kWarp) {
-    const float logit = logits[expert];
-    keys[expert] = rank_key(bias == nullptr ? logit : (routing.sigmoid ? sigmoid(logit) : logit) + bias[expert]);
-  }
-  int own = 0;
-  for (int pick = 0; pick < routing.active; ++pick) {
-    uint32_t best_key = 0;
-    int best = 0;
-    for (int expert = lane_index(); expert < routing.experts; expert += kWarp) {
-      if (keys[expert] > best_key) best_key = keys[expert], best = expert;
-    }
-    best = __reduce_min_sync(kAllLanes, best_key == __reduce_max_sync(kAllLanes, best_key) ? best : INT_MAX);
-    if (best % kWarp == lane_index()) keys[best] = 0;
-    if (pick == lane_index()) own = best;
-  }
-
-  const bool has_route = lane_index() < routing.active;
-  const float own_scale = routing.expert_scales.address != nullptr ? routing.expert_scales.address[own] : 1;
-  const float largest = __shfl_sync(kAllLanes, logits[own], 0);
-  const auto score = [&](int expert) {
-    return routing.sigmoid ? sigmoid(logits[expert]) : expf(logits[expert] - largest);
-  };
-  const float weight = has_route ? score(own) : 0;
-  float total = lane_sum(weight);
-  if (routing.sigmoid) {
-    total = routing.renormalize ? total + 1e-6F : 1;
-  } else if (!routing.renormalize) {
-    total = 0;
-    for (int expert = lane_index(); expert < routing.experts; expert += kWarp) total += score(expert);
-    total = lane_sum(total);
-  }
-  int place = 0;
-  for (int pick = 0; pick < routing.active; ++pick) place += __shfl_sync(kAllLanes, own, pick) < own ? 1 : 0;
-  if (has_route)
-    routing.routes.address[row * routing.active + place] = {own, weight * (routing.scale / total * own_scale)};
-}
 
 struct Grouping {
   ExpertPlaces experts;
@@ -104,33 +49,39 @@ struct Combination {
   const Route* routes;
   const float* results;  // [routes][width]
   float* out;
-  size_t apart_stride;  // If set, how far apart the sums for a row's routes lie.
+  size_t apart_stride;  // How far apart the sums for a row's routes lie, if they do.
   int active;
   int width;
+  int64_t clears;  // `out` counts as 0.
 };
 
+template <bool Apart>
 __global__ void combine_kernel(const Combination c) {
-  await_earlier_kernels();
-  const int col = blockIdx.y * kCombineThreads + threadIdx.x;
-  if (col >= c.width) return;
-  float* out = c.out + size_t{blockIdx.x} * c.width + col;
+  constexpr int kAtOnce = 8;
   const size_t first = size_t{blockIdx.x} * c.active;
-  if (c.apart_stride != 0) {
-    for (int i = 0; i < c.active; ++i) {
-      const Route route = c.routes[first + i];
-      if (expert_start(c.experts, route.expert) == nullptr) continue;
-      out[i * c.apart_stride] += c.results[(first + i) * c.width + col] * route.weight;
+  const Route route = read_early(c.routes + first + min(lane_index(), c.active - 1));
+  const unsigned present =
+      __ballot_sync(kAllLanes, lane_index() < c.active && expert_start(c.experts, route.expert) != nullptr);
+  const int col = blockIdx.y * kCombineThreads + threadIdx.x;
+  const bool is_inside = col < c.width;
+  float* out = c.out + size_t{blockIdx.x} * c.width + col;
+  const float* results = c.results + first * c.width + col;
+  await_earlier_kernels();
+  float sum = c.clears || !is_inside ? 0 : *out;
+#pragma unroll 1
+  for (int base = 0; base < c.active; base += kAtOnce) {
+    const unsigned taken = is_inside ? present >> base : 0;
+    float values[kAtOnce];
+    COPPICE_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) values[i] = (taken >> i & 1) != 0 ? results[(base + i) * c.width] : 0;
+    COPPICE_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      const float weighted = values[i] * __shfl_sync(kAllLanes, route.weight, base + i);
+      if (Apart && (taken >> i & 1) != 0) out[(base + i) * c.apart_stride] += weighted;
+      sum += (taken >> i & 1) != 0 ? weighted : 0;
     }
-    return;
   }
-  float sum = *out;
-#pragma unroll 8
-  for (int i = 0; i < c.active; ++i) {
-    const Route route = c.routes[first + i];
-    const float result = c.results[(first + i) * c.width + col];
-    if (expert_start(c.experts, route.expert) != nullptr) sum += result * route.weight;
-  }
-  *out = sum;
+  if (!Apart && is_inside) *out = sum;
 }
 
 // Fills in how the routes are grouped, and returns how many groups there may be.
@@ -151,7 +102,8 @@ int group_routes(Context& context, int rows, int route_count, Products& products
   return count;
 }
 
-void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces& places, size_t first_row, int rows) {
+void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces& places, size_t first_row, int rows,
+                   bool clears) {
   const ExpertLayout& layout = pass.layout;
   const int width = layout.in.cols;
   const int route_count = rows * pass.active;
@@ -172,30 +124,27 @@ void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces&
   };
   Job& gated = start_job({pass.input.values + first_row * width, rows, pass.input.norm, pass.input.epsilon}, &layout.in,
                          0, hidden);
+  settle_before_inputs(context.queue());  // The kernels from here on read the routes and groups early.
   gated.tiles[1] = layout.up_offset;
   gated.gated = true;
   gated.activation = pass.activation;
   multiply_groups(context, products, groups);
   start_job({{hidden}, route_count}, &layout.down, layout.down_offset, results);
   multiply_groups(context, products, groups);
-  context.queue().launch(combine_kernel, dim3(rows, ceil_div(width, kCombineThreads)), kCombineThreads,
+  context.queue().launch(pass.apart ? combine_kernel<true> : combine_kernel<false>,
+                         dim3(rows, ceil_div(width, kCombineThreads)), kCombineThreads,
                          {places, products.routes, results, pass.out.address + first_row * width,
-                          pass.apart ? static_cast<size_t>(pass.input.rows) * width : 0, pass.active, width});
+                          static_cast<size_t>(pass.input.rows) * width, pass.active, width, clears});
 }
 
 }  // namespace
 
-void route(Queue& queue, const Routing& routing) {
-  check_at_most(routing.active, kWarp, "the experts that a token uses");
-  check_at_most(routing.experts, kMostExperts, "a layer's experts");
-  queue.launch(route_kernel, ceil_div(routing.rows, kRouteWarps), kRouteWarps * kWarp, routing,
-               sizeof(uint32_t) * kRouteWarps * routing.experts);
-}
-
 void apply_experts(Context& context, const ExpertPass& pass, const ExpertPlaces& places) {
+  const bool clears = !pass.apart && take_over_clearing(context.queue(), pass.out.address,
+                                                        static_cast<size_t>(pass.input.rows) * pass.layout.in.cols);
   const int most_rows = kMostRoutesAtOnce / pass.active;
   for (int first = 0; first < pass.input.rows; first += most_rows) {
-    apply_to_rows(context, pass, places, first, std::min(most_rows, pass.input.rows - first));
+    apply_to_rows(context, pass, places, first, std::min(most_rows, pass.input.rows - first), clears);
   }
 }
 

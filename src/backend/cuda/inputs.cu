@@ -24,6 +24,8 @@ struct Preparation {
   int cols;
   int blocks;
   int slice_blocks;
+  int swizzled_rows;
+  int settles;  // As settle_before_inputs asks.
   Form forms[kMostJobs];
   Gating gating;  // If it has gates, the values have yet to go through it.
 };
@@ -40,7 +42,32 @@ __device__ float4 hadamard(float4 v) {
   return v;
 }
 
+// Where a thread stores its eight bytes of a block, and how far on it stores what rounding to f16 left over.
+struct OperandPlace {
+  size_t first;
+  int to_rest;
+};
+
+template <bool Swizzles>
+__device__ OperandPlace operand_place(const Preparation& p, int parts, int row, int block, int quad) {
+  if (!Swizzles)
+    return {(static_cast<size_t>(2 * parts * block + quad / 8) * p.rows + row) * 8 + quad % 8, 16 * p.rows};
+  const int group = p.swizzled_rows;
+  const size_t line = (static_cast<size_t>(row & -group) * p.blocks + block * group) * parts + (row & (group - 1));
+  return {line * 16 + ((quad / 8 * 4 + quad % 2 * 2 + quad / 2 % 2) ^ row % 8) * 2 + quad / 4 % 2, 16 * group};
+}
+
+// For a swizzled operand, a lane trades a word with the one that has the same terms of the next eight columns.
+template <bool Swizzles>
+__device__ uint2 operand_words(uint32_t even, uint32_t odd) {
+  if (!Swizzles) return {even, odd};
+  const bool is_second = (threadIdx.x & 2) != 0;
+  const uint32_t other = __shfl_xor_sync(kAllLanes, is_second ? even : odd, 2);
+  return is_second ? uint2{other, odd} : uint2{even, other};
+}
+
 // One thread block for each row, slice and form.
+template <bool Swizzles>
 __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid_constant__ Preparation p) {
   __shared__ uint32_t warp_peaks[kWarp];
   __shared__ float warp_squares[kWarp];
@@ -57,11 +84,12 @@ __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid
     factors = times(factors, {rotation_factor(signs, 0), rotation_factor(signs, 1), rotation_factor(signs, 2),
                               rotation_factor(signs, 3)});
   }
-  const size_t plane = block * (form.rounding == Rounding::kNone ? 4 : 2) + quad / 8;
-  uint2* out = reinterpret_cast<uint2*>(form.operand.values) + (plane * p.rows + row) * 8 + quad % 8;
+  const OperandPlace place = operand_place<Swizzles>(p, form.rounding == Rounding::kNone ? 2 : 1, row, block, quad);
+  uint2* out = reinterpret_cast<uint2*>(form.operand.values) + place.first;
   const Gating& gating = p.gating;
   const float4 weights = gating.gates != nullptr ? load_quad(gating.norm, 4 * lane_index(), kGatedRun) : float4{};
-  await_earlier_kernels();
+  await_earlier_kernels(p.settles);
+  if (p.settles) let_next_kernel_start();
 
   const size_t row_start = static_cast<size_t>(row) * p.cols;
   float4 v = load_quad(p.values + row_start, first, p.cols);
@@ -92,8 +120,12 @@ __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid
   const float shrink = __uint_as_float((127 - exponent) << 23);
   const SplitPair even = split_pair(v.x * shrink, v.z * shrink);
   const SplitPair odd = split_pair(v.y * shrink, v.w * shrink);
-  if (is_inside) *out = {even.high, odd.high};
-  if (is_inside && form.rounding == Rounding::kNone) out[16 * p.rows] = {even.low, odd.low};
+  const uint2 high = operand_words<Swizzles>(even.high, odd.high);
+  if (is_inside) *out = high;
+  if (form.rounding == Rounding::kNone) {
+    const uint2 low = operand_words<Swizzles>(even.low, odd.low);
+    if (is_inside) out[place.to_rest] = low;
+  }
   if (warp_index() != 0) return;
   const float total = p.norm != nullptr ? lane_sum(has_warp ? warp_squares[lane_index()] : 0) : 0;
   if (threadIdx.x == 0) form.operand.slices[blockIdx.x] = {__uint_as_float((127 + exponent) << 23), total};
@@ -118,8 +150,8 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
   products.normed_cols = input.norm ? cols : 0;
   products.epsilon = input.epsilon;
 
-  Preparation p{input.values.address, input.norm.address,    input.rows, cols,
-                products.blocks,      products.slice_blocks, {},         {}};
+  Preparation p{input.values.address,  input.norm.address,     input.rows, cols, products.blocks,
+                products.slice_blocks, products.swizzled_rows, 0,          {},   {}};
   const size_t note_bytes = round_up<size_t>(input.rows * kSlices * sizeof(SliceNote), 256);
   int form_of[kMostJobs] = {};
   size_t offsets[kMostJobs + 1] = {};
@@ -132,7 +164,8 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
     while (form_of[i] < count && !is_same(p.forms[form_of[i]])) ++form_of[i];
     if (form_of[i] < count) continue;
     const size_t row_bytes = sizeof(__half) * p.blocks * kBlockCols * (form.rounding == Rounding::kNone ? 2 : 1);
-    offsets[count + 1] = offsets[count] + note_bytes + row_bytes * input.rows;
+    offsets[count + 1] =
+        offsets[count] + note_bytes + row_bytes * round_up(input.rows, std::max(products.swizzled_rows, 1));
     p.forms[count++] = form;
   }
   constexpr size_t kOverread = 32 * 4 * sizeof(uint4);  // A tree's products read on as if they had all of 32 rows.
@@ -146,8 +179,10 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
   if (count == 1 && cols % (kSlices * kGatedRun) == 0) {
     p.gating = take_over_gating(context.queue(), p.values, static_cast<size_t>(input.rows) * cols);
   }
-  context.queue().launch(prepare_kernel, dim3(input.rows * kSlices, count),
-                         round_up(p.slice_blocks * kBlockLanes, kWarp), p);
+  context.queue().launch(products.swizzled_rows > 0 ? prepare_kernel<true> : prepare_kernel<false>,
+                         dim3(input.rows * kSlices, count), round_up(p.slice_blocks * kBlockLanes, kWarp), p);
 }
+
+void settle_before_inputs(Queue& queue) { queue.last_launch(prepare_kernel<false>).args->settles = 1; }
 
 }  // namespace coppice::cuda

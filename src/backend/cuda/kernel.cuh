@@ -13,14 +13,33 @@ constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 constexpr float kLargestHalf = 65504;
 
-// Lets the next kernel start, and then waits until all earlier ones have ended. Every kernel calls it, and a thread
-// must before it writes global memory. Until then it may prefetch anything, but read only what was written before a
-// fence (Queue::fence), as all that comes from the host is.
-__device__ inline void await_earlier_kernels(bool is_fence = false) {
+__device__ inline void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
-  if (!is_fence) asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Lets the next kernel start, unless told to hold it back, and then waits until all earlier ones have ended. Some
+// thread of every kernel calls it, and any thread must before it writes global memory. Until then it may prefetch
+// anything, but read only what was written before a fence (Queue::fence), as all that comes from the host is.
+__device__ inline void await_earlier_kernels(bool holds_next_back = false) {
+  if (!holds_next_back) let_next_kernel_start();
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+}
+
+// Also before that wait, this reads what a kernel computed, if one in between held the next back until its own wait was
+// over. It passes the L1 cache by, since that may still have what an earlier kernel read at the address.
+template <class Words>
+__device__ Words read_early(const Words* address) {
+  Words words;
+  COPPICE_UNROLL
+  for (int i = 0; i < sizeof(Words) / sizeof(int); ++i) {
+    const int word = __ldcg(reinterpret_cast<const int*>(address) + i);
+    memcpy(reinterpret_cast<int*>(&words) + i, &word, sizeof(int));
+  }
+  return words;
 }
 
 __device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
@@ -36,6 +55,13 @@ __device__ inline uint32_t shared_address(const void* address) { return __cvta_g
 // Starts copying 16 bytes into shared memory.
 __device__ inline void copy_async(uint32_t to, const void* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+}
+
+// A cache policy for weights that a pass reads once. They then leave code, tables and small vectors in the L2 cache.
+__device__ inline uint64_t read_once() {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
 }
 
 // Ends a group of the thread's copies.
@@ -92,7 +118,7 @@ __device__ inline float rms_scale(float squares, int count, float epsilon) {
 
 // Zeros beyond the row's end.
 __device__ inline float4 load_quad(const float* row, int first, int cols) {
-  if (first + 4 <= cols && reinterpret_cast<uintptr_t>(row) % sizeof(float4) == 0) {
+  if (first + 4 <= cols && reinterpret_cast<uintptr_t>(row) % sizeof(float4) == 0) [[likely]] {
     return *reinterpret_cast<const float4*>(row + first);
   }
   const auto at = [&](int i) { return first + i < cols ? row[first + i] : 0; };

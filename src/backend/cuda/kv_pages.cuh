@@ -17,6 +17,7 @@ struct KvLayout {
 
   __host__ __device__ int vector_bytes() const { return padded_dims * element_bytes; }
   __host__ __device__ int page_vectors() const { return 2 * heads * kPageSlots; }
+  __device__ int key_to_value() const { return heads * kPageSlots * vector_bytes(); }
   // Heads from `heads` on are the values'.
   __device__ std::byte* vector(int head, int slot) const {
     return table[slot / kPageSlots].address + (head * kPageSlots + slot % kPageSlots) * vector_bytes();

@@ -29,12 +29,15 @@ class Context {
   virtual Queue& queue() = 0;
   virtual int multiprocessors() const = 0;
   virtual int shared_bytes() const = 0;                         // The most that a thread block can have.
+  virtual bool has_warpgroups() const = 0;                      // As warpgroup.cuh needs.
   virtual std::byte* scratch(Scratch which, size_t bytes) = 0;  // Growing discards the contents.
 };
 
 // Either side may be pinned host memory.
 void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to, bool is_fence = false);
 void clear_words(Queue& queue, void* words, size_t count);
+// If the last launch clears just these words, cancels it and leaves that to the caller.
+bool take_over_clearing(Queue& queue, const void* words, size_t count);
 void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, float scale, float* out);
 void copy_rows(Queue& queue, const Matrix& from, std::span<const RowMove> moves, std::byte* to);  // Pinned moves.
 void sum_rows(Queue& queue, const RowSum& sum);

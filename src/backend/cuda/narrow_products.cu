@@ -8,8 +8,10 @@ namespace {
 // Called by half a warp.
 __device__ void prefetch_weights(const std::byte* start, int bytes) {
 #if __CUDA_ARCH__ >= 900
-  if (lane_index() % kTileLanes == 0 && bytes > 0)
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+  if (lane_index() % kTileLanes == 0 && bytes > 0) {
+    asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(start), "r"(bytes),
+                 "l"(read_once()));
+  }
 #else
   for (int at = lane_index() % kTileLanes * 128; at < bytes; at += kTileLanes * 128) prefetch(start + at);
 #endif
@@ -27,21 +29,20 @@ struct Slice {
 };
 
 // The row passes through the rings along with the weights. Taking pairs in turn, as below, timed worse here.
-template <int RingBytes>
+template <int RingBytes, bool Routed>
 __global__ void __launch_bounds__(kProductThreads, 4) row_kernel(const __grid_constant__ Products p) {
   extern __shared__ uint4 rings[];
-  __shared__ Endings<kMmaRows> endings;
+  __shared__ Endings<kWarp / kSlices> endings;
   const auto ring_of = [&](int slice) { return reinterpret_cast<std::byte*>(rings) + slice * RingBytes; };
   if (p.is_left_out(blockIdx.x)) return;
   const Job& job = job_of(p, blockIdx.x);
   const int pair = blockIdx.x - job.first_block;
   const Slice slice(p);
-  // A dense matrix is on its way while earlier kernels are still running.
-  if (p.routes != nullptr) await_earlier_kernels();
-  const Company company(p, blockIdx.y, 1);
-  if (company.count == 0) return;
+  const Company company(p, blockIdx.y, 1, Routed);
+  if (company.count == 0) return await_earlier_kernels();
 
   Outputs outputs;
+  decltype(endings)::Notes notes;
   float sums[2][1][4] = {};
   const auto run = [&]<class Codec>(Codec codec) {
     constexpr int kWeightBytes = Codec::kTiles * Codec::kMostBytes;
@@ -55,14 +56,14 @@ __global__ void __launch_bounds__(kProductThreads, 4) row_kernel(const __grid_co
       close_copies();
     }
     // A deep ring is better off without this: it takes the memory away from the kernels that are running.
-    if (kStages < 4 || p.routes != nullptr)
+    if (kStages < 4 || Routed)
       prefetch_weights(start + kStages * codec.bytes(), (slice.blocks - kStages) * codec.bytes());
     if (threadIdx.x < kTileRows) outputs.read(job, company.weights, pair);
     const int plane = p.input_rows * 4;
     const uint4* inputs = job.input.values +
                           (min(slice.first, p.blocks - 1) * Codec::kPlanes + lane_index() / 4) * plane +
                           company.in_row(p, 0) * 4 + lane_index() % 4;
-    if (p.routes == nullptr) await_earlier_kernels();
+    await_earlier_kernels();
 
     auto* staged = reinterpret_cast<uint4*>(ring_of(slice.index) + kWeightBytes);
     const auto stage_inputs = [&](int stage, bool exists) {
@@ -74,7 +75,7 @@ __global__ void __launch_bounds__(kProductThreads, 4) row_kernel(const __grid_co
     COPPICE_UNROLL
     for (int stage = 0; stage < kStages; ++stage) stage_inputs(stage, stage < slice.blocks);
     close_copies();
-    endings.note_inputs(p, job, company);
+    notes = endings.read_notes(p, job, company);
     await_copies<0>();
 #pragma unroll 1
     for (int block = 0, stage = 0; block < slice.blocks; ++block, stage = stage + 1 == kStages ? 0 : stage + 1) {
@@ -93,6 +94,7 @@ __global__ void __launch_bounds__(kProductThreads, 4) row_kernel(const __grid_co
   };
   job.lone ? run(Lone<F16Codec>{}) : with_codec(job.encoding, run);
 
+  endings.keep(p, company, notes);
   // By row of the tiles, and then by tile.
   if (lane_index() % 4 == 0) {
     reinterpret_cast<float4*>(ring_of(slice.index))[lane_index() / 4] = {sums[0][0][0], sums[1][0][0], sums[0][0][2],
@@ -171,11 +173,9 @@ __global__ void __launch_bounds__(Takes == Taking::kByTiles ? Residents * kProdu
   const int first_pair = (blockIdx.x - job.first_block) * (kLasts || kByTiles ? job.turns : 1) + set;
   const int turns = kLasts ? min(job.turns, job.pairs() - first_pair) : 1;
   const Slice slice(p);
-  const bool is_routed = Rows == kNarrowGroup && p.routes != nullptr;
-  if (is_routed) await_earlier_kernels();
-  const Company company(p, blockIdx.y, Rows);
-  if (company.count == 0) return;
-  const std::byte* weights = Rows == kNarrowGroup ? company.weights : nullptr;
+  const Company company(p, blockIdx.y, Rows, Rows == kNarrowGroup);
+  if (company.count == 0) return await_earlier_kernels();
+  const std::byte* weights = company.weights;
 
   const auto run = [&]<class Codec>(Codec codec) {
     constexpr int kStages = RingBytes / (Codec::kTiles * Codec::kMostBytes);
@@ -183,7 +183,7 @@ __global__ void __launch_bounds__(Takes == Taking::kByTiles ? Residents * kProdu
     WeightRing<Codec> ring(codec, ring_of(slice.index), start, slice.blocks);
     int unfetched = turns - 1;
     const auto fetch = [&](int stage) {
-      ring.fetch(stage);
+      ring.fetch(stage, ReadOnceCopy{job.zero});
       close_copies();
       if (!ring.is_spent() || unfetched == 0) return;
       --unfetched;
@@ -193,7 +193,7 @@ __global__ void __launch_bounds__(Takes == Taking::kByTiles ? Residents * kProdu
     for (int stage = 0; stage < kStages; ++stage) {
       fetch(stage);
     }
-    if (kStages < 4 || is_routed)
+    if (kStages < 4 || company.is_routed)
       prefetch_weights(start + kStages * codec.bytes(), (slice.blocks - kStages) * codec.bytes());
     Outputs outputs;
     outputs.read(job, weights, first_pair);
@@ -206,11 +206,11 @@ __global__ void __launch_bounds__(Takes == Taking::kByTiles ? Residents * kProdu
       COPPICE_UNROLL
       for (int batch = 0; batch < kBatches; ++batch) into[half][batch] = from[half * plane + batch * kWarp];
     };
-    if (!is_routed) await_earlier_kernels();
+    await_earlier_kernels();
 
     uint4 values[2][kBatches];
     load(values, inputs, 0), load(values, inputs, 1);
-    if (set == 0) endings.note_inputs(p, job, company);
+    const auto notes = endings.read_notes(p, job, company);
 #pragma unroll 1
     for (int turn = 0, stage = 0;;) {
       float sums[2][kBatches][4] = {};
@@ -239,6 +239,7 @@ __global__ void __launch_bounds__(Takes == Taking::kByTiles ? Residents * kProdu
         for (int i = 0; i < 2 * kBatches; ++i) values[i % 2][i / 2] = next[i % 2][i / 2];
       }
       auto& partials = *reinterpret_cast<Partials<Rows>*>(ring_of(kLasts ? kSlices : 0));
+      if (set == 0 && turn == 0) endings.keep(p, company, notes);
       if (!kLasts || turn > 0) __syncthreads();
       partials.keep(slice.index, sums);
       __syncthreads();
@@ -285,10 +286,11 @@ void launch_as(Context& context, void (*kernel)(Products), Products& products, i
 
 void launch_row(Context& context, Products& products, int groups) {
   constexpr int kRing = 5120;  // Four stages.
+  if (products.routes != nullptr) return launch_as(context, row_kernel<kRing, true>, products, groups, kSlices * kRing);
   if (can_spread(context, share_out(products, 1) * groups)) {
-    return launch_as(context, row_kernel<kLongRing>, products, groups, kSlices * kLongRing);
+    return launch_as(context, row_kernel<kLongRing, false>, products, groups, kSlices * kLongRing);
   }
-  launch_as(context, row_kernel<kRing>, products, groups, kSlices * kRing);
+  launch_as(context, row_kernel<kRing, false>, products, groups, kSlices * kRing);
 }
 
 // `Residents` thread blocks share a multiprocessor's registers.

@@ -12,18 +12,22 @@ constexpr int kMmaRows = 8;  // Input rows in one mma.
 
 // The input rows that a thread block takes, and the weights that it applies.
 struct Company {
+  bool is_routed;
   const std::byte* weights = nullptr;
   const int* members = nullptr;
   int first = 0;
   int count = 0;
 
-  __device__ Company(const Products& p, int group, int size) {
-    if (p.routes == nullptr) {
+  // A kernel that is never given routes says so, which leaves their code out.
+  __device__ Company(const Products& p, int group, int size, bool may_be_routed)
+      : is_routed(may_be_routed && p.routes != nullptr) {
+    if (!is_routed) {
       first = group * size;
       count = min(size, p.input_rows - first);
       return;
     }
-    const RouteGroup routes = p.groups != nullptr ? p.groups[group] : RouteGroup{p.routes[group].expert, 1};
+    const RouteGroup routes =
+        p.groups != nullptr ? read_early(p.groups + group) : RouteGroup{read_early(&p.routes[group].expert), 1};
     if (routes.count > 0) weights = expert_start(p.experts, routes.expert);
     if (p.groups != nullptr) members = p.members + group * p.group_size;
     first = group;
@@ -33,10 +37,10 @@ struct Company {
   // Places beyond the last repeat it.
   __device__ int out_row(int place) const {
     place = min(place, count - 1);
-    return members != nullptr ? members[place] : first + place;
+    return members != nullptr ? read_early(members + place) : first + place;
   }
   __device__ int in_row(const Products& p, int place) const {
-    return p.routes_per_input > 1 ? out_row(place) / p.routes_per_input : out_row(place);
+    return is_routed && p.routes_per_input > 1 ? out_row(place) / p.routes_per_input : out_row(place);
   }
 };
 
@@ -57,10 +61,13 @@ __device__ inline const std::byte* tile_start(const Job& job, const std::byte* w
   return weights + job.tiles[side] + index * job.tile_bytes;
 }
 
+__device__ inline const std::byte* tile_blocks(const Job& job, const std::byte* weights, int pair, int side) {
+  return tile_start(job, weights, pair, side) + (job.encoding == Encoding::kQ4 ? sizeof(Q4Header) : 0);
+}
+
 // Where the blocks of a pair's first tile start, and for the second half of a warp its second's.
 __device__ inline const std::byte* lane_blocks(const Job& job, const std::byte* weights, int pair) {
-  return tile_start(job, weights, pair, lane_index() / kTileLanes) +
-         (job.encoding == Encoding::kQ4 ? sizeof(Q4Header) : 0);
+  return tile_blocks(job, weights, pair, lane_index() / kTileLanes);
 }
 
 // Adds half of the block in that stage. input(plane, batch) gives the lane's part of eight rows.
@@ -109,15 +116,32 @@ struct Endings {
   float row_scales[Rows];
   int out_rows[Rows];
 
-  __device__ void note_inputs(const Products& p, const Job& job, const Company& company) {
+  // The first threads take a note each, or a few.
+  static constexpr int kEach = (Rows * kSlices - 1) / kProductThreads + 1;
+  static constexpr int kThreads = Rows * kSlices / kEach;
+  struct Notes {
+    SliceNote own[kEach];
+  };
+
+  __device__ static Notes read_notes(const Products& p, const Job& job, const Company& company) {
+    Notes notes{};
     COPPICE_UNROLL
-    for (int i = kProductThreads - 1 - threadIdx.x; i < Rows * kSlices; i += kProductThreads) {
-      const int place = i / kSlices;
-      const SliceNote note = job.input.slices[company.in_row(p, place) * kSlices + i % kSlices];
-      slice_scales[i % kSlices][place] = note.scale;
-      const float squares = lane_sum<kSlices>(note.squares);
-      if (i % kSlices != 0) continue;
-      row_scales[place] = p.normed_cols > 0 ? rsqrtf(__fdividef(squares, p.normed_cols) + p.epsilon) : 1;
+    for (int i = 0; i < kEach && threadIdx.x < kThreads; ++i) {
+      const int place = (i * kThreads + threadIdx.x) / kSlices;
+      notes.own[i] = job.input.slices[company.in_row(p, place) * kSlices + threadIdx.x % kSlices];
+    }
+    return notes;
+  }
+
+  __device__ void keep(const Products& p, const Company& company, const Notes& notes) {
+    static_assert(kThreads % kWarp == 0);
+    COPPICE_UNROLL
+    for (int i = 0; i < kEach && threadIdx.x < kThreads; ++i) {
+      const int place = (i * kThreads + threadIdx.x) / kSlices;
+      slice_scales[threadIdx.x % kSlices][place] = notes.own[i].scale;
+      const float squares = lane_sum<kSlices>(notes.own[i].squares);
+      if (threadIdx.x % kSlices != 0) continue;
+      row_scales[place] = p.normed_cols > 0 ? rms_scale(squares, p.normed_cols, p.epsilon) : 1;
       out_rows[place] = company.out_row(place);
     }
   }
@@ -137,10 +161,35 @@ struct Endings {
     for (int side = 0; side < 2; ++side) {
       if (output + side * kTileRows >= job.outputs || (job.lone && side == 1)) return;
       float result = value(side) * job.scale;
-      if (job.cap != 0) result = job.cap * tanhf(__fdividef(result, job.cap));
+      if (job.cap != 0) [[unlikely]]
+        result = job.cap * tanhf(__fdividef(result, job.cap));
       // Nothing else adds to it, but this way the thread need not wait to read it.
       if (job.accumulate) atomicAdd(out + output + side * kTileRows, result);
       if (!job.accumulate) out[output + side * kTileRows] = result;
+    }
+  }
+};
+
+// The input row of a lane's sum, of which it has four from each mma.
+__device__ inline int sum_place(int index) { return index / 4 * kMmaRows + lane_index() % 4 * 2 + index % 2; }
+
+// A pair's finished sums pass through shared memory, so that neighbouring lanes store neighbouring outputs.
+template <int Rows>
+struct PairResults {
+  float sums[2][kTileRows][Rows + 1];
+
+  __device__ __forceinline__ void keep(int side, const float (&own)[Rows / 2]) {
+    COPPICE_UNROLL
+    for (int i = 0; i < Rows / 2; ++i) sums[side][lane_index() / 4 * 2 + i / 2 % 2][sum_place(i)] = own[i];
+  }
+
+  // Called by that many threads.
+  __device__ void store(const Job& job, const Outputs& outputs, const Endings<Rows>& endings, int places, int thread,
+                        int threads) const {
+    const int row = thread % kTileRows;
+#pragma unroll 4
+    for (int place = thread / kTileRows; place < places; place += threads / kTileRows) {
+      endings.store(job, outputs, place, {sums[0][row][place], sums[1][row][place]});
     }
   }
 };
@@ -160,5 +209,9 @@ constexpr int kMostNarrowRows = 32;
 void launch_narrow(Context& context, Products products, int rows, int groups);
 constexpr int kWidePairs = kProductThreads / kWarp;  // To a thread block.
 void launch_wide(Queue& queue, Products products, int groups);
+
+// Products::swizzled_rows for that many rows and pairs. If it is set, the jobs are for launch_warpgroups.
+int warpgroup_rows(const Context& context, int rows, int pairs);
+void launch_warpgroups(Context& context, Products products);
 
 }  // namespace coppice::cuda

@@ -5,9 +5,15 @@
 namespace coppice::cuda {
 namespace {
 
+// Those of f16 are not counted, since few of them fit in a warpgroup kernel's ring.
+int packed_pairs(const MatrixLayout& layout, int pair_outputs) {
+  return layout.encoding == Encoding::kF16 ? 0 : ceil_div(layout.rows, pair_outputs);
+}
+
+bool lists(const Projection& projection) { return projection.wanted_count > 0; }
+
 // Marks the pairs with no wanted output. The jobs are those of the projections, from the last to the first.
 void leave_out_unwanted(Products& products, std::span<const Projection> projections) {
-  const auto lists = [](const Projection& projection) { return projection.wanted_count > 0; };
   if (!std::ranges::any_of(projections, lists) || products.input_rows > kMostNarrowRows ||
       share_out(products, 1) > kMostMaskedPairs) {
     return;
@@ -33,6 +39,7 @@ Job plain_job(const MatrixLayout& layout, uintptr_t tiles, Operand input, float*
 }
 
 void multiply(Context& context, Products products) {
+  if (products.swizzled_rows > 0) return launch_warpgroups(context, products);
   const int rows = products.input_rows;
   const int wide_groups = ceil_div(rows, kWideGroup);
   if (rows > kMostNarrowRows && 2 * wide_groups * share_out(products, kWidePairs) >= context.multiprocessors()) {
@@ -50,10 +57,15 @@ void project(Context& context, const Input& input, std::span<const Projection> p
   for (size_t first = 0; first < projections.size(); first += kMostJobs) {
     const auto some = projections.subspan(first, std::min<size_t>(kMostJobs, projections.size() - first));
     const MatrixLayout* layouts[kMostJobs] = {};
-    for (size_t i = 0; i < some.size(); ++i) layouts[i] = &some[i].matrix->layout;
+    int pairs = 0;
+    for (size_t i = 0; i < some.size(); ++i) {
+      layouts[i] = &some[i].matrix->layout;
+      pairs += packed_pairs(*layouts[i], 2 * kTileRows);
+    }
     Operand operands[kMostJobs] = {};
     Products products{};
     products.job_count = static_cast<int>(some.size());
+    if (std::ranges::none_of(some, lists)) products.swizzled_rows = warpgroup_rows(context, input.rows, pairs);
     prepare_inputs(context, input, {layouts, some.size()}, operands, products);
     for (size_t i = 0; i < some.size(); ++i) {
       // The last come first: they tend to be small matrices in wide encodings, whose thread blocks take longest.
@@ -77,6 +89,7 @@ void project_gated(Context& context, const Input& input, const Matrix& gate, con
   Operand operand{};
   Products products{};
   products.job_count = 1;
+  products.swizzled_rows = warpgroup_rows(context, input.rows, packed_pairs(*layout, kTileRows));
   prepare_inputs(context, input, {&layout, 1}, &operand, products);
   Job& job = products.jobs[0] = plain_job(*layout, reinterpret_cast<uintptr_t>(gate.tiles.address), operand, out);
   job.tiles[1] = reinterpret_cast<uintptr_t>(up.tiles.address);

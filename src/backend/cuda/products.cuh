@@ -20,9 +20,13 @@ struct alignas(8) SliceNote {
 struct Operand {
   // [block][plane][row][4], each eight columns in the order of codecs.cuh. Planes 0 and 1 are the halves of a block;
   // for an f16 matrix, 2 and 3 hold what rounding them to f16 left over.
+  // Or swizzled: [group of rows][block][two planes][row][8]. Word w of a plane's uint4 t is then word t of the row's
+  // uint4 (4 * (plane % 2) + w) ^ (row % 8).
   uint4* values;
   SliceNote* slices;  // [row][slice]
 };
+
+constexpr int kSwizzleBytes = 1024;  // Eight rows of a swizzled block. In shared memory they are aligned to this.
 
 // One matrix, or a gate and an up matrix. Its unit of work is a pair of tiles: two neighbours, or one from each.
 struct Job {
@@ -39,9 +43,9 @@ struct Job {
   Encoding encoding;
   bool gated;
   Activation activation;
-  bool lone;  // Each tile stands for a pair, of which it is the first.
-  int turns;  // The pairs that a thread block takes.
-  int unused;
+  bool lone;      // Each tile stands for a pair, of which it is the first.
+  int turns;      // The pairs that a thread block takes.
+  uint32_t zero;  // For ReadOnceCopy.
 
   __host__ __device__ int pairs() const { return (outputs - 1) / (gated || lone ? kTileRows : 2 * kTileRows) + 1; }
 };
@@ -70,8 +74,9 @@ struct Products {
   const RouteGroup* groups;  // If null, each route is a group.
   const int* members;        // [group][group_size]
   // If set, thread blocks take a pair each, and those that have a bit here do nothing.
-  uint64_t leaves_out;
+  int leaves_out;
   uint32_t left_out[kMostMaskedPairs / 32];
+  int swizzled_rows;  // If set, the operands are swizzled, in groups of that many rows.
 
   __device__ bool is_left_out(int block) const {
     return leaves_out != 0 && (left_out[block / 32] >> block % 32 & 1) != 0;
@@ -86,10 +91,13 @@ __device__ inline const std::byte* expert_start(const ExpertPlaces& places, int 
 constexpr int kNarrowGroup = 8;
 constexpr int kWideGroup = 64;
 
-// Gives each of the layouts, which have the same columns, its operand, and tells `products` of the input. Operands
-// last until the next call.
+// Gives each of the layouts, which have the same columns, its operand, and tells `products` of the input. They say
+// whether to swizzle. Operands last until the next call.
 void prepare_inputs(Context& context, const Input& input, std::span<const MatrixLayout* const> layouts,
                     Operand* operands, Products& products);
+// Called just after that, for operands that are not swizzled. No later kernel starts until those before the inputs' own
+// have ended.
+void settle_before_inputs(Queue& queue);
 // Applies the jobs to all the input rows.
 void multiply(Context& context, Products products);
 // Applies them to that many groups of routes, whose size is 1 or one of the two above.

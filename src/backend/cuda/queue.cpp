@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t kShortestGraph = 4;
 constexpr int kSightingsForGraph = 3;  // Making a graph costs as much as launching its kernels a few times.
+constexpr size_t kRunGrowth = 5;       // Launches are recorded about this many times faster than they run.
 constexpr size_t kMostShapes = 256;
 // Kernels share a multiprocessor only if they divide its memory between cache and shared memory alike.
 // On an H100 any more than this slowed passes of 32 rows.
@@ -41,24 +42,13 @@ class Queue::Graph {
     for (size_t i = 0; i < nodes_.size(); ++i) {
       check(cudaGraphAddKernelNode(&nodes_[i], graph_, nullptr, 0, parameters(i)), "making a graph");
     }
-    std::vector<cudaGraphEdgeData> edges(nodes_.size() - 1);
-    for (size_t i = 0; overlap && i < edges.size(); ++i) {
-      if (run.launches[i].fences) continue;
-      edges[i].from_port = cudaGraphKernelNodePortProgrammatic;
-      edges[i].type = cudaGraphDependencyTypeProgrammatic;
-    }
-#if CUDART_VERSION >= 13000
-    const auto add_edges = cudaGraphAddDependencies;
-#else
-    const auto add_edges = cudaGraphAddDependencies_v2;
-#endif
-    check(add_edges(graph_, nodes_.data(), &nodes_[1], edges.data(), edges.size()), "making a graph");
+    add_edges(overlap);
     check(cudaGraphInstantiate(&instance_, graph_, 0), "making a graph");
   }
 
   bool fits(const Run& run) const {
     return std::ranges::equal(run.launches, run_.launches, [](const Launch& a, const Launch& b) {
-      return a.kernel == b.kernel && a.fences == b.fences;
+      return a.kernel == b.kernel && a.links() == b.links();
     });
   }
 
@@ -84,6 +74,36 @@ class Queue::Graph {
   }
 
  private:
+  void add_edges(bool overlap) {
+    std::vector<cudaGraphNode_t> from;
+    std::vector<cudaGraphNode_t> to;
+    std::vector<cudaGraphEdgeData> edges;
+    int last_main = -1;
+    int last_aside = -1;
+    for (int i = 0; i < std::ssize(nodes_); ++i) {
+      const Launch& launch = run_.launches[i];
+      const auto follow = [&](int earlier) {
+        if (earlier < 0) return;
+        from.push_back(nodes_[earlier]);
+        to.push_back(nodes_[i]);
+        cudaGraphEdgeData& edge = edges.emplace_back();
+        if (!overlap || run_.launches[earlier].fences) return;
+        edge.from_port = cudaGraphKernelNodePortProgrammatic;
+        edge.type = cudaGraphDependencyTypeProgrammatic;
+      };
+      if (launch.joins || !launch.is_aside || last_aside < 0) follow(last_main);
+      if (launch.joins || launch.is_aside) follow(last_aside);
+      if (launch.joins) last_aside = -1;
+      (launch.is_aside ? last_aside : last_main) = i;
+    }
+#if CUDART_VERSION >= 13000
+    const auto add = cudaGraphAddDependencies;
+#else
+    const auto add = cudaGraphAddDependencies_v2;
+#endif
+    check(add(graph_, from.data(), to.data(), edges.data(), edges.size()), "making a graph");
+  }
+
   // Valid until the next call.
   const cudaKernelNodeParams* parameters(size_t index) {
     const Launch& launch = run_.launches[index];
@@ -110,8 +130,7 @@ struct Queue::Known {
   Shape& shape_of(const Run& run) {
     uint64_t key = 0;
     for (const Launch& launch : run.launches) {
-      key = mix64(key + reinterpret_cast<uintptr_t>(launch.kernel) + (uint64_t{launch.grid.x} << 40) +
-                  (launch.fences ? 1 : 0));
+      key = mix64(key + reinterpret_cast<uintptr_t>(launch.kernel) + (uint64_t{launch.grid.x} << 40) + launch.links());
     }
     if (shapes.size() >= kMostShapes && !shapes.contains(key)) {
       shapes.erase(std::ranges::min_element(shapes, {}, [](const auto& entry) { return entry.second.last_seen; }));
@@ -150,12 +169,17 @@ void Queue::record(const void* kernel, dim3 grid, dim3 threads, size_t shared_by
     overlap_ = overlap_ && attributes.ptxVersion >= 90;  // Code for older cards does not wait.
     ready = true;
   }
-  if (run_.launches.size() >= longest_run_) flush();
+  if (run_.launches.size() >= longest_run_) {
+    const size_t next = is_opening_ ? std::min(kRunGrowth * longest_run_, kLongestRun) : 0;
+    flush();
+    if (next > 0) open_with(next);
+  }
   const size_t first = run_.words.size();
   const size_t words = ceil_div(size, sizeof(uint64_t));
   run_.words.resize(first + words);
   std::memcpy(&run_.words[first], args, size);
-  run_.launches.push_back({kernel, grid, threads, static_cast<unsigned>(shared_bytes), first, words});
+  run_.launches.push_back({kernel, grid, threads, static_cast<unsigned>(shared_bytes), first, words, is_aside_,
+                           std::exchange(joins_, false)});
 }
 
 cudaStream_t Queue::flush() {
@@ -163,6 +187,7 @@ cudaStream_t Queue::flush() {
     run_.launches.clear();
     run_.words.clear();
     longest_run_ = kLongestRun;
+    is_opening_ = false;
   });
   send();
   return stream_;

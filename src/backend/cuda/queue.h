@@ -36,7 +36,9 @@ class Queue {
   // The last launch, which may still be changed, if it is of this kernel and has not been sent.
   template <class Args>
   Unsent<Args> last_launch(void (*kernel)(Args)) {
-    if (run_.launches.empty() || run_.launches.back().kernel != reinterpret_cast<const void*>(kernel)) return {};
+    if (joins_ || run_.launches.empty()) return {};
+    const Launch& last = run_.launches.back();
+    if (last.kernel != reinterpret_cast<const void*>(kernel) || last.is_aside != is_aside_) return {};
     return {reinterpret_cast<Args*>(&run_.words[run_.launches.back().first_word]), &run_.launches.back().grid};
   }
 
@@ -44,14 +46,22 @@ class Queue {
   // ensure that, so the kernel must also tell await_earlier_kernels, and end with __threadfence.
   void fence() { run_.launches.back().fences = true; }
 
+  // In a graph, launches that are set aside run beside those recorded after them, until a join.
+  void set_aside(bool is_aside) { is_aside_ = is_aside; }
+  bool is_aside() const { return is_aside_; }
+  void join() { joins_ = true; }
+
   void cancel_last_launch() {
+    joins_ = run_.launches.back().joins;
     run_.words.resize(run_.launches.back().first_word);
     run_.launches.pop_back();
   }
 
-  // Ends the current run at that many launches, so that the GPU can start while the rest are recorded.
-  void cut_run_at(size_t launches) { longest_run_ = launches; }
-  void cut_run_here() { longest_run_ = run_.launches.size(); }  // The last launch may still be changed.
+  // Ends the current run at that many launches and the next few at ever more, so that the GPU has work while the rest
+  // are recorded.
+  void open_with(size_t launches) { longest_run_ = launches, is_opening_ = true; }
+  // The last launch may still be changed.
+  void cut_run_here() { longest_run_ = run_.launches.size(), is_opening_ = false; }
   size_t unsent() const { return run_.launches.size(); }
   // Sends what has been recorded. Whatever is then put on the stream follows it.
   cudaStream_t flush();
@@ -73,7 +83,11 @@ class Queue {
     unsigned shared_bytes;
     size_t first_word;
     size_t words;
+    bool is_aside;
+    bool joins;
     bool fences = false;
+
+    int links() const { return (is_aside ? 1 : 0) + (joins ? 2 : 0) + (fences ? 4 : 0); }
   };
   struct Run {
     std::vector<Launch> launches;
@@ -89,6 +103,9 @@ class Queue {
   static constexpr size_t kLongestRun = 2048;
 
   bool overlap_;
+  bool is_opening_ = false;
+  bool is_aside_ = false;
+  bool joins_ = false;
   size_t longest_run_ = kLongestRun;
   cudaStream_t stream_ = nullptr;
   Run run_;

@@ -5,7 +5,7 @@ namespace coppice::cuda {
 namespace {
 
 constexpr int kEmbedThreads = 256;
-constexpr int kMostSumThreads = 1024;
+constexpr int kRowCopyThreads = 1024;
 
 struct Embedding {
   const std::byte* tiles;
@@ -86,66 +86,6 @@ __global__ void copy_rows_kernel(const RowCopying c) {
   __threadfence();
 }
 
-struct Sum {
-  const float* values;
-  const float* norm;
-  float* out;
-  const float* shares;
-  const float* out_scale;
-  int width;
-  int accumulate;
-  float epsilon;
-  float scale;
-  size_t out_stride;
-};
-
-// One thread block for each row.
-__global__ void __launch_bounds__(kMostSumThreads) sum_kernel(const Sum sum) {
-  constexpr int kAtOnce = 4;
-  __shared__ float warp_squares[kWarp];
-  prefetch_floats(sum.norm, sum.width);
-  prefetch_floats(sum.out_scale, 1);
-  await_earlier_kernels();
-  const float* row = sum.values + size_t{blockIdx.x} * sum.width;
-  float* out = sum.out + blockIdx.x * sum.out_stride;
-  float values[kAtOnce];
-  float norms[kAtOnce];
-  float earlier[kAtOnce];
-  const auto load = [&](int first) {
-    COPPICE_UNROLL
-    for (int i = 0; i < kAtOnce; ++i) {
-      const int col = first + i * blockDim.x;
-      values[i] = col < sum.width ? row[col] : 0;
-      norms[i] = col < sum.width && sum.norm != nullptr ? sum.norm[col] : 1;
-      earlier[i] = col < sum.width && sum.accumulate ? out[col] : 0;
-    }
-  };
-  load(threadIdx.x);
-  const float out_scale = sum.out_scale != nullptr ? *sum.out_scale : 1;
-  const float scale = sum.scale * (sum.shares != nullptr ? sigmoid(sum.shares[blockIdx.x]) : 1);
-  float rms = 1;
-  if (sum.norm != nullptr) {
-    float squares = 0;
-    for (const float value : values) squares = fmaf(value, value, squares);
-    for (int col = threadIdx.x + kAtOnce * blockDim.x; col < sum.width; col += blockDim.x) {
-      squares = fmaf(row[col], row[col], squares);
-    }
-    squares = lane_sum(squares);
-    if (lane_index() == 0) warp_squares[warp_index()] = squares;
-    __syncthreads();
-    rms =
-        rms_scale(lane_sum(lane_index() < blockDim.x / kWarp ? warp_squares[lane_index()] : 0), sum.width, sum.epsilon);
-  }
-  for (int first = threadIdx.x; first < sum.width; first += kAtOnce * blockDim.x) {
-    if (first != threadIdx.x) load(first);
-    COPPICE_UNROLL
-    for (int i = 0; i < kAtOnce; ++i) {
-      const int col = first + i * blockDim.x;
-      if (col < sum.width) out[col] = (earlier[i] + values[i] * rms * norms[i] * scale) * out_scale;
-    }
-  }
-}
-
 }  // namespace
 
 void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, float scale, float* out) {
@@ -158,17 +98,10 @@ void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, f
 void copy_rows(Queue& queue, const Matrix& from, std::span<const RowMove> moves, std::byte* to) {
   const MatrixLayout& layout = from.layout;
   const int block_bytes = static_cast<int>(layout.tile_bytes() / layout.blocks());
-  queue.launch(copy_rows_kernel, dim3(1, moves.size()), kMostSumThreads,
+  queue.launch(copy_rows_kernel, dim3(1, moves.size()), kRowCopyThreads,
                {from.tiles.address, to, moves.data(), layout.tile_bytes(), block_bytes,
                 static_cast<int>(block_code_bytes(layout))});
   queue.fence();  // Products read their matrices early.
-}
-
-void sum_rows(Queue& queue, const RowSum& sum) {
-  queue.launch(
-      sum_kernel, sum.input.rows, std::min(round_up(ceil_div(sum.width, 4), kWarp), kMostSumThreads),
-      {sum.input.values.address, sum.input.norm.address, sum.out.address, sum.shares.address, sum.out_scale.address,
-       sum.width, sum.accumulate, sum.input.epsilon, sum.scale, static_cast<size_t>(sum.width + sum.out_gap)});
 }
 
 }  // namespace coppice::cuda

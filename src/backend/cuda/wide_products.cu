@@ -5,7 +5,7 @@ namespace coppice::cuda {
 namespace {
 
 constexpr int kWideSharedBytes = 96 << 10;  // With the endings, nearly all that some cards give a thread block.
-static_assert(kWideSharedBytes >= sizeof(float) * kWidePairs * kWarp * (kWideGroup + 1));
+static_assert(kWideSharedBytes >= kWidePairs * sizeof(PairResults<kWideGroup>));
 
 // A thread block takes 64 rows, which its warps share, and each warp a pair of tiles.
 __global__ void __launch_bounds__(kProductThreads, 1) wide_kernel(const __grid_constant__ Products p) {
@@ -17,12 +17,11 @@ __global__ void __launch_bounds__(kProductThreads, 1) wide_kernel(const __grid_c
   const Job& job = job_of(p, blockIdx.y);
   const int first_pair = (blockIdx.y - job.first_block) * kWidePairs;
   const int pair = __shfl_sync(kAllLanes, warp_index(), 0);
-  if (p.routes != nullptr) await_earlier_kernels();
-  const Company company(p, blockIdx.x, kWideGroup);
-  if (company.count == 0) return;
+  const Company company(p, blockIdx.x, kWideGroup, true);
+  if (company.count == 0) return await_earlier_kernels();
 
   Outputs outputs;
-  float totals[2][kBatches][4] = {};
+  float totals[2][4 * kBatches] = {};
   with_codec(job.encoding, [&]<class Codec>(Codec codec) {
     constexpr int kStageInputs = Codec::kPlanes * kPlane;
     constexpr int kStages = kWideSharedBytes / (kStageInputs * sizeof(uint4) + kWidePairs * 2 * Codec::kMostBytes);
@@ -40,10 +39,10 @@ __global__ void __launch_bounds__(kProductThreads, 1) wide_kernel(const __grid_c
       }
       close_copies();
     };
-    if (p.routes == nullptr) await_earlier_kernels();
+    await_earlier_kernels();
 #pragma unroll 1
     for (int stage = 0; stage < kStages - 1; ++stage) stage_inputs(stage, stage < p.blocks);
-    endings.note_inputs(p, job, company);
+    endings.keep(p, company, endings.read_notes(p, job, company));
 #pragma unroll 1
     for (int slice = 0, block = 0, stage = 0, spent = kStages - 1; block < p.blocks; ++slice) {
       float sums[2][kBatches][4] = {};
@@ -67,27 +66,18 @@ __global__ void __launch_bounds__(kProductThreads, 1) wide_kernel(const __grid_c
       }
       COPPICE_UNROLL
       for (int i = 0; i < 8 * kBatches; ++i) {
-        float& total = totals[i / 4 % 2][i / 8][i % 4];
-        total = fmaf(sums[i / 4 % 2][i / 8][i % 4],
-                     endings.slice_scales[slice][i / 8 * kMmaRows + lane_index() % 4 * 2 + i % 2], total);
+        float& total = totals[i % 2][i / 2];
+        total = fmaf(sums[i % 2][i / 8][i / 2 % 4], endings.slice_scales[slice][sum_place(i / 2)], total);
       }
     }
   });
 
-  // Through shared memory, so that neighbouring lanes store neighbouring outputs.
   __syncthreads();
-  auto* results = reinterpret_cast<float(*)[2][kTileRows][kWideGroup + 1]>(staged)[pair];
-  COPPICE_UNROLL
-  for (int i = 0; i < 8 * kBatches; ++i) {
-    results[i / 4 % 2][lane_index() / 4 * 2 + i / 2 % 2][i / 8 * kMmaRows + lane_index() % 4 * 2 + i % 2] =
-        totals[i / 4 % 2][i / 8][i % 4];
-  }
+  auto& results = reinterpret_cast<PairResults<kWideGroup>*>(staged)[pair];
+  results.keep(0, totals[0]);
+  results.keep(1, totals[1]);
   __syncwarp();
-  const int row = lane_index() % kTileRows;
-#pragma unroll 4
-  for (int place = lane_index() / kTileRows; place < company.count; place += 2) {
-    endings.store(job, outputs, place, {results[0][row][place], results[1][row][place]});
-  }
+  results.store(job, outputs, endings, company.count, lane_index(), kWarp);
 }
 
 }  // namespace

@@ -37,6 +37,26 @@ void FeedForward::run_dense(DevicePtr<const float> residual, const PassRows& pas
   }
 }
 
+void FeedForward::start_branches(DevicePtr<const float> residual, const PassRows& pass, BlockScratch& scratch,
+                                 FeedForward* next, FunctionRef<void()> dense_branch) {
+  const int rows = pass.count();
+  // A prompt's products fill a backend by themselves.
+  if (!routed_->streams() && !pass.has_prompt()) {
+    backend_.run_aside(dense_branch);
+    routed_->route(residual, rows, scratch);
+    return routed_->request(rows, false, scratch);
+  }
+  // The dense branch runs while experts are fetched. An accelerator is given it before the host turns to those.
+  const bool is_dense_first = backend_.accelerator() != nullptr;
+  RoutedBranch* early = next != nullptr && next->routed_ && !pass.has_prompt() ? &*next->routed_ : nullptr;
+  routed_->route(residual, rows, scratch);
+  if (early != nullptr) early->route_early(residual, rows, scratch);
+  if (is_dense_first) dense_branch();
+  routed_->request(rows, pass.has_prompt(), scratch);
+  if (early != nullptr) early->request_early(rows, scratch);
+  if (!is_dense_first) dense_branch();
+}
+
 uint64_t FeedForward::forward(DevicePtr<float> residual, const PassRows& pass, BlockScratch& scratch,
                               FeedForward* next) {
   if (!routed_ && !post_norm_ && !layer_scale_) {
@@ -50,25 +70,20 @@ uint64_t FeedForward::forward(DevicePtr<float> residual, const PassRows& pass, B
   // These are reserved first, since streamed experts cannot give way to them once they have been requested.
   const auto dense = spec_.dense.width > 0 ? scratch[5].reserve(backend_, values) : DevicePtr<float>{};
   const auto total = routed_ ? scratch[6].reserve(backend_, values) : dense;
+  const auto shares = spec_.dense.has_share ? scratch[2].reserve(backend_, rows) : DevicePtr<float>{};
+  const auto dense_branch = [&] {
+    if (dense) run_dense(residual, pass, {&down_, dense}, scratch[0]);
+    if (shares) backend_.project({residual, rows, norm_, epsilon}, std::array{Projection{&share_, shares}});
+  };
   uint64_t expert_bytes = 0;
-  // The dense branch runs while experts are fetched. An accelerator is given it before the host turns to those.
-  const bool is_dense_first = backend_.accelerator() != nullptr;
-  RoutedBranch* early = routed_ && next != nullptr && next->routed_ && !pass.has_prompt() ? &*next->routed_ : nullptr;
-  if (routed_) routed_->route(residual, rows, scratch);
-  if (early != nullptr) early->route_early(residual, rows, scratch);
-  if (dense && is_dense_first) run_dense(residual, pass, {&down_, dense}, scratch[0]);
-  if (routed_) routed_->request(rows, pass.has_prompt(), scratch);
-  if (early != nullptr) early->request_early(rows, scratch);
-  if (dense && !is_dense_first) run_dense(residual, pass, {&down_, dense}, scratch[0]);
   if (routed_) {
+    start_branches(residual, pass, scratch, next, dense_branch);
     expert_bytes = routed_->apply(residual, rows, total, scratch, [&] { pass.check_cancelled(); });
+    backend_.join();
     if (routed_post_norm_) backend_.sum_rows({{total, rows, routed_post_norm_, epsilon}, width, total, false});
-    DevicePtr<float> shares;
-    if (spec_.dense.has_share) {
-      shares = scratch[0].reserve(backend_, rows);
-      backend_.project({residual, rows, norm_, epsilon}, std::array{Projection{&share_, shares}});
-    }
     if (dense) backend_.sum_rows({{dense, rows, dense_post_norm_, epsilon}, width, total, true, 1, shares});
+  } else {
+    dense_branch();
   }
   backend_.sum_rows({{total, rows, post_norm_, epsilon}, width, residual, true, model_.block_scale, {}, layer_scale_});
   return expert_bytes;

@@ -21,6 +21,9 @@ class FeedForward {
  private:
   void run_dense(DevicePtr<const float> residual, const PassRows& pass, Projection down,
                  GrowingArray<float>& spare) const;
+  // Routes the rows and asks for their experts, and gives the backend the dense branch when it can best fill a wait.
+  void start_branches(DevicePtr<const float> residual, const PassRows& pass, BlockScratch& scratch, FeedForward* next,
+                      FunctionRef<void()> dense_branch);
 
   Backend& backend_;
   const ModelSpec& model_;

@@ -32,7 +32,7 @@ RoutedBranch::RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm)
 void RoutedBranch::run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
                               BlockScratch& scratch) const {
   const size_t count = static_cast<size_t>(rows) * spec_.active;
-  const auto logits = scratch[0].reserve(backend_, static_cast<size_t>(rows) * spec_.experts);
+  const auto logits = scratch[1].reserve(backend_, static_cast<size_t>(rows) * spec_.experts);
   backend_.project({residual, rows, router_norm_, model_.norm_epsilon},
                    std::array{Projection{&router_, logits, false, spec_.logit_scale}});
   backend_.route({rows, spec_.experts, spec_.active, logits, spec_.sigmoid, spec_.renormalize, spec_.scale,

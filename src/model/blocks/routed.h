@@ -27,6 +27,7 @@ class RoutedBranch {
   uint64_t apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out, BlockScratch& scratch,
                  FunctionRef<void()> checkpoint);
 
+  bool streams() const { return cache_ != nullptr; }
   uint64_t expert_bytes() const { return layout_.bytes; }
 
  private:
