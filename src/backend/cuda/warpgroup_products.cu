@@ -78,11 +78,12 @@ class StageRing {
   __device__ __forceinline__ void multiply(const Products& p, int tile, float (&sums)[Rows / 2]) {
     const std::byte* stage = memory_ + stage_ * stage_bytes_;
     const uint32_t rows = shared_address(stage) / sizeof(uint4);
+    // A warp without a tile unpacks whatever follows the ring, and its sums are never used.
+    const std::byte* first_block = tile < tiles_ ? stage + tile_offset(tile) : memory_ + kRingBytes;
     filled(stage_).await(parity_);
     COPPICE_UNROLL
     for (int block = 0; block < Blocks; ++block) {
-      // A warp without a tile unpacks the rows instead, and its sums are never used.
-      const std::byte* weights = stage + (tile < tiles_ ? tile_offset(tile) : 0) + block * codec_.bytes();
+      const std::byte* weights = first_block + block * codec_.bytes();
       const RowPair halves[] = {codec_.unpack(weights, 0), codec_.unpack(weights, 1)};
       open_products();
       COPPICE_UNROLL
@@ -95,7 +96,7 @@ class StageRing {
         warpgroup_mma(sums, {even.z, odd.z, even.w, odd.w}, terms + 2);
       }
       close_products();
-      if (block == Blocks - 1) fetch_weights(p, stage_, tile);
+      if (block == Blocks - 1) __syncwarp(), fetch_weights(p, stage_, tile);
       await_products<1>();
       if (block == 0 && last_stage_ >= 0 && is_elected()) emptied(last_stage_).arrive();
     }
@@ -219,7 +220,8 @@ void launch_by(Context& context, Products& products) {
   const int blocks = give(pairs) / groups;
   const int threads = std::max(2 * kWarp * round_up(pairs, kWarpgroupPairs), kProductThreads) + kWarp;
   const auto kernel = products.slice_blocks % 4 == 0 ? warpgroup_kernel<Rows, 4> : warpgroup_kernel<Rows, 2>;
-  context.queue().launch(kernel, dim3(groups, blocks), threads, products, kRingBytes + kSwizzleBytes);
+  context.queue().launch(kernel, dim3(groups, blocks), threads, products,
+                         kSwizzleBytes + kRingBytes + 2 * sizeof(F16Block));
 }
 
 }  // namespace
