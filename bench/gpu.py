@@ -52,17 +52,25 @@ def time_drafter(model: str, drafter: str, rounds: int, plain_speed: float) -> F
     return {f"step of {rounds} rounds, ms": 1000 * step, f"step of {rounds} rounds, in tokens": step * plain_speed}
 
 
-def time_streaming(model: str, trace: Path, memory: str, link_rate: float) -> Figures:
-    """The long prompt brings the experts into the host's memory."""
+def limits() -> Figures:
+    rates: Figures = json.loads(output_of(BIN / "gpu_limits"))
+    return rates
+
+
+def time_streaming(model: str, trace: Path, memory: str) -> Figures:
+    """The long prompt brings the experts into the host's memory. The link drifts, so it is timed on both sides."""
     prompt = " ".join(f"{number * 7919:x}" for number in range(480))
     with tempfile.NamedTemporaryFile("w") as routes:
         json.dump(routes_from_trace(trace.read_text().splitlines(), 8), routes)
         routes.flush()
         flags = ("--draft", "off", "--gpu-memory", memory, "--routes", routes.name, "--prompts-only")
+        before = limits()["link"]
         run = bench(model, *flags, prompts=(prompt,))
+        link_rate = (before + limits()["link"]) / 2
     plan, experts, speed = run["memory_plan"], run["experts"]["decode"], run["geomean_tok_s"]
     missed = experts["misses"] * plan["experts"] / plan["slots"] / REPLY_TOKENS
     return {
+        "link, GB/s": link_rate / 1e9,
         "streaming, tok/s": speed,
         "slots": run["expert_slots"],
         "hit rate": experts["hit_rate"],
@@ -72,9 +80,8 @@ def time_streaming(model: str, trace: Path, memory: str, link_rate: float) -> Fi
 
 
 def time_round(args: argparse.Namespace) -> Figures:
-    limits = json.loads(output_of(BIN / "gpu_limits"))
-    figures = {f"{name}, GB/s": rate / 1e9 for name, rate in limits.items()}
-    figures |= time_coppice(args.model, limits["memory"])
+    memory_rate = limits()["memory"]
+    figures = {"memory, GB/s": memory_rate / 1e9} | time_coppice(args.model, memory_rate)
     for name, program in args.peer:
         flags = ("-m", args.gguf, "-ngl", 99, "-ub", 2048, "-p", PROMPT_TOKENS, "-n", REPLY_TOKENS)
         speeds = llama_speeds(Path(program), flags, 5)
@@ -83,7 +90,7 @@ def time_round(args: argparse.Namespace) -> Figures:
     for rounds in (8, 15) if args.drafter else ():
         figures |= time_drafter(args.model, args.drafter, rounds, figures[PLAIN])
     if args.trace:
-        figures |= time_streaming(args.model, args.trace, args.gpu_memory, limits["link"])
+        figures |= time_streaming(args.model, args.trace, args.gpu_memory)
     return figures
 
 

@@ -87,7 +87,7 @@ class Accelerator {
   // last. Any thread may start and finish them.
   virtual uint64_t start_upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) = 0;
   virtual void finish_uploads() = 0;
-  // What is queued from now on runs after that upload, while the host goes on. Ticket 0 is that of none.
+  // Experts that are applied from now on wait for that upload, while the host goes on. Ticket 0 is that of none.
   virtual void follow_upload(uint64_t ticket) = 0;
 };
 

@@ -14,6 +14,8 @@ constexpr int kPromptSlots = 12;
 constexpr size_t kCountedPromptRows = 64;  // Earlier rows would have decayed to little.
 constexpr size_t kScoredGuesses = 2;       // Even while none is read, so that guessing can resume.
 constexpr float kLeastGuessedChance = 0.2F;
+constexpr double kLeastUploadedShare = 0.15;  // Any less of an expert would not repay starting its upload.
+constexpr size_t kUploadAlignment = 256;
 
 }  // namespace
 
@@ -169,7 +171,7 @@ void ExpertCache::judge_guesses(int layer) {
     }
     std::erase_if(guesses_, [&](const Guess& guess) {
       if (weights_[guess.expert] < 0 || guess.slot == kNone || slot_of(layer, guess.expert) != guess.slot) return false;
-      reader_.confirm(guess.slot);
+      confirm(guess.slot);
       stats_.foreseen += 1;
       return true;
     });
@@ -177,11 +179,20 @@ void ExpertCache::judge_guesses(int layer) {
   drop_guesses();
 }
 
+void ExpertCache::confirm(int slot) {
+  Slot& guessed = slots_[slot];
+  if (guessed.unsent == 0) return reader_.confirm(slot);
+  const auto [offset, size] = layers_[guessed.layer].ranges[guessed.expert];
+  const auto upload = uploader_->start(offset, {memory_.at(slot).address, size}, size - guessed.unsent);
+  guessed.upload = upload.value();  // What the host keeps, it keeps for good.
+  guessed.unsent = 0;
+}
+
 void ExpertCache::drop_guesses() {
   for (const Guess& guess : guesses_) {
     if (guess.slot == kNone || slot_of(guessed_layer_, guess.expert) != guess.slot) continue;
     slots_[guess.slot].held = slots_[guess.slot].fresh = false;
-    if (slots_[guess.slot].reading) evict(guess.slot);
+    if (slots_[guess.slot].reading || slots_[guess.slot].unsent > 0) evict(guess.slot);
   }
   guesses_.clear();
 }
@@ -190,14 +201,17 @@ void ExpertCache::guess(int layer, std::span<const Route> routes) {
   // A guess may not take a slot that the layer in progress is waiting for.
   const bool has_room = std::ranges::none_of(wanted_, [&](int expert) { return slot_of(layer_, expert) == kNone; });
   const double read_seconds = seconds_per_byte() * static_cast<double>(slot_bytes_);
-  const size_t reads = has_room ? look_ahead_.guesses(layer_misses_, read_seconds) : 0;
+  const double shares = uploader_ && uploader_->keeps_all() ? look_ahead_.uploads(read_seconds)
+                                                            : look_ahead_.guesses(layer_misses_, read_seconds);
+  const auto reads = has_room ? static_cast<size_t>(shares + 1 - kLeastUploadedShare) : 0;
   guessed_layer_ = layer;
   weigh(layer, routes);
   rank_guesses(LookAhead::kRouter, skip_below_, std::max(reads, kScoredGuesses));
   for (int expert = 0; expert < std::ssize(weights_); ++expert) weights_[expert] = forecast_.next_chance(layer, expert);
   rank_guesses(LookAhead::kHistory, kLeastGuessedChance, std::max(reads, kScoredGuesses));
   for (const int expert : guessed_[look_ahead_.better_source()]) {
-    if (guesses_.size() < reads) guesses_.push_back({expert, load(layer, expert, true)});
+    const double share = std::min(shares - static_cast<double>(guesses_.size()), 1.0);
+    if (guesses_.size() < reads) guesses_.push_back({expert, load(layer, expert, true, share)});
   }
 }
 
@@ -220,7 +234,7 @@ void ExpertCache::start_reads() {
   }
 }
 
-int ExpertCache::load(int layer, int expert, bool guess) {
+int ExpertCache::load(int layer, int expert, bool guess, double share) {
   int victim = kNone;
   float longest = -1;
   for (int index = 0; index < std::ssize(slots_); ++index) {
@@ -235,7 +249,9 @@ int ExpertCache::load(int layer, int expert, bool guess) {
   evict(victim);
   const auto [offset, size] = layers_[layer].ranges[expert];
   const std::span out(memory_.at(victim).address, size);
-  const auto upload = uploader_ ? uploader_->start(offset, out) : std::nullopt;
+  const size_t sent =
+      std::min(round_up(static_cast<size_t>(share * static_cast<double>(size)), kUploadAlignment), out.size());
+  const auto upload = uploader_ ? uploader_->start(offset, out.first(sent)) : std::nullopt;
   if (!upload) reader_.start(victim, offset, out, guess);
   slots_[victim] = {.layer = layer,
                     .expert = expert,
@@ -243,7 +259,8 @@ int ExpertCache::load(int layer, int expert, bool guess) {
                     .held = true,
                     .fresh = true,
                     .wait = forecast_.wait(layer, expert),
-                    .upload = upload.value_or(ExpertUploader::Upload{})};
+                    .upload = upload.value_or(ExpertUploader::Upload{}),
+                    .unsent = upload ? size - sent : 0};
   slot_of(layer, expert) = victim;
   reading_ += upload ? 0 : 1;
   return victim;

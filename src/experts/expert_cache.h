@@ -65,6 +65,7 @@ class ExpertCache {
     uint64_t given_in = 0;            // The last request that used it.
     float wait = INFINITY;            // Until its expert is needed, as forecast at the last request.
     ExpertUploader::Upload upload{};  // If it was filled from the host's memory, which the host does not wait for.
+    size_t unsent = 0;                // The last bytes of a guess, which are uploaded only if it proves right.
   };
   struct LayerExperts {
     std::vector<ExpertRange> ranges;
@@ -85,7 +86,8 @@ class ExpertCache {
   void drop_guesses();
   void forecast_waits();
   void start_reads();
-  int load(int layer, int expert, bool guess);
+  int load(int layer, int expert, bool guess, double share = 1);
+  void confirm(int slot);
   void evict(int slot);
   void collect(bool wait);
   bool awaits_any_of_first(size_t count);

@@ -43,12 +43,13 @@ void ExpertUploader::add(uint64_t offset, uint64_t size) {
   all_bytes_ += size;
 }
 
-std::optional<ExpertUploader::Upload> ExpertUploader::start(uint64_t offset, std::span<std::byte> out) {
+std::optional<ExpertUploader::Upload> ExpertUploader::start(uint64_t offset, std::span<std::byte> out, size_t first) {
   std::unique_lock lock(mutex_);
   const Kept& expert = experts_.at(offset);
   if (expert.read_bytes < expert.size) return std::nullopt;
   lock.unlock();
-  const uint64_t ticket = device_.start_upload({expert.place, out.size()}, {out.data()});
+  out = out.subspan(first);
+  const uint64_t ticket = device_.start_upload({expert.place + first, out.size()}, {out.data()});
   bytes_started_ += out.size();
   link_free_ = std::max(link_free_, clock_.seconds()) + seconds_per_byte_ * static_cast<double>(out.size());
   return Upload{ticket, link_free_};

@@ -25,8 +25,8 @@ class ExpertUploader {
 
   // Says where an expert lies. It gets its place in the pinned memory, if there is room, when it is first read.
   void add(uint64_t offset, uint64_t size);
-  // Starts uploading an expert if all of it is kept.
-  std::optional<Upload> start(uint64_t offset, std::span<std::byte> out);
+  // Starts uploading the bytes of an expert from `first` to the end of `out`, if all of it is kept.
+  std::optional<Upload> start(uint64_t offset, std::span<std::byte> out, size_t first = 0);
   // Makes the accelerator wait for it, and returns how much longer that should make it wait.
   double follow(const Upload& upload);
   // Reads a piece of an expert, and returns once that is uploaded. Any number of threads may call it.

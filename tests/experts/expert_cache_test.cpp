@@ -125,6 +125,16 @@ TEST_F(ExpertCacheTest, ADeviceGetsEachExpertWholeAndThoseThatTheHostKeepsAreRea
   EXPECT_GE(more.bytes_read, more.misses * kBytes);
 }
 
+TEST_F(ExpertCacheTest, AGuessThatWasUploadedInPartIsFinishedOrForgotten) {
+  backend_ = std::make_unique<LateDevice>();
+  auto& device = dynamic_cast<LateDevice&>(*backend_);
+  device.finish_time = std::chrono::milliseconds(2);  // The link then seems to take about a mixer's time for an expert.
+  open(20, 0, 48);
+  device.finish_time = {};
+  check_random_passes(20);
+  EXPECT_THAT(device.sizes, testing::Contains(testing::Lt(kBytes)));
+}
+
 TEST_F(ExpertCacheTest, HitsEvenWhenSmallerThanOneTokensExperts) {
   open(8);
   for (int token = 0; token < 5; ++token) pass(usual_);
@@ -205,10 +215,12 @@ TEST(LookAhead, GuessesOnlyIntoIdleTimeAndOnlyWhileRight) {
   for (int i = 0; i < 200; ++i) look_ahead.timed(4e-3, 0.2e-3);
   EXPECT_EQ(look_ahead.guesses(1, 1e-3), 3);
   EXPECT_EQ(look_ahead.guesses(6, 1e-3), 0);
+  EXPECT_NEAR(look_ahead.uploads(0.1e-3), 1.8, 0.01);
   for (int i = 0; i < 50; ++i) look_ahead.scored(LookAhead::kRouter, false);
   EXPECT_EQ(look_ahead.better_source(), LookAhead::kHistory);
   for (int i = 0; i < 50; ++i) look_ahead.scored(LookAhead::kHistory, false);
   EXPECT_EQ(look_ahead.guesses(1, 1e-3), 0);
+  EXPECT_EQ(look_ahead.uploads(0.1e-3), 0);
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <deque>
 #include <mutex>
+#include <set>
 #include <stdexcept>
+#include <thread>
 
 #include "backend/reference/reference_backend.h"
 
@@ -30,11 +33,15 @@ class LateDevice final : public ReferenceBackend, public Accelerator {
 
   uint64_t start_upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) override {
     const std::lock_guard lock(mutex_);
+    sizes.insert(pinned.size());
     pending_.emplace_back(pinned, to.address);
     return done_ + pending_.size();
   }
 
-  void finish_uploads() override { follow_upload(UINT64_MAX); }
+  void finish_uploads() override {
+    std::this_thread::sleep_for(finish_time);
+    follow_upload(UINT64_MAX);
+  }
 
   void follow_upload(uint64_t ticket) override {
     const std::lock_guard lock(mutex_);
@@ -42,6 +49,9 @@ class LateDevice final : public ReferenceBackend, public Accelerator {
       std::ranges::copy(pending_.front().first, pending_.front().second);
     }
   }
+
+  std::chrono::microseconds finish_time{};  // From which the cache judges the speed of the link.
+  std::set<size_t> sizes;                   // Of the uploads.
 
  private:
   std::mutex mutex_;

@@ -180,7 +180,9 @@ void CudaBackend::embed(const Matrix& table, DevicePtr<const TokenId> tokens, in
 
 void CudaBackend::apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) {
   if (experts.empty()) return;
-  expert_table_.assign(std::ranges::max(experts, {}, &ExpertWeights::expert).expert + 1, nullptr);
+  // It never shrinks, so that a graph's arguments stay as they are.
+  const size_t count = std::ranges::max(experts, {}, &ExpertWeights::expert).expert + 1;
+  expert_table_.assign(std::max(count, expert_table_.size()), nullptr);
   for (const auto& [expert, start] : experts) expert_table_[expert] = start.address;
   const auto bytes = std::as_bytes(std::span(expert_table_));
   const DevicePtr<std::byte> table{scratch(cuda::Scratch::kExpertTable, bytes.size())};

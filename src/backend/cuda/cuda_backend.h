@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "backend/backend.h"
@@ -20,6 +21,7 @@ class CudaBackend : public Backend, public Accelerator, public cuda::Context {
   int multiprocessors() const override { return device_.multiprocessors; }
   int shared_bytes() const override { return device_.shared_bytes; }
   bool has_warpgroups() const override { return device_.has_warpgroups; }
+  void await_uploads() override { uploads_.put_before(followed_upload_, queue_); }
   std::byte* scratch(cuda::Scratch which, size_t bytes) override;
 
   Accelerator* accelerator() override { return this; }
@@ -33,7 +35,7 @@ class CudaBackend : public Backend, public Accelerator, public cuda::Context {
     return uploads_.start(pinned, to.address);
   }
   void finish_uploads() override { uploads_.finish(); }
-  void follow_upload(uint64_t ticket) override { uploads_.put_before(ticket, queue_); }
+  void follow_upload(uint64_t ticket) override { followed_upload_ = std::max(followed_upload_, ticket); }
 
   std::string description() const override { return "cuda (" + device_.info.name + ")"; }
   int chunk_rows() const override;
@@ -98,6 +100,7 @@ class CudaBackend : public Backend, public Accelerator, public cuda::Context {
   cuda::Queue queue_;
   cuda::Memory memory_;
   cuda::Uploads uploads_;
+  uint64_t followed_upload_ = 0;
   std::array<ExpectedView, 2> expected_;  // The latest first.
   std::function<void(size_t)> make_room_;
   std::array<std::array<Buffer, static_cast<size_t>(cuda::Scratch::kCount)>, 2> scratch_;  // The second is for asides.

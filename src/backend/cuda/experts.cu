@@ -125,6 +125,7 @@ void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces&
   Job& gated = start_job({pass.input.values + first_row * width, rows, pass.input.norm, pass.input.epsilon}, &layout.in,
                          0, hidden);
   settle_before_inputs(context.queue());  // The kernels from here on read the routes and groups early.
+  context.await_uploads();
   gated.tiles[1] = layout.up_offset;
   gated.gated = true;
   gated.activation = pass.activation;

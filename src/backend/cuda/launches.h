@@ -30,6 +30,7 @@ class Context {
   virtual int multiprocessors() const = 0;
   virtual int shared_bytes() const = 0;                         // The most that a thread block can have.
   virtual bool has_warpgroups() const = 0;                      // As warpgroup.cuh needs.
+  virtual void await_uploads() = 0;                             // Those that Accelerator::follow_upload has named.
   virtual std::byte* scratch(Scratch which, size_t bytes) = 0;  // Growing discards the contents.
 };
 
