@@ -90,6 +90,13 @@ __device__ float lane_max(float value) {
   return value;
 }
 
+// Called by a whole thread block, with a value for each warp. Lane i gets warp i's, or 0 if there is none.
+__device__ inline float of_warps(float own, float* shared) {
+  if (lane_index() == 0) shared[warp_index()] = own;
+  __syncthreads();
+  return lane_index() < blockDim.x / kWarp ? shared[lane_index()] : 0;
+}
+
 // The sum over the warp's lanes up to this one.
 template <class Number>
 __device__ Number lane_sum_through(Number through) {

@@ -62,13 +62,9 @@ __global__ void __launch_bounds__(kMostHeadDim) store_kernel(const Storing s) {
   const float cosine = turns ? s.turns[2 * s.pairs * row + pair] : 1;
   const float sine = turns ? s.turns[2 * s.pairs * row + s.pairs + pair] : 0;
   float value = dim < cache.dims ? source[dim] : 0;
-  const auto of_warps = [&](int round, float own) {
-    if (lane_index() == 0) warp_results[round][warp_index()] = own;
-    __syncthreads();
-    return lane_index() < blockDim.x / kWarp ? warp_results[round][lane_index()] : 0;
-  };
   if (norm != nullptr || (is_value && s.value_norm)) {
-    value = value * rms_scale(lane_sum(of_warps(0, lane_sum(value * value))), cache.dims, s.epsilon) * weight;
+    value =
+        value * rms_scale(lane_sum(of_warps(lane_sum(value * value), warp_results[0])), cache.dims, s.epsilon) * weight;
   }
   head_values[dim] = value;
   __syncthreads();
@@ -83,7 +79,7 @@ __global__ void __launch_bounds__(kMostHeadDim) store_kernel(const Storing s) {
   } else if (cache.element_bytes == 2) {
     reinterpret_cast<__half*>(stored)[dim] = high;
   } else {
-    const float largest = fmaxf(lane_max(of_warps(1, lane_max(fabsf(value)))), 1e-30F);
+    const float largest = fmaxf(lane_max(of_warps(lane_max(fabsf(value)), warp_results[1])), 1e-30F);
     reinterpret_cast<int8_t*>(stored)[dim] = static_cast<int8_t>(__float2int_rn(value * (127 / largest)));
     if (dim == 0) *cache.scale(head, slot) = largest / 127;
   }

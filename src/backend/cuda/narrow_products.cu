@@ -125,7 +125,7 @@ struct Partials {
     COPPICE_UNROLL
     for (int i = 0; i < 4 * Rows / kMmaRows; ++i) {
       const auto& four = sums[i / 2 % 2][i / 4];
-      float& first = at(slice, i / 2 % 2, i / 4 * kMmaRows + lane_index() % 4 * 2 + i % 2, lane_index() / 4 * 2);
+      float& first = at(slice, i / 2 % 2, sum_place(i), lane_index() / 4 * 2);
       reinterpret_cast<float2&>(first) = {four[i % 2], four[2 + i % 2]};
     }
   }

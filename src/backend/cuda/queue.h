@@ -37,9 +37,9 @@ class Queue {
   template <class Args>
   Unsent<Args> last_launch(void (*kernel)(Args)) {
     if (joins_ || run_.launches.empty()) return {};
-    const Launch& last = run_.launches.back();
+    Launch& last = run_.launches.back();
     if (last.kernel != reinterpret_cast<const void*>(kernel) || last.is_aside != is_aside_) return {};
-    return {reinterpret_cast<Args*>(&run_.words[run_.launches.back().first_word]), &run_.launches.back().grid};
+    return {reinterpret_cast<Args*>(&run_.words[last.first_word]), &last.grid};
   }
 
   // Keeps every later kernel from starting until the last launch has ended. On an H100 a plain dependency does not

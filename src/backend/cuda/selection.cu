@@ -41,11 +41,11 @@ __device__ void visit_keys(const SplitRows& rows, const Visit& visit) {
 
 // The sum over the thread block's earlier threads.
 __device__ int sum_before(int own) {
-  __shared__ int of_warps[kSelectThreads / kWarp];
+  __shared__ int warp_sums[kSelectThreads / kWarp];
   const int through = lane_sum_through(own);
-  if (lane_index() == kWarp - 1) of_warps[warp_index()] = through;
+  if (lane_index() == kWarp - 1) warp_sums[warp_index()] = through;
   __syncthreads();
-  return through - own + __reduce_add_sync(kAllLanes, lane_index() < warp_index() ? of_warps[lane_index()] : 0);
+  return through - own + __reduce_add_sync(kAllLanes, lane_index() < warp_index() ? warp_sums[lane_index()] : 0);
 }
 
 // The lowest key that is taken, as far as its digits are known.

@@ -33,10 +33,7 @@ __device__ float scale_of(const Sum& sum) {
 }
 
 __device__ float block_rms_scale(const Sum& sum, int width, float squares, float* warp_squares) {
-  squares = lane_sum(squares);
-  if (lane_index() == 0) warp_squares[warp_index()] = squares;
-  __syncthreads();
-  return rms_scale(lane_sum(lane_index() < blockDim.x / kWarp ? warp_squares[lane_index()] : 0), width, sum.epsilon);
+  return rms_scale(lane_sum(of_warps(lane_sum(squares), warp_squares)), width, sum.epsilon);
 }
 
 // One thread block for each row, and a thread for each four of its values, which stay in registers from sum to sum.

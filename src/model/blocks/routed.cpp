@@ -60,11 +60,10 @@ void RoutedBranch::request(int rows, bool is_prompt, BlockScratch& scratch) {
 }
 
 void RoutedBranch::route_early(DevicePtr<const float> residual, int rows, BlockScratch& scratch) const {
-  if (cache_ != nullptr) run_router(residual, rows, scratch.guessed_routes, scratch);
+  run_router(residual, rows, scratch.guessed_routes, scratch);
 }
 
 void RoutedBranch::request_early(int rows, BlockScratch& scratch) {
-  if (cache_ == nullptr) return;
   cache_->guess(cache_layer_, backend_.view(scratch.guessed_routes.data(), static_cast<size_t>(rows) * spec_.active));
 }
 

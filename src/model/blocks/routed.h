@@ -20,7 +20,7 @@ class RoutedBranch {
   void route(DevicePtr<const float> residual, int rows, BlockScratch& scratch) const;
   // Starts fetching the experts of those routes.
   void request(int rows, bool is_prompt, BlockScratch& scratch);
-  // The same for the residual of the layer before, to guess what to fetch.
+  // The same for the residual of the layer before, to guess what to fetch. Only if the experts stream.
   void route_early(DevicePtr<const float> residual, int rows, BlockScratch& scratch) const;
   void request_early(int rows, BlockScratch& scratch);
   // Sets `out` to the weighted sum of the experts that the rows were routed to. Returns the bytes of those experts.
