@@ -10,6 +10,7 @@ class Engine;
 
 struct ReplyControls : ReplyCallbacks {
   std::function<void(const CallPiece&)> on_call;
+  std::function<void(std::string_view)> on_refusal;  // Of a cloud model. If this is unset, `on_text` gets it.
   bool may_continue = true;  // False spares a model that cannot rewind the work of saving its state for a next turn.
 };
 
@@ -19,6 +20,7 @@ struct ChatTurn {
   int reply_tokens = 0;
   Reply reply;  // Its text and thought are without the calls.
   std::vector<ToolCall> calls;
+  std::string refusal;  // What went to `on_refusal`.
 };
 
 // A model on this machine or in the cloud. Any number of threads may use it at once.

@@ -81,9 +81,11 @@ bool Job::operator()(const Settled& settled) {
   News news{ReplyToken{settled.token, settled.drafted}, {}};
   if (request_.logprobs) add_logprobs(settled.logits().first(vocab_), *request_.logprobs, *news.token);
   reply_.tokens.push_back(settled.token);
-  reply_.thought_tokens += text_.in_thought() ? 1 : 0;
+  const bool was_in_thought = text_.in_thought();
+  reply_.thought_tokens += was_in_thought ? 1 : 0;
   stopped_ = !request_.ignore_stop_ids && std::ranges::count(stop_ids_, settled.token) > 0;
   if (!stopped_) news.text = text_.push(settled.token);
+  news.token->in_thought = (was_in_thought || text_.in_thought()) && news.text.answer.empty();
   stopped_ = stopped_ || text_.stopped() || (request_.thinking.forbidden && text_.in_thought()) ||
              (request_.constraint && request_.constraint->is_over());
   post(std::move(news));
@@ -132,6 +134,7 @@ Reply Job::await() {
   const ReplyCallbacks& callbacks = request_.callbacks;
   std::unique_lock lock(mutex_, std::defer_lock);
   try {
+    if (callbacks.on_sampling) callbacks.on_sampling(sampling_);
     if (callbacks.on_accepted) callbacks.on_accepted(static_cast<int>(request_.prompt.size()));
     auto deadline = std::chrono::steady_clock::now() + kQuiet;
     for (bool finished = false; !finished;) {

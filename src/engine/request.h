@@ -14,6 +14,8 @@
 
 namespace coppice {
 
+struct Sampling;
+
 // How a reply's thought is told from its answer. With no markers, all is answer.
 struct Thinking {
   ThoughtMarkers markers;
@@ -25,6 +27,7 @@ struct Thinking {
 struct ReplyToken {
   TokenId id = 0;
   bool drafted = false;
+  bool in_thought = false;  // It belongs to the thought or its markers, and starts no answer.
   // If asked for, and as the model gave them: before temperature, filters, penalties or a grammar.
   float logprob = 0;
   std::vector<ScoredToken> likeliest{};
@@ -33,7 +36,8 @@ struct ReplyToken {
 // All but `cancelled` are called on the thread that waits for the reply, so a slow one delays no other request. If one
 // throws, the request ends and that is rethrown.
 struct ReplyCallbacks {
-  std::function<void(int prompt_tokens)> on_accepted;  // Once the request has been checked and queued.
+  std::function<void(const Sampling&)> on_sampling;    // Told the settings in force, and then
+  std::function<void(int prompt_tokens)> on_accepted;  // this, once the request has been checked and queued.
   std::function<void()> on_quiet;                      // After each second in which there is no token.
   std::function<void(double)> on_prompt_progress;      // Told the share of the prompt that has been read.
   std::function<void(const ReplyToken&)> on_token;     // Before any text that the token completes.
@@ -62,7 +66,8 @@ struct Request {
   ReplyCallbacks callbacks;
 };
 
-enum class FinishReason { kStop, kLength, kCancelled };
+// Only a cloud service has a content filter.
+enum class FinishReason { kStop, kLength, kCancelled, kContentFilter };
 
 struct Reply {
   std::string text;  // The answer.

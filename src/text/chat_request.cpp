@@ -26,7 +26,7 @@ constexpr std::string_view kImplementedFields =
     " messages tools functions tool_choice function_call parallel_tool_calls chat_template_kwargs reasoning_effort "
     "continue_final_message temperature top_k top_p min_p repetition_penalty repeat_penalty presence_penalty "
     "frequency_penalty seed max_tokens max_completion_tokens n_predict stop ignore_eos logit_bias logprobs "
-    "top_logprobs "
+    "top_logprobs thinking_token_budget "
     "n response_format json_schema grammar ";
 
 // These concern routing, billing, delivery or speed, and never the reply's text.
@@ -165,6 +165,9 @@ void read_template_variables(const JsonField& body, ChatRequest& request) {
   Json& variables = request.template_variables;
   if (given.given()) variables = given.json();
 
+  if (const JsonField budget = body["thinking_token_budget"]; budget.given()) {
+    request.thought_budget = static_cast<int>(budget.integer(0, INT_MAX));
+  }
   const JsonField effort = body["reasoning_effort"];
   if (!effort.given()) return;
   constexpr std::string_view kEfforts[] = {"none", "minimal", "low", "medium", "high", "xhigh", "max"};
@@ -222,8 +225,15 @@ ChatRequest read_request(const Json& json, UnknownFields unknown) {
     fail(ErrorKind::kInvalidArgument, "expected a list of messages, or an object with a \"messages\" list");
   }
   JsonField(json, "the request").check_depth();
+  request.messages = normalize_messages(json["messages"]);
+  parse_chat_settings(json, unknown, request);
+  return request;
+}
+
+}  // namespace
+
+void parse_chat_settings(const Json& json, UnknownFields unknown, ChatRequest& request) {
   const JsonField body(json, "");
-  request.messages = normalize_messages(body["messages"].json());
   read_offered_tools(body, request);
   read_template_variables(body, request);
   parse_reply_settings(json, unknown, request);
@@ -233,10 +243,7 @@ ChatRequest read_request(const Json& json, UnknownFields unknown) {
       (request.messages.size() == 1 || last["role"] != "assistant" || last.contains("tool_calls"))) {
     body["continue_final_message"].invalid("the last message must be an assistant's text, and not the first");
   }
-  return request;
 }
-
-}  // namespace
 
 void parse_reply_settings(const Json& json, UnknownFields unknown, ChatRequest& request) {
   const JsonField body(json, "");

@@ -17,6 +17,9 @@ struct ChatRequest {
   Json prompt;                    // If set, a text or a list of token ids to continue, in place of the messages.
   bool continues_reply = false;   // The last message is the start of the answer.
   Json template_variables = Json::object();
+  bool thinking_was_asked = true;     // Else enable_thinking is only a protocol's default.
+  std::optional<int> thought_budget;  // The most tokens that a thought may take.
+  std::string verbosity;              // If set: low, medium or high.
 
   Json tools;  // Null, or a list that is not empty.
   bool must_call = false;
@@ -41,6 +44,8 @@ struct ChatRequest {
   std::vector<std::pair<int32_t, float>> logit_bias;
   std::optional<int> logprobs;  // How many of the likeliest tokens to give beside each token's own.
   int choices = 1;
+
+  Json service_fields = Json::object();  // Those of Chat Completions that only a cloud service acts on, as they came.
 };
 
 // A file's unknown field is likely a slip. A client's is likely for some other server.
@@ -51,6 +56,8 @@ enum class UnknownFields { kRefuse, kIgnore };
 // kInvalidArgument.
 ChatRequest parse_chat_request(const Json& json, std::string_view origin,
                                UnknownFields unknown = UnknownFields::kRefuse);
+// Reads all of a request but its messages, which are already in `request`.
+void parse_chat_settings(const Json& json, UnknownFields unknown, ChatRequest& request);
 // Reads all of a request but its conversation and tools.
 void parse_reply_settings(const Json& json, UnknownFields unknown, ChatRequest& request);
 

@@ -96,6 +96,7 @@ ChatRequest chat_of_messages(const JsonField& body, const Log& log) {
 
   const JsonField format = body["output_config"].given() ? body["output_config"]["format"] : body["output_format"];
   if (format.given()) chat["json_schema"] = format["schema"].object();
+  if (body["thinking"].given()) chat["thinking_token_budget"] = body["thinking"]["budget_tokens"].json();
   ChatRequest request = parse_chat_request(chat, "", UnknownFields::kIgnore);
   request.template_variables.emplace("enable_thinking",
                                      body["thinking"].given() && body["thinking"]["type"].string() != "disabled");
