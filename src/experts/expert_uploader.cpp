@@ -1,6 +1,7 @@
 #include "experts/expert_uploader.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/file.h"
