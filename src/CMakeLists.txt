@@ -15,10 +15,8 @@ coppice_module(api coppice_engine coppice_store)
 # From fmt 12.2, its light header has fmt::format only on request.
 target_compile_definitions(coppice_base PUBLIC FMT_DEPRECATED_HEAVY_CORE)
 
-# These only direct the work of others, and compile in half the time.
-foreach(module experts model engine store api)
-  target_compile_options(coppice_${module} PRIVATE $<$<CONFIG:Release>:-O1>)
-endforeach()
+# No request or token runs through it, and it compiles in half the time.
+target_compile_options(coppice_store PRIVATE $<$<CONFIG:Release>:-O1>)
 
 coppice_cuda(coppice_backend ${CMAKE_CURRENT_SOURCE_DIR}/backend/cuda)
 

@@ -17,6 +17,4 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(coppice_server STATIC ${sources})
 target_include_directories(coppice_server PUBLIC .. PRIVATE ${PROJECT_BINARY_DIR}/embedded ${CMARK_INCLUDE_DIR})
 target_link_libraries(coppice_server PUBLIC coppice_api PRIVATE Boost::headers ${CMARK_EXTENSIONS_LIBRARY} ${CMARK_LIBRARY})
-# Little time is spent in this code, and it compiles in a third of the time.
-target_compile_options(coppice_server PRIVATE $<$<CONFIG:Release>:-Og>)
-set_source_files_properties(http/listener.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
+set_source_files_properties(http/listener.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
