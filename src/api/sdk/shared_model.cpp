@@ -1,10 +1,10 @@
 #include "api/sdk/shared_model.h"
 
-#include <unistd.h>
-
+#include <limits>
 #include <map>
 
 #include "api/cloud_model.h"
+#include "api/sdk/per_process.h"
 #include "backend/gpu.h"
 #include "base/error.h"
 
@@ -15,12 +15,12 @@ std::shared_ptr<SharedModel> SharedModel::find(const ModelChoice& choice) {
   if (choice.model.starts_with(CloudModel::kPrefix)) return std::make_shared<SharedModel>(choice);
   struct Held {
     std::mutex mutex;
-    std::map<std::pair<pid_t, std::string>, std::weak_ptr<SharedModel>> models;  // A model's threads are one process's.
+    std::map<std::string, std::weak_ptr<SharedModel>> models;
   };
-  static auto* held = new Held;  // Never destroyed, since other threads may go on while the program exits.
-  const std::lock_guard lock(held->mutex);
-  std::erase_if(held->models, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<SharedModel>& entry = held->models[{::getpid(), choice.key}];
+  auto& held = per_process<Held>();
+  const std::lock_guard lock(held.mutex);
+  std::erase_if(held.models, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<SharedModel>& entry = held.models[choice.key];
   std::shared_ptr<SharedModel> model = entry.lock();
   if (!model) entry = model = std::make_shared<SharedModel>(choice);
   return model;
@@ -39,6 +39,8 @@ ChatModel& SharedModel::load(Stream& stream) {
   if (model_) return *model_;
 
   LoadOptions options = choice_.loading;
+  // A turn's later rounds must not be refused, and the sessions themselves bound how many can wait.
+  options.engine.queue = std::numeric_limits<int>::max();
   options.log = [&](std::string_view line) { stream.post(COPPICE_EVENT_LOG, line); };
   options.resolve = [&](const std::string& source, std::optional<Encoding> quant) {
     PullOptions pulling;

@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <map>
 #include <system_error>
 #include <utility>
 
+#include "api/sdk/per_process.h"
 #include "base/error.h"
 
 namespace coppice::sdk {
@@ -16,16 +16,9 @@ namespace {
 
 struct Streams {
   std::mutex mutex;
-  // A child of fork() has its parent's entries but not their threads, and leaves them alone.
-  std::map<pid_t, std::vector<std::shared_ptr<Stream>>> by_process;
+  std::vector<std::shared_ptr<Stream>> running;
   bool shut = false;
 };
-
-// Never destroyed, since streams may still run while the program exits.
-Streams& all_streams() {
-  static auto* streams = new Streams;
-  return *streams;
-}
 
 coppice_text view_of(const std::string& text) { return {text.c_str(), text.size()}; }
 
@@ -37,31 +30,26 @@ void ring(int bell) {
 }  // namespace
 
 std::shared_ptr<Stream> Stream::start(Work work) {
-  Streams& all = all_streams();
+  auto& all = per_process<Streams>();
   const std::lock_guard lock(all.mutex);
   if (all.shut) throw Closed("Coppice has been shut down");
-  std::vector<std::shared_ptr<Stream>>& running = all.by_process[::getpid()];
-  std::erase_if(running, [](const std::shared_ptr<Stream>& stream) { return stream->has_ended(); });
-  running.reserve(running.size() + 1);
+  std::erase_if(all.running, [](const std::shared_ptr<Stream>& stream) { return stream->has_ended(); });
+  all.running.reserve(all.running.size() + 1);
   auto stream = std::make_shared<Stream>();
-  try {
-    stream->thread_ = std::thread(&Stream::run, stream.get(), std::move(work));
-  } catch (const std::system_error& error) {
-    fail(ErrorKind::kOutOfMemory, "cannot start a thread: {}", error.what());
-  }
-  return running.emplace_back(std::move(stream));
+  stream->thread_.emplace([self = stream.get(), own = std::move(work)]() mutable { self->run(own); });
+  return all.running.emplace_back(std::move(stream));
 }
 
 void Stream::shut_down() {
-  Streams& all = all_streams();
+  auto& all = per_process<Streams>();
   const std::lock_guard lock(all.mutex);
   all.shut = true;
-  const std::vector<std::shared_ptr<Stream>> running = std::move(all.by_process[::getpid()]);
+  const std::vector<std::shared_ptr<Stream>> running = std::move(all.running);
   for (const std::shared_ptr<Stream>& stream : running) stream->cancel();
   for (const std::shared_ptr<Stream>& stream : running) stream->wait();
 }
 
-void Stream::run(Work work) {
+void Stream::run(Work& work) {
   std::optional<TurnResult> result;
   std::exception_ptr failure;
   try {
@@ -143,7 +131,7 @@ void Stream::cancel() {
 
 void Stream::wait() {
   const std::lock_guard lock(joining_);
-  if (thread_.joinable()) thread_.join();
+  thread_.reset();
 }
 
 bool Stream::has_ended() const {

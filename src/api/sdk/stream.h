@@ -12,9 +12,9 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
-#include <thread>
 #include <vector>
 
+#include "base/thread.h"
 #include "base/types.h"
 
 namespace coppice::sdk {
@@ -72,12 +72,12 @@ class Stream {
     coppice_event view{};
   };
 
-  void run(Work work);
+  void run(Work& work);
 
   std::atomic<bool> cancelled_ = false;
   std::atomic<bool> end_was_read_ = false;
   std::mutex joining_;
-  std::thread thread_;
+  std::optional<Thread> thread_;
 
   mutable std::mutex mutex_;  // Guards what follows.
   std::condition_variable changed_;
