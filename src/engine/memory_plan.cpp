@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "backend/cpu/attention_scratch.h"
 #include "base/error.h"
 #include "base/system.h"
 #include "decode/drafters/feature_drafter.h"
 #include "decode/pass_costs.h"
+#include "engine/budget.h"
+#include "engine/prefix_cache.h"
 #include "experts/slot_memory.h"
 #include "model/footprint.h"
 #include "model/model_info.h"
@@ -14,7 +17,7 @@ namespace coppice {
 namespace {
 
 constexpr uint64_t kProgramBytes = uint64_t{40} << 20;
-constexpr uint64_t kSlackBytes = uint64_t{12} << 20;  // The backend's own scratch, and KV slabs that are partly used.
+constexpr uint64_t kSlackBytes = uint64_t{12} << 20;  // The products' scratch, and KV slabs that are partly used.
 // What the driver holds beside our count, as measured on an H100.
 constexpr uint64_t kGpuContextBytes = uint64_t{832} << 20;
 constexpr uint64_t kGpuSlackBytes = uint64_t{272} << 20;   // Its kernels' scratch for a prompt.
@@ -22,7 +25,8 @@ constexpr uint64_t kGpuMarginBytes = uint64_t{320} << 20;  // Of what is free: t
 constexpr uint64_t kGpuHostBytes = uint64_t{384} << 20;    // The driver's part of the host's memory, and staging.
 constexpr uint64_t kDecoderBytes = 1 << 20;                // A further request's drafters,
 constexpr uint64_t kDecoderBytesPerToken = 24;             // and its sampler's tables.
-constexpr int kCacheShare = 4;  // Of memory that has other uses, cached texts take one part in this many.
+constexpr uint64_t kLookupBytes = 40;  // For each token of a running text: its id, and the lookup drafter's indexes.
+constexpr int kCacheShare = 4;         // Of memory that has other uses, cached texts take one part in this many.
 constexpr int kShortestPlannedContext = 256;
 constexpr int kContextWorthStreaming = 4096;  // Experts stay in memory if that leaves a window this long.
 
@@ -33,6 +37,8 @@ class Planner {
         info_(read_model_info(target)),
         spec_(info_.spec),
         target_(backend, spec_, options.kv_type),
+        parallel_(options.parallel),
+        threads_(options.threads > 0 ? options.threads : available_cpus()),
         short_rows_(options.parallel > 1 ? Chunk::kMaxRows : 0) {
     if (info_.is_drafter) {
       fail(ErrorKind::kInvalidArgument, "{} is a drafter, which cannot answer by itself: give it to --draft",
@@ -50,6 +56,8 @@ class Planner {
     for (const LayerSpec& layer : spec_.layers) {
       base_.expert_count += layer.routed.experts;
       fewest_slots_ = std::max(fewest_slots_, layer.routed.active);
+      if (const auto* attention = std::get_if<AttentionSpec>(&layer.mixer))
+        widest_head_ = std::max(widest_head_, attention->head_dim);
     }
     slot_bytes_ = largest_expert_bytes(target, spec_);
     if (draft == nullptr) {
@@ -72,8 +80,10 @@ class Planner {
     MemoryPlan plan = base_;
     plan.context = context;
     plan.streams = streams;
+    if (!plan.on_gpu) plan.program += token_table_bytes(context);
     plan.state = target_.state_bytes(context + TokenTree::kMaxNodes);
-    plan.scratch = (plan.on_gpu ? kGpuSlackBytes : kSlackBytes) +
+    const uint64_t attention = cpu_attention_scratch_bytes(threads_, context + TokenTree::kMaxNodes, widest_head_);
+    plan.scratch = (plan.on_gpu ? kGpuSlackBytes : kSlackBytes + attention) +
                    scratch_bytes(target_, short_rows_ + std::min(context, streams ? Chunk::kMaxRows : prefill_rows_),
                                  trained_ ? trained_->taps.size() : 0) +
                    PassCosts::kMaxRows * target_.logit_bytes();
@@ -104,6 +114,8 @@ class Planner {
     plan.experts = plan.slots * slot_bytes_;
   }
 
+  uint64_t slot_bytes() const { return slot_bytes_; }
+
  private:
   static uint64_t scratch_bytes(const Footprint& model, int rows, size_t taps) {
     return model.chunk_bytes() + rows * model.row_bytes(taps);
@@ -125,12 +137,22 @@ class Planner {
                     options.parallel * text_rows * spec_.width * sizeof(float);
   }
 
+  // What the host keeps about the tokens of running and of cached texts, beside their KV.
+  uint64_t token_table_bytes(int context) const {
+    const uint64_t cached = PrefixCache::most_tokens(context);
+    return kLookupBytes * parallel_ * context + cached * sizeof(TokenId) +
+           cached / kPageSlots * spec_.layers.size() * sizeof(PagePool::Page);
+  }
+
   int slab_slots() const { return SlotMemory::slab_slots(slot_bytes_, base_.expert_count); }
 
   const Backend& backend_;
   ModelInfo info_;
   const ModelSpec& spec_;
   Footprint target_;
+  int parallel_;
+  int threads_;
+  int widest_head_ = 0;
   int short_rows_;                  // Of a prompt that is read beside a long one.
   std::optional<ModelSpec> small_;  // The draft model is one of these, if anything.
   std::optional<DrafterSpec> trained_;
@@ -140,6 +162,13 @@ class Planner {
   uint64_t slot_bytes_ = 0;
   int fewest_slots_ = 0;
 };
+
+// A server's share for requests grows with its budget.
+uint64_t with_request_share(uint64_t bytes) {
+  uint64_t budget = bytes;
+  while (budget < bytes + request_share(budget)) budget = bytes + request_share(budget);
+  return budget;
+}
 
 [[noreturn]] void refuse_budget(bool on_gpu, uint64_t budget, uint64_t asked, uint64_t needed, int context) {
   const char* source = asked == 0 ? "that is free" : asked > budget ? "that this machine allows" : "allowed";
@@ -169,8 +198,7 @@ MemoryPlan plan_memory(Backend& backend, const PackedFile& target, const PackedF
          wanted);
   }
   const bool on_gpu = backend.accelerator() != nullptr;
-  const uint64_t host_budget =
-      options.memory > 0 ? std::min(options.memory, available_memory()) : std::max<int64_t>(spare_memory(), 0);
+  const uint64_t host_budget = memory_budget(options);
   const uint64_t budget = on_gpu ? gpu_budget(options.gpu_memory) : host_budget;
   const auto needed = [&](int context, bool streams) { return planner.least(context, streams).total(); };
   const auto or_wanted = [&](int context) { return wanted > 0 ? wanted : std::min(context, planner.longest()); };
@@ -178,8 +206,10 @@ MemoryPlan plan_memory(Backend& backend, const PackedFile& target, const PackedF
   int context = or_wanted(kShortestPlannedContext);
   const bool streams = planner.can_stream() && needed(or_wanted(kContextWorthStreaming), false) > budget &&
                        needed(context, true) < needed(context, false);
-  if (needed(context, streams) > budget)
-    refuse_budget(on_gpu, budget, on_gpu ? options.gpu_memory : options.memory, needed(context, streams), context);
+  if (uint64_t least = needed(context, streams); least > budget) {
+    if (!on_gpu && options.reserved > 0) least = with_request_share(least - options.reserved);
+    refuse_budget(on_gpu, budget, on_gpu ? options.gpu_memory : options.memory, least, context);
+  }
   for (int stride = kMaxContext; wanted == 0 && stride > 0; stride /= 2) {
     if (context + stride <= planner.longest() && needed(context + stride, streams) <= budget) context += stride;
   }
@@ -190,7 +220,8 @@ MemoryPlan plan_memory(Backend& backend, const PackedFile& target, const PackedF
   // Pinned memory cannot be given back, so some of what is merely free is left to others.
   if (streams && on_gpu)
     plan.host_experts = planner.host_experts(options.memory > 0 ? host_budget : host_budget / 4 * 3);
-  plan.cache_room = streams                                               ? plan.experts / kCacheShare
+  // It is the slots at the start that count: beside the longest window that fits, next to none are left.
+  plan.cache_room = streams ? plan.slots_at_start * planner.slot_bytes() / kCacheShare
                     : (on_gpu ? options.gpu_memory : options.memory) == 0 ? budget / kCacheShare
                                                                           : plan.text_room;
   return plan;

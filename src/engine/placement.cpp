@@ -8,21 +8,19 @@ namespace {
 
 constexpr int kWindowWorthAGpu = 2048;
 
-Placement place_on(const std::string& device, const PackedFile& target, const PackedFile* draft,
-                   const EngineOptions& options) {
-  Placement placement{make_backend(device, options.threads), {}};
-  placement.plan = plan_memory(*placement.backend, target, draft, options);
-  return placement;
-}
-
-}  // namespace
-
-Placement place_model(const PackedFile& target, const PackedFile* draft, const EngineOptions& options) {
-  if (options.device != "auto") return place_on(options.device, target, draft, options);
+// The plan is for the threads in `options`, however many the backend is given.
+Placement place_with_threads(const PackedFile& target, const PackedFile* draft, const EngineOptions& options,
+                             int threads) {
+  const auto place_on = [&](const std::string& device) {
+    Placement placement{make_backend(device, threads), {}};
+    placement.plan = plan_memory(*placement.backend, target, draft, options);
+    return placement;
+  };
+  if (options.device != "auto") return place_on(options.device);
   std::string remark;
   try {
     if (has_gpu_driver()) {
-      Placement placement = place_on("cuda", target, draft, options);
+      Placement placement = place_on("cuda");
       const int window = placement.plan.context;
       if (options.context > 0 || window >= std::min(kWindowWorthAGpu, read_model_info(target).spec.context))
         return placement;
@@ -32,17 +30,21 @@ Placement place_model(const PackedFile& target, const PackedFile* draft, const E
     if (error.kind() == ErrorKind::kInvalidArgument) throw;
     remark = error.what();
   }
-  Placement placement = place_on("cpu", target, draft, options);
+  Placement placement = place_on("cpu");
   placement.plan.remark = std::move(remark);
   return placement;
+}
+
+}  // namespace
+
+Placement place_model(const PackedFile& target, const PackedFile* draft, const EngineOptions& options) {
+  return place_with_threads(target, draft, options, options.threads);
 }
 
 MemoryPlan plan_memory(const std::filesystem::path& model, const EngineOptions& options) {
   std::optional<PackedFile> draft;
   if (options.draft_model) draft.emplace(*options.draft_model);
-  EngineOptions idle = options;
-  idle.threads = 1;
-  return place_model(PackedFile(model), draft ? &*draft : nullptr, idle).plan;
+  return place_with_threads(PackedFile(model), draft ? &*draft : nullptr, options, 1).plan;
 }
 
 }  // namespace coppice

@@ -9,6 +9,10 @@ int shared_length(std::span<const TokenId> one, std::span<const TokenId> other) 
 
 }  // namespace
 
+size_t PrefixCache::most_tokens(size_t context) {
+  return std::clamp(size_t{256} << 10, 16 * context, kMostTexts * context);
+}
+
 PrefixCache::Match PrefixCache::find(std::span<const TokenId> text) {
   Match match;
   auto best = entries_.end();
@@ -41,7 +45,9 @@ void PrefixCache::add(std::span<const TokenId> text, TextState state) {
   entries_.remove_if([&](const Entry& entry) { return covers(added, entry); });
   if (std::ranges::any_of(entries_, [&](const Entry& entry) { return covers(entry, added); })) return;
   entries_.push_front(std::move(added));
-  if (entries_.size() > kMostTexts) evict();
+  size_t tokens = 0;
+  for (const Entry& entry : entries_) tokens += entry.tokens.size();
+  for (; entries_.size() > kMostTexts || tokens > most_tokens_; evict()) tokens -= entries_.back().tokens.size();
 }
 
 bool PrefixCache::evict() {

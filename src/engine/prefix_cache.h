@@ -11,6 +11,11 @@ class PrefixCache {
  public:
   static constexpr size_t kMostTexts = 128;
 
+  // Texts that share their pages still have a list of tokens and page tables each, so their lengths have a limit too.
+  static size_t most_tokens(size_t context);
+
+  explicit PrefixCache(int context) : most_tokens_(most_tokens(context)) {}
+
   struct Match {
     std::optional<TextState> state;  // Of the longest start of the text that can be had, short of its last token.
     int shared = 0;  // How far an earlier text was the same. More than the state's length, if that cannot be rewound.
@@ -32,6 +37,7 @@ class PrefixCache {
     TextState state;
   };
 
+  size_t most_tokens_;
   std::list<Entry> entries_;  // The last used comes first.
 };
 

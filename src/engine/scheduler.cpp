@@ -11,6 +11,8 @@ constexpr double kReplyTimePerPromptTime = 0.5;
 constexpr int kRoomToStart = 256;      // A job waits until every text could grow by this many tokens.
 constexpr int kWorthACheckpoint = 64;  // Tokens saved, for the pass that it adds.
 
+size_t text_length(Job& job) { return job.request().prompt.size() + job.reply().tokens.size(); }
+
 }  // namespace
 
 Scheduler::Scheduler(Model& target, DraftModel* draft, int vocab, std::function<Drafters()> drafters,
@@ -24,7 +26,11 @@ Scheduler::Scheduler(Model& target, DraftModel* draft, int vocab, std::function<
       most_running_(options.parallel),
       most_waiting_(options.queue),
       batch_(target, draft_, options.tree_size, options.tree_rule),
+      cache_(plan.context),
       thread_([this] { serve(); }) {
+  // So that a turn allocates nothing outside the work of some job, which can then be failed.
+  replying_.reserve(most_running_);
+  members_.reserve(most_running_);
   target_.pages().limit(plan_.text_room, [this] { return cache_.evict(); });
 }
 
@@ -34,7 +40,7 @@ Scheduler::~Scheduler() {
     stopping_ = true;
   }
   has_work_.notify_one();
-  thread_.join();
+  const std::lock_guard lock(working_);
   target_.pages().limit(0, {});
 }
 
@@ -96,10 +102,24 @@ void Scheduler::take_turn() {
   for (Task& task : tasks_) {
     if (task.has_memory && !task.over && task.decoder->unread() == 0) replying_.push_back(&task);
   }
-  Task* reader = next_reader();
+  // While both kinds of prompt wait, each gets half of the time for reading.
+  Task* short_reader = next_reader(false);
+  Task* long_reader = next_reader(true);
+  if (short_reader == nullptr || long_reader == nullptr) short_debt_ = 0;
+  Task* reader = short_reader != nullptr && short_debt_ <= 0 ? short_reader : long_reader;
   const Stopwatch watch;
   if (reader != nullptr && (replying_.empty() || prompt_debt_ <= 0)) {
-    attempt(*reader, [&] { read(*reader); });
+    attempt(*reader, [&] {
+      try {
+        read(*reader);
+      } catch (const Error& error) {
+        // The memory that it lacks may be what the others hold. A token that was drawn but not sent cannot be undone.
+        const bool is_whole = reader->decoder->text().size() == text_length(*reader->job);
+        if (error.kind() != ErrorKind::kOutOfMemory || running() == 1 || !is_whole) throw;
+        run_alone_later({&reader, 1});
+      }
+    });
+    short_debt_ += reader == short_reader ? watch.seconds() : -watch.seconds();
     prompt_debt_ = replying_.empty() ? 0 : prompt_debt_ + kReplyTimePerPromptTime * watch.seconds();
   } else if (!replying_.empty()) {
     step();
@@ -121,21 +141,35 @@ uint64_t Scheduler::bytes_needed(int more_tokens) const {
   return total;
 }
 
+size_t Scheduler::running() const { return std::ranges::count_if(tasks_, &Task::has_memory); }
+
+// Jobs start in order, and the oldest never gives way, so each comes to its end.
 void Scheduler::share_memory() {
-  auto running = static_cast<size_t>(std::ranges::count_if(tasks_, &Task::has_memory));
-  for (auto task = tasks_.rbegin(); running > 1 && bytes_needed(0) > plan_.text_room; ++task) {
+  for (auto task = tasks_.rbegin(); running() > 1 && bytes_needed(0) > plan_.text_room; ++task) {
     if (!std::exchange(task->has_memory, false)) continue;
     attempt(*task, [&] { save(*task), task->decoder->release(); });
-    running -= 1;
   }
+  bool one_runs_alone = false;
   for (Task& task : tasks_) {
+    one_runs_alone = one_runs_alone || task.runs_alone;
     if (task.has_memory) continue;
-    const size_t length = task.job->request().prompt.size() + task.job->reply().tokens.size();
-    const uint64_t needed = bytes_needed(kRoomToStart) + state_bytes(length + std::min(kRoomToStart, task.job->room()));
-    if (task.over || running == most_running_ || (running > 0 && needed > plan_.text_room)) return;
+    const uint64_t needed =
+        bytes_needed(kRoomToStart) + state_bytes(text_length(*task.job) + std::min(kRoomToStart, task.job->room()));
+    const bool must_be_first = one_runs_alone || needed > plan_.text_room;
+    if (task.over || running() == most_running_ || (running() > 0 && must_be_first)) return;
     attempt(task, [&] { start(task); });
-    running += 1;
   }
+}
+
+// A pass that failed may have left its drafters half updated, so their states are dropped and not cached.
+void Scheduler::run_alone_later(std::span<Task* const> tasks) {
+  for (Task* task : tasks) {
+    task->has_memory = false;
+    task->runs_alone = true;
+    attempt(*task, [&] { task->decoder->release(); });
+  }
+  cache_.clear();
+  target_.pages().trim();
 }
 
 void Scheduler::start(Task& task) {
@@ -173,18 +207,17 @@ void Scheduler::start(Task& task) {
   }
 }
 
-// The shortest goes first. The plan has room for the rows of one long prompt and a short one.
-Scheduler::Task* Scheduler::next_reader() {
-  const auto is_long = [](const Task& task) { return task.first_unread > Chunk::kMaxRows; };
-  const auto key = [&](const Task& task) {
-    return std::tuple(is_long(task), !task.decoder->in_pass(), task.decoder->unread());
-  };
-  Task* next = nullptr;
+// The plan has room for the rows of one long prompt and a short one. So of each kind the one that has begun goes on,
+// and then comes the oldest.
+Scheduler::Task* Scheduler::next_reader(bool is_long) {
+  Task* oldest = nullptr;
   for (Task& task : tasks_) {
     if (!task.has_memory || task.over || task.decoder->unread() == 0) continue;
-    if (next == nullptr || key(task) < key(*next)) next = &task;
+    if ((task.first_unread > Chunk::kMaxRows) != is_long) continue;
+    if (task.decoder->in_pass()) return &task;
+    if (oldest == nullptr) oldest = &task;
   }
-  return next;
+  return oldest;
 }
 
 void Scheduler::read(Task& task) {
@@ -224,6 +257,7 @@ void Scheduler::step() {
   try {
     times = batch_.step(members_);
   } catch (...) {
+    if (running() > 1) return run_alone_later(replying_);
     for (BatchMember& member : members_) member.failure = std::current_exception();
   }
   for (size_t i = 0; i < members_.size(); ++i) {
@@ -262,8 +296,8 @@ void Scheduler::retire() {
   }
   {
     const std::lock_guard lock(mutex_);
-    const auto running = static_cast<int>(std::ranges::count_if(tasks_, &Task::has_memory));
-    load_ = {running, static_cast<int>(tasks_.size() + arrivals_.size()) - running, static_cast<int>(cache_.size()),
+    const auto started = static_cast<int>(running());
+    load_ = {started, static_cast<int>(tasks_.size() + arrivals_.size()) - started, static_cast<int>(cache_.size()),
              pages.used_bytes(), target_.expert_stats().hit_rate()};
   }
   for (Task& task : ended) task.job->finish(task.failure);

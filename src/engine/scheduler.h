@@ -1,9 +1,9 @@
 #pragma once
 
 #include <list>
-#include <thread>
 
 #include "base/system.h"
+#include "base/thread.h"
 #include "decode/batch.h"
 #include "engine/engine_load.h"
 #include "engine/job.h"
@@ -14,6 +14,7 @@ namespace coppice {
 
 // Runs jobs on a thread of its own. Those that are replying share each pass, and prompts are read a layer at a time in
 // between. If their texts outgrow the memory plan, the youngest gives up its state and reads its text again later.
+// If a shared pass fails, its jobs do the same and then run one at a time, so that only the one at fault fails.
 class Scheduler {
  public:
   // Each job in progress has drafters of its own, made by `drafters`. The models share their pages.
@@ -35,6 +36,7 @@ class Scheduler {
     Job* job;
     Decoder* decoder = nullptr;  // From when it first leaves the queue.
     bool has_memory = false;
+    bool runs_alone = false;
     std::vector<int> checkpoints{};  // Those still ahead.
     double first_unread = 0;
     double pass_seconds = 0;  // Of the prompt's pass in progress, without waiting for the disk.
@@ -51,7 +53,9 @@ class Scheduler {
   uint64_t bytes_needed(int more_tokens) const;
   void share_memory();
   void start(Task& task);
-  Task* next_reader();
+  size_t running() const;
+  void run_alone_later(std::span<Task* const> tasks);
+  Task* next_reader(bool is_long);
   void read(Task& task);
   void step();
   void save(Task& task);
@@ -73,7 +77,8 @@ class Scheduler {
   std::list<Task> tasks_;  // Oldest first.
   std::vector<Task*> replying_;
   std::vector<BatchMember> members_;
-  double prompt_debt_ = 0;  // Seconds that replies are owed.
+  double prompt_debt_ = 0;  // Seconds that replies are owed,
+  double short_debt_ = 0;   // and that short prompts owe a long one.
 
   mutable std::mutex mutex_;  // Guards what follows.
   std::condition_variable has_work_;
@@ -81,7 +86,7 @@ class Scheduler {
   EngineLoad load_;
   bool stopping_ = false;
 
-  std::thread thread_;
+  Thread thread_;
 };
 
 }  // namespace coppice

@@ -97,12 +97,13 @@ TEST_F(EngineTest, TheWindowBoundsPromptAndReply) {
 }
 
 TEST_F(EngineTest, AMemoryLimitShortensTheWindowOrIsRefusedWithTheSmallestThatWorks) {
+  options_.threads = 1;
   options_.context = 500;
   options_.memory = load().memory_plan().total();
   options_.context = 0;
   EXPECT_EQ(load().context(), 500);
   options_.context = 2000;
-  const uint64_t smallest = 54;
+  const uint64_t smallest = 55;
   const std::string advice = fmt::format("window of 2000 tokens, the smallest that works is --memory {}M", smallest);
   options_.memory = (smallest - 1) << 20;
   EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, advice, [&] { load(); }));
@@ -128,6 +129,41 @@ TEST_F(EngineTest, ExpertsStreamOnlyIfTheyMustAndGiveTheSameTokens) {
   EXPECT_EQ(reply.tokens, expected.tokens);
   EXPECT_GT(reply.prefill_experts.bytes_read, 0U);
   EXPECT_GT(reply.decode_experts.hits, 0U);
+}
+
+TEST_F(EngineTest, ThePlanCountsTheAttentionScratchOfEachThread) {
+  std::mt19937 random(3);
+  Request asked = request(1);
+  asked.prompt = random_tokens(random, 1900);
+  options_.device = "cpu";
+  options_.context = 2000;
+  const auto planned_and_held = [&](int threads) {
+    options_.threads = threads;
+    Engine engine = load();
+    engine.generate(asked);
+    return std::pair(engine.memory_plan().scratch, engine.memory_bytes());
+  };
+  const auto [planned_for_one, held_by_one] = planned_and_held(1);
+  const auto [planned_for_many, held_by_many] = planned_and_held(8);
+  EXPECT_GT(held_by_many, held_by_one);
+  EXPECT_GE(planned_for_many - planned_for_one, held_by_many - held_by_one);
+}
+
+TEST_F(EngineTest, StreamingWithTheLongestWindowStillCachesSeveralTexts) {
+  ModelInfo info;
+  info.spec = tiny_spec(R"({"model_type": "qwen3_moe", "num_experts": 64, "num_experts_per_tok": 2,
+      "moe_intermediate_size": 1024, "max_position_embeddings": 131072})");
+  options_.device = "cpu";
+  options_.context = 4096;
+  options_.memory = load(info).memory_plan().total() - (1 << 20);
+  options_.context = 0;
+  Engine engine = load(info);
+  ASSERT_TRUE(engine.memory_plan().streams);
+  std::mt19937 random(4);
+  std::vector texts(3, request(1));
+  for (Request& text : texts) text.prompt = random_tokens(random, 700);
+  for (const Request& text : texts) EXPECT_LT(engine.generate(text).cached_tokens, 5);
+  for (const Request& text : texts) EXPECT_EQ(engine.generate(text).cached_tokens, 699);
 }
 
 TEST_F(EngineTest, ALongPromptIsReadInPiecesWithTheSameResult) {

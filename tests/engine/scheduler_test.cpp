@@ -38,14 +38,19 @@ class Scheduling : public testing::TestWithParam<const char*> {
   }
 
   // None starts until all are queued.
-  static std::vector<Reply> together(Engine& engine, std::vector<Request> requests) {
-    std::latch queued(std::ssize(requests));
+  static std::vector<std::future<Reply>> start_together(Engine& engine, std::vector<Request> requests) {
+    const auto queued = std::make_shared<std::latch>(std::ssize(requests));
     std::vector<std::future<Reply>> futures;
     for (Request& request : requests) {
-      request.callbacks.on_accepted = [&](int /*tokens*/) { queued.count_down(); };
-      request.callbacks.cancelled = [&, also = request.callbacks.cancelled] { return queued.wait(), also && also(); };
-      futures.push_back(std::async(std::launch::async, [&] { return engine.generate(request); }));
+      request.callbacks.on_accepted = [=](int /*tokens*/) { queued->count_down(); };
+      request.callbacks.cancelled = [=, also = request.callbacks.cancelled] { return queued->wait(), also && also(); };
+      futures.push_back(std::async(std::launch::async, [&engine, request] { return engine.generate(request); }));
     }
+    return futures;
+  }
+
+  static std::vector<Reply> together(Engine& engine, std::vector<Request> requests) {
+    std::vector<std::future<Reply>> futures = start_together(engine, std::move(requests));
     std::vector<Reply> replies(futures.size());
     std::ranges::transform(futures, replies.begin(), [](auto& future) { return future.get(); });
     return replies;
@@ -134,6 +139,58 @@ TEST_P(Scheduling, ALongPromptHoldsUpNeitherAReplyNorAShortPrompt) {
   for (int i = 0; i < 2; ++i) requests[i].callbacks.cancelled = [&, i] { return last_turns[i] = ++turn, false; };
   together(engine, requests);
   EXPECT_LT(last_turns[1], last_turns[0]);
+}
+
+TEST_P(Scheduling, ALongPromptIsReadWhileShortOnesKeepComing) {
+  constexpr int kPlenty = 3000;  // A fair share of the time lets some tens pass.
+  Engine engine = load();
+  std::atomic<bool> long_is_read = false;
+  std::atomic<int> shorts = 0;
+  const auto keep_asking = [&](uint32_t seed) {
+    std::mt19937 random(seed);
+    Request request;
+    request.max_tokens = 1;
+    // The engine's thread is held until the next short prompt is waiting, so that there always is one.
+    request.callbacks.cancelled = [&] {
+      while (!long_is_read && shorts < kPlenty && engine.load().running + engine.load().waiting < 3)
+        std::this_thread::yield();
+      return false;
+    };
+    for (; !long_is_read && shorts < kPlenty; ++shorts) {
+      request.prompt = random_tokens(random, 20);
+      engine.generate(request);
+    }
+  };
+  std::vector<std::future<void>> clients;
+  for (const uint32_t seed : {1, 2, 3}) clients.push_back(std::async(std::launch::async, keep_asking, seed));
+  while (shorts == 0) std::this_thread::yield();
+  engine.generate(asking(200, 1));
+  long_is_read = true;
+  EXPECT_LT(shorts, kPlenty);
+}
+
+// Fails while the trees of a shared pass grow, once it has its first token.
+class FailingConstraint final : public TokenConstraint {
+ public:
+  void accept(TokenId /*token*/) override { has_token_ = true; }
+  Next after(std::span<const TokenId> /*drafted*/) override {
+    if (has_token_) fail(ErrorKind::kOutOfMemory, "no memory for this one");
+    return {};
+  }
+  bool is_over() override { return false; }
+
+ private:
+  bool has_token_ = false;
+};
+
+TEST_P(Scheduling, AFailureInASharedPassEndsOnlyTheRequestAtFault) {
+  options_.tree_size = 12;
+  Engine engine = load();
+  std::vector requests = {asking(20, 100), asking(9, 100), asking(5, 100)};
+  requests[2].constraint = std::make_shared<FailingConstraint>();
+  std::vector<std::future<Reply>> replies = start_together(engine, requests);
+  for (size_t i = 0; i < 2; ++i) EXPECT_EQ(replies[i].get().tokens, plain(requests[i]));
+  EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, "no memory for this one", [&] { replies[2].get(); }));
 }
 
 TEST_P(Scheduling, ACallbackThatThrowsEndsOnlyItsRequestAndAFullQueueRefuses) {

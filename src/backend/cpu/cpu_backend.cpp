@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 
 namespace coppice {
 namespace {
@@ -17,7 +16,10 @@ std::string CpuBackend::description() const {
 }
 
 std::byte* CpuBackend::scratch(size_t bytes) {
-  if (scratch_.size() < bytes) scratch_ = allocate(std::bit_ceil(bytes));
+  if (scratch_.size() < bytes) {
+    scratch_ = {};
+    scratch_ = allocate(bytes + bytes / 8);
+  }
   return scratch_.as<std::byte>().address;
 }
 

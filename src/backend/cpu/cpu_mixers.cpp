@@ -2,6 +2,7 @@
 #include <array>
 #include <bit>
 
+#include "backend/cpu/attention_scratch.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/host_kv.h"
 
@@ -10,6 +11,7 @@ namespace coppice {
 namespace {
 
 constexpr size_t kScoreFloats = 128 << 10;  // Per thread, so that attention's scores stay in L2.
+constexpr int kFewestQueries = 6;           // That share a reading of the KV, however long it is.
 constexpr int kChannelsPerItem = 512;
 constexpr int kMostTreeNodes = 64;
 
@@ -43,7 +45,16 @@ DeltaStep chain_step(int node, int row, bool first) {
   return {node, row, first ? DeltaStep::kState : DeltaStep::kNextState, DeltaStep::kNextState};
 }
 
+size_t score_stride_for(int slots) { return round_up(slots, kPageSlots) + kTileRows; }
+
 }  // namespace
+
+uint64_t cpu_attention_scratch_bytes(int threads, int slots, int head_dim) {
+  const size_t stride = score_stride_for(slots);
+  const size_t scores = std::clamp(kScoreFloats, kFewestQueries * stride, kMaxKernelRows * stride);
+  const uint64_t bytes = threads * (scores + 2 * kv_padded_dim(head_dim) * kMaxKernelRows) * sizeof(float);
+  return bytes + bytes / 8;  // As `scratch` grows.
+}
 
 void CpuBackend::attend(const Attention& attention) {
   const int kv_heads = attention.cache.shape.heads;
@@ -53,9 +64,9 @@ void CpuBackend::attend(const Attention& attention) {
   const int seen = attention.window == 0 ? attention.slots : std::min(attention.slots, reach);
 
   // An item is some queries of one KV head: as many as can share a reading of it, while every thread has work.
-  const size_t score_stride = round_up(seen, kPageSlots) + kTileRows;
+  const size_t score_stride = score_stride_for(seen);
   const int queries = attention.rows * (attention.heads / kv_heads);
-  const int most = std::clamp(static_cast<int>(kScoreFloats / score_stride), 6, kMaxKernelRows);
+  const int most = std::clamp(static_cast<int>(kScoreFloats / score_stride), kFewestQueries, kMaxKernelRows);
   const int count = ceil_div(queries, std::max(ceil_div(queries, most), pool().threads() / kv_heads));
   const int parts = ceil_div(queries, count);
   const size_t floats = count * (score_stride + 2 * kv_padded_dim(attention.cache.shape.head_dim));
