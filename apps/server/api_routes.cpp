@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "server/reply_room.h"
+#include "server/request_cost.h"
 #include "text/tokenizer.h"
 
 namespace coppice::server {
@@ -9,24 +11,41 @@ namespace {
 
 constexpr double kKeepAliveSeconds = 2;
 
-ServedModel model_for(Service& service, const Exchange& exchange, const Json& body) {
+ServedModel model_for(const Call& call, const Json& body) {
   const JsonField name = JsonField(body, "")["model"];
-  return service.models.acquire(name.given() ? name.string() : "", [&] { return exchange.is_over(); });
+  return call.service.models.acquire(name.given() ? name.string() : "", [&] { return call.exchange.is_over(); });
 }
 
 // Passes a reply to its protocol, and sends the events that come of it.
 class Relay {
  public:
-  Relay(Protocol& protocol, Exchange& exchange) : protocol_(protocol), exchange_(exchange) {}
+  Relay(Protocol& protocol, Exchange& exchange, ReplyRoom& room)
+      : protocol_(protocol), exchange_(exchange), room_(room) {}
 
   ReplyControls controls() {
     ReplyControls controls;
     controls.cancelled = [this] { return exchange_.is_over(); };
-    controls.on_accepted = [this](int tokens) { protocol_.start(tokens), flush(); };
+    controls.on_accepted = [this](int tokens) {
+      room_.on_accepted();
+      protocol_.start(tokens);
+      flush();
+    };
     controls.on_token = [this](const ReplyToken& token) { protocol_.token(token), keep_alive(); };
-    controls.on_thought = [this](std::string_view text) { protocol_.thought(text), flush(); };
-    controls.on_text = [this](std::string_view text) { protocol_.text(text), flush(); };
-    controls.on_call = [this](const CallPiece& piece) { protocol_.call(piece), flush(); };
+    controls.on_thought = [this](std::string_view text) {
+      room_.on_text(text);
+      protocol_.thought(text);
+      flush();
+    };
+    controls.on_text = [this](std::string_view text) {
+      room_.on_text(text);
+      protocol_.text(text);
+      flush();
+    };
+    controls.on_call = [this](const CallPiece& piece) {
+      room_.on_text(piece.arguments);
+      protocol_.call(piece);
+      flush();
+    };
     controls.on_quiet = [this] { keep_alive(); };
     return controls;
   }
@@ -43,13 +62,13 @@ class Relay {
 
   Protocol& protocol_;
   Exchange& exchange_;
+  ReplyRoom& room_;
   Stopwatch silence_;
 };
 
 void answer_choices(Service& service, const ServedModel& served, Protocol& protocol, Relay& relay) {
   for (size_t index = 0; index < protocol.requests.size(); ++index) {
     ChatRequest& request = protocol.requests[index];
-    service.fill_defaults(request);
     for (int choice = 0; choice < request.choices; ++choice) {
       const ChatTurn turn = served.model->answer(request, relay.controls());
       const Reply& reply = turn.reply;
@@ -66,29 +85,34 @@ void answer_choices(Service& service, const ServedModel& served, Protocol& proto
 }
 
 template <auto read>
-void generate(Service& service, Exchange& exchange, const std::string& /*rest*/) {
-  const Json body = read_body(exchange);
-  const std::unique_ptr<Protocol> protocol = read(body, service.log);
-  const ServedModel served = model_for(service, exchange, body);
+void generate(const Call& call) {
+  const Json body = call.body();
+  call.memory.take(batch_cost(body), "its batch of prompts");
+  const std::unique_ptr<Protocol> protocol = read(body, call.service.log);
+  const ServedModel served = model_for(call, body);
   protocol->model = served.name;
   if (const Engine* engine = served.model->engine()) protocol->tokenizer = &engine->tokenizer();
-  Relay relay(*protocol, exchange);
+  for (ChatRequest& request : protocol->requests) call.service.fill_defaults(request);
+  ReplyRoom room(call.memory, protocol->requests, served.model->engine());
+  call.exchange.drop_body();
+  Relay relay(*protocol, call.exchange, room);
   try {
-    answer_choices(service, served, *protocol, relay);
+    answer_choices(call.service, served, *protocol, relay);
   } catch (const std::exception&) {
-    if (exchange.status != 0) protocol->report(Failure::current()), relay.flush();
+    if (call.exchange.status != 0) protocol->report(Failure::current()), relay.flush();
     throw;
   }
   const Json whole = protocol->finish();
-  protocol->streams ? relay.flush() : exchange.send(json_response(whole));
+  protocol->streams ? relay.flush() : call.exchange.send(json_response(whole));
 }
 
 template <auto read>
-void count_tokens(Service& service, Exchange& exchange, const std::string& /*rest*/) {
-  const Json body = read_body(exchange);
-  ChatRequest request = read(body, service.log)->requests.front();
-  service.fill_defaults(request);
-  exchange.send(json_response({{"input_tokens", model_for(service, exchange, body).model->count_tokens(request)}}));
+void count_tokens(const Call& call) {
+  const Json body = call.body();
+  ChatRequest request = read(body, call.service.log)->requests.front();
+  call.service.fill_defaults(request);
+  take_prompt_room(call.memory, {&request, 1});
+  call.exchange.send(json_response({{"input_tokens", model_for(call, body).model->count_tokens(request)}}));
 }
 
 const Tokenizer& tokenizer_of(const ServedModel& served) {
@@ -96,23 +120,30 @@ const Tokenizer& tokenizer_of(const ServedModel& served) {
   return served.model->engine()->tokenizer();
 }
 
-void tokenize(Service& service, Exchange& exchange, const std::string& /*rest*/) {
-  const Json body = read_body(exchange);
+void tokenize(const Call& call) {
+  const Json body = call.body();
   const JsonField field(body, "");
-  const auto tokens = tokenizer_of(model_for(service, exchange, body))
-                          .encode(field["content"].string(), field["add_special"].json() == true);
-  exchange.send(json_response({{"tokens", tokens}}));
+  // The tokens, which are at most as many as the bytes, take as much again as JSON.
+  call.memory.take(2 * tokenizing_cost(field["content"].string().size()), "its tokens");
+  const auto tokens =
+      tokenizer_of(model_for(call, body)).encode(field["content"].string(), field["add_special"].json() == true);
+  call.exchange.send(json_response({{"tokens", tokens}}));
 }
 
-void detokenize(Service& service, Exchange& exchange, const std::string& /*rest*/) {
-  const Json body = read_body(exchange);
-  const ServedModel served = model_for(service, exchange, body);
+void detokenize(const Call& call) {
+  const Json body = call.body();
+  const ServedModel served = model_for(call, body);
   const Tokenizer& tokenizer = tokenizer_of(served);
-  std::string text;
+  std::vector<std::string_view> pieces;
+  uint64_t cost = 0;
   for (const JsonField& token : JsonField(body, "")["tokens"].list()) {
-    text += tokenizer.piece(static_cast<TokenId>(token.integer(0, tokenizer.size() - 1)));
+    pieces.push_back(tokenizer.piece(static_cast<TokenId>(token.integer(0, tokenizer.size() - 1))));
+    cost += reply_text_cost(pieces.back());
   }
-  exchange.send(json_response({{"content", text}}));
+  call.memory.take(cost, "its text");
+  std::string text;
+  for (const std::string_view piece : pieces) text += piece;
+  call.exchange.send(json_response({{"content", text}}));
 }
 
 // With the fields of both OpenAI's and Anthropic's lists.
@@ -130,35 +161,35 @@ Json model_entry(const ModelPool::Listed& model) {
   return json;
 }
 
-void list_models(Service& service, Exchange& exchange, const std::string& /*rest*/) {
+void list_models(const Call& call) {
   Json models = Json::array();
-  for (const ModelPool::Listed& model : service.models.list()) models.push_back(model_entry(model));
-  exchange.send(json_response({{"object", "list"}, {"data", std::move(models)}, {"has_more", false}}));
+  for (const ModelPool::Listed& model : call.service.models.list()) models.push_back(model_entry(model));
+  call.exchange.send(json_response({{"object", "list"}, {"data", std::move(models)}, {"has_more", false}}));
 }
 
-void show_model(Service& service, Exchange& exchange, const std::string& name) {
-  for (const ModelPool::Listed& model : service.models.list()) {
-    if (model.name == name) return exchange.send(json_response(model_entry(model)));
+void show_model(const Call& call) {
+  for (const ModelPool::Listed& model : call.service.models.list()) {
+    if (model.name == call.rest) return call.exchange.send(json_response(model_entry(model)));
   }
-  fail(ErrorKind::kNotFound, "the model \"{:.200}\" is not served here", name);
+  fail(ErrorKind::kNotFound, "the model \"{:.200}\" is not served here", call.rest);
 }
 
-void health(Service& /*service*/, Exchange& exchange, const std::string& /*rest*/) {
-  exchange.send(json_response({{"status", "ok"}}));
-}
+void health(const Call& call) { call.exchange.send(json_response({{"status", "ok"}})); }
 
-void metrics(Service& service, Exchange& exchange, const std::string& /*rest*/) {
-  exchange.send({200, "text/plain; version=0.0.4", service.metrics.text(service.models.loaded())});
+void metrics(const Call& call) {
+  call.exchange.send(
+      {200, "text/plain; version=0.0.4", call.service.metrics.text(call.service.models.loaded(), call.service.memory)});
 }
 
 }  // namespace
 
 std::span<const Route> api_routes() {
+  constexpr auto kReply = Route::Kind::kReply;
   static constexpr Route kRoutes[] = {
-      {"POST", "/chat/completions", generate<read_chat_completion>},
-      {"POST", "/completions", generate<read_completion>},
-      {"POST", "/responses", generate<read_response>},
-      {"POST", "/messages", generate<read_message>},
+      {"POST", "/chat/completions", generate<read_chat_completion>, kReply},
+      {"POST", "/completions", generate<read_completion>, kReply},
+      {"POST", "/responses", generate<read_response>, kReply},
+      {"POST", "/messages", generate<read_message>, kReply},
       {"POST", "/messages/count_tokens", count_tokens<read_message>},
       {"POST", "/tokenize", tokenize},
       {"POST", "/detokenize", detokenize},

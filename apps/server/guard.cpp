@@ -30,6 +30,12 @@ std::string offered_key(const std::string& authorization) {
   return pair.substr(pair.find(':') + 1);
 }
 
+bool is_from_another_page(const RequestHead& head) {
+  const std::string authority = lower_case(head.header("host"));
+  const std::string origin = lower_case(head.header("origin"));
+  return head.headers.contains("origin") && origin != "http://" + authority && origin != "https://" + authority;
+}
+
 }  // namespace
 
 void Guard::check_caller(const RequestHead& head) const {
@@ -42,9 +48,7 @@ void Guard::check_caller(const RequestHead& head) const {
   if (!is_local && !is_listed(hosts, host) && !(any_address && Listener::is_address(host))) {
     throw HttpError(403, "this server does not answer to that Host; admit it with --allow-host");
   }
-  const std::string origin = lower_case(head.header("origin"));
-  const bool is_own = origin == "http://" + authority || origin == "https://" + authority;
-  if (head.headers.contains("origin") && !is_own && !is_listed(origins, origin)) {
+  if (is_from_another_page(head) && !is_listed(origins, lower_case(head.header("origin")))) {
     throw HttpError(403, "pages of that Origin may not use this server; admit it with --allow-origin");
   }
 }
@@ -56,6 +60,15 @@ void Guard::check_key(const RequestHead& head) const {
   if (api_key.empty() || matches(head.header("x-api-key")) || matches(offered_key(head.header("authorization"))))
     return;
   throw HttpError(401, "the API key is missing or wrong; send it as a Bearer token or in x-api-key");
+}
+
+void Guard::check_may_use_chats(const Exchange& exchange) const {
+  if (!api_key.empty()) return;
+  if (is_from_another_page(exchange.head) || !exchange.is_from_own_user()) {
+    throw HttpError(403,
+                    "saved chats are only for the user who started this server, on its own machine and page; "
+                    "to use them from elsewhere, start it with a key in COPPICE_API_KEY");
+  }
 }
 
 Headers Guard::cors_headers(const RequestHead& head) const {

@@ -13,9 +13,11 @@ struct Guard {
   std::vector<std::string> origins;  // Pages that may call it, beside its own. "*" is any.
   std::string api_key;
 
-  // Both throw HttpError.
+  // These three throw HttpError.
   void check_caller(const RequestHead& head) const;
   void check_key(const RequestHead& head) const;
+  // Where no key is demanded, saved chats are for the server's own user and page alone.
+  void check_may_use_chats(const Exchange& exchange) const;
   Headers cors_headers(const RequestHead& head) const;
 };
 

@@ -35,9 +35,12 @@ void Metrics::count_turn(const std::string& model, const ChatTurn& turn) {
   add("disk_wait_seconds", experts.wait_seconds);
 }
 
-std::string Metrics::text(const std::vector<ServedModel>& loaded) const {
+std::string Metrics::text(const std::vector<ServedModel>& loaded, const MemoryQueue& memory) const {
   Series gauges;
   gauges["loaded_models"][""] = static_cast<double>(loaded.size());
+  gauges["request_memory_bytes"][""] = static_cast<double>(memory.held());
+  gauges["request_memory_budget_bytes"][""] = static_cast<double>(memory.capacity());
+  gauges["requests_waiting_for_memory"][""] = memory.waiting();
   for (const auto& [name, model] : loaded) {
     const Engine* engine = model->engine();
     if (engine == nullptr) continue;

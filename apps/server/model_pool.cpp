@@ -1,10 +1,13 @@
 #include "server/model_pool.h"
 
+#include <map>
 #include <thread>
+#include <utility>
 
 #include "backend/gpu.h"
 #include "base/error.h"
-#include "base/system.h"
+#include "base/finally.h"
+#include "engine/budget.h"
 
 namespace coppice::server {
 namespace {
@@ -20,27 +23,53 @@ InstalledModel installed_drafter(const std::string& name, std::optional<Encoding
   fail(ErrorKind::kNotFound, "it is not installed; `coppice run` with this model, or `coppice pull`, adds it");
 }
 
+// The earliest possible if there is no such file.
+std::filesystem::file_time_type time_written(const std::filesystem::path& file) {
+  std::error_code missing;
+  return last_write_time(file, missing);
+}
+
 }  // namespace
 
-ModelPool::ModelPool(ServedModel only) : preferred_(only.name), entries_{{std::move(only)}} {}
+bool ModelPool::Entry::is_stale() const { return !file.empty() && time_written(file) != written; }
+
+ModelPool::ModelPool(ServedModel cloud) : preferred_(cloud.name), entries_{{std::move(cloud)}} {}
+
+ModelPool::ModelPool(LoadOptions options, const InstalledModel& only)
+    : options_(std::move(options)), preferred_(only.name) {
+  // This first load may pull a drafter. Later ones take whichever it chose.
+  std::map<std::string, std::string> drafters;
+  options_.resolve = [&drafters, pull = options_.resolve](const std::string& name, std::optional<Encoding> quant) {
+    InstalledModel drafter = pull(name, quant);
+    drafters[name] = drafter.name;
+    return drafter;
+  };
+  entries_.push_back(load(only, [] { return false; }));
+  options_.resolve = [drafters](const std::string& name, std::optional<Encoding> quant) {
+    return installed_drafter(drafters.contains(name) ? drafters.at(name) : name, quant);
+  };
+}
 
 ModelPool::ModelPool(LoadOptions options, std::string preferred)
-    : options_(std::move(options)), preferred_(std::move(preferred)) {
-  options_->resolve = installed_drafter;
+    : options_(std::move(options)),
+      is_open_(true),
+      has_own_budget_(options_.engine.memory > 0),
+      preferred_(std::move(preferred)) {
+  options_.resolve = installed_drafter;
   try {
     // What is free now, so that a model is planned alike whichever other is loaded.
-    if (options_->engine.device != "cpu" && options_->engine.gpu_memory == 0)
-      options_->engine.gpu_memory = find_gpu().free_bytes;
+    if (options_.engine.device != "cpu" && options_.engine.gpu_memory == 0)
+      options_.engine.gpu_memory = find_gpu().free_bytes;
   } catch (const Error&) {  // Loading a model says why it uses none.
   }
-  uint64_t& memory = options_->engine.memory;
-  memory = memory == 0 ? std::max<int64_t>(spare_memory(), 1) : std::min(memory, available_memory());
+  options_.engine.memory = std::max<uint64_t>(memory_budget(options_.engine), 1);
 }
 
 std::optional<ServedModel> ModelPool::use_loaded(const std::string& name) {
   const std::lock_guard lock(mutex_);
-  const auto found =
-      std::ranges::find_if(entries_, [&](const Entry& entry) { return !is_open() || entry.served.name == name; });
+  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return entry.served.name == name && !entry.must_make_room && !entry.is_stale();
+  });
   if (found == entries_.end()) return std::nullopt;
   entries_.splice(entries_.begin(), entries_, found);
   return found->served;
@@ -60,72 +89,131 @@ InstalledModel ModelPool::find_installed(const std::string& name) const {
   fail(ErrorKind::kNotFound, "the model \"{:.200}\" is not installed; /v1/models lists those that are", name);
 }
 
-// Returns the memory that is free.
-uint64_t ModelPool::make_room(uint64_t needed, const std::function<bool()>& cancelled) {
-  while (true) {
-    std::list<Entry> unloaded;
-    {
-      const std::lock_guard lock(mutex_);
-      uint64_t free = options_->engine.memory;
-      for (const Entry& entry : entries_) free -= entry.memory;
-      if (free >= needed || entries_.empty()) return free;
-      const auto idle = std::find_if(entries_.rbegin(), entries_.rend(),
-                                     [](const Entry& entry) { return entry.served.model.use_count() == 1; });
-      if (idle != entries_.rend()) unloaded.splice(unloaded.end(), entries_, std::prev(idle.base()));
+void ModelPool::unload_unwanted() {
+  const std::lock_guard unloading(unloading_);
+  std::list<Entry> unwanted;
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto next = entries_.begin(); next != entries_.end();) {
+      const auto entry = next++;
+      if (entry->is_idle() && (entry->must_make_room || entry->is_stale()))
+        unwanted.splice(unwanted.end(), entries_, entry);
     }
-    if (!unloaded.empty()) options_->log("Unloading " + unloaded.front().served.name);
-    if (cancelled()) fail(ErrorKind::kCancelled, "cancelled");
-    if (unloaded.empty()) std::this_thread::sleep_for(kPoolPoll);
   }
+  for (const Entry& entry : unwanted) options_.log("Unloading " + entry.served.name);
+}
+
+// Waits until the loaded models leave `needed` bytes, or there is none, and returns the bytes that they take.
+uint64_t ModelPool::make_room(uint64_t needed, const std::function<bool()>& cancelled) {
+  const Finally reprieve([&] {
+    const std::lock_guard lock(mutex_);
+    for (Entry& entry : entries_) entry.must_make_room = false;
+  });
+  const auto is_enough = [&](uint64_t taken) { return taken == 0 || (is_open_ && taken + needed <= memory()); };
+  while (true) {
+    unload_unwanted();
+    {
+      const std::scoped_lock lock(unloading_, mutex_);
+      uint64_t taken = 0;
+      uint64_t staying = 0;
+      for (Entry& entry : entries_) {
+        taken += entry.memory;
+        entry.must_make_room = entry.must_make_room || entry.is_stale();
+        staying += entry.must_make_room ? 0 : entry.memory;
+      }
+      if (is_enough(taken)) return taken;
+      for (const bool idle_only : {true, false}) {
+        for (auto entry = entries_.rbegin(); entry != entries_.rend() && !is_enough(staying); ++entry) {
+          if (entry->must_make_room || (idle_only && !entry->is_idle())) continue;
+          entry->must_make_room = true;
+          staying -= entry->memory;
+        }
+      }
+    }
+    if (cancelled()) fail(ErrorKind::kCancelled, "cancelled");
+    std::this_thread::sleep_for(kPoolPoll);
+  }
+}
+
+ModelPool::Entry ModelPool::load(const InstalledModel& model, const std::function<bool()>& cancelled) {
+  LoadOptions options = options_;
+  EngineOptions& engine = options.engine;
+  uint64_t counted = 1;  // A server's only model waits for the one before it, whatever their sizes.
+  if (!is_open_) {
+    make_room(0, cancelled);
+  } else if (const MemoryPlan alone = plan_to_load(model, options); alone.streams || alone.on_gpu) {
+    // A model that streams, or has the GPU, shares with no other.
+    counted = memory();
+    make_room(counted, cancelled);
+    // Without a budget from the user, the plan pins less of the host's memory.
+    if (alone.on_gpu && !has_own_budget_) engine.memory = 0;
+  } else {
+    // All models share what is reserved for requests.
+    const uint64_t reserved = std::exchange(engine.reserved, 0);
+    const uint64_t free = memory() - make_room(alone.total(), cancelled);
+    counted = engine.memory = std::min(free, alone.total() + alone.budget / kPoolCacheShare) - reserved;
+  }
+  const auto written = time_written(model.path);
+  return {{model.name, load_model(model, options)}, counted, model.path, written};
+}
+
+ServedModel ModelPool::wait_and_load(const std::string& name, const std::function<bool()>& cancelled) {
+  Waiter waiter{name};
+  const Finally leave([&] {
+    const std::lock_guard lock(mutex_);
+    line_.remove(&waiter);
+    line_moved_.notify_all();
+  });
+  {
+    std::unique_lock lock(mutex_);
+    line_.push_back(&waiter);
+    while (!line_moved_.wait_for(lock, kPoolPoll, [&] { return waiter.served || line_.front() == &waiter; })) {
+      if (cancelled()) fail(ErrorKind::kCancelled, "cancelled");
+    }
+    if (waiter.served) return *waiter.served;
+  }
+  if (auto served = use_loaded(name)) return *served;
+  Entry entry = load(find_installed(name), cancelled);
+  // All who wait for this model get it now, or each would load it again in its turn.
+  const std::lock_guard lock(mutex_);
+  for (Waiter* other : line_) {
+    if (other->name == name && !other->served) other->served = entry.served;
+  }
+  return entries_.emplace_front(std::move(entry)).served;
 }
 
 ServedModel ModelPool::acquire(const std::string& name, const std::function<bool()>& cancelled) {
-  const std::string& wanted = name.empty() ? preferred_ : name;
+  const std::string& wanted = name.empty() || !is_open_ ? preferred_ : name;
   if (auto served = use_loaded(wanted)) return *served;
-  const InstalledModel model = find_installed(wanted);
-  if (auto served = use_loaded(model.name)) return *served;
-  std::unique_lock loading(loading_, std::defer_lock);
-  while (!loading.try_lock_for(kPoolPoll)) {
-    if (cancelled()) fail(ErrorKind::kCancelled, "cancelled");
-  }
-  if (auto served = use_loaded(model.name)) return *served;
-
-  const MemoryPlan alone = plan_to_load(model, *options_);
-  // A model that streams, or has the GPU, shares with no other.
-  const uint64_t needed = alone.streams || alone.on_gpu ? memory() : alone.total();
-  LoadOptions options = *options_;
-  options.engine.memory = std::min(make_room(needed, cancelled), needed + alone.budget / kPoolCacheShare);
-  ServedModel served{model.name, load_model(model, options)};
-  const std::lock_guard lock(mutex_);
-  entries_.push_front({served, options.engine.memory});
-  return served;
+  unload_unwanted();
+  const std::string installed = find_installed(wanted).name;
+  if (auto served = use_loaded(installed)) return *served;
+  return wait_and_load(installed, cancelled);
 }
 
-std::vector<ServedModel> ModelPool::loaded() const {
+std::vector<ServedModel> ModelPool::loaded() {
+  unload_unwanted();
   const std::lock_guard lock(mutex_);
   std::vector<ServedModel> models;
-  for (const Entry& entry : entries_) models.push_back(entry.served);
+  for (const Entry& entry : entries_) {
+    if (!entry.is_stale()) models.push_back(entry.served);
+  }
   return models;
 }
 
-std::vector<ModelPool::Listed> ModelPool::list() const {
-  std::vector<Listed> listed;
-  const auto add = [&](const std::string& name, const ModelInfo& info) -> Listed& {
-    return listed.emplace_back(Listed{name, std::nullopt, !info.chat_template.empty(), info.random_weights});
-  };
-  const std::vector<ServedModel> running = loaded();
-  if (!is_open()) {
-    const Engine* engine = running.front().model->engine();
-    if (engine == nullptr) return {{preferred_, std::nullopt}};
-    add(preferred_, engine->info()).context = engine->context();
-    return listed;
+std::vector<ModelPool::Listed> ModelPool::list() {
+  std::map<std::string, int> windows;
+  for (const auto& [name, model] : loaded()) {
+    if (model->engine() == nullptr) return {{name, std::nullopt}};
+    windows[name] = model->engine()->context();
   }
+  std::vector<Listed> listed;
   for (const InstalledModel& model : Store().list().models) {
-    Listed& entry = add(model.name, model.info);
-    const auto served = std::ranges::find(running, model.name, &ServedModel::name);
+    if (!is_open_ && model.name != preferred_) continue;
+    Listed& entry = listed.emplace_back(
+        Listed{model.name, std::nullopt, !model.info.chat_template.empty(), model.info.random_weights});
     try {
-      entry.context =
-          served != running.end() ? served->model->engine()->context() : plan_to_load(model, *options_).context;
+      entry.context = windows.contains(model.name) ? windows[model.name] : plan_to_load(model, options_).context;
     } catch (const Error&) {  // A request for it is told why.
     }
   }

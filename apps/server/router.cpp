@@ -1,8 +1,9 @@
 #include "server/router.h"
 
 #include <curl/curl.h>
-#include <fmt/core.h>
 
+#include "base/error.h"
+#include "base/finally.h"
 #include "server/api_routes.h"
 #include "server/app/app_routes.h"
 
@@ -59,6 +60,27 @@ Response Router::refuse(const RequestHead& head, const HttpError& error) {
   return response;
 }
 
+// A request keeps its place in the queue through all its choices, so once accepted it is never refused.
+void Router::run(const Route& route, Exchange& exchange, const std::string& rest) {
+  if (route.kind == Route::Kind::kSavedChats) guard_.check_may_use_chats(exchange);
+  const int replies = route.kind == Route::Kind::kReply ? 1 : 0;
+  const int before = replies_.fetch_add(replies);
+  const Finally leave([&] { replies_ -= replies; });
+  if (replies > 0 && before >= service_.most_replies)
+    fail(ErrorKind::kBusy, "the queue is full: {} requests are running or waiting; try again shortly",
+         service_.most_replies);
+
+  RequestMemory memory(service_.memory, replies > 0 ? MemoryQueue::Term::kLasting : MemoryQueue::Term::kBrief);
+  const Call call{service_, exchange, memory, rest};
+  while (true) {
+    try {
+      return route.handle(call);
+    } catch (const RequestMemory::MustWait&) {
+      memory.wait(exchange);
+    }
+  }
+}
+
 void Router::handle(Exchange& exchange) noexcept {
   std::string_view name;
   int status = 0;
@@ -67,7 +89,7 @@ void Router::handle(Exchange& exchange) noexcept {
     exchange.common_headers["X-Content-Type-Options"] = "nosniff";
     const auto [route, rest] = find_route(exchange.head);
     name = route->path;
-    route->handle(service_, exchange, rest);
+    run(*route, exchange, rest);
     status = exchange.status;
   } catch (const std::exception&) {
     const Failure failure = Failure::current();

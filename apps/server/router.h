@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "server/guard.h"
 #include "server/http/listener.h"
 #include "server/service.h"
@@ -16,8 +18,11 @@ class Router final : public Handler {
   void handle(Exchange& exchange) noexcept override;
 
  private:
+  void run(const Route& route, Exchange& exchange, const std::string& rest);
+
   Service& service_;
   Guard guard_;
+  std::atomic<int> replies_ = 0;
 };
 
 }  // namespace coppice::server

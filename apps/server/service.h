@@ -3,6 +3,7 @@
 #include "server/metrics.h"
 #include "server/model_pool.h"
 #include "server/protocols/protocol.h"
+#include "server/request_memory.h"
 
 namespace coppice::server {
 
@@ -11,13 +12,29 @@ struct Service {
   ModelPool& models;
   std::function<void(ChatRequest&)> fill_defaults;  // Sets what a request leaves unset.
   Log log;
+  int most_replies;    // Requests for one that may be in progress or waiting.
+  MemoryQueue memory;  // For the work on requests.
   Metrics metrics{};
 };
 
+// One request, as its route is given it.
+struct Call {
+  Service& service;
+  Exchange& exchange;
+  RequestMemory& memory;
+  std::string rest;  // Of the path.
+
+  // Takes the memory for the body's JSON, and parses it.
+  Json body() const;
+};
+
 struct Route {
+  enum class Kind { kOther, kReply, kSavedChats };
+
   std::string_view method;
   std::string_view path;  // One that ends in "/*" takes any rest.
-  void (*handle)(Service& service, Exchange& exchange, const std::string& rest);
+  void (*handle)(const Call& call);
+  Kind kind = Kind::kOther;
 };
 
 }  // namespace coppice::server

@@ -20,6 +20,7 @@ function newId() {
 }
 
 export class Chat {
+  static maySave = true; // False if the server keeps its chats from this user.
   id = newId();
   revision = 0;
   title = "";
@@ -44,6 +45,7 @@ export class Chat {
 
   // If another window has changed the chat meanwhile, this one becomes a copy.
   save() {
+    if (!Chat.maySave) return Promise.resolve();
     const put = async () => {
       this.revision = (await call("PUT", `/app/chats/${this.id}`, this)).revision;
     };

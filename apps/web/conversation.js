@@ -69,7 +69,7 @@ export class Conversation {
   async save() {
     if (this.chat.messages.length === 0) return;
     await this.chat.save();
-    await this.onSaved();
+    attempt(this.onSaved);
   }
 
   /** @param {string} text */

@@ -4,7 +4,7 @@ import { Chat } from "./chat.js";
 import { Conversation } from "./conversation.js";
 import { attempt, button, byId, element } from "./dom.js";
 import { ModelPicker } from "./model_picker.js";
-import { call } from "./server.js";
+import { ServerError, call } from "./server.js";
 
 const prompt = byId("prompt", HTMLTextAreaElement);
 const composer = byId("composer", HTMLFormElement);
@@ -51,7 +51,13 @@ function newChat() {
 
 async function listChats() {
   /** @type {{id: string, title: string}[]} */
-  const chats = await call("GET", "/app/chats");
+  const chats = await call("GET", "/app/chats").catch((error) => {
+    if (!(error instanceof ServerError) || error.status !== 403) throw error;
+    Chat.maySave = false;
+    byId("chats", HTMLElement).replaceChildren(element("li", "hint", `Chats here are not saved: ${error.message}.`));
+    return [];
+  });
+  if (!Chat.maySave) return;
   const rows = chats.map(({ id, title }) => {
     const open = button(title, "title", async () => openChat(await Chat.load(id)));
     open.setAttribute("aria-current", String(id === conversation.chat.id));

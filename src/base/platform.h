@@ -20,8 +20,16 @@ void reserve_space(int descriptor, uint64_t size);
 bool flush_to_disk(int descriptor);
 
 void prefer_huge_pages(void* start, size_t size);
+// Has all threads share one heap, so that what one frees is of use to the next. Call it before any is started.
+void use_one_heap();
+// Gives the heap's unused pages back to the system.
+void return_free_memory();
 // For the calling thread.
 void prefer_fast_cores();
+
+// Whether the other end of a connected TCP socket is on this machine and belongs to this process's user. False if the
+// system cannot tell.
+bool is_own_users_connection(int socket);
 
 // Other processors have none of them.
 struct ArmFeatures {

@@ -10,14 +10,13 @@
 #include "cli/commands.h"
 #include "cli/models.h"
 #include "cli/replies.h"
+#include "engine/budget.h"
 #include "server/router.h"
 
 extern char** environ;
 
 namespace coppice::cli {
 namespace {
-
-constexpr uint64_t kServerBytes = uint64_t{48} << 20;  // For requests, their threads and grammars.
 
 // The address is on the screen in any case.
 void open_in_browser(std::string url) {
@@ -28,33 +27,35 @@ void open_in_browser(std::string url) {
   std::thread([child] { waitpid(child, nullptr, 0); }).detach();
 }
 
-std::unique_ptr<server::ModelPool> make_pool(Options options, bool is_app) {
+std::unique_ptr<server::ModelPool> make_pool(Options options, bool is_app, uint64_t for_requests) {
+  using server::ModelPool;
+  if (options.model.starts_with(CloudModel::kPrefix))
+    return std::make_unique<ModelPool>(server::ServedModel{options.model, open_model(options.model, options).model});
   options.engine.parallel = options.parallel;
-  options.engine.reserved = kServerBytes;
-  if (!options.model.empty() && (!is_app || options.model.starts_with(CloudModel::kPrefix))) {
-    OpenedModel opened = open_model(options.model, options);
-    return std::make_unique<server::ModelPool>(
-        server::ServedModel{opened.installed ? opened.installed->name : options.model, std::move(opened.model)});
-  }
+  options.engine.queue = server::Listener::kMaxConnections;  // The router refuses a request before the engine would.
+  options.engine.reserved = for_requests;
   const LoadOptions loading = load_options(options.engine, options.draft);
-  if (options.model.empty()) return std::make_unique<server::ModelPool>(loading, "");
+  if (options.model.empty()) return std::make_unique<ModelPool>(loading, "");
   const InstalledModel model = resolve_model(options.model);
+  if (!is_app) return std::make_unique<ModelPool>(loading, model);
   fetch_drafter(model, loading);  // The pool never pulls.
-  return std::make_unique<server::ModelPool>(loading, model.name);
+  return std::make_unique<ModelPool>(loading, model.name);
 }
 
 void serve(const Options& options, bool is_app) {
-  server::Listener listener(options.host, options.port, options.idle_seconds);
+  platform::use_one_heap();
+  const uint64_t share = request_share(memory_budget(options.engine));
+  const server::RequestBudget budget(share);
+  server::Listener listener(options.host, options.port, options.idle_seconds, budget.bodies);
   server::Guard guard{options.allowed_hosts, !listener.is_loopback(), options.allowed_origins, options.api_key};
   guard.hosts.push_back(options.host);
   if (guard.api_key.empty()) guard.api_key = environment_variable("COPPICE_API_KEY");
   if (!listener.is_loopback() && guard.api_key.empty()) {
-    note(
-        fmt::format("warning: listening on {} without --api-key: anyone who can reach it can use it and read its chats",
-                    options.host));
+    note(fmt::format("warning: listening on {} without --api-key: anyone who can reach it can use it", options.host));
   }
-  const auto pool = make_pool(options, is_app);
-  server::Service service{*pool, [&](ChatRequest& request) { fill_from_flags(request, options); }, note};
+  const auto pool = make_pool(options, is_app, share);
+  server::Service service{*pool, [&](ChatRequest& request) { fill_from_flags(request, options); }, note,
+                          options.parallel + options.engine.queue, server::MemoryQueue(budget.work)};
   server::Router router(service, std::move(guard));
   listener.run(router, [&] {
     note(fmt::format("Listening at {0}/v1, with the chat page at {0}/", listener.url()));

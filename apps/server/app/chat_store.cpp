@@ -1,10 +1,10 @@
 #include "server/app/chat_store.h"
 
-#include <mutex>
+#include <thread>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/random_id.h"
+#include "server/app/json_fields.h"
 #include "server/wire.h"
 #include "store/store.h"
 #include "text/json_field.h"
@@ -13,6 +13,12 @@ namespace coppice::server {
 namespace {
 
 constexpr size_t kMaxChatBytes = 64 << 20;
+constexpr size_t kListedTitleBytes = 512;
+
+void check_version(const JsonField& chat, const std::filesystem::path& path) {
+  if (chat["version"].integer(1, INT32_MAX) > ChatStore::kVersion)
+    fail(ErrorKind::kUnsupported, "{} needs a newer Coppice", path.string());
+}
 
 void check_chat(const JsonField& chat) {
   chat["title"].string();
@@ -32,15 +38,29 @@ std::filesystem::path ChatStore::path_of(const std::string& id) const {
   return folder_ / (id + ".json");
 }
 
-Json ChatStore::read(const std::string& id) const {
+// Held from reading a chat's revision until its file has been replaced.
+File ChatStore::lock() const {
+  create_directories(folder_);
+  permissions(folder_, std::filesystem::perms::owner_all);
+  File file = File::open_to_write(folder_ / ".lock");
+  while (!file.try_lock()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return file;
+}
+
+File ChatStore::open(const std::string& id) const {
   const std::filesystem::path path = path_of(id);
   if (!exists(path)) throw HttpError(404, "there is no chat " + id);
-  Json chat = parse_json(read_file(path, kMaxChatBytes), path.string());
+  File file = File::open_to_read(path);
+  if (file.size() > kMaxChatBytes)
+    fail(ErrorKind::kInvalidArgument, "{} is larger than the limit of {} bytes", path.string(), kMaxChatBytes);
+  return file;
+}
+
+void ChatStore::check(std::string_view text, const std::filesystem::path& path) {
+  const Json chat = parse_json(text, path.string());
   const JsonField field(chat, path.string());
-  if (field["version"].integer(1, INT32_MAX) > kVersion)
-    fail(ErrorKind::kUnsupported, "{} needs a newer Coppice", path.string());
+  check_version(field, path);
   check_chat(field);
-  return chat;
 }
 
 Json ChatStore::list() const {
@@ -49,9 +69,9 @@ Json ChatStore::list() const {
   for (const auto& entry : std::filesystem::directory_iterator(folder_, missing)) {
     if (entry.path().extension() != ".json") continue;
     const std::string id = entry.path().stem().string();
-    Json title = "Unreadable chat " + id;  // Opening it says why.
+    std::string title = "Unreadable chat " + id;  // Opening it says why.
     try {
-      title = read(id)["title"];
+      title = JsonField(read_json_fields(entry.path(), {"title"}), "")["title"].string().substr(0, kListedTitleBytes);
     } catch (const std::exception&) {
     }
     found.emplace(entry.last_write_time(missing), Json{{"id", id}, {"title", std::move(title)}});
@@ -64,21 +84,30 @@ Json ChatStore::list() const {
 int64_t ChatStore::save(const std::string& id, Json chat) const {
   check_chat(JsonField(chat, ""));
   const std::filesystem::path path = path_of(id);
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  if (exists(path) && read(id)["revision"] != chat["revision"])
-    throw HttpError(409, "this chat was changed in another window");
+  const File locked = lock();
+  if (exists(path)) {
+    const Json stored = read_json_fields(path, {"version", "revision"});
+    const JsonField field(stored, path.string());
+    check_version(field, path);
+    if (field["revision"].json() != chat["revision"]) throw HttpError(409, "this chat was changed in another window");
+  }
   const int64_t revision = chat["revision"].get<int64_t>() + 1;
-  chat.update({{"version", kVersion}, {"revision", revision}});
-  if (create_directories(folder_)) permissions(folder_, std::filesystem::perms::owner_all);
+  // What listing and saving look for comes first.
+  Json ordered = {{"version", kVersion}, {"revision", revision}, {"title", std::move(chat["title"])}};
+  auto& fields = ordered.get_ref<Json::object_t&>();
+  fields.reserve(fields.size() + chat.size());
+  for (auto& [key, value] : chat.get_ref<Json::object_t&>()) {
+    if (key != "version" && key != "revision" && key != "title") fields.emplace_back(key, std::move(value));
+  }
 
   const std::filesystem::path temporary = folder_ / (random_id(12) + ".tmp");
   try {
-    const std::string text = json_text(chat);
+    const std::string text = json_text(ordered);
     const File file = File::open_to_write(temporary);
     file.write_at(0, std::as_bytes(std::span(text)));
     file.sync();
     rename(temporary, path);
+    File::open_to_read(folder_).sync();
   } catch (const std::exception&) {
     std::error_code ignored;
     std::filesystem::remove(temporary, ignored);

@@ -6,8 +6,6 @@
 #include <mutex>
 #include <vector>
 
-#include "base/error.h"
-
 namespace coppice::server {
 namespace {
 
@@ -45,7 +43,6 @@ void disarm(cmark_node* document) {
 }  // namespace
 
 std::string markdown_to_html(std::string_view text) {
-  if (text.size() > kMaxMarkdownBytes) fail(ErrorKind::kInvalidArgument, "text: more than {} bytes", kMaxMarkdownBytes);
   static std::mutex mutex;  // The extensions keep their state in globals.
   const std::lock_guard lock(mutex);
   cmark_gfm_core_extensions_ensure_registered();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -7,8 +8,12 @@ namespace coppice::server {
 
 constexpr size_t kMaxMarkdownBytes = 256 << 10;
 
+// The most memory that rendering it takes. Throws kInvalidArgument if it is too long, or would take too much time or
+// memory.
+uint64_t markdown_cost(std::string_view text);
+
 // GitHub's Markdown, safe to put in a page: HTML in it is shown as text, an image becomes a link, and a link cannot
-// run a script. Throws kInvalidArgument past the limit.
+// run a script. markdown_cost must have accepted the text.
 std::string markdown_to_html(std::string_view text);
 
 }  // namespace coppice::server

@@ -52,6 +52,10 @@ class Exchange {
   virtual void send_events(std::string_view events) = 0;
   // Whether the client has hung up or the server is stopping. Any thread may ask.
   virtual bool is_over() const = 0;
+  // Whether the client runs on this machine, as the server's own user.
+  virtual bool is_from_own_user() const = 0;
+  // Frees the body, and lets another take its room.
+  virtual void drop_body() = 0;
 
   RequestHead head;
   std::string body;

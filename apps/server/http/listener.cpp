@@ -3,6 +3,7 @@
 #include "server/http/listener.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/signal_set.hpp>
@@ -14,9 +15,12 @@
 #include <boost/beast/http/string_body.hpp>
 #include <future>
 #include <list>
-#include <thread>
 
 #include "base/error.h"
+#include "base/platform.h"
+#include "base/system.h"
+#include "base/thread.h"
+#include "server/http/memory_queue.h"
 
 namespace coppice::server {
 namespace {
@@ -28,6 +32,9 @@ using boost::system::error_code;
 
 constexpr std::chrono::seconds kLinger(2);  // For a refused client to stop sending and read why.
 constexpr std::chrono::milliseconds kAcceptPause(100);
+constexpr size_t kSmallBodyBytes = 8 << 10;  // Up to this, a body needs no room of its own.
+constexpr size_t kReadBytes = 64 << 10;
+constexpr double kStallSeconds = 5;  // For the next kReadBytes of a body whose room others are waiting for.
 
 std::string head_text(int status, const Headers& headers) {
   std::string text =
@@ -39,9 +46,14 @@ std::string head_text(int status, const Headers& headers) {
 }  // namespace
 
 struct Listener::Parts {
-  void accept();
-  void stop();
+  explicit Parts(uint64_t body_memory) : bodies(body_memory) {}
 
+  void accept();
+  void refuse_stalled_uploads();
+  void stop();
+  uint64_t max_body_bytes() const { return std::min<uint64_t>(kMaxBodyBytes, bodies.capacity()); }
+
+  MemoryQueue bodies;
   asio::io_context io{1};
   tcp::acceptor acceptor{io};
   asio::signal_set signals{io};
@@ -50,12 +62,14 @@ struct Listener::Parts {
   Handler* handler = nullptr;
   std::list<std::shared_ptr<Connection>> connections;  // In the order in which they last fell idle.
   std::atomic<bool> stopping = false;
+  std::array<char, kReadBytes> drained{};  // Where all that refused clients still send is put, never to be read.
 };
 
 // All but the Exchange's own methods run on the listener's thread.
 class Listener::Connection final : public Exchange, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Parts& server, tcp::socket socket) : server_(server), socket_(std::move(socket)), timer_(server.io) {}
+  Connection(Parts& server, tcp::socket socket)
+      : server_(server), socket_(std::move(socket)), descriptor_(socket_.native_handle()), timer_(server.io) {}
 
   bool is_idle() const { return state_ == State::kReading; }
   bool is_busy() const { return state_ == State::kHandling; }
@@ -79,10 +93,12 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
     error_code ignored;
     socket_.close(ignored);
     timer_.cancel();
-    if (!is_busy()) server_.connections.remove(shared_from_this());
+    if (is_busy()) return;
+    drop_body();
+    server_.connections.remove(shared_from_this());
   }
 
-  void send(const Response& response) override { write(text_of(response)); }
+  void send(const Response& response) override { write(head_of(response), body_of(response)); }
 
   void send_events(std::string_view events) override {
     std::string text;
@@ -95,14 +111,22 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
       if (chunked_) headers["Transfer-Encoding"] = "chunked";
       text = head_text(status = 200, headers);
     }
-    if (!events.empty()) text += chunked_ ? fmt::format("{:x}\r\n{}\r\n", events.size(), events) : events;
-    if (!text.empty()) write(text);
+    const bool is_chunk = chunked_ && !events.empty();
+    if (is_chunk) text += fmt::format("{:x}\r\n", events.size());
+    if (!text.empty() || !events.empty()) write(text, events, is_chunk ? "\r\n" : "");
   }
 
   bool is_over() const override { return gone_ || server_.stopping; }
+  bool is_from_own_user() const override { return platform::is_own_users_connection(descriptor_); }
+
+  void drop_body() override {
+    std::string().swap(body);
+    if (parser_) std::string().swap(parser_->get().body());
+    room_.reset();
+  }
 
  private:
-  enum class State { kReading, kHandling, kEnding };
+  enum class State { kReading, kWaitingForRoom, kHandling, kEnding };
   using Completion = std::function<void(error_code, size_t)>;  // One type, so that each operation is compiled once.
 
   Completion resume(void (Connection::*next)()) {
@@ -121,8 +145,11 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
   }
 
   void on_bad_request(error_code error) {
-    if (error == http::error::body_limit)
-      return refuse({413, fmt::format("the body is larger than {} MiB", kMaxBodyBytes >> 20)});
+    if (error == http::error::body_limit) {
+      const uint64_t most = server_.max_body_bytes();
+      return refuse({413, fmt::format("the body is larger than {} MiB{}", most >> 20,
+                                      most < kMaxBodyBytes ? ", which is all that the server's --memory allows" : "")});
+    }
     if (error == http::error::header_limit)
       return refuse({431, fmt::format("the headers are larger than {} KiB", kMaxHeadBytes >> 10)});
     const bool is_syntax = error.category() == make_error_code(http::error::bad_method).category();
@@ -134,32 +161,83 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
     const auto& request = parser_->get();
     head = {
         std::string(request.method_string()), std::string(request.target().substr(0, request.target().find('?'))), {}};
+    if (std::distance(request.begin(), request.end()) > kMaxHeaders)
+      return refuse({431, fmt::format("there are more than {} headers", kMaxHeaders)});
     for (const auto& field : request) {
       std::string& value = head.headers[lower_case(std::string(field.name_string()))];
       value += (value.empty() ? "" : ", ") + std::string(field.value());
     }
     if (const auto answer = server_.handler->screen(head)) return end_with(*answer);
-    if (parser_->content_length().value_or(0) > kMaxBodyBytes) return on_bad_request(http::error::body_limit);
-    parser_->body_limit(kMaxBodyBytes);
+    if (parser_->content_length().value_or(0) > server_.max_body_bytes())
+      return on_bad_request(http::error::body_limit);
+    parser_->body_limit(server_.max_body_bytes());
+    parser_->eager(true);
+    owes_continue_ = !head.header("expect").empty();
     expire_after(server_.patience);
-    if (head.header("expect").empty()) return read_body();
-    asio::async_write(socket_, asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")),
-                      resume(&Connection::read_body));
+    read_body();
   }
 
-  void read_body() { http::async_read(socket_, buffer_, *parser_, resume(&Connection::on_body)); }
+  void read_body() {
+    const size_t received = parser_->get().body().size();
+    if (!room_ && parser_->content_length().value_or(received) > kSmallBodyBytes) return ask_for_room();
+    if (parser_->is_done()) return on_body();
+    if (std::exchange(owes_continue_, false)) {
+      return asio::async_write(socket_, asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")),
+                               resume(&Connection::read_body));
+    }
+    if (received >= bytes_at_progress_ + kReadBytes) note_progress();
+    http::async_read_some(socket_, buffer_, *parser_, resume(&Connection::read_body));
+  }
+
+  void note_progress() {
+    bytes_at_progress_ = parser_->get().body().size();
+    since_progress_ = {};
+  }
+
+  // A body that comes in chunks may turn out to be of the largest size.
+  void ask_for_room() {
+    state_ = State::kWaitingForRoom;
+    watch_for_stalls();
+    const uint64_t bytes = parser_->content_length().value_or(server_.max_body_bytes());
+    room_.emplace(server_.bodies, MemoryQueue::Term::kLasting)
+        .ask(bytes, [&io = server_.io, weak = weak_from_this(), bytes] {
+          asio::post(io, [weak, bytes] {
+            if (const auto self = weak.lock(); self && self->state_ == State::kWaitingForRoom) self->on_room(bytes);
+          });
+        });
+  }
+
+  void watch_for_stalls() {
+    timer_.expires_after(std::chrono::seconds(1));
+    timer_.async_wait([self = shared_from_this()](error_code error) {
+      if (error || self->state_ != State::kWaitingForRoom) return;
+      self->server_.refuse_stalled_uploads();
+      self->watch_for_stalls();
+    });
+  }
+
+  void on_room(uint64_t bytes) {
+    state_ = State::kReading;
+    parser_->get().body().reserve(bytes);
+    buffer_.reserve(kReadBytes);
+    note_progress();
+    expire_after(server_.patience);
+    read_body();
+  }
 
   void on_body() {
     body = std::move(parser_->get().body());
+    buffer_.shrink_to_fit();
+    if (room_) room_->try_resize(body.size());
     keep_alive_ = parser_->keep_alive();
     try {
-      worker_ = std::thread([this, work = asio::make_work_guard(server_.io)] {
+      worker_.emplace([this, work = asio::make_work_guard(server_.io)] {
         server_.handler->handle(*this);
         if (chunked_) write("0\r\n\r\n");
         asio::post(server_.io, [self = shared_from_this()] { self->on_handled(); });
       });
-    } catch (const std::system_error& error) {
-      return refuse({503, fmt::format("cannot start a thread: {}", error.what())});
+    } catch (const Error& error) {
+      return refuse({503, error.what()});
     }
     state_ = State::kHandling;
     if (!is_writing_) timer_.expires_at(std::chrono::steady_clock::time_point::max());
@@ -170,7 +248,7 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
   }
 
   void on_handled() {
-    worker_.join();
+    worker_.reset();
     state_ = State::kEnding;
     if (is_over() || !keep_alive_) return close();
     error_code ignored;
@@ -179,28 +257,32 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
     chunked_ = false;
     status = 0;
     common_headers.clear();
-    std::string().swap(body);
+    drop_body();
     read_request();
   }
 
-  std::string text_of(const Response& response) {
+  std::string head_of(const Response& response) {
     Headers headers = response.headers;
     headers.insert(common_headers.begin(), common_headers.end());
     if (!response.type.empty()) headers["Content-Type"] = response.type;
     if (response.status != 204) headers["Content-Length"] = std::to_string(response.body.size());
     headers["Connection"] = keep_alive_ ? "keep-alive" : "close";
-    return head_text(status = response.status, headers) + (head.method == "HEAD" ? "" : response.body);
+    return head_text(status = response.status, headers);
+  }
+
+  std::string_view body_of(const Response& response) const {
+    return head.method == "HEAD" ? std::string_view() : response.body;
   }
 
   // On the request's thread.
-  void write(const std::string& text) {
+  void write(std::string_view first, std::string_view second = {}, std::string_view third = {}) {
     if (gone_) return;
     const auto written = std::make_shared<std::promise<void>>();
-    asio::post(server_.io, [this, &text, written] {
+    const std::array<asio::const_buffer, 3> parts = {asio::buffer(first), asio::buffer(second), asio::buffer(third)};
+    asio::post(server_.io, [this, parts, written] {
       is_writing_ = true;
       expire_after(server_.stopping ? kLinger : server_.patience);
-      asio::async_write(socket_, asio::const_buffer(text.data(), text.size()),
-                        Completion([this, written](error_code error, size_t /*size*/) {
+      asio::async_write(socket_, parts, Completion([this, written](error_code error, size_t /*size*/) {
                           is_writing_ = false;
                           timer_.expires_at(std::chrono::steady_clock::time_point::max());
                           if (error) gone_ = true;
@@ -216,18 +298,18 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
     keep_alive_ = false;
     error_code ignored;
     socket_.cancel(ignored);
-    last_words_ = text_of(response);
+    drop_body();
+    last_words_ = head_of(response).append(body_of(response));
     expire_after(kLinger);
     asio::async_write(socket_, asio::const_buffer(last_words_.data(), last_words_.size()),
                       Completion([self = shared_from_this()](error_code error, size_t /*size*/) {
                         self->socket_.shutdown(tcp::socket::shutdown_send, error);
-                        self->last_words_.resize(64 << 10);
                         self->drain();
                       }));
   }
 
   void drain() {
-    socket_.async_read_some(asio::buffer(last_words_),
+    socket_.async_read_some(asio::buffer(server_.drained),
                             Completion([self = shared_from_this()](error_code error, size_t /*size*/) {
                               error ? self->close() : self->drain();
                             }));
@@ -236,8 +318,9 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
   friend struct Parts;
   Parts& server_;
   tcp::socket socket_;
+  int descriptor_;
   asio::steady_timer timer_;
-  boost::beast::flat_buffer buffer_;
+  boost::beast::flat_buffer buffer_{kReadBytes};
   std::optional<http::request_parser<http::string_body>> parser_;
   State state_ = State::kEnding;
   bool served_ = false;
@@ -247,7 +330,11 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
   char peeked_ = 0;
   std::string last_words_;
   std::atomic<bool> gone_ = false;
-  std::thread worker_;
+  bool owes_continue_ = false;
+  std::optional<MemoryQueue::Claim> room_;  // For the body.
+  size_t bytes_at_progress_ = 0;
+  Stopwatch since_progress_;
+  std::optional<Thread> worker_;
 };
 
 void Listener::Parts::accept() {
@@ -259,7 +346,7 @@ void Listener::Parts::accept() {
     }
     socket.set_option(tcp::no_delay(true), error);
     const auto in_use =
-        std::ranges::count_if(connections, [](const auto& one) { return one->is_idle() || one->is_busy(); });
+        std::ranges::count_if(connections, [](const auto& one) { return one->state_ != Connection::State::kEnding; });
     const auto idlest = std::ranges::find_if(connections, &Connection::is_idle);
     const bool is_full = static_cast<size_t>(in_use) >= kMaxConnections;
     const bool has_room = !is_full || idlest != connections.end();
@@ -269,6 +356,13 @@ void Listener::Parts::accept() {
     has_room ? connection->read_request() : connection->refuse({429, reason});
     accept();
   });
+}
+
+void Listener::Parts::refuse_stalled_uploads() {
+  for (const auto& connection : connections) {
+    if (connection->is_idle() && connection->room_ && connection->since_progress_.seconds() > kStallSeconds)
+      connection->refuse({408, "the body has stalled, and other requests need its memory"});
+  }
 }
 
 void Listener::Parts::stop() {
@@ -281,7 +375,8 @@ void Listener::Parts::stop() {
   }
 }
 
-Listener::Listener(const std::string& host, int port, int idle_seconds) : parts_(std::make_unique<Parts>()) {
+Listener::Listener(const std::string& host, int port, int idle_seconds, uint64_t body_memory)
+    : parts_(std::make_unique<Parts>(body_memory)) {
   parts_->patience = std::chrono::seconds(idle_seconds);
   try {
     const auto found = tcp::resolver(parts_->io).resolve(host, std::to_string(port), tcp::resolver::passive);

@@ -22,12 +22,14 @@ class Handler {
 class Listener {
  public:
   static constexpr size_t kMaxHeadBytes = 32 << 10;
+  static constexpr ptrdiff_t kMaxHeaders = 128;
   static constexpr size_t kMaxBodyBytes = 16 << 20;
   static constexpr size_t kMaxConnections = 256;  // Past it, the one that has been idle longest is closed.
 
   // Throws kIo, naming the address, if it cannot listen there. Port 0 takes any that is free. A client has
-  // `idle_seconds` to send a request's head, again for its body, and again to take each part of a response.
-  Listener(const std::string& host, int port, int idle_seconds);
+  // `idle_seconds` to send a request's head, again for its body, and again to take each part of a response. All
+  // but the smallest bodies share `body_memory` bytes, and are left unread until there is room for them.
+  Listener(const std::string& host, int port, int idle_seconds, uint64_t body_memory);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener();

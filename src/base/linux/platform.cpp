@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <malloc.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -32,6 +33,15 @@ void reserve_space(int descriptor, uint64_t size) {
 bool flush_to_disk(int descriptor) { return ::fsync(descriptor) == 0; }
 
 void prefer_huge_pages(void* start, size_t size) { ::madvise(start, size, MADV_HUGEPAGE); }
+
+void use_one_heap() {
+  ::mallopt(M_ARENA_MAX, 1);
+  // Left alone, these two grow to the size of the largest block that was ever freed.
+  ::mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 4 << 20);
+}
+
+void return_free_memory() { ::malloc_trim(0); }
 
 void prefer_fast_cores() {}  // The scheduler moves busy threads to them unasked.
 

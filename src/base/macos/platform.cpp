@@ -1,6 +1,7 @@
 #include "base/platform.h"
 
 #include <fcntl.h>
+#include <malloc/malloc.h>
 #include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -41,6 +42,10 @@ bool flush_to_disk(int descriptor) {
 }
 
 void prefer_huge_pages(void* /*start*/, size_t /*size*/) {}  // Apple's processors have none to ask for.
+
+void use_one_heap() {}  // Its heaps belong to processors, not to threads.
+
+void return_free_memory() { ::malloc_zone_pressure_relief(nullptr, 0); }
 
 // A thread cannot be bound to a core; its quality of service decides where it runs.
 void prefer_fast_cores() { ::pthread_set_qos_class_self_np(QOS_CLASS_USER_INITIATED, 0); }

@@ -1,0 +1,71 @@
+#include "server/reply_room.h"
+
+#include <utility>
+
+#include "base/error.h"
+#include "base/types.h"
+#include "server/request_cost.h"
+
+namespace coppice::server {
+namespace {
+
+// From 1 to `context`.
+int most_tokens_within(uint64_t bytes, const ChatRequest& request, int context) {
+  int tokens = 1;
+  for (int stride = 1 << 29; stride > 0; stride /= 2) {
+    if (tokens + stride <= context && reply_cost(request, tokens + stride) <= bytes) tokens += stride;
+  }
+  return tokens;
+}
+
+}  // namespace
+
+uint64_t take_prompt_room(RequestMemory& memory, std::span<const ChatRequest> requests) {
+  PromptCost most;
+  for (const ChatRequest& request : requests) {
+    const PromptCost cost = prompt_cost(request);
+    most = {std::max(most.making, cost.making), std::max(most.kept, cost.kept)};
+  }
+  if (most.making + most.kept > memory.most_left()) {
+    fail(ErrorKind::kContextLength,
+         "the prompt is too long for this server's memory: it needs {} MiB, and requests have {} MiB; send less, or "
+         "give the server more --memory",
+         ceil_div(memory.taken() + most.making + most.kept, uint64_t{1} << 20), memory.capacity() >> 20);
+  }
+  memory.take(most.making + most.kept, "its prompt");
+  return most.making;
+}
+
+ReplyRoom::ReplyRoom(RequestMemory& memory, std::span<ChatRequest> requests, const Engine* engine) : memory_(memory) {
+  if (engine == nullptr) return;  // The prompt is only passed on, and how long the reply can be is not known.
+  for_making_prompts_ = take_prompt_room(memory, requests);
+  const ChatRequest& settings = requests.front();  // The others differ only in their prompts.
+  memory.take(grammar_cost(settings), "the grammar of its tools or schema");
+  choices_left_ = static_cast<int>(requests.size()) * settings.choices;
+  const int context = engine->context();
+  int tokens = settings.max_tokens.value_or(context);
+  if (tokens >= context) {
+    tokens = most_tokens_within(std::min(memory.capacity() / 2, memory.most_left()) / choices_left_, settings, context);
+    for (ChatRequest& request : requests) {
+      if (tokens < context) request.max_tokens = tokens;
+    }
+  }
+  memory.take(choices_left_ * reply_cost(settings, tokens),
+              fmt::format("{} to {} tokens{}",
+                          choices_left_ == 1 ? "a reply of up" : fmt::format("{} replies of up", choices_left_), tokens,
+                          settings.logprobs ? " and their logprobs" : ""));
+  left_for_text_ = choices_left_ * reply_text_allowance(tokens);
+}
+
+void ReplyRoom::on_text(std::string_view piece) {
+  constexpr uint64_t kStep = 64 << 10;
+  if (choices_left_ == 0 && for_making_prompts_ > 0) memory_.give_back(std::exchange(for_making_prompts_, 0));
+  const uint64_t cost = reply_text_cost(piece);
+  if (cost > left_for_text_) {
+    memory_.take_now(cost + kStep, "the reply's text");
+    left_for_text_ += cost + kStep;
+  }
+  left_for_text_ -= cost;
+}
+
+}  // namespace coppice::server

@@ -1,0 +1,123 @@
+#include "server/request_cost.h"
+
+#include <algorithm>
+
+namespace coppice::server {
+namespace {
+
+// The parts of a parsed JSON value, with the heap's own overhead.
+constexpr uint64_t kValueBytes = 32;  // Twice its size, for an array that is growing.
+constexpr uint64_t kStringBytes = 48;
+constexpr uint64_t kContainerBytes = 48;
+
+constexpr uint64_t kCopiesToRender = 8;   // The forms that the template is tried with, and its own values.
+constexpr uint64_t kCopiesOfAToken = 9;   // The JSON parser's buffers, and its error message, which quotes the token.
+constexpr uint64_t kTokenizerBytes = 48;  // For each byte of a text that is all one word.
+constexpr uint64_t kIndentBytes = 8;      // For each level of a value that a template prints indented.
+
+constexpr uint64_t kGrammarBytes = 4 << 20;
+constexpr uint64_t kGrammarBytesPerByte = 40;
+
+constexpr uint64_t kChoiceBytes = 8 << 10;
+constexpr uint64_t kTokenBytes = 24;         // Its id and its place in the backlog.
+constexpr uint64_t kLogprobBytes = 1600;     // For each token that is listed.
+constexpr uint64_t kCopiesOfReplyText = 10;  // Responses repeats the whole text in four of its last events.
+
+// How many bytes JSON, or the parser's message, spells it with at most.
+uint64_t spelt_size(char byte) { return static_cast<uint8_t>(byte) < ' ' ? 8 : 1; }
+
+struct TreeSize {
+  uint64_t held = 0;     // By one copy of it.
+  uint64_t printed = 0;  // By a template.
+
+  void add(const Json& json, uint64_t depth) {  // NOLINT(misc-no-recursion): at most kMaxJsonDepth deep.
+    held += kValueBytes;
+    printed += kIndentBytes * depth;
+    if (json.is_string()) add_string(json.get_ref<const std::string&>());
+    if (!json.is_structured()) return;
+    held += kContainerBytes;
+    for (auto member = json.begin(); member != json.end(); ++member) {
+      if (json.is_object()) add_string(member.key());
+      add(*member, depth + 1);
+    }
+  }
+
+  void add_string(const std::string& text) {
+    held += kStringBytes + text.size();
+    printed += text.size();
+  }
+};
+
+}  // namespace
+
+JsonCost json_cost(std::string_view text) {
+  uint64_t tree = kValueBytes;
+  uint64_t token = 0;  // The parser keeps all that it has read since the last string or number began.
+  uint64_t longest_token = 0;
+  bool in_string = false;
+  bool is_escaped = false;
+  for (const char byte : text) {
+    if (in_string) {
+      tree += 1;
+      in_string = is_escaped || byte != '"';
+      is_escaped = !is_escaped && byte == '\\';
+    } else if (byte == '"') {
+      tree += kStringBytes;
+      in_string = true;
+      token = 0;
+    } else if (byte == ',') {
+      tree += kValueBytes;
+    } else if (byte == '[' || byte == '{') {
+      tree += kContainerBytes + kValueBytes;
+    }
+    token += spelt_size(byte);
+    longest_token = std::max(longest_token, token);
+  }
+  return {text.size() + kCopiesOfAToken * longest_token, tree};
+}
+
+uint64_t batch_cost(const Json& body) {
+  const auto prompts = body.find("prompt");
+  if (prompts == body.end() || !prompts->is_array() || prompts->empty() || prompts->front().is_number()) return 0;
+  TreeSize settings;
+  for (auto field = body.begin(); field != body.end(); ++field) {
+    if (field != prompts) settings.add(*field, 0);
+  }
+  return prompts->size() * settings.held;
+}
+
+uint64_t tokenizing_cost(size_t text_bytes) { return kTokenizerBytes * text_bytes; }
+
+PromptCost prompt_cost(const ChatRequest& request) {
+  if (request.prompt.is_array()) return {0, 4 * sizeof(int32_t) * request.prompt.size()};
+  TreeSize size;
+  for (const Json* part : {&request.messages, &request.prompt, &request.tools, &request.template_variables})
+    size.add(*part, 0);
+  // What is kept is the text, and three lists of its tokens, which are at most as many as its bytes.
+  const uint64_t kept = (1 + 3 * sizeof(int32_t)) * size.printed;
+  return {std::max(kCopiesToRender * size.held, tokenizing_cost(size.printed) - kept), kept};
+}
+
+uint64_t grammar_cost(const ChatRequest& request) {
+  if (request.tools.is_null() && request.schema.is_null() && request.grammar.empty()) return 0;
+  return kGrammarBytes + kGrammarBytesPerByte * (json_text(request.tools).size() + json_text(request.schema).size() +
+                                                 request.grammar.size());
+}
+
+uint64_t reply_cost(const ChatRequest& request, int tokens) {
+  const uint64_t logprobs = request.logprobs ? kLogprobBytes * (1 + *request.logprobs) : 0;
+  return kChoiceBytes + (kTokenBytes + logprobs) * tokens + reply_text_allowance(tokens);
+}
+
+// A long reply's tokens come to about four bytes each, but a short one's may all be long.
+uint64_t reply_text_allowance(int tokens) {
+  return kCopiesOfReplyText * (uint64_t{4} * tokens + uint64_t{16} * std::min(tokens, 1024));
+}
+
+uint64_t reply_text_cost(std::string_view text) {
+  uint64_t size = 0;
+  for (const char byte : text) size += byte == '\n' ? 2 : spelt_size(byte);
+  return kCopiesOfReplyText * size;
+}
+
+}  // namespace coppice::server
