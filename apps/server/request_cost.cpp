@@ -19,7 +19,7 @@ constexpr uint64_t kGrammarBytes = 4 << 20;
 constexpr uint64_t kGrammarBytesPerByte = 40;
 
 constexpr uint64_t kChoiceBytes = 8 << 10;
-constexpr uint64_t kTokenBytes = 24;         // Its id and its place in the backlog.
+constexpr uint64_t kTokenBytes = 28;         // Its id and its place in the backlog.
 constexpr uint64_t kLogprobBytes = 1600;     // For each token that is listed.
 constexpr uint64_t kCopiesOfReplyText = 10;  // Responses repeats the whole text in four of its last events.
 

@@ -78,27 +78,27 @@ Job::Job(const Request& request, const ModelInfo& info, const Tokenizer& tokeniz
 }
 
 bool Job::operator()(const Settled& settled) {
-  News news{ReplyToken{settled.token, settled.drafted}, {}};
-  if (request_.logprobs) add_logprobs(settled.logits().first(vocab_), *request_.logprobs, *news.token);
+  ReplyToken token{settled.token, settled.drafted};
+  if (request_.logprobs) add_logprobs(settled.logits().first(vocab_), *request_.logprobs, token);
   reply_.tokens.push_back(settled.token);
   const bool was_in_thought = text_.in_thought();
   reply_.thought_tokens += was_in_thought ? 1 : 0;
   stopped_ = !request_.ignore_stop_ids && std::ranges::count(stop_ids_, settled.token) > 0;
-  if (!stopped_) news.text = text_.push(settled.token);
-  news.token->in_thought = (was_in_thought || text_.in_thought()) && news.text.answer.empty();
+  const ReplyPiece text = stopped_ ? ReplyPiece{} : text_.push(settled.token);
+  token.in_thought = (was_in_thought || text_.in_thought()) && text.answer.empty();
   stopped_ = stopped_ || text_.stopped() || (request_.thinking.forbidden && text_.in_thought()) ||
              (request_.constraint && request_.constraint->is_over());
-  post(std::move(news));
+  post(&token, text);
   return room() > 0;
 }
 
-void Job::post(News news) {
-  reply_.thought += news.text.thought;
-  reply_.text += news.text.answer;
+void Job::post(const ReplyToken* token, const ReplyPiece& text) {
+  reply_.thought += text.thought;
+  reply_.text += text.answer;
   const ReplyCallbacks& callbacks = request_.callbacks;
   if (!callbacks.on_token && !callbacks.on_text && !callbacks.on_thought) return;
   const std::lock_guard lock(mutex_);
-  news_.push_back(std::move(news));
+  backlog_.add(token, text);
   changed_.notify_one();
 }
 
@@ -109,24 +109,21 @@ void Job::report_progress(double share) {
   changed_.notify_one();
 }
 
-void Job::finish(const std::exception_ptr& failure) {
-  post({std::nullopt, text_.finish()});
+void Job::finish(std::exception_ptr failure) {
+  try {
+    if (!failure) post(nullptr, text_.finish());
+    reply_.stop_string = text_.stop_string();
+  } catch (const std::bad_alloc&) {
+    failure = std::current_exception();
+  }
   reply_.ended_in_thought = text_.in_thought();
-  reply_.stop_string = text_.stop_string();
   reply_.finish_reason = stopped_      ? FinishReason::kStop
                          : room() == 0 ? FinishReason::kLength
                                        : FinishReason::kCancelled;
   const std::lock_guard lock(mutex_);
   finished_ = true;
-  failure_ = failure;
+  failure_ = std::move(failure);
   changed_.notify_one();
-}
-
-void Job::deliver(const News& news) const {
-  const ReplyCallbacks& callbacks = request_.callbacks;
-  if (news.token && callbacks.on_token) callbacks.on_token(*news.token);
-  if (!news.text.thought.empty() && callbacks.on_thought) callbacks.on_thought(news.text.thought);
-  if (!news.text.answer.empty() && callbacks.on_text) callbacks.on_text(news.text.answer);
 }
 
 Reply Job::await() {
@@ -139,13 +136,13 @@ Reply Job::await() {
     auto deadline = std::chrono::steady_clock::now() + kQuiet;
     for (bool finished = false; !finished;) {
       lock.lock();
-      changed_.wait_until(lock, deadline, [&] { return finished_ || progress_ || !news_.empty(); });
-      const std::vector<News> news = std::exchange(news_, {});
+      changed_.wait_until(lock, deadline, [&] { return finished_ || progress_ || !backlog_.empty(); });
+      const Backlog news = std::exchange(backlog_, {});
       const std::optional<double> progress = std::exchange(progress_, {});
       finished = finished_;
       lock.unlock();
       if (progress) callbacks.on_prompt_progress(*progress);
-      for (const News& item : news) deliver(item);
+      news.deliver(callbacks);
       const auto now = std::chrono::steady_clock::now();
       if (news.empty() && now >= deadline && callbacks.on_quiet) callbacks.on_quiet();
       if (!news.empty() || now >= deadline) deadline = now + kQuiet;

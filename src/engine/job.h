@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "decode/decoder.h"
+#include "engine/backlog.h"
 #include "engine/request.h"
 #include "model/model_info.h"
 #include "text/reply_text.h"
@@ -31,16 +32,10 @@ class Job {
   bool operator()(const Settled& settled);
   void report_progress(double share);
   // The job may be gone as soon as this returns.
-  void finish(const std::exception_ptr& failure = {});
+  void finish(std::exception_ptr failure = {});
 
  private:
-  struct News {
-    std::optional<ReplyToken> token;
-    ReplyPiece text;
-  };
-
-  void post(News news);
-  void deliver(const News& news) const;
+  void post(const ReplyToken* token, const ReplyPiece& text);
 
   const Request& request_;
   const std::vector<TokenId>& stop_ids_;
@@ -55,7 +50,7 @@ class Job {
 
   std::mutex mutex_;  // Guards what follows.
   std::condition_variable changed_;
-  std::vector<News> news_;
+  Backlog backlog_;
   std::optional<double> progress_;
   bool finished_ = false;
   std::exception_ptr failure_;
