@@ -11,17 +11,29 @@ namespace coppice::server {
 namespace {
 
 constexpr uint64_t kMostSteps = 10'000'000;  // About a fifth of a second.
-constexpr uint64_t kMostMarkdownCost = 96 << 20;
-constexpr uint64_t kNodeBytes = 384;       // With its HTML.
+constexpr uint64_t kMostMarkdownCost = 128 << 20;
+constexpr uint64_t kNodeBytes = 512;       // With its HTML.
 constexpr uint64_t kBytesPerByte = 24;     // Of text or a link's address: escaped as HTML, and again as JSON.
 constexpr uint64_t kMostAddresses = 1000;  // That it finds in one line. Each takes a copy of the line's rest.
 
 // Lines with no blank one between them.
 struct Paragraph {
   uint64_t bytes = 0;
-  uint64_t columns = 0;           // Of a table that may have begun.
-  uint64_t images = 0;            // Each link goes through those that are still open.
-  uint64_t definition_bytes = 0;  // Since a line that may start a link's definition.
+  uint64_t columns = 0;    // Of a table that may have begun.
+  uint64_t images = 0;     // Each link goes through those that are still open.
+  bool has_label = false;  // A line has begun as a link's definition does.
+  uint64_t definition_bytes = 0;
+  bool in_title = false;  // Of a definition. It may go on to the paragraph's end.
+
+  // `content` is the line without the markers of its quotes and lists.
+  void follow_definitions(std::string_view line, std::string_view content) {
+    has_label = has_label || content.starts_with('[');
+    const bool may_define = has_label && content.find("]:") != std::string_view::npos;
+    if (may_define && !in_title) definition_bytes = 0;
+    if (!may_define && definition_bytes == 0) return;
+    definition_bytes += line.size() + 1;
+    in_title = in_title || content.find_first_of("\"'(") != std::string_view::npos;
+  }
 };
 
 uint64_t count_in(std::string_view text, char symbol) { return std::ranges::count(text, symbol); }
@@ -52,8 +64,7 @@ uint64_t markdown_cost(std::string_view text) {
       paragraph.columns = std::max(paragraph.columns, count_in(line, '|') + 1);
     }
     steps += paragraph.columns * paragraph.columns;
-    if (markers < line.size() && line[markers] == '[') paragraph.definition_bytes += 1;
-    if (paragraph.definition_bytes > 0) paragraph.definition_bytes += line.size();
+    paragraph.follow_definitions(line, line.substr(markers));
     longest_definition = std::max(longest_definition, paragraph.definition_bytes);
     for (size_t at = line.find('['); at != std::string_view::npos; at = line.find('[', at + 1)) {
       paragraph.images += at > 0 && line[at - 1] == '!' ? 1 : 0;
@@ -64,7 +75,7 @@ uint64_t markdown_cost(std::string_view text) {
     steps += count_in(line, '@') * line.size() / 64;
   }
   // Each use of a definition copies it.
-  if (text.find("]:") != std::string_view::npos) bytes += kBytesPerByte * longest_definition * count_in(text, ']');
+  bytes += kBytesPerByte * longest_definition * count_in(text, ']');
   if (steps > kMostSteps || bytes > kMostMarkdownCost)
     fail(ErrorKind::kInvalidArgument, "text: its tables, links or nesting are too many to render");
   return bytes;
