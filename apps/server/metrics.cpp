@@ -39,6 +39,7 @@ std::string Metrics::text(const std::vector<ServedModel>& loaded, const MemoryQu
   Series gauges;
   gauges["loaded_models"][""] = static_cast<double>(loaded.size());
   gauges["request_memory_bytes"][""] = static_cast<double>(memory.held());
+  gauges["request_memory_peak_bytes"][""] = static_cast<double>(memory.most_held());
   gauges["request_memory_budget_bytes"][""] = static_cast<double>(memory.capacity());
   gauges["requests_waiting_for_memory"][""] = memory.waiting();
   for (const auto& [name, model] : loaded) {

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 from serving import CHAT, Server, user, wait_for
-from soak import resident_bytes, soak
+from soak import faults_in, is_at_rest, resident_bytes, soak
 from tiny_checkpoints import save_tiny, tiny_model
 
 HELLO = {"messages": user("Hi"), "max_tokens": 1}
@@ -64,9 +64,10 @@ def test_the_key_guards_all_but_health_and_a_wide_bind_warns_without_one(tiny):
 def test_limits_on_requests_and_connections(tiny):
     head = b"POST /v1/messages HTTP/1.1\r\nHost: localhost\r\n"
     with Server(tiny, "lfm2", "--idle-timeout", 1) as server:
-        assert "16 MiB" in server.refusal(CHAT, b" " * (17 << 20), status=413)
+        assert "the body is larger than" in server.refusal(CHAT, b" " * (17 << 20), status=413)
         assert raw_status(server, head + b"Transfer-Encoding: chunked\r\n\r\nFFFFFFF\r\n") == 413
         assert raw_status(server, head + b"X: " + b"x" * 40_000 + b"\r\n\r\n") == 431
+        assert raw_status(server, head + b"X: x\r\n" * 200 + b"\r\n") == 431
         assert raw_status(server, b"\x16\x03 nonsense\r\n\r\n") == 400
         assert raw_status(server, head + b"Content-Length: 9\r\n\r\n{") == 408
         assert raw_status(server, head + b"Content-Length: 9\r\nExpect: 100-continue\r\n\r\n") == 100
@@ -121,6 +122,6 @@ def test_many_conversations_stay_within_the_budget(small):
 
 def test_a_short_soak(tiny):
     with Server(tiny, "qwen3_5", "--ctx", 1024, "--memory", "160M") as server:
-        assert max(soak(server, 150)) < 500
-        wait_for(lambda: server.metric("requests_running") + server.metric("requests_waiting") == 0)
+        assert faults_in(soak(server, 150)) == []
+        wait_for(lambda: is_at_rest(server))
         assert resident_bytes(server.process.pid, "VmHWM") < 160 << 20

@@ -10,6 +10,11 @@ uint64_t MemoryQueue::held() const {
   return capacity_ - free_;
 }
 
+uint64_t MemoryQueue::most_held() const {
+  const std::lock_guard lock(mutex_);
+  return most_held_;
+}
+
 int MemoryQueue::waiting() const {
   const std::lock_guard lock(mutex_);
   return static_cast<int>(std::ranges::count_if(claims_, [](const Claim* claim) { return claim->wanted_ > 0; }));
@@ -19,6 +24,7 @@ void MemoryQueue::hold(Claim& claim, uint64_t bytes) {
   free_ += claim.held_ - bytes;
   if (claim.term_ == Term::kBrief) held_briefly_ += bytes - claim.held_;
   claim.held_ = bytes;
+  most_held_ = std::max(most_held_, capacity_ - free_);
 }
 
 bool MemoryQueue::may_pass(const Claim& claim, const Claim* first_waiting) const {

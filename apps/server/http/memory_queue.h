@@ -48,6 +48,7 @@ class MemoryQueue {
 
   uint64_t capacity() const { return capacity_; }
   uint64_t held() const;
+  uint64_t most_held() const;  // At any time so far.
   int waiting() const;
 
  private:
@@ -61,6 +62,7 @@ class MemoryQueue {
   std::list<Claim*> claims_;  // Oldest first.
   uint64_t free_;
   uint64_t held_briefly_ = 0;
+  uint64_t most_held_ = 0;
 };
 
 }  // namespace coppice::server
