@@ -2,8 +2,13 @@
 
 import json
 import shutil
+import socket
+import socketserver
+import threading
+from contextlib import suppress
 
 import pytest
+from other_user import connect_as_another_user, needs_root
 from reciter import THOUGHT, write_reciter
 from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
@@ -120,6 +125,33 @@ def test_a_chat_is_stopped_edited_regenerated_exported_and_survives_a_kill(page,
         page.visit(server)
         page.one("#chats .title").send_keys(Keys.ENTER)
         wait_for(lambda: [text.strip() for text in page.texts(".body")] == [m["content"] for m in messages[1:]])
+
+
+@needs_root
+def test_another_user_can_chat_and_is_told_that_nothing_is_saved(page, cli, tmp_path):
+    def copy(source, target):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                target.sendall(data)
+            target.shutdown(socket.SHUT_WR)
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with connect_as_another_user(server.port) as onward:
+                threading.Thread(target=copy, args=(onward, self.request), daemon=True).start()
+                copy(self.request, onward)
+
+    write_reciter(tmp_path, TEMPLATE, {"<think>": "</think>", "</think>": THOUGHT, THOUGHT: "<|im_end|>"})
+    cli("pull", tmp_path, "--name", "reciter", "--quant", "f16")
+    with Server(cli, "--temperature", 0) as server, socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        page.get(f"http://127.0.0.1:{relay.server_address[1]}")
+        assert "not saved" in page.one("#chats .hint").text
+        page.one("#prompt").send_keys("Hi", Keys.ENTER)
+        wait_for(lambda: THOUGHT.strip() in "".join(page.texts(".assistant .body")))
+        relay.shutdown()
+        assert server.json("/app/chats") == []
 
 
 def test_a_first_visit_installs_from_the_catalogue(page, cli, hub, tmp_path):

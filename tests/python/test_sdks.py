@@ -157,6 +157,38 @@ def test_python_survives_a_fork_ctrl_c_and_exit_in_mid_stream(app, small):
             child.kill()
 
 
+FORKED_WHILE_BUSY = """
+import os, signal, threading, coppice
+def turn():
+    return coppice.ChatSession("reciter", threads=1, context=64).reply("Hi", max_tokens=1).finish_reason
+def keep_busy():
+    while not done.is_set():
+        turn()
+done = threading.Event()
+kept = coppice.ChatSession("reciter", threads=1, context=64)
+kept.reply("Hi")
+threads = [threading.Thread(target=keep_busy) for _ in range(3)]
+for thread in threads:
+    thread.start()
+statuses = set()
+for _ in range(60):
+    if os.fork() == 0:
+        signal.alarm(30)
+        try:
+            kept.reply("Hi")
+        except coppice.Error as error:
+            os._exit((error.code, turn()) != ("closed", "length"))
+        os._exit(2)
+    statuses.add(os.wait()[1])
+done.set()
+print(statuses)
+"""
+
+
+def test_a_child_of_a_busy_process_opens_its_own_session(app, reciter):
+    assert run(sys.executable, "-c", FORKED_WHILE_BUSY, cwd=app, env=reciter.env) == "{0}\n"
+
+
 def test_python_describes_and_calls_plain_functions(coppice, recite):
     def weather(city: Annotated[str, "A name"], unit: Literal["C", "F"] = "C", days: list[int] | None = None):
         """Today's weather."""
