@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "text/json_field.h"
+#include "text/chat_content.h"
 
 namespace coppice {
 namespace {
@@ -18,25 +18,10 @@ std::string read_role(const JsonField& role) {
   return name;
 }
 
-std::string read_content(const JsonField& content) {
-  if (!content.given()) return "";
-  if (content.json().is_string()) return content.string();
-  if (!content.json().is_array()) content.expected("a string, null or a list of text parts");
-  std::string text;
-  for (const JsonField& part : content.list()) {
-    const std::string& type = part["type"].string();
-    if (type != "text" && type != "input_text" && type != "output_text" && type != "refusal") {
-      part.unsupported(fmt::format("content of type '{:.40}'", type));
-    }
-    text += part[type == "refusal" ? "refusal" : "text"].string();
-  }
-  return text;
-}
-
 Json read_call_arguments(const JsonField& arguments) {
   if (!arguments.given()) return Json::object();
   if (arguments.json().is_object()) return arguments.json();
-  if (!arguments.json().is_string()) arguments.expected("an object, or a string of JSON");
+  if (!arguments.json().is_string()) return json_text(arguments.json());
   const std::string& text = arguments.string();
   if (text.find_first_not_of(" \t\r\n") == std::string::npos) return Json::object();
   try {
@@ -51,53 +36,87 @@ Json read_call_arguments(const JsonField& arguments) {
 
 // The function of a tool or of a call, which may be given without its wrapper.
 JsonField function_of(const JsonField& entry) {
-  if (const JsonField type = entry["type"]; type.given() && type.string() != "function") {
-    entry.unsupported(fmt::format("a tool of type '{:.40}'", type.string()));
-  }
-  JsonField function = entry["function"].given() || !entry["name"].given() ? entry["function"] : entry;
-  if (function["name"].string().empty()) function["name"].expected("a name");
-  return function;
+  return entry["function"].given() || !entry["name"].given() ? entry["function"] : entry;
 }
 
+// Some clients number their calls.
+std::string read_id(const JsonField& id) { return id.json().is_number() ? id.json().dump() : id.string(); }
+
 Json read_tool_call(const JsonField& call) {
-  const JsonField function = function_of(call);
+  const bool is_custom = call["custom"].given();
+  const JsonField function = is_custom ? call["custom"] : function_of(call);
   Json result = Json::object();
-  if (call["id"].given()) result["id"] = call["id"].string();
+  if (call["id"].given()) result["id"] = read_id(call["id"]);
   result["type"] = "function";
-  result["function"] = {{"name", function["name"].string()}, {"arguments", read_call_arguments(function["arguments"])}};
+  Json& called = result["function"];
+  called["name"] = function["name"].string();
+  called["arguments"] =
+      is_custom ? Json{{"input", function["input"].string_or_empty()}} : read_call_arguments(function["arguments"]);
   return result;
+}
+
+std::string read_earlier_thought(const JsonField& message) {
+  for (const char* key : {"reasoning_content", "reasoning", "thinking"}) {
+    if (message[key].json().is_string() && !message[key].string().empty()) return message[key].string();
+  }
+  std::string thought;
+  if (message["content"].json().is_array()) {
+    for (const JsonField& part : message["content"].list()) thought += thought_text(part);
+  }
+  return thought;
 }
 
 void read_assistant_fields(const JsonField& message, Json& result) {
-  for (const char* key : {"thinking", "reasoning", "reasoning_content"}) {
-    if (message[key].given() && !message[key].string().empty()) result["reasoning_content"] = message[key].string();
+  if (std::string thought = read_earlier_thought(message); !thought.empty()) {
+    result["reasoning_content"] = std::move(thought);
   }
-  if (message["refusal"].given()) result["content"].get_ref<std::string&>() += message["refusal"].string();
+  result["content"].get_ref<std::string&>() += message["refusal"].string_or_empty();
   if (message["function_call"].given()) result["tool_calls"].push_back(read_tool_call(message["function_call"]));
-  if (!message["tool_calls"].given()) return;
-  for (const JsonField& call : message["tool_calls"].list()) result["tool_calls"].push_back(read_tool_call(call));
+  for (const JsonField& call : message["tool_calls"].list_or_empty()) {
+    result["tool_calls"].push_back(read_tool_call(call));
+  }
 }
 
-Json read_message(const JsonField& message) {
+bool is_assistant_field(std::string_view key) {
+  return key == "tool_calls" || key == "function_call" || key == "refusal" || key == "thinking" || key == "reasoning" ||
+         key == "reasoning_content";
+}
+
+Json read_message(const JsonField& message, Media media) {
   const std::string role = read_role(message["role"]);
-  Json result = make_message(role, read_content(message["content"]));
+  const JsonField content = message["content"];
+  const bool is_bare_value = role == "tool" && (content.json().is_number() || content.json().is_boolean());
+  Json result = make_message(role, "");
+  auto& fields = result.get_ref<Json::object_t&>();
+  fields.reserve(message.json().size() + 2);  // Growing would copy every value.
+  result["content"] = is_bare_value ? content.json().dump() : content_text(content, media, "");
   const bool is_assistant = role == "assistant";
   if (is_assistant) read_assistant_fields(message, result);
   // Text under a misspelt key must not pass for an empty message.
-  if (!message.json().contains("content") && result == make_message(role, "")) {
-    message["content"].expected("a string, null or a list of text parts");
+  if (!message.json().contains("content") && result == make_message(role, "") &&
+      has_stray_text(message.json(), {"role", "name", "id", "tool_call_id"})) {
+    content.expected("a string, null or a list of parts");
   }
-  for (const auto& [key, value] : message.json().get_ref<const Json::object_t&>()) {
+  for (const auto& [key, field] : message.members()) {
+    const Json& value = field.json();
     if (key == "role" || key == "content" || value.is_null() || (value.is_array() && value.empty())) continue;
-    if (key == "audio" || key == "images") message[key].unsupported("input other than text");
-    if (key == "tool_calls" || key == "function_call" || key == "refusal" || key == "thinking" || key == "reasoning" ||
-        key == "reasoning_content") {
-      if (!is_assistant && value != "") message[key].invalid("only an assistant message can have this");
-    } else {
-      result[key] = key == "name" || key == "tool_call_id" ? Json(message[key].string()) : value;
+    if (key == "audio" || key == "images") {
+      append_paragraph(result, media_note(field, key, media));
+    } else if (!is_assistant_field(key)) {
+      fields.emplace_back(key, key == "name" || key == "tool_call_id" ? Json(read_id(field)) : value);
+    } else if (!is_assistant && value != "") {
+      field.invalid("only an assistant message can have this");
     }
   }
   return result;
+}
+
+Speaker speaker_of_message(const JsonField& message) {
+  const std::string role = read_role(message["role"]);
+  return role == "user"     ? Speaker::kUser
+         : role == "system" ? Speaker::kSystem
+         : role == "tool"   ? Speaker::kTool
+                            : Speaker::kAssistant;
 }
 
 }  // namespace
@@ -106,8 +125,10 @@ Json normalize_messages(const Json& messages) {
   const JsonField field(messages, "messages");
   field.check_depth();
   Json result = Json::array();
-  for (const JsonField& entry : field.list()) {
-    Json message = read_message(entry);
+  const std::vector<JsonField> entries = field.list();
+  const JsonField* newest = find_new_message(entries, speaker_of_message);
+  for (const JsonField& entry : entries) {
+    Json message = read_message(entry, &entry == newest ? Media::kRefuse : Media::kNote);
     if (result.size() == 1 && result[0]["role"] == "system" && message["role"] == "system") {
       append_paragraph(result[0], message["content"].get_ref<const std::string&>());
     } else {
@@ -118,13 +139,29 @@ Json normalize_messages(const Json& messages) {
   return result;
 }
 
+const JsonField* find_new_message(std::span<const JsonField> messages, Speaker (*speaker_of)(const JsonField&)) {
+  const JsonField* last = nullptr;
+  for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
+    const Speaker speaker = speaker_of(*message);
+    if (speaker == Speaker::kSystem) continue;
+    if (last != nullptr) return speaker == Speaker::kTool ? nullptr : last;
+    if (speaker != Speaker::kUser) return nullptr;
+    last = &*message;
+  }
+  return last;
+}
+
 Json normalize_tools(const Json& tools) {
   Json result;
   if (tools.is_null()) return result;
   const JsonField field(tools, "tools");
   field.check_depth();
   for (const JsonField& tool : field.list()) {
+    if (const JsonField type = tool["type"]; type.given() && type.string() != "function") {
+      tool.unsupported(fmt::format("a tool of type '{:.40}'", type.string()));
+    }
     const JsonField function = function_of(tool);
+    if (function["name"].string().empty()) function["name"].expected("a name");
     if (function["description"].given()) function["description"].string();
     if (function["parameters"].given()) function["parameters"].object();
     Json wrapped = tool.json();
@@ -159,6 +196,11 @@ void wrap_content_in_parts(Json& messages) {
   for (Json& message : messages) {
     message["content"] = Json::array({Json{{"type", "text"}, {"text", std::move(message["content"])}}});
   }
+}
+
+void add_instruction(Json& messages, std::string_view text) {
+  if (messages[0]["role"] != "system") messages.insert(messages.begin(), make_message("system", ""));
+  append_paragraph(messages[0], text);
 }
 
 void append_paragraph(Json& message, std::string_view text) {

@@ -4,12 +4,12 @@
 #include <charconv>
 #include <climits>
 #include <cmath>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "text/chat_messages.h"
 #include "text/grammar/schema.h"
 #include "text/json_field.h"
-#include "text/tools/call_block.h"
 
 namespace coppice {
 namespace {
@@ -22,40 +22,45 @@ constexpr size_t kMaxRequestBiases = 4096;
 constexpr int kMaxRequestChoices = 16;
 constexpr int kMaxRequestLogprobs = 20;
 
-constexpr std::string_view kImplementedFields =
+constexpr std::string_view kKnownFields =
     " messages tools functions tool_choice function_call parallel_tool_calls chat_template_kwargs reasoning_effort "
-    "continue_final_message temperature top_k top_p min_p repetition_penalty repeat_penalty presence_penalty "
-    "frequency_penalty seed max_tokens max_completion_tokens n_predict stop ignore_eos logit_bias logprobs "
-    "top_logprobs thinking_token_budget "
-    "n response_format json_schema grammar ";
+    "thinking_token_budget verbosity continue_final_message temperature top_k top_p min_p repetition_penalty "
+    "repeat_penalty presence_penalty frequency_penalty seed max_tokens max_completion_tokens n_predict stop ignore_eos "
+    "logit_bias logprobs top_logprobs n response_format json_schema grammar model stream stream_options cache_prompt ";
 
-// These concern routing, billing, delivery or speed, and never the reply's text.
-constexpr std::string_view kIgnoredFields =
-    " model stream stream_options user metadata store service_tier safety_identifier prompt_cache_key "
-    "prompt_cache_retention cache_prompt prediction ";
+// These concern a service's routing, billing, storage or speed, and never the reply's text.
+constexpr std::string_view kServiceFields =
+    " user metadata store service_tier safety_identifier prompt_cache_key prompt_cache_options prompt_cache_retention "
+    "prediction ";
 
 // Clients often spell out the default of a feature they do not use.
-void refuse_unimplemented_fields(const JsonField& body, UnknownFields unknown) {
+void read_other_fields(const JsonField& body, UnknownFields unknown, ChatRequest& request) {
   static const Json kDefaults = Json::parse(R"({
-    "best_of": 1, "modalities": ["text"], "audio": null, "web_search_options": null, "suffix": "", "min_tokens": 0,
-    "typical_p": 1, "mirostat": 0, "dry_multiplier": 0, "xtc_probability": 0, "dynatemp_range": 0, "lora": []})");
-  for (const auto& [key, value] : body.object().get_ref<const Json::object_t&>()) {
+    "best_of": 1, "modalities": ["text"], "audio": null, "web_search_options": null, "moderation": null, "suffix": "",
+    "min_tokens": 0, "typical_p": 1, "mirostat": 0, "dry_multiplier": 0, "xtc_probability": 0, "dynatemp_range": 0,
+    "lora": []})");
+  const bool continues = body["continue_final_message"].json() == true;
+  for (const auto& [name, field] : body.members()) {
+    const std::string key(name);
+    const Json& value = field.json();
     const auto is_among = [word = " " + key + " "](std::string_view names) {
       return names.find(word) != std::string_view::npos;
     };
-    if (value.is_null() || is_among(kImplementedFields) || is_among(kIgnoredFields)) continue;
-    if (key == "add_generation_prompt" && (value == true || body["continue_final_message"].json() == true)) continue;
+    if (value.is_null() || is_among(kKnownFields)) continue;
+    if (is_among(kServiceFields)) {
+      request.service_fields[key] = value;
+      continue;
+    }
+    if (key == "add_generation_prompt" && (value == true || continues)) continue;
     if (kDefaults.contains(key) && value == kDefaults[key]) continue;
     if (kDefaults.contains(key) && !kDefaults[key].is_null()) {
-      body[key].unsupported(fmt::format("a value other than {}", kDefaults[key].dump()));
+      field.unsupported(fmt::format("a value other than {}", kDefaults[key].dump()));
     }
     if (kDefaults.contains(key) || key == "add_generation_prompt" || unknown == UnknownFields::kRefuse) {
-      body[key].unsupported("this field");
+      field.unsupported("this field");
     }
   }
 }
-
-bool flag_or(const JsonField& field, bool fallback) { return field.given() ? field.boolean() : fallback; }
 
 // Whichever of two spellings was used.
 JsonField either_field(const JsonField& body, std::string_view name, std::string_view older_name) {
@@ -65,21 +70,32 @@ JsonField either_field(const JsonField& body, std::string_view name, std::string
   return body[name].given() ? body[name] : body[older_name];
 }
 
-void read_tool_choice(const JsonField& choice, ChatRequest& request) {
-  const auto declared = [&](const JsonField& named) -> const std::string& {
-    const JsonField name = (named["function"].given() ? named["function"] : named)["name"];
-    if (find_tool(request.tools, name.string()) == nullptr) name.expected("the name of a declared tool");
-    return name.string();
-  };
+// The place in `tools` of each name.
+using ToolPlaces = std::unordered_map<std::string, size_t>;
+
+ToolPlaces::const_iterator find_chosen_tool(const ToolPlaces& places, const JsonField& chosen) {
+  if (const JsonField type = chosen["type"]; type.given() && type.string() != "function") {
+    chosen.unsupported(fmt::format("a tool of type '{:.40}'", type.string()));
+  }
+  const JsonField name = (chosen["function"].given() ? chosen["function"] : chosen)["name"];
+  const auto found = places.find(name.string());
+  if (found == places.end()) name.expected("the name of a declared tool");
+  return found;
+}
+
+void read_tool_choice(const JsonField& choice, const ToolPlaces& places, ChatRequest& request) {
   if (choice.json().is_object() && choice["allowed_tools"].given()) {
     Json allowed;
-    for (const JsonField& tool : choice["allowed_tools"]["tools"].list()) {
-      allowed.push_back({{"type", "function"}, {"function", *find_tool(request.tools, declared(tool))}});
+    for (const JsonField& entry : choice["allowed_tools"]["tools"].list()) {
+      Json& tool = request.tools[find_chosen_tool(places, entry)->second];
+      if (!tool.is_null()) allowed.push_back(std::exchange(tool, nullptr));
     }
     request.tools = std::move(allowed);
-    return read_tool_choice(choice["allowed_tools"]["mode"], request);
+    const JsonField mode = choice["allowed_tools"]["mode"];
+    if (mode.given()) mode.string();
+    return read_tool_choice(mode, {}, request);
   }
-  if (choice.json().is_object()) request.forced_tool = declared(choice);
+  if (choice.json().is_object()) request.forced_tool = find_chosen_tool(places, choice)->first;
   request.must_call = choice.json() == "required" || choice.json().is_object();
   request.forbids_calls = choice.json() == "none";
   if (request.forbids_calls) request.tools = nullptr;
@@ -93,16 +109,16 @@ void read_offered_tools(const JsonField& body, ChatRequest& request) {
   const JsonField offered = either_field(body, "tools", "functions");
   if (offered.json().size() > kMaxRequestTools) offered.invalid(fmt::format("more than {} tools", kMaxRequestTools));
   request.tools = normalize_tools(offered.json());
+  ToolPlaces places;
   for (size_t i = 0; i < request.tools.size(); ++i) {
     const JsonField function(request.tools[i]["function"], fmt::format("tools[{}].function", i));
-    if (find_tool(request.tools, function["name"].string()) != &function.json())
-      function["name"].expected("a name of its own");
+    if (!places.emplace(function["name"].string(), i).second) function["name"].expected("a name of its own");
     if (!function["parameters"].given()) continue;
     check_schema_size(function["parameters"]);
-    if (flag_or(function["strict"], false)) check_schema(function["parameters"]);
+    if (function["strict"].boolean_or(false)) check_schema(function["parameters"]);
   }
-  read_tool_choice(either_field(body, "tool_choice", "function_call"), request);
-  request.parallel_calls = flag_or(body["parallel_tool_calls"], true);
+  read_tool_choice(either_field(body, "tool_choice", "function_call"), places, request);
+  request.parallel_calls = body["parallel_tool_calls"].boolean_or(true);
 }
 
 // Some servers take the schema beside the type, or with no response_format at all.
@@ -119,8 +135,14 @@ void read_answer_format(const JsonField& body, ChatRequest& request) {
     take_schema(format["json_schema"].given() ? format["json_schema"]["schema"] : format["schema"]);
     if (request.schema.is_null() && type == "json_schema") format["json_schema"].expected("an object with a schema");
     if (request.schema.is_null() || request.schema == Json::object()) request.schema = {{"type", "object"}};
+    request.service_fields["response_format"] = format.json();
   }
   take_schema(body["json_schema"]);
+  // Only OpenAI's own two forms can go to a service as they are.
+  if (const JsonField format = body["response_format"];
+      body["json_schema"].given() || (format.given() && format["schema"].given())) {
+    request.service_fields.erase("response_format");
+  }
   if (!body["grammar"].given()) return;
   request.grammar = body["grammar"].string();
   if (request.grammar.size() > kMaxSchemaBytes)
@@ -143,12 +165,11 @@ void read_logit_bias(const JsonField& biases, ChatRequest& request) {
     }
     return;
   }
-  for (const auto& [key, value] : biases.object().get_ref<const Json::object_t&>()) {
+  for (const auto& [key, bias] : biases.members()) {
     int token = -1;
     const char* end = key.data() + key.size();
-    if (std::from_chars(key.data(), end, token).ptr != end || token < 0)
-      biases[key].invalid("the key must be a token id");
-    add(token, biases[key]);
+    if (std::from_chars(key.data(), end, token).ptr != end || token < 0) bias.invalid("the key must be a token id");
+    add(token, bias);
   }
 }
 
@@ -156,7 +177,7 @@ void read_logprobs(const JsonField& body, ChatRequest& request) {
   const JsonField wanted = body["logprobs"];
   const JsonField count = wanted.json().is_number() ? wanted : body["top_logprobs"];
   const int likeliest = count.given() ? static_cast<int>(count.integer(0, kMaxRequestLogprobs)) : 0;
-  if (wanted.json().is_number() || flag_or(wanted, likeliest > 0)) request.logprobs = likeliest;
+  if (wanted.json().is_number() || wanted.boolean_or(likeliest > 0)) request.logprobs = likeliest;
 }
 
 void read_template_variables(const JsonField& body, ChatRequest& request) {
@@ -166,12 +187,19 @@ void read_template_variables(const JsonField& body, ChatRequest& request) {
   if (given.given()) variables = given.json();
 
   if (const JsonField budget = body["thinking_token_budget"]; budget.given()) {
-    request.thought_budget = static_cast<int>(budget.integer(0, INT_MAX));
+    request.thought_budget = budget.limit(0);
+  }
+  if (const JsonField verbosity = body["verbosity"]; verbosity.given()) {
+    request.verbosity = verbosity.string();
+    if (request.verbosity != "low" && request.verbosity != "medium" && request.verbosity != "high") {
+      verbosity.expected("low, medium or high");
+    }
   }
   const JsonField effort = body["reasoning_effort"];
   if (!effort.given()) return;
-  constexpr std::string_view kEfforts[] = {"none", "minimal", "low", "medium", "high", "xhigh", "max"};
-  if (!std::ranges::count(kEfforts, effort.string())) effort.expected("none, minimal, low, medium, high, xhigh or max");
+  if (effort.string() != "none" && std::ranges::count(kReasoningEfforts, effort.string()) == 0) {
+    effort.expected("none, minimal, low, medium, high, xhigh or max");
+  }
   // Either switch can turn thinking off.
   variables["enable_thinking"] = effort.string() != "none" && variables["enable_thinking"] != false;
   if (effort.string() != "none") variables.emplace("reasoning_effort", effort.string());
@@ -196,9 +224,9 @@ void read_sampling_fields(const JsonField& body, ChatRequest& request) {
     request.seed = seed.json().is_number_unsigned() ? seed.json().get<uint64_t>()
                                                     : static_cast<uint64_t>(seed.integer(INT64_MIN, INT64_MAX));
   }
-  JsonField limit = either_field(body, "max_completion_tokens", "max_tokens");
-  if (!limit.given()) limit = body["n_predict"];
-  if (limit.given() && limit.json().dump() != "-1") request.max_tokens = static_cast<int>(limit.integer(1, INT_MAX));
+  JsonField most = either_field(body, "max_completion_tokens", "max_tokens");
+  if (!most.given()) most = body["n_predict"];
+  if (most.given() && !(most.json().is_number() && most.json().get<double>() == -1)) request.max_tokens = most.limit(1);
 }
 
 std::vector<std::string> read_stop_strings(const JsonField& stop) {
@@ -237,7 +265,7 @@ void parse_chat_settings(const Json& json, UnknownFields unknown, ChatRequest& r
   read_offered_tools(body, request);
   read_template_variables(body, request);
   parse_reply_settings(json, unknown, request);
-  request.continues_reply = flag_or(body["continue_final_message"], false);
+  request.continues_reply = body["continue_final_message"].boolean_or(false);
   const Json& last = request.messages.back();
   if (request.continues_reply &&
       (request.messages.size() == 1 || last["role"] != "assistant" || last.contains("tool_calls"))) {
@@ -247,10 +275,10 @@ void parse_chat_settings(const Json& json, UnknownFields unknown, ChatRequest& r
 
 void parse_reply_settings(const Json& json, UnknownFields unknown, ChatRequest& request) {
   const JsonField body(json, "");
-  refuse_unimplemented_fields(body, unknown);
+  read_other_fields(body, unknown, request);
   read_sampling_fields(body, request);
   request.stop = read_stop_strings(body["stop"]);
-  request.ignore_eos = flag_or(body["ignore_eos"], false);
+  request.ignore_eos = body["ignore_eos"].boolean_or(false);
   if (body["logit_bias"].given()) read_logit_bias(body["logit_bias"], request);
   read_logprobs(body, request);
   if (body["n"].given()) request.choices = static_cast<int>(body["n"].integer(1, kMaxRequestChoices));

@@ -11,11 +11,15 @@
 
 namespace coppice {
 
+// The levels of reasoning_effort that leave thinking on, in rising order.
+inline constexpr std::string_view kReasoningEfforts[] = {"minimal", "low", "medium", "high", "xhigh", "max"};
+
 // A conversation and how to continue it. An option that is unset keeps the model's default.
 struct ChatRequest {
   Json messages = Json::array();  // As normalize_messages returns them.
   Json prompt;                    // If set, a text or a list of token ids to continue, in place of the messages.
   bool continues_reply = false;   // The last message is the start of the answer.
+  bool may_truncate = false;      // The oldest turns are dropped if the window has no room for them.
   Json template_variables = Json::object();
   bool thinking_was_asked = true;     // Else enable_thinking is only a protocol's default.
   std::optional<int> thought_budget;  // The most tokens that a thought may take.
@@ -43,6 +47,7 @@ struct ChatRequest {
   bool ignore_eos = false;
   std::vector<std::pair<int32_t, float>> logit_bias;
   std::optional<int> logprobs;  // How many of the likeliest tokens to give beside each token's own.
+  bool scores_prompt = false;   // The logprobs of a raw prompt's tokens are wanted too.
   int choices = 1;
 
   Json service_fields = Json::object();  // Those of Chat Completions that only a cloud service acts on, as they came.
@@ -61,7 +66,8 @@ void parse_chat_settings(const Json& json, UnknownFields unknown, ChatRequest& r
 // Reads all of a request but its conversation and tools.
 void parse_reply_settings(const Json& json, UnknownFields unknown, ChatRequest& request);
 
-// As a Chat Completions request for one choice, with only the fields that are set.
-Json write_chat_request(const ChatRequest& request);
+// As a Chat Completions request for one choice, with only the fields that are set. The thought before a tool call goes
+// under `thought_key`, as services that think between calls require.
+Json write_chat_request(const ChatRequest& request, std::string_view thought_key = "reasoning_content");
 
 }  // namespace coppice

@@ -1,10 +1,12 @@
 #include "text/chat_template.h"
 
+#include <algorithm>
 #include <exception>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "text/chat_messages.h"
+#include "text/chat_request.h"
 #include "text/chat_translation.h"
 
 namespace coppice {
@@ -25,21 +27,56 @@ ChatTemplate::ChatTemplate(std::string_view source, std::map<std::string, std::s
       return "";
     }
   });
+  if (source.find("reasoning_effort") != std::string_view::npos) efforts_ = discover_efforts();
+}
+
+// A template may refuse a level, or treat it as it treats nonsense. The latter proves nothing about the three common
+// levels, one of which is its default.
+std::map<std::string, std::string> ChatTemplate::discover_efforts() const {
+  const auto prompt_at = [&](std::string_view effort) {
+    return try_render(Json::array({make_message("user", "zq-ask")}),
+                      {{"enable_thinking", true}, {"reasoning_effort", effort}});
+  };
+  const std::string with_nonsense = prompt_at("zq-effort");
+  std::vector<int> known;  // The highest first, which wins a tie.
+  for (int level = std::ssize(kReasoningEfforts) - 1; level >= 0; --level) {
+    const std::string_view effort = kReasoningEfforts[level];
+    const std::string prompt = prompt_at(effort);
+    const bool is_common = effort == "low" || effort == "medium" || effort == "high";
+    if (!prompt.empty() && (is_common || prompt != with_nonsense)) known.push_back(level);
+  }
+  std::map<std::string, std::string> nearest;
+  for (int level = 0; const std::string_view effort : kReasoningEfforts) {
+    const auto found = std::ranges::min_element(known, {}, [&](int other) { return std::abs(other - level); });
+    nearest.emplace(effort, found == known.end() ? "" : kReasoningEfforts[*found]);
+    ++level;
+  }
+  return nearest;
+}
+
+Json ChatTemplate::with_known_effort(Json variables) const {
+  if (!variables.contains("reasoning_effort") || !variables["reasoning_effort"].is_string()) return variables;
+  const auto found = efforts_.find(variables["reasoning_effort"].get<std::string>());
+  if (found == efforts_.end()) return variables;
+  variables["reasoning_effort"] = found->second;
+  if (found->second.empty()) variables.erase("reasoning_effort");
+  return variables;
 }
 
 PromptText ChatTemplate::render(const Json& messages, const Json& tools, const Json& variables,
                                 bool add_generation_prompt) const {
-  const Json conversation = normalize_messages(messages);
   const Json offered = normalize_tools(tools);
   check_template_variables(variables, "variables");
+  const Json settings = with_known_effort(variables);
+  const Json no_tools;
 
   // A template can refuse for reasons that no trial finds, such as the form of a call's id. Clients resend their
   // history every turn, so a refusal would end the conversation for good: try plainer forms first.
   std::exception_ptr first_refusal;
   for (const ChatDialect& dialect : {dialect_, without_tool_history(dialect_), plain_turns(dialect_)}) {
+    const Json conversation = translate_messages(normalize_messages(messages), offered, dialect);
     try {
-      return render_as_given(translate_messages(conversation, offered, dialect), dialect.tools ? offered : Json(),
-                             variables, add_generation_prompt, {});
+      return render_as_given(conversation, dialect.tools ? offered : no_tools, settings, add_generation_prompt, {});
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kInvalidArgument) throw;
       if (!first_refusal) first_refusal = std::current_exception();

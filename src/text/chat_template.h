@@ -32,6 +32,8 @@ class ChatTemplate {
   std::string text_after_reply() const;
 
  private:
+  std::map<std::string, std::string> discover_efforts() const;
+  Json with_known_effort(Json variables) const;
   // Empty if the template refuses the conversation.
   std::string try_render(const Json& messages, const Json& variables) const;
   PromptText render_as_given(const Json& messages, const Json& tools, const Json& variables, bool add_generation_prompt,
@@ -40,6 +42,7 @@ class ChatTemplate {
   jinja::Template template_;
   std::map<std::string, std::string> special_tokens_;
   ChatDialect dialect_;
+  std::map<std::string, std::string> efforts_;  // For each level, the nearest that the template has, if it has any.
 };
 
 }  // namespace coppice

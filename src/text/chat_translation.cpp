@@ -10,10 +10,9 @@ namespace {
 const std::string& content_of(const Json& message) { return message["content"].get_ref<const std::string&>(); }
 
 void describe_tools(Json& messages, const Json& tools) {
-  if (messages[0]["role"] != "system") messages.insert(messages.begin(), make_message("system", ""));
   std::string text = "You can call these tools by replying with {\"name\": ..., \"arguments\": {...}}:";
   for (const Json& tool : tools) text += "\n" + json_text(tool["function"]);
-  append_paragraph(messages[0], text);
+  add_instruction(messages, text);
 }
 
 void fit_arguments(Json& arguments, const ChatDialect& dialect) {
@@ -86,13 +85,12 @@ Json take_turns(Json messages) {
 
 }  // namespace
 
-Json translate_messages(const Json& messages, const Json& tools, const ChatDialect& dialect) {
-  Json out = messages;
-  if (!tools.is_null() && !dialect.tools) describe_tools(out, tools);
-  out = fit_roles(std::move(out), dialect);
-  if (!dialect.free_order) out = take_turns(std::move(out));
-  if (!dialect.string_content) wrap_content_in_parts(out);
-  return out;
+Json translate_messages(Json messages, const Json& tools, const ChatDialect& dialect) {
+  if (!tools.is_null() && !dialect.tools) describe_tools(messages, tools);
+  messages = fit_roles(std::move(messages), dialect);
+  if (!dialect.free_order) messages = take_turns(std::move(messages));
+  if (!dialect.string_content) wrap_content_in_parts(messages);
+  return messages;
 }
 
 }  // namespace coppice

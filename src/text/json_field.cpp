@@ -1,6 +1,7 @@
 #include "text/json_field.h"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -14,12 +15,25 @@ bool nested_deeper_than(const Json& json, int levels) {
          std::any_of(json.begin(), json.end(), [&](const Json& item) { return nested_deeper_than(item, levels - 1); });
 }
 
+Json json_number(float value) { return Json::parse(fmt::format("{}", value)); }
+
 bool JsonField::given() const { return !json_->is_null(); }
 
 JsonField JsonField::operator[](std::string_view key) const {
   static const Json kMissing;
   const auto found = object().find(std::string(key));
-  return {found == json_->end() ? kMissing : *found, fmt::format("{}{}{:.80}", path_, path_.empty() ? "" : ".", key)};
+  return member(key, found == json_->end() ? kMissing : *found);
+}
+
+JsonField JsonField::member(std::string_view key, const Json& value) const {
+  return {value, fmt::format("{}{}{:.80}", path_, path_.empty() ? "" : ".", key)};
+}
+
+std::vector<std::pair<std::string_view, JsonField>> JsonField::members() const {
+  std::vector<std::pair<std::string_view, JsonField>> all;
+  all.reserve(object().size());
+  for (const auto& [key, value] : json_->get_ref<const Json::object_t&>()) all.emplace_back(key, member(key, value));
+  return all;
 }
 
 std::vector<JsonField> JsonField::list() const {
@@ -60,6 +74,11 @@ int64_t JsonField::integer(int64_t low, int64_t high) const {
     expected(fmt::format("a whole number from {} to {}", low, high));
   }
   return json_->get<int64_t>();
+}
+
+int JsonField::limit(int low) const {
+  if (json_->is_number() && json_->get<double>() >= INT_MAX) return INT_MAX;
+  return static_cast<int>(integer(low, INT_MAX));
 }
 
 void JsonField::check_depth() const {

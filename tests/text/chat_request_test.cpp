@@ -74,6 +74,13 @@ TEST(ChatRequest, EitherSwitchTurnsThinkingOff) {
             R"({"enable_thinking":false,"reasoning_effort":"low"})");
 }
 
+TEST(ChatRequest, TakesAHugeLimitAsNone) {
+  const ChatRequest request = request_from(body_with(R"("max_tokens": 1e30, "thinking_token_budget": 64)"));
+  EXPECT_EQ(request.max_tokens, INT_MAX);
+  EXPECT_EQ(request.thought_budget, 64);
+  EXPECT_FALSE(write_chat_request(request).contains("max_completion_tokens"));
+}
+
 TEST(ChatRequest, NamesTheMessageAndFieldThatAreWrong) {
   const std::pair<const char*, const char*> cases[] = {
       {R"("Hi")", "expected a list of messages"},
@@ -85,7 +92,7 @@ TEST(ChatRequest, NamesTheMessageAndFieldThatAreWrong) {
       {R"([{"role": "user", "text": "Hi"}])", "messages[0].content: expected a string"},
       {R"([{"role": "assistant", "text": "Hi"}])", "messages[0].content: expected a string"},
       {R"([{"role": "user", "content": 7}])", "messages[0].content: expected a string"},
-      {R"([{"role": "user", "content": [{"type": "text"}]}])", "messages[0].content[0].text: expected a string"},
+      {R"([{"role": "user", "content": [{"type": "text", "txt": "Hi"}]}])", "messages[0].content[0].text: expected a"},
       {R"([{"role": "user", "content": "", "tool_calls": [{}]}])", "messages[0].tool_calls: only an assistant"},
       {R"([{"role": "assistant", "tool_calls": [{"function": {}}]}])", "messages[0].tool_calls[0].function.name: "},
   };
@@ -99,7 +106,7 @@ TEST(ChatRequest, NamesTheOptionThatIsWrong) {
       {R"("top_k": 1.5)", "top_k: "},
       {R"("seed": 1e300)", "seed: "},
       {R"("max_tokens": 0)", "max_tokens: "},
-      {R"("max_tokens": 18446744073709551615)", "max_tokens: "},
+      {R"("max_tokens": 1.5)", "max_tokens: "},
       {R"("max_tokens": 1, "max_completion_tokens": 2)", "max_tokens: contradicts"},
       {R"("stop": ["a", ""])", "stop[1]: "},
       {R"("tools": [{"type": "function"}])", "tools[0].function: "},
@@ -133,7 +140,7 @@ TEST(ChatRequest, IsWrittenAsItWasRead) {
   const Json body = Json::parse(body_with(R"("temperature": 0.5, "max_completion_tokens": 9, "seed": 3, "stop": ["x"],
       "logit_bias": {"7": -100}, "reasoning_effort": "low", "tools": [{"type": "function", "function": {"name": "f"}}],
       "parallel_tool_calls": false, "tool_choice": {"type": "function", "function": {"name": "f"}})"));
-  EXPECT_EQ(write_chat_request(parse_chat_request(body, "")), body);
+  EXPECT_EQ(nlohmann::json(write_chat_request(parse_chat_request(body, ""))), nlohmann::json(body));
 }
 
 TEST(ChatRequest, RefusesDeepNesting) {

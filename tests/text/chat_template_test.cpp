@@ -29,6 +29,24 @@ constexpr std::string_view kReplayedCalls = R"([{"role": "user", "content": "Q"}
       {"id": "3", "function": {"name": "h", "arguments": "{\"dir\":"}}]},
     {"role": "tool", "tool_call_id": "1", "content": "R"}])";
 
+TEST(ChatTemplate, GetsTheNearestEffortThatItHas) {
+  const auto efforts_shown = [](std::string_view source) {
+    const ChatTemplate chat(source, {});
+    std::string shown;
+    for (const char* effort : {"minimal", "low", "medium", "high", "xhigh", "max"}) {
+      shown += chat.render(Json::parse(R"([{"role": "user", "content": ""}])"), nullptr, {{"reasoning_effort", effort}})
+                   .text;
+    }
+    return shown;
+  };
+  EXPECT_EQ(efforts_shown("{{ raise_exception('no') if reasoning_effort not in ['low', 'medium', 'xhigh'] }}"
+                          "{{ reasoning_effort }} "),
+            "low low medium xhigh xhigh xhigh ");
+  EXPECT_EQ(efforts_shown("{{ reasoning_effort if reasoning_effort in ['low', 'high'] else 'usual' }} "),
+            "low low usual high high high ");
+  EXPECT_EQ(efforts_shown("{{ raise_exception('no') if reasoning_effort is defined }}."), "......");
+}
+
 TEST(ChatTemplate, MarksAllOfTheCallersTextAsLiteral) {
   const ChatTemplate chat(
       "{{ bos_token }}{{ style }}{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% endfor %}"
