@@ -31,6 +31,7 @@ std::string speed_line(const ChatTurn& turn) {
   line += fmt::format(" in {:.2f} s", reply.prefill_seconds);
   if (reply.finish_reason == FinishReason::kLength) line += "; cut off at the token limit";
   if (reply.finish_reason == FinishReason::kCancelled) line += "; stopped";
+  if (reply.finish_reason == FinishReason::kContentFilter) line += "; cut off by the service's content filter";
   if (reply.ended_in_thought) line += "; still thinking, so there is no answer";
   return line;
 }
@@ -72,6 +73,7 @@ ChatRequest with_flags(ChatRequest request, const Options& options) {
 
 const char* finish_reason_name(FinishReason reason) {
   if (reason == FinishReason::kCancelled) return "cancelled";
+  if (reason == FinishReason::kContentFilter) return "content_filter";
   return reason == FinishReason::kLength ? "length" : "stop";
 }
 

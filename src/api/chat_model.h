@@ -10,7 +10,8 @@ class Engine;
 
 struct ReplyControls : ReplyCallbacks {
   std::function<void(const CallPiece&)> on_call;
-  std::function<void(std::string_view)> on_refusal;  // Of a cloud model. If this is unset, `on_text` gets it.
+  std::function<void(const ReplyToken&)> on_prompt_token;  // Of a scored prompt, after `on_accepted`.
+  std::function<void(std::string_view)> on_refusal;        // Of a cloud model. If this is unset, `on_text` gets it.
   bool may_continue = true;  // False spares a model that cannot rewind the work of saving its state for a next turn.
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "api/chat_model.h"
 
 namespace coppice {
@@ -16,12 +18,16 @@ class CloudModel final : public ChatModel {
   int count_tokens(const ChatRequest& request) override;
   bool has_thinking_switch() const override { return true; }
 
-  const std::string& url() const { return url_; }
+  const std::string& url() const { return shown_url_; }
 
  private:
+  std::string without_key(std::string text) const;
+
   std::string name_;
   std::string url_;
+  std::string shown_url_;
   std::string key_;
+  std::atomic<const char*> thought_key_ = "reasoning_content";  // Thoughts go back in the field that they came in.
 };
 
 }  // namespace coppice

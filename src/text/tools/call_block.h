@@ -8,6 +8,7 @@ struct ToolCall {
   std::string id;
   std::string name;
   std::string arguments;  // A JSON object, unless the model broke off or wrote nonsense.
+  bool complete = true;   // False if the reply ended in the middle of it.
 
   bool operator==(const ToolCall&) const = default;
 };
