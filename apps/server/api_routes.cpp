@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "server/protocols/tokens.h"
 #include "server/reply_room.h"
 #include "server/request_cost.h"
 #include "text/tokenizer.h"
@@ -25,11 +26,13 @@ class Relay {
   ReplyControls controls() {
     ReplyControls controls;
     controls.cancelled = [this] { return exchange_.is_over(); };
+    controls.on_sampling = [this](const Sampling& in_force) { protocol_.sampling(in_force); };
     controls.on_accepted = [this](int tokens) {
       room_.on_accepted();
       protocol_.start(tokens);
       flush();
     };
+    controls.on_prompt_token = [this](const ReplyToken& token) { protocol_.prompt_token(token); };
     controls.on_token = [this](const ReplyToken& token) { protocol_.token(token), keep_alive(); };
     controls.on_thought = [this](std::string_view text) {
       room_.on_text(text);
@@ -39,6 +42,11 @@ class Relay {
     controls.on_text = [this](std::string_view text) {
       room_.on_text(text);
       protocol_.text(text);
+      flush();
+    };
+    controls.on_refusal = [this](std::string_view text) {
+      room_.on_text(text);
+      protocol_.refusal(text);
       flush();
     };
     controls.on_call = [this](const CallPiece& piece) {
@@ -107,12 +115,21 @@ void generate(const Call& call) {
 }
 
 template <auto read>
-void count_tokens(const Call& call) {
+int count_tokens(const Call& call) {
   const Json body = call.body();
-  ChatRequest request = read(body, call.service.log)->requests.front();
+  ChatRequest request = std::move(read(body, call.service.log)->requests.front());
   call.service.fill_defaults(request);
   take_prompt_room(call.memory, {&request, 1});
-  call.exchange.send(json_response({{"input_tokens", model_for(call, body).model->count_tokens(request)}}));
+  return model_for(call, body).model->count_tokens(request);
+}
+
+void count_message_tokens(const Call& call) {
+  call.exchange.send(json_response({{"input_tokens", count_tokens<read_message>(call)}}));
+}
+
+void count_response_tokens(const Call& call) {
+  call.exchange.send(
+      json_response({{"object", "response.input_tokens"}, {"input_tokens", count_tokens<read_response>(call)}}));
 }
 
 const Tokenizer& tokenizer_of(const ServedModel& served) {
@@ -123,11 +140,13 @@ const Tokenizer& tokenizer_of(const ServedModel& served) {
 void tokenize(const Call& call) {
   const Json body = call.body();
   const JsonField field(body, "");
-  // The tokens, which are at most as many as the bytes, take as much again as JSON.
-  call.memory.take(2 * tokenizing_cost(field["content"].string().size()), "its tokens");
-  const auto tokens =
-      tokenizer_of(model_for(call, body)).encode(field["content"].string(), field["add_special"].json() == true);
-  call.exchange.send(json_response({{"tokens", tokens}}));
+  // The tokens, which are at most as many as the bytes, take as much again as JSON, or twice that with their pieces.
+  const uint64_t copies = field["with_pieces"].boolean_or(false) ? 3 : 2;
+  const Json& content = field["content"].json();
+  call.memory.take(
+      copies * tokenizing_cost(content.is_string() ? field["content"].string().size() : json_text(content).size()),
+      "its tokens");
+  call.exchange.send(json_response(answer_tokenize(field, tokenizer_of(model_for(call, body)))));
 }
 
 void detokenize(const Call& call) {
@@ -156,7 +175,7 @@ Json model_entry(const ModelPool::Listed& model) {
                {"display_name", model.name},
                {"created_at", "1970-01-01T00:00:00Z"},
                {"lifecycle", "active"}};
-  if (model.context) json["max_model_len"] = *model.context;
+  if (model.context) json["max_model_len"] = json["max_input_tokens"] = *model.context;
   if (model.random_weights) json["random_weights"] = true;
   return json;
 }
@@ -189,8 +208,9 @@ std::span<const Route> api_routes() {
       {"POST", "/chat/completions", generate<read_chat_completion>, kReply},
       {"POST", "/completions", generate<read_completion>, kReply},
       {"POST", "/responses", generate<read_response>, kReply},
+      {"POST", "/responses/input_tokens", count_response_tokens},
       {"POST", "/messages", generate<read_message>, kReply},
-      {"POST", "/messages/count_tokens", count_tokens<read_message>},
+      {"POST", "/messages/count_tokens", count_message_tokens},
       {"POST", "/tokenize", tokenize},
       {"POST", "/detokenize", detokenize},
       {"GET", "/models", list_models},

@@ -43,6 +43,13 @@ ReplyRoom::ReplyRoom(RequestMemory& memory, std::span<ChatRequest> requests, con
   memory.take(grammar_cost(settings), "the grammar of its tools or schema");
   choices_left_ = static_cast<int>(requests.size()) * settings.choices;
   const int context = engine->context();
+  for (const ChatRequest& request : requests) {
+    if (!request.scores_prompt) continue;
+    const Json& prompt = request.prompt;
+    const size_t most = prompt.is_string() ? prompt.get_ref<const std::string&>().size() + 1 : prompt.size();
+    memory.take(request.choices * reply_cost(request, static_cast<int>(std::min<size_t>(most, context))),
+                "its prompt's logprobs");
+  }
   int tokens = settings.max_tokens.value_or(context);
   if (tokens >= context) {
     tokens = most_tokens_within(std::min(memory.capacity() / 2, memory.most_left()) / choices_left_, settings, context);

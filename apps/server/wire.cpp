@@ -45,6 +45,23 @@ Failure failure_of(const Error& error) {
   }
 }
 
+// No parsed JSON has a binary value, so that type is free to hold raw text.
+void write_wire_json(const Json& json, std::string& out) {
+  if (json.is_binary()) {
+    out.append(json.get_binary().begin(), json.get_binary().end());
+  } else if (json.is_primitive() || json.empty()) {
+    out += json_text(json);
+  } else {
+    out += json.is_object() ? '{' : '[';
+    for (auto item = json.begin(); item != json.end(); ++item) {
+      if (json.is_object()) out.append(json_text(item.key())).append(":");
+      write_wire_json(*item, out);
+      out += ',';
+    }
+    out.back() = json.is_object() ? '}' : ']';
+  }
+}
+
 }  // namespace
 
 Json read_body(const Exchange& exchange) {
@@ -58,10 +75,18 @@ Json read_body(const Exchange& exchange) {
   return body;
 }
 
-Response json_response(const Json& json, int status) { return {status, "application/json", json_text(json)}; }
+Json raw_json(std::string_view text) { return Json::binary(std::vector<uint8_t>(text.begin(), text.end())); }
+
+Response json_response(const Json& json, int status) {
+  std::string text;
+  write_wire_json(json, text);
+  return {status, "application/json", std::move(text)};
+}
 
 std::string event_text(std::string_view name, const Json& data) {
-  return (name.empty() ? "" : fmt::format("event: {}\n", name)) + "data: " + json_text(data) + "\n\n";
+  std::string text = name.empty() ? "data: " : fmt::format("event: {}\ndata: ", name);
+  write_wire_json(data, text);
+  return text += "\n\n";
 }
 
 Failure Failure::current() {

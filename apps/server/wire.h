@@ -10,6 +10,9 @@ namespace coppice::server {
 
 // Throws kInvalidArgument unless it is an object.
 Json read_body(const Exchange& exchange);
+// A value that responses and events write exactly as this JSON text. It takes a tenth of the memory of the parsed
+// value, and keeps every digit of a number.
+Json raw_json(std::string_view text);
 Response json_response(const Json& json, int status = 200);
 // A server-sent event, with no name if that is empty.
 std::string event_text(std::string_view name, const Json& data);

@@ -1,6 +1,9 @@
 #include "api/local_model.h"
 
+#include "api/chat_truncation.h"
+#include "api/prompt_scores.h"
 #include "base/error.h"
+#include "text/chat_messages.h"
 #include "text/grammar/reply_format.h"
 #include "text/reply_text.h"
 #include "text/tools/call_history.h"
@@ -83,6 +86,8 @@ PromptText LocalModel::render(const ChatRequest& chat) const {
     begun = messages.back()["content"].get<std::string>();
     messages.erase(messages.size() - 1);
   }
+  if (chat.verbosity == "low") add_instruction(messages, "Keep your answers short.");
+  if (chat.verbosity == "high") add_instruction(messages, "Give full and detailed answers.");
   Json variables = chat.template_variables;
   if (chat.continues_reply) variables["enable_thinking"] = false;
   const auto apply = [&](const Json& given) { return chat_template.render(given, chat.tools, variables); };
@@ -100,6 +105,7 @@ std::vector<TokenId> LocalModel::encode_raw(const Json& prompt) const {
 }
 
 int LocalModel::count_tokens(const ChatRequest& request) {
+  if (request.may_truncate) return count_tokens(truncated_to_fit(request, *this, engine_.context()));
   return static_cast<int>(
       (request.prompt.is_null() ? engine_.tokenizer().encode(render(request)) : encode_raw(request.prompt)).size());
 }
@@ -182,15 +188,44 @@ ChatTurn LocalModel::generate(const ChatRequest& chat, Request request, const Re
   return turn;
 }
 
+// The engine reads a prompt only on its way to a token, so one is made and dropped.
+ChatTurn LocalModel::cache_prompt(ChatRequest request, ReplyControls controls) {
+  request.max_tokens = 1;
+  controls.on_token = nullptr;
+  controls.on_text = controls.on_thought = nullptr;
+  controls.on_call = nullptr;
+  ChatTurn made = answer(request, controls);
+  ChatTurn turn;
+  turn.prompt = std::move(made.prompt);
+  turn.prompt_tokens = made.prompt_tokens;
+  turn.reply.cached_tokens = made.reply.cached_tokens;
+  turn.reply.prefill_seconds = made.reply.prefill_seconds;
+  turn.reply.finish_reason = made.reply_tokens == 0 ? FinishReason::kCancelled : FinishReason::kLength;
+  return turn;
+}
+
+ChatTurn LocalModel::continue_raw(const ChatRequest& request, ReplyControls controls) {
+  Request settings = settings_of(request);
+  settings.prompt = encode_raw(request.prompt);
+  if (controls.may_continue) settings.checkpoints = {static_cast<int>(settings.prompt.size()) - 1};
+  if (request.scores_prompt && controls.on_prompt_token) {
+    settings.callbacks.cancelled = controls.cancelled;
+    controls.on_accepted = [&controls, scores = score_prompt(engine_, settings),
+                            accepted = controls.on_accepted](int size) {
+      if (accepted) accepted(size);
+      for (const ReplyToken& token : scores) controls.on_prompt_token(token);
+    };
+  }
+  return generate(request, std::move(settings), controls);
+}
+
 // A model whose template cannot turn thinking off is given an empty thought, but only once it is clear that it would
 // think: some templates serve a thinking model and its plain twin, which has never seen one.
 ChatTurn LocalModel::answer(const ChatRequest& request, const ReplyControls& controls) {
+  if (request.may_truncate) return answer(truncated_to_fit(request, *this, engine_.context()), controls);
+  if (request.max_tokens == 0) return cache_prompt(request, controls);
+  if (!request.prompt.is_null()) return continue_raw(request, controls);
   Request settings = settings_of(request);
-  if (!request.prompt.is_null()) {
-    settings.prompt = encode_raw(request.prompt);
-    if (controls.may_continue) settings.checkpoints = {static_cast<int>(settings.prompt.size()) - 1};
-    return generate(request, std::move(settings), controls);
-  }
   PromptText prompt = render(request);
   set_prompt(request, prompt, controls.may_continue, settings);
   ChatTurn turn = generate(request, settings, controls);

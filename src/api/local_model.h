@@ -34,6 +34,8 @@ class LocalModel final : public ChatModel {
   void set_prompt(const ChatRequest& chat, const PromptText& prompt, bool may_continue, Request& request) const;
   void constrain(const ChatRequest& chat, Request& request);
   ChatTurn generate(const ChatRequest& chat, Request request, const ReplyControls& controls);
+  ChatTurn cache_prompt(ChatRequest request, ReplyControls controls);
+  ChatTurn continue_raw(const ChatRequest& request, ReplyControls controls);
 
   Engine engine_;
   mutable std::once_flag chat_format_made_;

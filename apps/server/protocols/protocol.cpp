@@ -1,21 +1,8 @@
 #include "server/protocols/protocol.h"
 
-#include "text/tokenizer.h"
+#include <algorithm>
 
 namespace coppice::server {
-
-Json Protocol::logprobs_of(const ReplyToken& token) const {
-  const auto entry = [&](TokenId id, float logprob) {
-    const std::string_view piece = tokenizer->piece(id);
-    return Json{{"token", piece},
-                {"logprob", std::max(logprob, -9999.0F)},
-                {"bytes", std::vector<uint8_t>(piece.begin(), piece.end())}};
-  };
-  Json json = entry(token.id, token.logprob);
-  Json& likeliest = json["top_logprobs"] = Json::array();
-  for (const auto [id, logprob] : token.likeliest) likeliest.push_back(entry(id, logprob));
-  return json;
-}
 
 Json shared_chat_fields(const Json& body) {
   Json chat = Json::object();
@@ -25,6 +12,16 @@ Json shared_chat_fields(const Json& body) {
     if (body.contains(key)) chat[key] = body[key];
   }
   return chat;
+}
+
+bool is_whole(const ToolCall& call) { return call.complete && is_json_object(call.arguments); }
+
+bool was_cut_off(const ChatTurn& turn) {
+  return turn.reply.finish_reason == FinishReason::kLength || !std::ranges::all_of(turn.calls, is_whole);
+}
+
+bool is_json_object(std::string_view text) {
+  return Json::accept(text) && text[text.find_first_not_of(" \t\r\n")] == '{';
 }
 
 }  // namespace coppice::server

@@ -21,31 +21,35 @@ class Protocol {
  public:
   virtual ~Protocol() = default;
 
+  virtual void sampling(const Sampling& /*in_force*/) {}
   virtual void start(int /*prompt_tokens*/) {}  // Of each choice.
+  virtual void prompt_token(const ReplyToken& /*token*/) {}
   virtual void token(const ReplyToken& /*token*/) {}
   virtual void thought(std::string_view /*text*/) {}
   virtual void text(std::string_view text) = 0;
+  virtual void refusal(std::string_view reason) { text(reason); }
   virtual void call(const CallPiece& /*piece*/) {}
   virtual void end_choice(const ChatTurn& turn) = 0;
   virtual Json finish() = 0;
   virtual void keep_alive() { events += ": keep-alive\n\n"; }
-  virtual void report(const Failure& failure) { emit("", failure.for_openai()); }
+  // Ends a stream that has begun.
+  virtual void report(const Failure& failure) = 0;
 
   std::vector<ChatRequest> requests;  // Each gives its number of choices.
   bool streams = false;
   std::string events;  // Not yet sent.
   // Set before the reply starts.
   std::string model;
-  const Tokenizer* tokenizer = nullptr;
+  const Tokenizer* tokenizer = nullptr;  // Null for a cloud model.
 
  protected:
-  explicit Protocol(const JsonField& body) : streams(body["stream"].given() && body["stream"].boolean()) {}
+  explicit Protocol(const JsonField& body) : streams(body["stream"].boolean_or(false)) {}
 
   void emit(std::string_view name, const Json& data) {
     if (streams) events += event_text(name, data);
   }
-  // As Chat Completions and Responses give them.
-  Json logprobs_of(const ReplyToken& token) const;
+  // How OpenAI's streams end.
+  void emit_done() { events += "data: [DONE]\n\n"; }
 
   int64_t created_ = std::time(nullptr);
 };
@@ -58,5 +62,10 @@ std::unique_ptr<Protocol> read_message(const Json& body, const Log& log);
 
 // The fields of Chat Completions that the other chat protocols take under the same names, if only as extras.
 Json shared_chat_fields(const Json& body);
+
+bool is_json_object(std::string_view text);
+bool is_whole(const ToolCall& call);
+// Whether the reply ran out of tokens, or left a call unfinished for any reason.
+bool was_cut_off(const ChatTurn& turn);
 
 }  // namespace coppice::server

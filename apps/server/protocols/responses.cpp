@@ -1,6 +1,9 @@
 // The replies of OpenAI's Responses API.
 
 #include "base/random_id.h"
+#include "decode/sampler.h"
+#include "server/protocols/answer_logprobs.h"
+#include "server/protocols/responses_object.h"
 #include "server/protocols/responses_request.h"
 
 namespace coppice::server {
@@ -12,31 +15,29 @@ class ResponseStream final : public Protocol {
     ResponsesRequest request = read_responses_request(body, log);
     requests.push_back(std::move(request.chat));
     tools_ = std::move(request.tools);
-    response_ = {{"id", "resp_" + random_id(24)},
-                 {"object", "response"},
-                 {"created_at", created_},
-                 {"status", "in_progress"},
-                 {"error", nullptr},
-                 {"incomplete_details", nullptr},
-                 {"output", Json::array()},
-                 {"store", false},
-                 {"parallel_tool_calls", requests.front().parallel_calls},
-                 {"tool_choice", "auto"},
-                 {"tools", Json::array()}};
-    for (const char* key : {"instructions", "max_output_tokens", "metadata", "reasoning", "temperature", "text",
-                            "tool_choice", "tools", "top_p"}) {
-      if (body[key].given()) response_[key] = body[key].json();
-    }
+    response_ = make_response_object(body, requests.front(), created_);
+    const JsonField reasoning = body["reasoning"];
+    wants_summary_ = reasoning.given() && (reasoning["summary"].given() || reasoning["generate_summary"].given());
+  }
+
+  void sampling(const Sampling& in_force) override {
+    response_["temperature"] = json_number(in_force.temperature);
+    response_["top_p"] = json_number(in_force.top_p);
+    response_["presence_penalty"] = json_number(in_force.presence_penalty);
+    response_["frequency_penalty"] = json_number(in_force.frequency_penalty);
   }
 
   void start(int /*prompt_tokens*/) override {
     response_["model"] = model;
+    if (!streams) return;
     announce("created", {{"response", response_}});
     announce("in_progress", {{"response", response_}});
+    brief_response_ = response_;
+    brief_response_.update({{"instructions", nullptr}, {"tools", Json::array()}});
   }
 
   void token(const ReplyToken& token) override {
-    if (requests.front().logprobs) new_logprobs_.push_back(logprobs_of(token));
+    if (requests.front().logprobs) answer_logprobs_.add_token(*tokenizer, token);
   }
 
   void thought(std::string_view text) override {
@@ -44,27 +45,32 @@ class ResponseStream final : public Protocol {
       open("rs_", {{"type", "reasoning"}, {"summary", Json::array()}, {"content", Json::array()}});
       open_part({{"type", "reasoning_text"}, {"text", ""}});
     }
-    new_logprobs_.clear();
     item_["content"][0]["text"].get_ref<std::string&>() += text;
     announce_in_item("reasoning_text.delta", {{"content_index", 0}, {"delta", text}});
   }
 
   void text(std::string_view text) override {
-    if (!is_open("message")) {
-      open("msg_", {{"type", "message"}, {"role", "assistant"}, {"content", Json::array()}});
-      open_part({{"type", "output_text"}, {"text", ""}, {"annotations", Json::array()}, {"logprobs", Json::array()}});
+    if (!is_open_message("output_text")) {
+      open_message(
+          {{"type", "output_text"}, {"text", ""}, {"annotations", Json::array()}, {"logprobs", Json::array()}});
     }
     Json& part = item_["content"][0];
     part["text"].get_ref<std::string&>() += text;
-    for (const Json& entry : new_logprobs_) part["logprobs"].push_back(entry);
-    announce_in_item("output_text.delta",
-                     {{"content_index", 0}, {"delta", text}, {"logprobs", std::exchange(new_logprobs_, {})}});
+    Json::array_t logprobs = answer_logprobs_.take(text);
+    for (const Json& entry : logprobs) part["logprobs"].push_back(entry);
+    announce_in_item("output_text.delta", {{"content_index", 0}, {"delta", text}, {"logprobs", std::move(logprobs)}});
+  }
+
+  void refusal(std::string_view reason) override {
+    if (!is_open_message("refusal")) open_message({{"type", "refusal"}, {"refusal", ""}});
+    item_["content"][0]["refusal"].get_ref<std::string&>() += reason;
+    announce_in_item("refusal.delta", {{"content_index", 0}, {"delta", reason}});
   }
 
   void call(const CallPiece& piece) override {
+    answer_logprobs_.note_call();
     if (!piece.id.empty()) {
-      const auto found = std::ranges::find(tools_, piece.name, &DeclaredTool::model_name);
-      const DeclaredTool tool = found != tools_.end() ? *found : DeclaredTool{"", std::string(piece.name), ""};
+      const DeclaredTool tool = tools_.find(piece.name);
       Json item = {{"type", tool.takes_text ? "custom_tool_call" : "function_call"},
                    {"call_id", piece.id},
                    {"name", tool.name},
@@ -78,10 +84,12 @@ class ResponseStream final : public Protocol {
   }
 
   void end_choice(const ChatTurn& turn) override {
-    const bool cut = turn.reply.finish_reason == FinishReason::kLength;
-    close(cut ? "incomplete" : "completed");
+    const bool filtered = turn.reply.finish_reason == FinishReason::kContentFilter;
+    const bool cut = filtered || was_cut_off(turn);
+    close(is_open_call() ? is_whole(turn.calls.back()) : !cut);
     response_["status"] = cut ? "incomplete" : "completed";
-    if (cut) response_["incomplete_details"] = {{"reason", "max_output_tokens"}};
+    if (cut) response_["incomplete_details"] = {{"reason", filtered ? "content_filter" : "max_output_tokens"}};
+    if (!cut) response_["completed_at"] = std::time(nullptr);
     response_["usage"] = {
         {"input_tokens", turn.prompt_tokens},
         {"input_tokens_details", {{"cached_tokens", turn.reply.cached_tokens}, {"cache_write_tokens", 0}}},
@@ -91,29 +99,26 @@ class ResponseStream final : public Protocol {
   }
 
   Json finish() override {
-    announce(response_["status"].get<std::string>(), {{"response", response_}});
-    return response_;
+    end_stream();
+    return std::move(response_);
   }
 
   // Codex's idle timer counts events, not comments.
   void keep_alive() override {
     Protocol::keep_alive();
-    announce("in_progress", {{"response",
-                              {{"id", response_["id"]},
-                               {"object", "response"},
-                               {"created_at", created_},
-                               {"model", model},
-                               {"status", "in_progress"},
-                               {"output", Json::array()},
-                               {"tools", Json::array()},
-                               {"tool_choice", response_["tool_choice"]},
-                               {"parallel_tool_calls", response_["parallel_tool_calls"]}}}});
+    announce("in_progress", {{"response", brief_response_}});
   }
 
+  // The item in progress gets no event of its own, on which a client would act.
   void report(const Failure& failure) override {
+    if (!item_.is_null()) {
+      item_["status"] = "incomplete";
+      response_["output"].push_back(std::exchange(item_, nullptr));
+    }
     response_["status"] = "failed";
-    response_["error"] = {{"code", "server_error"}, {"message", failure.message}};
-    announce("failed", {{"response", response_}});
+    response_["error"] = {{"code", failure.status == 429 ? "rate_limit_exceeded" : "server_error"},
+                          {"message", failure.message}};
+    end_stream();
   }
 
  private:
@@ -124,15 +129,25 @@ class ResponseStream final : public Protocol {
     emit("response." + what, event);
   }
 
+  void end_stream() {
+    if (!streams) return;
+    announce(response_["status"].get<std::string>(), {{"response", response_}});
+    emit_done();
+  }
+
   void announce_in_item(const std::string& what, Json fields) {
+    if (!streams) return;
     fields.update({{"item_id", item_["id"]}, {"output_index", response_["output"].size()}});
     announce(what, fields);
   }
 
   bool is_open(const char* type) const { return !item_.is_null() && item_["type"] == type; }
+  bool is_open_call() const { return is_open("function_call") || is_open("custom_tool_call"); }
+  bool is_open_message(const char* part) const { return is_open("message") && item_["content"][0]["type"] == part; }
 
   void open(const char* id_prefix, Json item) {
-    close("completed");
+    close(!is_open_call() ||
+          is_json_object(item_[is_open("function_call") ? "arguments" : "input"].get_ref<const std::string&>()));
     item_ = std::move(item);
     item_.update({{"id", id_prefix + random_id(24)}, {"status", "in_progress"}});
     announce("output_item.added", {{"output_index", response_["output"].size()}, {"item", item_}});
@@ -143,31 +158,63 @@ class ResponseStream final : public Protocol {
     item_["content"].push_back(std::move(part));
   }
 
-  void close(const char* status) {
+  void open_message(Json part) {
+    open("msg_", {{"type", "message"}, {"role", "assistant"}, {"content", Json::array()}});
+    open_part(std::move(part));
+  }
+
+  void close(bool is_complete) {
     if (item_.is_null()) return;
-    if (is_open("function_call")) {
-      announce_in_item("function_call_arguments.done", {{"name", item_["name"]}, {"arguments", item_["arguments"]}});
-    } else if (is_open("custom_tool_call")) {
-      const Json arguments = Json::parse(item_["input"].get<std::string>(), nullptr, false);
-      if (arguments.contains("input") && arguments["input"].is_string()) item_["input"] = arguments["input"];
-      announce_in_item("custom_tool_call_input.delta", {{"delta", item_["input"]}});
-      announce_in_item("custom_tool_call_input.done", {{"input", item_["input"]}});
-    } else {
-      const Json part = item_["content"][0];
-      Json done = {{"content_index", 0}, {"text", part["text"]}};
-      if (part.contains("logprobs")) done["logprobs"] = part["logprobs"];
-      announce_in_item(part["type"].get<std::string>() + ".done", std::move(done));
-      announce_in_item("content_part.done", {{"content_index", 0}, {"part", part}});
+    if (!is_open_call()) {
+      close_part();
+    } else if (is_complete) {
+      close_call();
     }
-    item_["status"] = status;
-    announce("output_item.done", {{"output_index", response_["output"].size()}, {"item", item_}});
+    if (wants_summary_ && is_open("reasoning")) add_summary();
+    item_["status"] = is_complete ? "completed" : "incomplete";
+    if (streams) announce("output_item.done", {{"output_index", response_["output"].size()}, {"item", item_}});
     response_["output"].push_back(std::exchange(item_, nullptr));
   }
 
-  std::vector<DeclaredTool> tools_;
+  void close_call() {
+    if (is_open("function_call")) {
+      return announce_in_item("function_call_arguments.done",
+                              {{"name", item_["name"]}, {"arguments", item_["arguments"]}});
+    }
+    const Json arguments = Json::parse(item_["input"].get_ref<const std::string&>(), nullptr, false);
+    if (arguments.contains("input") && arguments["input"].is_string()) item_["input"] = arguments["input"];
+    announce_in_item("custom_tool_call_input.delta", {{"delta", item_["input"]}});
+    announce_in_item("custom_tool_call_input.done", {{"input", item_["input"]}});
+  }
+
+  void close_part() {
+    if (!streams) return;
+    const Json& part = item_["content"][0];
+    Json done = {{"content_index", 0}};
+    for (const char* key : {"text", "refusal", "logprobs"}) {
+      if (part.contains(key)) done[key] = part[key];
+    }
+    announce_in_item(part["type"].get<std::string>() + ".done", std::move(done));
+    announce_in_item("content_part.done", {{"content_index", 0}, {"part", part}});
+  }
+
+  // Some clients show a thought only as its summary, so the summary is the whole thought.
+  void add_summary() {
+    Json part = {{"type", "summary_text"}, {"text", ""}};
+    announce_in_item("reasoning_summary_part.added", {{"summary_index", 0}, {"part", part}});
+    part["text"] = item_["content"][0]["text"];
+    announce_in_item("reasoning_summary_text.delta", {{"summary_index", 0}, {"delta", part["text"]}});
+    announce_in_item("reasoning_summary_text.done", {{"summary_index", 0}, {"text", part["text"]}});
+    announce_in_item("reasoning_summary_part.done", {{"summary_index", 0}, {"part", part}});
+    item_["summary"].push_back(std::move(part));
+  }
+
+  ResponsesTools tools_;
+  bool wants_summary_ = false;
   Json response_;
-  Json item_;  // The one in progress.
-  Json::array_t new_logprobs_;
+  Json brief_response_;  // As it was at the start, without what may be long.
+  Json item_;            // The one in progress.
+  AnswerLogprobs answer_logprobs_;
   int sequence_ = 0;
 };
 

@@ -2,110 +2,144 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "text/chat_content.h"
 #include "text/chat_messages.h"
 
 namespace coppice::server {
 namespace {
+
+std::string type_of_item(const JsonField& item) {
+  if (item["type"].given()) return item["type"].string();
+  return item["role"].given() || !item["id"].given() ? "message" : "item_reference";
+}
+
+Speaker speaker_of_item(const JsonField& item) {
+  const std::string type = type_of_item(item);
+  if (type.ends_with("_output")) return Speaker::kTool;
+  if (type.ends_with("_call") || type == "reasoning" || type == "program") return Speaker::kAssistant;
+  if (type != "message") return Speaker::kSystem;
+  const std::string& role = item["role"].string();
+  if (role == "user") return Speaker::kUser;
+  if (role == "assistant") return Speaker::kAssistant;
+  if (role == "tool") return Speaker::kTool;
+  if (role != "system" && role != "developer") item["role"].expected("user, assistant, system or developer");
+  return Speaker::kSystem;
+}
+
+void refuse_openai_services(const JsonField& body) {
+  for (const char* key : {"previous_response_id", "conversation", "prompt"}) {
+    if (body[key].given()) body[key].unsupported("state stored on the server");
+  }
+  if (body["background"].boolean_or(false)) body["background"].unsupported("running in the background");
+  for (const char* key : {"moderation", "context_management", "personality"}) {
+    if (!body[key].json().empty()) body[key].unsupported("this field");
+  }
+  const JsonField reasoning = body["reasoning"];
+  if (!reasoning.given()) return;
+  if (!reasoning["experimental"].json().empty()) reasoning["experimental"].unsupported("this field");
+  if (reasoning["mode"].given() && reasoning["mode"].string() != "standard") {
+    reasoning["mode"].unsupported("a mode other than standard");
+  }
+}
 
 class ResponsesReader {
  public:
   explicit ResponsesReader(const Log& log) : log_(log) {}
 
   ResponsesRequest read(const JsonField& body) {
-    for (const char* key : {"previous_response_id", "conversation", "prompt"}) {
-      if (body[key].given()) body[key].unsupported("state stored on the server");
-    }
-    if (body["background"].json() == true) body["background"].unsupported("running in the background");
+    refuse_openai_services(body);
     chat_ = shared_chat_fields(body.json());
-    add_tools(body["tools"], "");
-    if (body["instructions"].given()) messages_.push_back(make_message("system", body["instructions"].string()));
-    const JsonField input = body["input"];
-    if (input.json().is_string()) {
-      messages_.push_back(make_message("user", input.string()));
-    } else {
-      for (const JsonField& item : input.list()) add_item(item);
+    for (const char* key :
+         {"user", "service_tier", "safety_identifier", "prompt_cache_key", "prompt_cache_retention", "top_logprobs"}) {
+      if (body[key].given()) chat_[key] = body[key].json();
     }
-    if (messages_.empty()) input.invalid("there must be at least one message");
-    chat_["messages"] = std::move(messages_);
-    read_settings(body);
-    return {parse_chat_request(chat_, "", UnknownFields::kIgnore), std::move(tools_)};
+    read_configuration(body);
+    for (const JsonField& tool : body["tools"].list_or_empty()) tools_.declare(tool, log_);
+    if (body["instructions"].given()) messages_.push_back(make_message("system", body["instructions"].string()));
+    add_input(body["input"]);
+    if (body["reasoning"].given() && body["reasoning"]["context"].json() == "current_turn") drop_earlier_thoughts();
+    const Json& included = body["include"].json();
+    if (std::count(included.begin(), included.end(), "message.output_text.logprobs") > 0) chat_["logprobs"] = true;
+    read_tool_choice(body["tool_choice"]);
+    chat_["tools"] = tools_.take_functions();
+
+    ChatRequest request;
+    request.messages = normalize_messages(std::exchange(messages_, {}));
+    parse_chat_settings(chat_, UnknownFields::kIgnore, request);
+    read_limits(body, request);
+    return {std::move(request), std::move(tools_)};
   }
 
  private:
-  void read_settings(const JsonField& body) {
-    if (body["max_output_tokens"].given()) chat_["max_tokens"] = body["max_output_tokens"].integer(1, INT32_MAX);
-    if (body["reasoning"].given()) chat_["reasoning_effort"] = body["reasoning"]["effort"].json();
-    const Json& included = body["include"].json();
-    if (std::count(included.begin(), included.end(), "message.output_text.logprobs") > 0) chat_["logprobs"] = true;
-    chat_["top_logprobs"] = body["top_logprobs"].json();
-    if (body["text"].given() && body["text"]["format"].given())
-      chat_["response_format"] = body["text"]["format"].object();
-    const JsonField choice = body["tool_choice"];
+  // Of the request, or of an item that changes it.
+  void read_configuration(const JsonField& source) {
+    if (const JsonField reasoning = source["reasoning"]; reasoning.given() && reasoning["effort"].given()) {
+      chat_["reasoning_effort"] = reasoning["effort"].string();
+    }
+    const JsonField text = source["text"];
+    if (!text.given()) return;
+    if (text["verbosity"].given()) chat_["verbosity"] = text["verbosity"].string();
+    if (!text["format"].given()) return;
+    Json format = text["format"].object();
+    if (text["format"]["type"].json() == "json_schema" && !format.contains("json_schema")) {
+      format.erase("type");
+      format = {{"type", "json_schema"}, {"json_schema", std::move(format)}};
+    }
+    chat_["response_format"] = std::move(format);
+  }
+
+  static void read_limits(const JsonField& body, ChatRequest& request) {
+    if (body["max_output_tokens"].given()) request.max_tokens = body["max_output_tokens"].limit(1);
+    const JsonField cache = body["prompt_cache_options"];
+    if (cache.given() && cache["prewarm"].boolean_or(false)) request.max_tokens = 0;
+    const JsonField truncation = body["truncation"];
+    request.may_truncate = truncation.json() == "auto";
+    if (truncation.given() && !request.may_truncate && truncation.json() != "disabled") {
+      truncation.expected("auto or disabled");
+    }
+  }
+
+  void read_tool_choice(const JsonField& choice) {
     if (!choice.json().is_object()) {
       chat_["tool_choice"] = choice.json();
     } else if (choice["type"].json() == "allowed_tools") {
       Json allowed = {{"mode", choice["mode"].json()}, {"tools", Json::array()}};
       for (const JsonField& tool : choice["tools"].list()) {
-        if (tool["name"].given()) allowed["tools"].push_back({{"name", model_name(tool)}});
+        if (is_own_tool(tool)) allowed["tools"].push_back({{"name", tools_.model_name(tool)}});
       }
       chat_["tool_choice"]["allowed_tools"] = std::move(allowed);
+    } else if (is_own_tool(choice)) {
+      chat_["tool_choice"]["name"] = tools_.model_name(choice);
     } else {
-      chat_["tool_choice"]["name"] = model_name(choice);
+      choice.unsupported(fmt::format("a tool of type '{:.40}'", choice["type"].string()));
     }
   }
 
-  void add_tools(const JsonField& tools, const std::string& group) {
-    if (!tools.given()) return;
-    for (const JsonField& tool : tools.list()) {
-      const std::string& type = tool["type"].string();
-      if (type == "namespace") {
-        add_tools(tool["tools"], tool["name"].string());
-      } else if (type == "function" || type == "custom") {
-        add_function(tool, {tool["name"].string(), tool["name"].string(), group, type == "custom"});
-      } else {
-        log_(fmt::format("skipped a tool of type {:.40}, which only its maker's service has", type));
-      }
+  static bool is_own_tool(const JsonField& tool) {
+    return !tool["type"].given() || tool["type"].json() == "function" || tool["type"].json() == "custom";
+  }
+
+  void add_input(const JsonField& input) {
+    if (input.json().is_string()) return messages_.push_back(make_message("user", input.string()));
+    const std::vector<JsonField> items = input.list_or_empty();
+    if (!items.empty() && type_of_item(items.back()) == "compaction_trigger") items.back().unsupported("compaction");
+    const JsonField* newest = find_new_message(items, speaker_of_item);
+    for (const JsonField& item : items) add_item(item, &item == newest ? Media::kRefuse : Media::kNote);
+    if (messages_.empty()) input.invalid("there must be at least one message");
+  }
+
+  void drop_earlier_thoughts() {
+    bool is_earlier = false;
+    for (auto message = messages_.rbegin(); message != messages_.rend(); ++message) {
+      is_earlier = is_earlier || (*message)["role"] == "user";
+      if (is_earlier) message->erase("reasoning_content");
     }
   }
 
-  void add_function(const JsonField& tool, DeclaredTool declared) {
-    const auto namesake = std::ranges::find(tools_, declared.name, &DeclaredTool::model_name);
-    if (namesake != tools_.end() && namesake->group != declared.group)
-      declared.model_name = declared.group + "__" + declared.name;
-    Json function = {{"name", declared.model_name}};
-    for (const char* key : {"description", "parameters", "strict"}) {
-      if (tool[key].given()) function[key] = tool[key].json();
-    }
-    if (declared.takes_text) {
-      function["parameters"] =
-          Json::parse(R"({"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]})");
-      if (tool["format"].given() && tool["format"]["definition"].given()) {
-        function["parameters"]["properties"]["input"]["description"] =
-            "Follows this grammar:\n" + tool["format"]["definition"].string();
-      }
-    }
-    chat_["tools"].push_back(std::move(function));
-    tools_.push_back(std::move(declared));
-  }
-
-  std::string model_name(const JsonField& item) const {
-    const std::string group = item["namespace"].given() ? item["namespace"].string() : "";
-    const std::string& name = item["name"].string();
-    const auto found = std::ranges::find_if(
-        tools_, [&](const DeclaredTool& tool) { return tool.name == name && tool.group == group; });
-    return found == tools_.end() ? name : found->model_name;
-  }
-
-  static std::string text_of(const JsonField& content) {
-    if (!content.given()) return "";
-    if (content.json().is_string()) return content.string();
-    Json joined = make_message("", "");
-    for (const JsonField& part : content.list()) {
-      const std::string& type = part["type"].string();
-      if (!type.ends_with("text") && type != "refusal") part.unsupported(fmt::format("content of type '{:.40}'", type));
-      append_paragraph(joined, part[type == "refusal" ? "refusal" : "text"].string());
-    }
-    return joined["content"].get<std::string>();
+  static std::string text_of(const JsonField& content, Media media = Media::kNote) {
+    return content_text(content, media, "\n\n");
   }
 
   // A turn's thought, text and calls are items of their own.
@@ -115,30 +149,73 @@ class ResponsesReader {
     return messages_.back();
   }
 
-  void add_item(const JsonField& item) {
-    const std::string type = item["type"].given() ? item["type"].string() : "message";
-    if (type == "message" && item["role"].json() == "assistant") {
-      append_paragraph(assistant_turn(), text_of(item["content"]));
-    } else if (type == "message") {
-      messages_.push_back(make_message(item["role"].string(), text_of(item["content"])));
-    } else if (type == "reasoning") {
-      const std::string thought = text_of(item[item["content"].json().empty() ? "summary" : "content"]);
-      if (!thought.empty()) assistant_turn()["reasoning_content"] = thought;
-    } else if (type == "function_call" || type == "custom_tool_call") {
-      const std::string arguments =
-          type == "function_call" ? text_of(item["arguments"]) : json_text({{"input", item["input"].string()}});
-      assistant_turn()["tool_calls"].push_back(make_call(item["call_id"].string(), model_name(item), arguments));
-    } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-      messages_.emplace_back(make_message("tool", text_of(item["output"])))["tool_call_id"] = item["call_id"].string();
-    } else if (type != "web_search_call") {
-      item.unsupported(fmt::format("an item of type '{:.40}'", type));
+  void add_item(const JsonField& item, Media media) {
+    const std::string type = type_of_item(item);
+    if (type == "additional_tools" || type == "tool_search_output") {
+      for (const JsonField& tool : item["tools"].list_or_empty()) tools_.declare(tool, log_);
+    }
+    switch (speaker_of_item(item)) {
+      case Speaker::kAssistant:
+        return add_assistant_item(item, type);
+      case Speaker::kTool:
+        return add_output(item, type);
+      default:
+        if (type != "message") return add_other_item(item, type);
+        messages_.push_back(make_message(item["role"].string(), text_of(item["content"], media)));
+    }
+  }
+
+  void add_assistant_item(const JsonField& item, const std::string& type) {
+    if (type == "message") return append_paragraph(assistant_turn(), text_of(item["content"]));
+    if (type == "reasoning") return add_thought(text_of(item[item["content"].json().empty() ? "summary" : "content"]));
+    // A hosted tool's call holds its own result.
+    if (!item["call_id"].given()) return append_paragraph(assistant_turn(), describe_item(item.json()));
+    const bool is_own = type == "function_call" || type == "custom_tool_call";
+    Json call = make_call(item["call_id"].string(), is_own ? tools_.model_name(item) : type, "");
+    call["function"]["arguments"] = type == "function_call"      ? item["arguments"].json()
+                                    : type == "custom_tool_call" ? Json{{"input", item["input"].string_or_empty()}}
+                                                                 : readable_fields(item.json());
+    assistant_turn()["tool_calls"].push_back(std::move(call));
+  }
+
+  void add_thought(const std::string& text) {
+    if (text.empty()) return;
+    Json& thought = assistant_turn()["reasoning_content"];
+    if (thought.is_null()) thought = "";
+    auto& joined = thought.get_ref<std::string&>();
+    joined.append(joined.empty() ? "" : "\n\n").append(text);
+  }
+
+  void add_output(const JsonField& item, const std::string& type) {
+    const bool is_plain = type == "message" || type == "function_call_output" || type == "custom_tool_call_output";
+    Json result = make_message("tool", is_plain ? text_of(item[type == "message" ? "content" : "output"])
+                                       : type == "tool_search_output" ? "The tools that were found can now be called."
+                                                                      : json_text(readable_fields(item.json())));
+    if (item["call_id"].given()) result["tool_call_id"] = item["call_id"].string();
+    messages_.push_back(std::move(result));
+  }
+
+  // The model is told whatever can be read in an item that is not for us.
+  void add_other_item(const JsonField& item, const std::string& type) {
+    if (type == "configuration_update") {
+      read_configuration(item);
+      if (item["tools"].given()) tools_.update(item["tools"], log_);
+    } else if (type == "item_reference" || type == "compaction") {
+      log_(fmt::format("an item of type {} stands for text that only another server has", type));
+      messages_.push_back(make_message("user", "[An earlier part of this conversation is not available]"));
+    } else if (item["content"].json().is_string() || item["content"].json().is_array()) {
+      Json heading = item.json();
+      heading.erase("content");
+      messages_.push_back(make_message("user", describe_item(heading) + "\n" + text_of(item["content"])));
+    } else if (type != "additional_tools" && type != "compaction_trigger") {
+      messages_.push_back(make_message("user", describe_item(item.json())));
     }
   }
 
   const Log& log_;
   Json chat_;
   Json messages_ = Json::array();
-  std::vector<DeclaredTool> tools_;
+  ResponsesTools tools_;
 };
 
 }  // namespace
