@@ -1,5 +1,7 @@
 #include "text/chat_messages.h"
 
+#include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -18,6 +20,12 @@ std::string read_role(const JsonField& role) {
   return name;
 }
 
+// Such an integer is parsed as a float, and so loses digits.
+bool has_integer_past_64_bits(const Json& json) {
+  if (json.is_structured()) return std::any_of(json.begin(), json.end(), has_integer_past_64_bits);
+  return json.is_number_float() && std::abs(json.get<double>()) >= 0x1p63;
+}
+
 Json read_call_arguments(const JsonField& arguments) {
   if (!arguments.given()) return Json::object();
   if (arguments.json().is_object()) return arguments.json();
@@ -27,7 +35,8 @@ Json read_call_arguments(const JsonField& arguments) {
   try {
     Json parsed = parse_json(text, "arguments");
     // The message, the call and the lists around them add to the depth.
-    if (parsed.is_object() && !nested_deeper_than(parsed, kMaxJsonDepth / 2)) return parsed;
+    if (parsed.is_object() && !nested_deeper_than(parsed, kMaxJsonDepth / 2) && !has_integer_past_64_bits(parsed))
+      return parsed;
   } catch (const Error&) {
     // The model wrote this in an earlier turn, perhaps cut short. It is history, not a mistake in this request.
   }

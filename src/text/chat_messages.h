@@ -13,7 +13,7 @@ namespace coppice {
 // - `role` is system, user, assistant or tool. `developer` counts as system, and leading system messages are merged.
 // - `content` is a string, with a note for media outside the new message.
 // - `reasoning_content` and `tool_calls` are present only on assistant messages, and never empty.
-// - A call's `arguments` is an object, or the text that failed to parse as one.
+// - A call's `arguments` is an object, or the text that failed to parse as one without loss.
 // Other fields pass through, unless they are null. Normalising twice changes nothing more.
 Json normalize_messages(const Json& messages);
 

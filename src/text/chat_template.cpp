@@ -73,8 +73,15 @@ PromptText ChatTemplate::render(const Json& messages, const Json& tools, const J
   // A template can refuse for reasons that no trial finds, such as the form of a call's id. Clients resend their
   // history every turn, so a refusal would end the conversation for good: try plainer forms first.
   std::exception_ptr first_refusal;
-  for (const ChatDialect& dialect : {dialect_, without_tool_history(dialect_), plain_turns(dialect_)}) {
-    const Json conversation = translate_messages(normalize_messages(messages), offered, dialect);
+  const ChatDialect dialects[] = {dialect_, without_tool_history(dialect_), plain_turns(dialect_),
+                                  plain_turns(dialect_)};
+  for (const ChatDialect& dialect : dialects) {
+    Json conversation = normalize_messages(messages);
+    // Last of all, for a template that finds no turn which it takes to be the user's own.
+    if (&dialect == std::end(dialects) - 1) {
+      conversation.insert(conversation.begin(), {make_message("user", ""), make_message("assistant", "")});
+    }
+    conversation = translate_messages(std::move(conversation), offered, dialect);
     try {
       return render_as_given(conversation, dialect.tools ? offered : no_tools, settings, add_generation_prompt, {});
     } catch (const Error& error) {

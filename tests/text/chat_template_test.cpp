@@ -47,6 +47,11 @@ TEST(ChatTemplate, GetsTheNearestEffortThatItHas) {
   EXPECT_EQ(efforts_shown("{{ raise_exception('no') if reasoning_effort is defined }}."), "......");
 }
 
+TEST(ChatTemplate, OpensWithAnEmptyExchangeIfNothingElseWillDo) {
+  const ChatTemplate chat = tagged_template("{{ raise_exception('no query') if loop.first and m.content == 'R' }}");
+  EXPECT_EQ(prompt_for(chat, R"([{"role": "user", "content": "R"}])"), "<user><assistant><user>R");
+}
+
 TEST(ChatTemplate, MarksAllOfTheCallersTextAsLiteral) {
   const ChatTemplate chat(
       "{{ bos_token }}{{ style }}{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% endfor %}"
