@@ -8,7 +8,7 @@ import { ServerError, call } from "./server.js";
  * @property {string} content
  * @property {string} [reasoning_content]
  * @property {[number, number][]} [drafts] Ranges of the content that came from drafts.
- * @property {string} [ending] Why it is incomplete: "length" or "stopped".
+ * @property {string} [ending] Why it is incomplete: "length", "content_filter" or "stopped".
  *
  * @typedef {Record<string, string>} Settings The settings form's fields.
  */

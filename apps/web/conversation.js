@@ -146,8 +146,9 @@ export class Conversation {
       messages.push(reply);
       for await (const chunk of events("/v1/chat/completions", request, streaming.signal)) {
         const { delta, finish_reason } = chunk.choices[0];
-        extend(reply, delta, chunk.drafted.at(-1));
-        if (finish_reason) reply.ending = finish_reason === "length" ? "length" : undefined;
+        extend(reply, { ...delta, content: delta.content ?? delta.refusal }, chunk.drafted.at(-1));
+        const isCut = finish_reason === "length" || finish_reason === "content_filter";
+        if (finish_reason) reply.ending = isCut ? finish_reason : undefined;
         figures.add(chunk);
         view.update(true);
       }

@@ -7,7 +7,11 @@ import { call } from "./server.js";
 
 const MILLISECONDS_BETWEEN_RENDERS = 120;
 /** @type {Record<string, string>} */
-const ENDINGS = { length: "Cut off at the token limit", stopped: "Stopped" };
+const ENDINGS = {
+  length: "Cut off at the token limit",
+  content_filter: "Cut off by the service's content filter",
+  stopped: "Stopped",
+};
 
 /** @param {Message} message */
 function tinted({ content, drafts = [] }) {

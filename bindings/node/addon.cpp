@@ -89,7 +89,7 @@ napi_value reply_object(const Call& call, const coppice_reply& reply) {
   napi_value tokens = call.make(napi_create_array);
   for (uint32_t i = 0; i < reply.token_count; ++i)
     call.check(napi_set_element(call.env(), tokens, i, call.number(reply.tokens[i])));
-  constexpr const char* kFinishReasons[] = {"stop", "length", "cancelled"};
+  constexpr const char* kFinishReasons[] = {"stop", "length", "cancelled", "content_filter"};
   return call.object({{"text", call.string(reply.text)},
                       {"thought", call.string(reply.thought)},
                       {"tokens", tokens},

@@ -85,7 +85,7 @@ export interface Reply {
   text: string;
   thought: string;
   tokens: number[];
-  finishReason: "stop" | "length" | "cancelled";
+  finishReason: "stop" | "length" | "cancelled" | "content_filter";
   seed: number;
   promptTokens: number;
   cachedTokens: number;

@@ -54,6 +54,7 @@ typedef enum coppice_finish_reason {
   COPPICE_FINISH_STOP = 0,
   COPPICE_FINISH_LENGTH = 1,
   COPPICE_FINISH_CANCELLED = 2,
+  COPPICE_FINISH_CONTENT_FILTER = 3,  // A cloud service cut the reply off.
 } coppice_finish_reason;
 
 // All that the model wrote in a turn. Where it called tools, texts are joined and figures summed over the rounds.

@@ -1,12 +1,11 @@
 """The cloud client, against a mock service on loopback."""
 
-import http.server
 import json
-import threading
 
 import anthropic
 import openai
 import pytest
+from cloud_mock import mock_service, streamed
 from serving import CHAT, Server, tool, user
 
 GO = user("Go.")
@@ -15,41 +14,14 @@ READ = tool("read", path={"type": "string"})
 SOON = {"retry-after-ms": "1"}
 
 
-def stream(*deltas, finish="stop", **last):
-    chunks = [{"choices": [{"delta": delta}]} for delta in deltas]
-    chunks.append({"choices": [{"delta": {}, "finish_reason": finish}], **last})
-    return 200, {}, "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
-
-
 def call(arguments):
     return {"tool_calls": [{"index": 0, "id": "a", "function": {"name": "read", "arguments": arguments}}]}
 
 
-class Service(http.server.BaseHTTPRequestHandler):
-    """Gives its server's `answers` in turn, where None hangs up, and then a greeting."""
-
-    def do_POST(self):
-        self.server.received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        answer = self.server.answers.pop(0) if self.server.answers else stream({"content": "Hi"})
-        if answer is None:
-            return
-        status, headers, text = answer
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(text.encode())}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture(scope="module")
 def mock():
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Service) as running:
-        threading.Thread(target=running.serve_forever, daemon=True).start()
+    with mock_service() as running:
         yield running
-        running.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +73,12 @@ def test_it_sends_what_was_asked_and_nothing_else(server, mock):
         assert sent(server, mock, "/v1/messages", messages=GO, max_tokens=9, **fields) == expected
 
 
+def test_an_earlier_call_keeps_every_digit(server, mock):
+    arguments = '{"n":123456789012345678901234567890}'
+    history = sent(server, mock, CHAT, messages=[*GO, {"role": "assistant", **call(arguments)}])["messages"]
+    assert history[1]["tool_calls"][0]["function"]["arguments"] == arguments
+
+
 def test_each_result_names_its_call(server, mock):
     old = {"role": "assistant", "function_call": {"name": "read", "arguments": "{}"}}
     history = [{"role": "tool", "tool_call_id": "x", "content": "Lost."}, old, {"role": "function", "content": "A"}]
@@ -111,7 +89,7 @@ def test_each_result_names_its_call(server, mock):
 
 @pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])
 def test_the_thought_before_a_call_goes_back_as_it_came(server, mock, key):
-    mock.answers = [stream({key: "Hm."}, call("{}"))]
+    mock.answers = [streamed({key: "Hm."}, call("{}"))]
     message = server.json(CHAT, {"messages": GO, "tools": [READ]})["choices"][0]["message"]
     history = [*GO, message, {"role": "tool", "tool_call_id": "a", "content": "A"}]
     assert sent(server, mock, CHAT, messages=history)["messages"][1][key] == "Hm."
@@ -125,7 +103,7 @@ def test_a_filter_a_refusal_and_the_usage_are_passed_on(server, mock, cloud_cli)
         return chat, last.response, server.anthropic.messages.create(model="", messages=GO, max_tokens=9)
 
     usage = {"prompt_tokens": 3, "completion_tokens": 90, "completion_tokens_details": {"reasoning_tokens": 64}}
-    filtered = stream({"content": "Half"}, finish="content_filter", usage=usage)
+    filtered = streamed({"content": "Half"}, finish="content_filter", usage=usage)
     chat, response, message = ask_each(filtered)
     assert chat.choices[0].finish_reason == response.incomplete_details.reason == "content_filter"
     assert chat.usage.completion_tokens_details.reasoning_tokens == 64
@@ -134,14 +112,14 @@ def test_a_filter_a_refusal_and_the_usage_are_passed_on(server, mock, cloud_cli)
     mock.answers = [filtered]
     assert cloud_cli.json("run", "openai:m", "Go.")["finish_reason"] == "content_filter"
 
-    chat, response, message = ask_each(stream({"refusal": "No"}, {"refusal": "."}))
+    chat, response, message = ask_each(streamed({"refusal": "No"}, {"refusal": "."}))
     assert (chat.choices[0].message.refusal, chat.choices[0].message.content) == ("No.", None)
     assert response.output[0].content[0].refusal == "No."
     assert (message.stop_reason, message.content[0].text) == ("refusal", "No.")
 
 
 def test_half_a_call_is_cut_off_whatever_the_service_says(server, mock):
-    mock.answers = 3 * [stream(call('{"path": "a'), finish="tool_calls")]
+    mock.answers = 3 * [streamed(call('{"path": "a'), finish="tool_calls")]
     assert server.json(CHAT, {"messages": GO})["choices"][0]["finish_reason"] == "length"
     response = server.json("/v1/responses", {"input": GO})
     assert response["status"] == response["output"][0]["status"] == "incomplete"
@@ -150,7 +128,7 @@ def test_half_a_call_is_cut_off_whatever_the_service_says(server, mock):
 
 
 def test_a_late_error_ends_each_kind_of_stream(server, mock):
-    text = stream({"content": "Half"}, call("{}"), error={"message": "it broke"})[2]
+    text = streamed({"content": "Half"}, call("{}"), error={"message": "it broke"})[2]
     mock.answers = 4 * [(200, {}, text)]
     with pytest.raises(openai.APIError, match="it broke"):
         list(server.openai.chat.completions.create(model="", messages=GO, stream=True))

@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import Annotated, Literal
 
 import pytest
+from cloud_mock import mock_service, streamed
 from conftest import ROOT
 from reciter import ANSWER, THOUGHT, write_reciter
 from serving import Server
@@ -270,6 +271,19 @@ def test_python_calls_tools_for_a_cloud_model(coppice, reciter, monkeypatch):
     with pytest.raises(coppice.Error) as raised:
         session.reply("Still there?")
     assert (raised.value.code, len(session.messages)) == ("network", 4)
+
+
+def test_python_runs_no_call_of_a_filtered_reply(coppice, monkeypatch):
+    def weather():
+        pytest.fail("it ran")
+
+    call = {"id": "a", "function": {"name": "weather", "arguments": "{}"}}
+    with mock_service(streamed({"content": "Half", "tool_calls": [call]}, finish="content_filter")) as service:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{service.server_port}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "")
+        monkeypatch.setenv("no_proxy", "*")
+        reply = coppice.ChatSession("openai:filtered", tools=[weather]).reply("Weather?")
+    assert (reply.text, reply.finish_reason) == ("Half", "content_filter")
 
 
 def test_node(app, small, reciter, expected):

@@ -33,7 +33,7 @@ class Reply:
     text: str
     thought: str
     tokens: list[int]
-    finish_reason: Literal["stop", "length", "cancelled"]
+    finish_reason: Literal["stop", "length", "cancelled", "content_filter"]
     seed: int
     prompt_tokens: int
     cached_tokens: int
@@ -52,7 +52,7 @@ class Reply:
 def _read_reply(reply: _native.Reply) -> Reply:
     values = {field.name: getattr(reply, field.name) for field in fields(Reply)}
     values |= {"text": str(reply.text), "thought": str(reply.thought), "tokens": reply.tokens[: reply.token_count]}
-    values["finish_reason"] = ("stop", "length", "cancelled")[reply.finish_reason]
+    values["finish_reason"] = ("stop", "length", "cancelled", "content_filter")[reply.finish_reason]
     return Reply(**values)
 
 

@@ -37,7 +37,7 @@ public struct FetchProgress: Sendable {
 
 /// All that the model wrote in a turn, and how fast. A cloud model gives no token ids.
 public struct Reply: Sendable {
-  public enum FinishReason: UInt32, Sendable { case stop, length, cancelled }
+  public enum FinishReason: UInt32, Sendable { case stop, length, cancelled, contentFilter }
 
   public let text: String
   public let thought: String

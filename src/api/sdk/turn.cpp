@@ -13,9 +13,10 @@ void add_round(const ChatTurn& round, TurnResult& turn) {
   turn.thought += reply.thought;
   turn.tokens.insert(turn.tokens.end(), reply.tokens.begin(), reply.tokens.end());
   coppice_reply& sum = turn.figures;
-  sum.finish_reason = reply.finish_reason == FinishReason::kStop     ? COPPICE_FINISH_STOP
-                      : reply.finish_reason == FinishReason::kLength ? COPPICE_FINISH_LENGTH
-                                                                     : COPPICE_FINISH_CANCELLED;
+  sum.finish_reason = reply.finish_reason == FinishReason::kStop            ? COPPICE_FINISH_STOP
+                      : reply.finish_reason == FinishReason::kLength        ? COPPICE_FINISH_LENGTH
+                      : reply.finish_reason == FinishReason::kContentFilter ? COPPICE_FINISH_CONTENT_FILTER
+                                                                            : COPPICE_FINISH_CANCELLED;
   sum.seed = reply.seed;
   sum.prompt_tokens += round.prompt_tokens;
   sum.cached_tokens += reply.cached_tokens;
@@ -29,6 +30,7 @@ void add_round(const ChatTurn& round, TurnResult& turn) {
 
 // The model is told of its own mistakes, and the reader sees only calls that it can run.
 std::string result_of(const ToolCall& call, const Json& tools, Stream& stream) {
+  if (!call.complete) return "error: the call was cut off";
   if (find_tool(tools, call.name) == nullptr) return "error: there is no such tool";
   const std::string arguments = call.arguments.empty() ? "{}" : call.arguments;
   try {
@@ -55,7 +57,7 @@ TurnResult take_turn(ChatSession& chat, std::string_view message, int max_tool_r
     add_round(round, turn);
     decoded += std::max(round.reply_tokens - 1, 0);
     if (round.calls.empty() || figures.finish_reason == COPPICE_FINISH_CANCELLED) break;
-    const bool was_cut = figures.finish_reason == COPPICE_FINISH_LENGTH;
+    const bool was_cut = figures.finish_reason != COPPICE_FINISH_STOP;
     for (const ToolCall& call : round.calls)
       chat.add_result(call, was_cut ? "error: the reply was cut off" : result_of(call, settings.tools, stream));
     if (stream.cancelled()) figures.finish_reason = COPPICE_FINISH_CANCELLED;
