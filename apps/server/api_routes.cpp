@@ -101,7 +101,7 @@ void generate(const Call& call) {
   protocol->model = served.name;
   if (const Engine* engine = served.model->engine()) protocol->tokenizer = &engine->tokenizer();
   for (ChatRequest& request : protocol->requests) call.service.fill_defaults(request);
-  ReplyRoom room(call.memory, protocol->requests, served.model->engine());
+  ReplyRoom room(call.memory, *protocol, served.model->engine());
   call.exchange.drop_body();
   Relay relay(*protocol, call.exchange, room);
   try {
@@ -157,7 +157,7 @@ void detokenize(const Call& call) {
   uint64_t cost = 0;
   for (const JsonField& token : JsonField(body, "")["tokens"].list()) {
     pieces.push_back(tokenizer.piece(static_cast<TokenId>(token.integer(0, tokenizer.size() - 1))));
-    cost += reply_text_cost(pieces.back());
+    cost += ReplyCost().of_text(pieces.back());
   }
   call.memory.take(cost, "its text");
   std::string text;

@@ -4,16 +4,16 @@
 
 #include "base/error.h"
 #include "base/types.h"
-#include "server/request_cost.h"
+#include "text/tokenizer.h"
 
 namespace coppice::server {
 namespace {
 
 // From 1 to `context`.
-int most_tokens_within(uint64_t bytes, const ChatRequest& request, int context) {
+int most_tokens_within(uint64_t bytes, const ReplyCost& cost, int context) {
   int tokens = 1;
   for (int stride = 1 << 29; stride > 0; stride /= 2) {
-    if (tokens + stride <= context && reply_cost(request, tokens + stride) <= bytes) tokens += stride;
+    if (tokens + stride <= context && cost.of_choice(tokens + stride) <= bytes) tokens += stride;
   }
   return tokens;
 }
@@ -36,38 +36,52 @@ uint64_t take_prompt_room(RequestMemory& memory, std::span<const ChatRequest> re
   return most.making;
 }
 
-ReplyRoom::ReplyRoom(RequestMemory& memory, std::span<ChatRequest> requests, const Engine* engine) : memory_(memory) {
+ReplyRoom::ReplyRoom(RequestMemory& memory, Protocol& protocol, const Engine* engine)
+    : memory_(memory), cost_(protocol.requests.front().logprobs, protocol.repeats_reply) {
   if (engine == nullptr) return;  // The prompt is only passed on, and how long the reply can be is not known.
+  const std::span<ChatRequest> requests = protocol.requests;
   for_making_prompts_ = take_prompt_room(memory, requests);
   const ChatRequest& settings = requests.front();  // The others differ only in their prompts.
   memory.take(grammar_cost(settings), "the grammar of its tools or schema");
+  if (protocol.echoes) {
+    for (const ChatRequest& request : requests) take_echo_room(request, *engine);
+  }
   choices_left_ = static_cast<int>(requests.size()) * settings.choices;
   const int context = engine->context();
-  for (const ChatRequest& request : requests) {
-    if (!request.scores_prompt) continue;
-    const Json& prompt = request.prompt;
-    const size_t most = prompt.is_string() ? prompt.get_ref<const std::string&>().size() + 1 : prompt.size();
-    memory.take(request.choices * reply_cost(request, static_cast<int>(std::min<size_t>(most, context))),
-                "its prompt's logprobs");
-  }
   int tokens = settings.max_tokens.value_or(context);
   if (tokens >= context) {
-    tokens = most_tokens_within(std::min(memory.capacity() / 2, memory.most_left()) / choices_left_, settings, context);
+    tokens = most_tokens_within(std::min(memory.capacity() / 2, memory.most_left()) / choices_left_, cost_, context);
     for (ChatRequest& request : requests) {
       if (tokens < context) request.max_tokens = tokens;
     }
   }
-  memory.take(choices_left_ * reply_cost(settings, tokens),
-              fmt::format("{} to {} tokens{}",
-                          choices_left_ == 1 ? "a reply of up" : fmt::format("{} replies of up", choices_left_), tokens,
-                          settings.logprobs ? " and their logprobs" : ""));
-  left_for_text_ = choices_left_ * reply_text_allowance(tokens);
+  const std::string replies = choices_left_ == 1 ? "a reply" : fmt::format("{} replies", choices_left_);
+  memory.take(choices_left_ * cost_.of_choice(tokens),
+              fmt::format("{} of up to {} tokens{}", replies, tokens, settings.logprobs ? " and their logprobs" : ""));
+  left_for_text_ = choices_left_ * cost_.text_allowance(tokens);
+}
+
+void ReplyRoom::take_echo_room(const ChatRequest& request, const Engine& engine) {
+  const Json& prompt = request.prompt;
+  size_t tokens = prompt.size();
+  uint64_t bytes = 0;
+  if (prompt.is_string()) {
+    const auto& text = prompt.get_ref<const std::string&>();
+    tokens = text.size() + 1;  // At most.
+    bytes = cost_.of_text(text);
+  } else {
+    for (const Json& token : prompt) {
+      if (token < engine.vocab()) bytes += cost_.of_text(engine.tokenizer().piece(token.get<TokenId>()));
+    }
+  }
+  if (request.scores_prompt) bytes += cost_.of_choice(static_cast<int>(std::min<size_t>(tokens, engine.context())));
+  memory_.take(request.choices * bytes, request.scores_prompt ? "its prompts' logprobs" : "its echoed prompts");
 }
 
 void ReplyRoom::on_text(std::string_view piece) {
   constexpr uint64_t kStep = 64 << 10;
   if (choices_left_ == 0 && for_making_prompts_ > 0) memory_.give_back(std::exchange(for_making_prompts_, 0));
-  const uint64_t cost = reply_text_cost(piece);
+  const uint64_t cost = cost_.of_text(piece);
   if (cost > left_for_text_) {
     memory_.take_now(cost + kStep, "the reply's text");
     left_for_text_ += cost + kStep;

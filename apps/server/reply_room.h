@@ -3,8 +3,9 @@
 #include <span>
 
 #include "engine/engine.h"
+#include "server/protocols/protocol.h"
+#include "server/request_cost.h"
 #include "server/request_memory.h"
-#include "text/chat_request.h"
 
 namespace coppice::server {
 
@@ -13,14 +14,17 @@ class ReplyRoom {
  public:
   // Throws as RequestMemory::take does. A request with no token limit of its own below the engine's window is given one
   // if its replies could otherwise take more than half of the memory for requests. A cloud model has no engine.
-  ReplyRoom(RequestMemory& memory, std::span<ChatRequest> requests, const Engine* engine);
+  ReplyRoom(RequestMemory& memory, Protocol& protocol, const Engine* engine);
 
   void on_accepted() { choices_left_ -= 1; }
   // Told each piece of a thought, an answer or a call.
   void on_text(std::string_view piece);
 
  private:
+  void take_echo_room(const ChatRequest& request, const Engine& engine);
+
   RequestMemory& memory_;
+  ReplyCost cost_;
   int choices_left_ = 0;
   uint64_t for_making_prompts_ = 0;
   uint64_t left_for_text_ = 0;

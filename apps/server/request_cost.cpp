@@ -13,15 +13,16 @@ constexpr uint64_t kContainerBytes = 48;
 constexpr uint64_t kCopiesToRender = 8;   // The forms that the template is tried with, and its own values.
 constexpr uint64_t kCopiesOfAToken = 9;   // The JSON parser's buffers, and its error message, which quotes the token.
 constexpr uint64_t kTokenizerBytes = 48;  // For each byte of a text that is all one word.
-constexpr uint64_t kIndentBytes = 8;      // For each level of a value that a template prints indented.
+constexpr uint64_t kIndentBytes = 4;      // For each level of a value that a template prints indented.
 
 constexpr uint64_t kGrammarBytes = 4 << 20;
 constexpr uint64_t kGrammarBytesPerByte = 40;
 
 constexpr uint64_t kChoiceBytes = 8 << 10;
-constexpr uint64_t kTokenBytes = 28;         // Its id and its place in the backlog.
-constexpr uint64_t kLogprobBytes = 1600;     // For each token that is listed.
-constexpr uint64_t kCopiesOfReplyText = 10;  // Responses repeats the whole text in four of its last events.
+constexpr uint64_t kTokenBytes = 28;     // Its id and its place in the backlog.
+constexpr uint64_t kLogprobBytes = 512;  // For each token that is listed, and once more for the list.
+constexpr uint64_t kCopiesOfReplyText = 6;
+constexpr uint64_t kRepeats = 3;  // How many times as much a reply takes if the last events repeat it.
 
 // How many bytes JSON, or the parser's message, spells it with at most.
 uint64_t spelt_size(char byte) { return static_cast<uint8_t>(byte) < ' ' ? 8 : 1; }
@@ -51,24 +52,26 @@ struct TreeSize {
 }  // namespace
 
 JsonCost json_cost(std::string_view text) {
+  enum class Place { kOutside, kStringStart, kText, kJsonInString };  // A call's arguments are parsed in their turn.
+  Place place = Place::kOutside;
+  bool is_escaped = false;
   uint64_t tree = kValueBytes;
   uint64_t token = 0;  // The parser keeps all that it has read since the last string or number began.
   uint64_t longest_token = 0;
-  bool in_string = false;
-  bool is_escaped = false;
   for (const char byte : text) {
-    if (in_string) {
+    const bool opens = byte == '[' || byte == '{';
+    if (place == Place::kStringStart && byte != ' ' && byte != '\\' && !is_escaped)
+      place = opens ? Place::kJsonInString : Place::kText;
+    if (place == Place::kOutside || place == Place::kJsonInString)
+      tree += opens ? kContainerBytes + kValueBytes : byte == ',' ? kValueBytes : 0;
+    if (place != Place::kText && byte == '"') tree += place == Place::kOutside ? kStringBytes : kStringBytes / 2;
+    if (place != Place::kOutside) {
       tree += 1;
-      in_string = is_escaped || byte != '"';
+      if (byte == '"' && !is_escaped) place = Place::kOutside;
       is_escaped = !is_escaped && byte == '\\';
     } else if (byte == '"') {
-      tree += kStringBytes;
-      in_string = true;
+      place = Place::kStringStart;
       token = 0;
-    } else if (byte == ',') {
-      tree += kValueBytes;
-    } else if (byte == '[' || byte == '{') {
-      tree += kContainerBytes + kValueBytes;
     }
     token += spelt_size(byte);
     longest_token = std::max(longest_token, token);
@@ -104,20 +107,23 @@ uint64_t grammar_cost(const ChatRequest& request) {
                                                  request.grammar.size());
 }
 
-uint64_t reply_cost(const ChatRequest& request, int tokens) {
-  const uint64_t logprobs = request.logprobs ? kLogprobBytes * (1 + *request.logprobs) : 0;
-  return kChoiceBytes + (kTokenBytes + logprobs) * tokens + reply_text_allowance(tokens);
+ReplyCost::ReplyCost(std::optional<int> logprobs, bool is_repeated)
+    : copies_(kCopiesOfReplyText * (is_repeated ? kRepeats : 1)),
+      token_bytes_(kTokenBytes + (logprobs ? kLogprobBytes * (2 + *logprobs) * (is_repeated ? kRepeats : 1) : 0)) {}
+
+uint64_t ReplyCost::of_choice(int tokens) const {
+  return kChoiceBytes + token_bytes_ * tokens + text_allowance(tokens);
 }
 
 // A long reply's tokens come to about four bytes each, but a short one's may all be long.
-uint64_t reply_text_allowance(int tokens) {
-  return kCopiesOfReplyText * (uint64_t{4} * tokens + uint64_t{16} * std::min(tokens, 1024));
+uint64_t ReplyCost::text_allowance(int tokens) const {
+  return copies_ * (uint64_t{4} * tokens + uint64_t{16} * std::min(tokens, 1024));
 }
 
-uint64_t reply_text_cost(std::string_view text) {
+uint64_t ReplyCost::of_text(std::string_view text) const {
   uint64_t size = 0;
   for (const char byte : text) size += byte == '\n' ? 2 : spelt_size(byte);
-  return kCopiesOfReplyText * size;
+  return copies_ * size;
 }
 
 }  // namespace coppice::server

@@ -29,11 +29,20 @@ PromptCost prompt_cost(const ChatRequest& request);
 // 0 if it has no tools, schema or grammar.
 uint64_t grammar_cost(const ChatRequest& request);
 
-// What one choice keeps until the response is sent: its text and logprobs, and its backlog if the client reads slowly.
-uint64_t reply_cost(const ChatRequest& request, int tokens);
-// Of that, the part for its text,
-uint64_t reply_text_allowance(int tokens);
-// which is too little if its tokens turn out to be unusually long.
-uint64_t reply_text_cost(std::string_view text);
+// What a reply keeps until its response is sent: its text and logprobs, and its backlog if the client reads slowly.
+class ReplyCost {
+ public:
+  explicit ReplyCost(std::optional<int> logprobs = {}, bool is_repeated = false);
+
+  uint64_t of_choice(int tokens) const;
+  // Of that, the part for its text,
+  uint64_t text_allowance(int tokens) const;
+  // which is too little if its tokens turn out to be unusually long.
+  uint64_t of_text(std::string_view text) const;
+
+ private:
+  uint64_t copies_;       // Of its text.
+  uint64_t token_bytes_;  // Beside the text.
+};
 
 }  // namespace coppice::server

@@ -4,10 +4,9 @@
 
 namespace coppice::server {
 
-Json Call::body() const {
-  constexpr uint64_t kCopies = 5;  // On its way through Chat Completions' form to a checked request.
+Json Call::body(uint64_t copies) const {
   const JsonCost cost = json_cost(exchange.body);
-  memory.take(cost.parsing + kCopies * cost.tree, "its JSON");
+  memory.take(cost.parsing + copies * cost.tree, "its JSON");
   Json parsed = read_body(exchange);
   memory.reuse(cost.parsing);
   return parsed;

@@ -24,8 +24,9 @@ struct Call {
   RequestMemory& memory;
   std::string rest;  // Of the path.
 
-  // Takes the memory for the body's JSON, and parses it.
-  Json body() const;
+  // Takes the memory for that many copies of the body's JSON, and parses it. The default is enough for its way through
+  // Chat Completions' form to a checked request.
+  Json body(uint64_t copies = 5) const;
 };
 
 struct Route {

@@ -33,11 +33,13 @@ def many_logprobs(tokens):
 
 
 def test_what_can_never_fit_is_refused_with_its_cause(store):
+    call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": json.dumps({"a": [{}] * 200_000})}}
     with Server(store, "tiny", "--memory", "128M", "--ctx", 4096) as server:
         for status, cause, body in (
             (413, "the body is larger than 8 MiB", b" " * (9 << 20)),
             (413, "its JSON", {"messages": user("a") * 100_000}),
             (413, "its JSON", b"\n" * (4 << 20) + b"?"),
+            (413, "its JSON", {"messages": [{"role": "assistant", "tool_calls": [call]}, *user("a")]}),
             (400, "the prompt is too long", {"messages": user("a" * 1_000_000)}),
             (413, "16 replies of up to 4000 tokens and their logprobs", {**HELLO, **many_logprobs(4000), "n": 16}),
         ):
@@ -45,9 +47,19 @@ def test_what_can_never_fit_is_refused_with_its_cause(store):
             assert cause in message and "--memory" in message
         batch = {"prompt": ["a"] * 64, "stop": "a" * 1_000_000}
         assert "batch of prompts" in server.refusal("/v1/completions", batch, status=413)
+        echoed = {"prompt": ["a" * 4000] * 64, "n": 16, "echo": True, "logprobs": 1, "max_tokens": 1}
+        assert "its prompts' logprobs" in server.refusal("/v1/completions", echoed, status=413)
         assert server.json(CHAT, {**HELLO, **many_logprobs(10**9), "logit_bias": {"97": 100}, "stop": "aaa"})
         wait_for(lambda: is_at_rest(server))
         assert resident_bytes(server.process.pid, "VmHWM") < 128 << 20
+
+
+def test_without_a_limit_of_its_own_a_reply_ends_where_its_memory_would(store):
+    with Server(store, "tiny", "--memory", "128M", "--ctx", 4096) as server:
+        body = {"prompt": ["a"] * 8, "n": 16, "logprobs": 20, "max_tokens": 10**9, "ignore_eos": True}
+        answer = server.json("/v1/completions", body)
+        lengths = {(choice["finish_reason"], len(choice["logprobs"]["tokens"])) for choice in answer["choices"]}
+        assert (len(answer["choices"]), lengths) == (128, {("length", 11)})
 
 
 def test_requests_wait_for_memory_in_order_while_the_page_is_served(store):

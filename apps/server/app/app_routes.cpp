@@ -112,7 +112,8 @@ void read_chat(const Call& call) {
 }
 
 void save_chat(const Call& call) {
-  call.exchange.send(json_response({{"revision", ChatStore().save(call.rest, call.body())}}));
+  constexpr uint64_t kCopies = 2;  // The second is its text.
+  call.exchange.send(json_response({{"revision", ChatStore().save(call.rest, call.body(kCopies))}}));
 }
 
 void remove_chat(const Call& call) {

@@ -29,10 +29,10 @@ ChatRequest read_completion_settings(const JsonField& body) {
 
 class Completion final : public Choices {
  public:
-  explicit Completion(const JsonField& body)
-      : Choices(body, "cmpl-", "text_completion", "text_completion"), echoes_(body["echo"].boolean_or(false)) {
+  explicit Completion(const JsonField& body) : Choices(body, "cmpl-", "text_completion", "text_completion") {
+    echoes = body["echo"].boolean_or(false);
     ChatRequest request = read_completion_settings(body);
-    request.scores_prompt = echoes_ && request.logprobs;
+    request.scores_prompt = echoes && request.logprobs;
     const JsonField given = body["prompt"];
     const bool is_batch = given.json().is_array() && !given.json().empty() && !given.json().front().is_number();
     if (is_batch && given.json().size() > kMostPrompts)
@@ -51,7 +51,7 @@ class Completion final : public Choices {
     unscored_ = {};
     prompt_offset_ = reply_offset_ = 0;
     has_scored_ = false;
-    if (!echoes_) return;
+    if (!echoes) return;
     const Json& prompt = request().prompt;
     std::string echoed = prompt.is_string() ? prompt.get<std::string>() : "";
     if (prompt.is_array()) {
@@ -121,7 +121,6 @@ class Completion final : public Choices {
     return json;
   }
 
-  bool echoes_;
   std::string text_;
   std::string_view unscored_;  // The rest of the echo in `text_`, which does not grow until the prompt is scored.
   int64_t prompt_offset_ = 0;

@@ -37,7 +37,9 @@ class Protocol {
 
   std::vector<ChatRequest> requests;  // Each gives its number of choices.
   bool streams = false;
-  std::string events;  // Not yet sent.
+  bool echoes = false;         // Each choice begins with its prompt.
+  bool repeats_reply = false;  // The last events of its stream each hold the whole reply again.
+  std::string events;          // Not yet sent.
   // Set before the reply starts.
   std::string model;
   const Tokenizer* tokenizer = nullptr;  // Null for a cloud model.

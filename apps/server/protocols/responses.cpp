@@ -14,6 +14,7 @@ class ResponseStream final : public Protocol {
   ResponseStream(const JsonField& body, const Log& log) : Protocol(body) {
     ResponsesRequest request = read_responses_request(body, log);
     requests.push_back(std::move(request.chat));
+    repeats_reply = streams;
     tools_ = std::move(request.tools);
     response_ = make_response_object(body, requests.front(), created_);
     const JsonField reasoning = body["reasoning"];
