@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/host_kv.h"
+#include "format/checked_reads.h"
 
 namespace coppice {
 namespace {
@@ -81,11 +82,7 @@ size_t HostBackend::delta_state_bytes(const DeltaNetShape& shape) const {
 }
 
 void HostBackend::load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) {
-  constexpr uint64_t kPiece = 1 << 20;
-  pool_.for_each(static_cast<int>(ceil_div(entry.size, kPiece)), [&](int piece, int /*thread*/) {
-    const uint64_t start = piece * kPiece;
-    file.read_at(entry.offset + start, {to.address + start, std::min(kPiece, entry.size - start)});
-  });
+  read_checked(file, entry, to.address, pool_);
 }
 
 void HostBackend::write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) {

@@ -34,8 +34,8 @@ ExpertCache::~ExpertCache() { backend_.before_allocating({}); }
 int ExpertCache::add_layer(std::span<const ExpertRange> experts, size_t slot_bytes, int active) {
   layers_.push_back(
       {{experts.begin(), experts.end()}, std::vector(experts.size(), kNone), static_cast<size_t>(active), {}});
-  for (const auto [offset, size] : experts) {
-    if (uploader_) uploader_->add(offset, size);
+  for (const ExpertRange& expert : experts) {
+    if (uploader_) uploader_->add(expert.offset, expert.size);
   }
   forecast_.add_layer(static_cast<int>(experts.size()), active);
   slot_bytes_ = std::max(slot_bytes_, slot_bytes);
@@ -182,8 +182,9 @@ void ExpertCache::judge_guesses(int layer) {
 void ExpertCache::confirm(int slot) {
   Slot& guessed = slots_[slot];
   if (guessed.unsent == 0) return reader_.confirm(slot);
-  const auto [offset, size] = layers_[guessed.layer].ranges[guessed.expert];
-  const auto upload = uploader_->start(offset, {memory_.at(slot).address, size}, size - guessed.unsent);
+  const ExpertRange& range = layers_[guessed.layer].ranges[guessed.expert];
+  const auto upload =
+      uploader_->start(range.offset, {memory_.at(slot).address, range.size}, range.size - guessed.unsent);
   guessed.upload = upload.value();  // What the host keeps, it keeps for good.
   guessed.unsent = 0;
 }
@@ -247,12 +248,13 @@ int ExpertCache::load(int layer, int expert, bool guess, double share) {
   if (victim == kNone) return kNone;
   if (device_ != nullptr && slots_[victim].given_in == request_count_) device_->wait();
   evict(victim);
-  const auto [offset, size] = layers_[layer].ranges[expert];
+  const ExpertRange& range = layers_[layer].ranges[expert];
+  const size_t size = range.size;
   const std::span out(memory_.at(victim).address, size);
   const size_t sent =
       std::min(round_up(static_cast<size_t>(share * static_cast<double>(size)), kUploadAlignment), out.size());
-  const auto upload = uploader_ ? uploader_->start(offset, out.first(sent)) : std::nullopt;
-  if (!upload) reader_.start(victim, offset, out, guess);
+  const auto upload = uploader_ ? uploader_->start(range.offset, out.first(sent)) : std::nullopt;
+  if (!upload) reader_.start(victim, range, out.data(), guess);
   slots_[victim] = {.layer = layer,
                     .expert = expert,
                     .reading = !upload,

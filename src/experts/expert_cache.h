@@ -16,12 +16,6 @@ struct StreamingOptions {
   uint64_t host_bytes = 0;  // whose experts are kept in this much of the host's memory once they have been read.
 };
 
-// Where an expert lies in its file.
-struct ExpertRange {
-  uint64_t offset;
-  uint64_t size;
-};
-
 // One pool of slots for the experts of all layers. A layer requests its experts, and takes them in waves as they
 // arrive. The expert that is expected to be needed last is evicted first, and the slots give way to any other
 // allocation in the backend.

@@ -4,13 +4,13 @@
 #include <system_error>
 
 #include "base/error.h"
-#include "base/file.h"
-#include "base/types.h"
 
 namespace coppice {
 namespace {
 
 constexpr int kReaderThreads = 4;
+constexpr int kMatricesPerExpert = 3;
+constexpr uint64_t kLargestUncutExpert = 1 << 20;
 
 }  // namespace
 
@@ -34,11 +34,11 @@ void ExpertReader::stop() {
   for (auto& thread : threads_) thread.join();
 }
 
-void ExpertReader::start(int slot, uint64_t offset, std::span<std::byte> out, bool guess) {
-  const size_t pieces = ceil_div(out.size(), kMostPieceBytes);
+void ExpertReader::start(int slot, const ExpertRange& expert, std::byte* out, bool guess) {
+  const int pieces = expert.size > kLargestUncutExpert && expert.matrix_step > 0 ? kMatricesPerExpert : 1;
   {
     const std::lock_guard lock(mutex_);
-    jobs_.push_back({slot, offset, out, round_up(ceil_div(out.size(), pieces), File::kDirectAlignment), guess});
+    jobs_.push_back({slot, expert.offset, {out, expert.size}, expert.matrix_step, pieces, guess});
   }
   has_work_.notify_one();
 }
@@ -98,7 +98,7 @@ void ExpertReader::serve() {
     auto job = next_job();
     const int slot = job->slot;
     const uint64_t offset = job->offset;
-    const auto piece = job->left.first(std::min(job->piece_bytes, job->left.size()));
+    const auto piece = --job->pieces_left > 0 ? job->left.first(job->piece_bytes) : job->left;
     job->offset += piece.size();
     job->left = job->left.subspan(piece.size());
     job->pieces_under_way += 1;

@@ -13,8 +13,16 @@
 
 namespace coppice {
 
-// Fills slots on threads of its own, in pieces, so that even one expert keeps the disk's queue full and experts land
-// in the order they were asked for. A guess is read only while nothing that is needed is waiting or under way.
+// Where an expert lies in its file.
+struct ExpertRange {
+  uint64_t offset;
+  uint64_t size;
+  uint64_t matrix_step = 0;  // Its gate, up and down matrices start this far apart. 0 if it cannot be read in pieces.
+};
+
+// Fills slots on threads of its own. A large expert is read a matrix at a time, so that even one keeps the disk's queue
+// full and experts land in the order they were asked for. No read cuts a matrix, so each can be checked alone.
+// A guess is read only while nothing that is needed is waiting or under way.
 class ExpertReader {
  public:
   using Read = std::function<void(uint64_t offset, std::span<std::byte> out)>;  // Called on several threads at once.
@@ -25,14 +33,12 @@ class ExpertReader {
     std::exception_ptr failure;
   };
 
-  static constexpr size_t kMostPieceBytes = 1 << 20;
-
   explicit ExpertReader(Read read);
   ExpertReader(const ExpertReader&) = delete;
   ExpertReader& operator=(const ExpertReader&) = delete;
   ~ExpertReader();
 
-  void start(int slot, uint64_t offset, std::span<std::byte> out, bool guess);
+  void start(int slot, const ExpertRange& expert, std::byte* out, bool guess);
   // These two do nothing to a slot that has landed.
   void confirm(int slot);
   void abandon(int slot);
@@ -48,6 +54,7 @@ class ExpertReader {
     uint64_t offset;
     std::span<std::byte> left;  // Not yet given to a thread.
     size_t piece_bytes;
+    int pieces_left;  // The last takes all that is left.
     bool guess;
     int pieces_under_way = 0;
     std::exception_ptr failure{};

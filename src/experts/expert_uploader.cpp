@@ -42,6 +42,7 @@ void ExpertUploader::time_link(Backend& backend) {
 void ExpertUploader::add(uint64_t offset, uint64_t size) {
   experts_.emplace(offset, Kept{size});
   all_bytes_ += size;
+  largest_bytes_ = std::max(largest_bytes_, size);
 }
 
 std::optional<ExpertUploader::Upload> ExpertUploader::start(uint64_t offset, std::span<std::byte> out, size_t first) {
@@ -72,7 +73,7 @@ void ExpertUploader::read(uint64_t offset, std::span<std::byte> out) {
   }
   std::shared_ptr<std::byte> spare;
   if (expert.place == nullptr) {
-    if (spare_pieces_.empty()) spare_pieces_.push_back(device_.pin(ExpertReader::kMostPieceBytes));
+    if (spare_pieces_.empty()) spare_pieces_.push_back(device_.pin(largest_bytes_));
     spare = std::move(spare_pieces_.back());
     spare_pieces_.pop_back();
   }

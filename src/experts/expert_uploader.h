@@ -51,6 +51,7 @@ class ExpertUploader {
   uint64_t kept_bytes_;
   std::shared_ptr<std::byte> store_;
   uint64_t all_bytes_ = 0;
+  uint64_t largest_bytes_ = 0;
 
   Stopwatch clock_;
   double seconds_per_byte_ = 0;

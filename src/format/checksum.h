@@ -1,6 +1,10 @@
 #pragma once
 
 #include <xxhash.h>
+// Builds of xxHash that have this header use the widest vectors that the CPU has, which keeps loading quick.
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
 
 #include <cstdint>
 #include <span>

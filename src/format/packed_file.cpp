@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "format/checksum.h"
+#include "format/checked_reads.h"
 
 namespace coppice {
 
@@ -34,10 +34,7 @@ const PackedEntry& PackedFile::entry(const std::string& name) const {
 std::string PackedFile::read(const std::string& name) const {
   const PackedEntry& wanted = entry(name);
   std::string bytes(wanted.size, '\0');
-  const std::span<std::byte> out = std::as_writable_bytes(std::span(bytes));
-  for (size_t piece = 0; piece < wanted.pieces(); ++piece) {
-    read_piece(wanted, piece, out.subspan(piece * wanted.piece_bytes, wanted.piece_size(piece)));
-  }
+  read_checked(*file_, wanted, 0, std::as_writable_bytes(std::span(bytes)));
   return bytes;
 }
 
@@ -53,18 +50,10 @@ void PackedFile::verify(const std::function<void(uint64_t)>& on_progress) const 
     verify_padding(end, *next);
     for (size_t piece = 0; piece < next->pieces(); ++piece) {
       buffer.resize(next->piece_size(piece));
-      read_piece(*next, piece, buffer);
+      read_checked(*file_, *next, piece * next->piece_bytes, buffer);
       if (on_progress) on_progress(next->piece_offset(piece) + buffer.size());
     }
     end = next->offset + next->size;
-  }
-}
-
-void PackedFile::read_piece(const PackedEntry& entry, size_t piece, std::span<std::byte> out) const {
-  file_->read_at(entry.piece_offset(piece), out);
-  if (checksum(out) != entry.checksums[piece]) {
-    fail(ErrorKind::kCorrupt, "{} is damaged: the checksum of {} does not match in bytes {} to {}",
-         file_->path().string(), entry.name, entry.piece_offset(piece), entry.piece_offset(piece) + out.size());
   }
 }
 

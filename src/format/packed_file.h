@@ -29,7 +29,6 @@ class PackedFile {
   void verify(const std::function<void(uint64_t)>& on_progress = {}) const;
 
  private:
-  void read_piece(const PackedEntry& entry, size_t piece, std::span<std::byte> out) const;
   void verify_padding(uint64_t begin, const PackedEntry& next) const;
 
   std::shared_ptr<File> file_;

@@ -3,20 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/error.h"
-
 namespace coppice {
-namespace {
-
-ExpertReader::Read read_from(std::shared_ptr<const File> file) {
-  return [file = std::move(file)](uint64_t offset, std::span<std::byte> out) {
-    if (!file->is_at_path())
-      fail(ErrorKind::kNotFound, "{} was removed or replaced while in use", file->path().string());
-    file->read_at(offset, out);
-  };
-}
-
-}  // namespace
 
 Pass::Pass(const Model& model) : rows(model.backend(), model.spec()) {}
 
@@ -28,7 +15,7 @@ Model::Model(Backend& backend, const PackedFile& file, ModelSpec spec, const Mod
       pages_(options.pages != nullptr ? *options.pages : own_pages_),
       pass_(*this) {
   if (options.streaming)
-    experts_ = std::make_unique<ExpertCache>(backend, read_from(file.shared_file()), *options.streaming);
+    experts_ = std::make_unique<ExpertCache>(backend, checked_expert_reads(file), *options.streaming);
   WeightLoader weights(backend, file, {}, !experts_);
   embedding_ = weights.matrix("embedding", spec_.vocab, spec_.width);
   layers_.reserve(spec_.layers.size());

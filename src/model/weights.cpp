@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "format/checked_reads.h"
 #include "model/model_info.h"
 
 namespace coppice {
@@ -15,7 +16,18 @@ bool is_tensor_under(const std::string& name, std::string_view prefix) {
   return name.starts_with(prefix) && name.starts_with(kDrafterPrefix) == prefix.starts_with(kDrafterPrefix);
 }
 
+bool is_expert_tensor(const std::string& name) { return name.find(".ffn.experts.") != std::string::npos; }
+
 }  // namespace
+
+ExpertReader::Read checked_expert_reads(const PackedFile& file) {
+  std::vector<const PackedEntry*> experts;
+  for (const auto& [name, entry] : file.entries()) {
+    if (is_tensor_under(name, {}) && is_expert_tensor(name)) experts.push_back(&entry);
+  }
+  const auto reader = std::make_shared<CheckOnceReader>(file.shared_file(), std::move(experts));
+  return [reader](uint64_t offset, std::span<std::byte> out) { reader->read(offset, out); };
+}
 
 uint64_t largest_expert_bytes(const PackedFile& file, const ModelSpec& spec) {
   uint64_t largest = 0;
@@ -30,7 +42,7 @@ uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix, bool with
   uint64_t total = 0;
   for (const auto& [name, entry] : file.entries()) {
     if (!is_tensor_under(name, prefix)) continue;
-    if (!with_experts && name.find(".ffn.experts.") != std::string::npos) continue;
+    if (!with_experts && is_expert_tensor(name)) continue;
     total += round_up(entry.size, entry.matrix ? kMatrixAlignment : kTensorAlignment);
   }
   return total;
@@ -90,7 +102,7 @@ DevicePtr<const float> WeightLoader::vector(const std::string& name, int size) {
 DevicePtr<const float> WeightLoader::transposed(const std::string& name, int rows, int cols) {
   std::vector<float> stored(static_cast<size_t>(rows) * cols);
   const PackedEntry& entry = claim_floats(name, stored.size());
-  file_.file().read_at(entry.offset, std::as_writable_bytes(std::span(stored)));
+  read_checked(file_.file(), entry, 0, std::as_writable_bytes(std::span(stored)));
   std::vector<float> turned(stored.size());
   for (size_t i = 0; i < stored.size(); ++i) turned[i % cols * rows + i / cols] = stored[i];
   const auto address = take(entry.size, false).as<float>();

@@ -4,11 +4,12 @@
 #include <string>
 
 #include "backend/backend.h"
+#include "experts/expert_reader.h"
 #include "model/model_spec.h"
 
 namespace coppice {
 
-// Moves a packed file's tensors into one buffer as the blocks ask for them, checking each one's shape.
+// Moves a packed file's tensors into one buffer as the blocks ask for them, checking their shapes and checksums.
 class WeightLoader {
  public:
   // Only the tensors whose names start with `prefix` are loaded. A drafter's need a prefix that says so.
@@ -47,6 +48,10 @@ class WeightLoader {
   size_t back_;
   std::set<std::string> unused_;
 };
+
+// Reads the model's experts for streaming, and checks each the first time. It keeps the file open, so a model that is
+// removed or replaced goes on working.
+ExpertReader::Read checked_expert_reads(const PackedFile& file);
 
 // The memory that a file's tensors take once loaded.
 uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix = {}, bool with_experts = true);

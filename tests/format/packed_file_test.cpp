@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "format/checked_reads.h"
 #include "format/checksum.h"
 #include "format/packed_writer.h"
 #include "format/support.h"
@@ -37,6 +38,36 @@ class PackedFileTest : public testing::Test {
   std::filesystem::path path_ = folder_ / "model.coppice";
   PackedHeader header_;
 };
+
+// Its pieces are not multiples of a page, so the reads of several threads meet inside them.
+TEST_F(PackedFileTest, EveryWayOfReadingFindsAWrongBitInAnyPiece) {
+  write({{"weight", 0, default_layout(4500, 1000, Encoding::kQ4)}});
+  const PackedFile file(path_);
+  const PackedEntry& entry = file.entry("weight");
+  ASSERT_GT(entry.size, 2U << 20);
+  ThreadPool pool(3);
+  std::string bytes;
+  const auto fresh = [&] { return std::as_writable_bytes(std::span(bytes.assign(entry.size, '\0'))); };
+  const std::function<void()> reads[] = {
+      [&] { read_checked(file.file(), entry, fresh().data(), pool); },
+      [&] { CheckOnceReader(file.shared_file(), {&entry}).read(entry.offset, fresh()); },
+      [&] {
+        const auto out = fresh();
+        read_checked(file.file(), entry, 0, out.first(1'000'001));
+        read_checked(file.file(), entry, 1'000'001, out.subspan(1'000'001));
+      }};
+  const std::string expected = packed_filler(entry.size);
+  for (const auto& read : reads) {
+    read();
+    EXPECT_TRUE(bytes == expected);
+    for (size_t piece = 0; piece < entry.pieces(); ++piece) {
+      const uint64_t wrong = entry.piece_offset(piece) + piece % 2 * (entry.piece_size(piece) - 1);
+      flip_bit(path_, wrong);
+      EXPECT_TRUE(is_refused(ErrorKind::kCorrupt, fmt::format("in bytes {} to", entry.piece_offset(piece)), read));
+      flip_bit(path_, wrong);
+    }
+  }
+}
 
 TEST_F(PackedFileTest, EntriesComeBackAlignedAndInOrder) {
   write({{"z", 3, {}},

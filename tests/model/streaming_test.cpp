@@ -72,7 +72,7 @@ TEST_P(Streaming, APromptIsOnePassIfTheSlotsCanLendItTheMemory) {
   EXPECT_LE(model->expert_stats().bytes_read, model->traffic().all_experts);
 }
 
-TEST_P(Streaming, ACutOrRemovedFileEndsTheRequestByName) {
+TEST_P(Streaming, ACutFileEndsTheRequestByNameAndARemovedOneGoesOn) {
   const auto model = load(1);
   const std::string whole = contents_of(path_);
   const auto expected = all_logits(*model);
@@ -81,7 +81,47 @@ TEST_P(Streaming, ACutOrRemovedFileEndsTheRequestByName) {
   put_file(path_, whole);
   EXPECT_EQ(all_logits(*model), expected);
   std::filesystem::remove(path_);
-  EXPECT_TRUE(is_refused(ErrorKind::kNotFound, path_.string() + " was removed", [&] { all_logits(*model); }));
+  EXPECT_EQ(all_logits(*model), expected);
+}
+
+TEST_P(Streaming, AWrongBitInAnyTensorIsFoundBeforeItIsUsed) {
+  const PackedFile file(path_);
+  for (const auto& [name, entry] : file.entries()) {
+    if (name == kInfoEntry || name == kTokenizerEntry) continue;
+    flip_bit(path_, entry.offset + entry.size - 1);
+    EXPECT_TRUE(is_refused(ErrorKind::kCorrupt, "the checksum of " + name, [&] { load(std::nullopt); }));
+    flip_bit(path_, entry.offset + entry.size - 1);
+  }
+}
+
+// Experts of over a megabyte are read a matrix at a time.
+TEST_P(Streaming, AWrongBitInAStreamedExpertEndsEachRequestThatNeedsIt) {
+  for (const int width : {24, 2400}) {
+    for (LayerSpec& layer : spec_.layers) {
+      if (layer.routed.experts == 0) continue;
+      layer.routed.experts = layer.routed.active;
+      layer.routed.width = width;
+    }
+    ModelInfo info;
+    info.spec = spec_;
+    write_tiny_model(path_, Encoding::kF16, 1, info);
+    const auto logits_of = [](Model& model) {
+      Sequence sequence = model.new_sequence();
+      const auto logits = prefill(model, sequence, std::array{1, 2}, true);
+      return std::vector(logits.begin(), logits.end());
+    };
+    const auto expected = logits_of(*load(std::nullopt));
+    for (const std::string matrix : {"gate", "up", "down"}) {
+      const PackedEntry entry = PackedFile(path_).entry("layers.1.ffn.experts.1." + matrix);
+      flip_bit(path_, entry.offset + entry.size - 1);
+      const auto model = load(1, matrix == "up" ? 1 << 24 : 0);
+      for (int request = 0; request < 2; ++request) {
+        EXPECT_TRUE(is_refused(ErrorKind::kCorrupt, path_.string() + " is damaged", [&] { logits_of(*model); }));
+      }
+      flip_bit(path_, entry.offset + entry.size - 1);
+      EXPECT_EQ(logits_of(*model), expected);
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Mixtures, Streaming,

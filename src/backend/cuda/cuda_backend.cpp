@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/finally.h"
+#include "format/checked_reads.h"
 
 namespace coppice {
 namespace {
@@ -59,10 +60,13 @@ std::byte* CudaBackend::stage(size_t bytes) {
 }
 
 void CudaBackend::load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) {
-  for (uint64_t start = 0; start < entry.size; start += kStagedPiece) {
-    const size_t size = std::min<uint64_t>(kStagedPiece, entry.size - start);
+  // Whole pieces of the entry where they fit, since one that is cut has to be read twice.
+  const uint64_t step =
+      entry.piece_bytes > kStagedPiece ? kStagedPiece : kStagedPiece / entry.piece_bytes * entry.piece_bytes;
+  for (uint64_t start = 0; start < entry.size; start += step) {
+    const size_t size = std::min(step, entry.size - start);
     std::byte* piece = stage(size);
-    file.read_at(entry.offset + start, {piece, size});
+    read_checked(file, entry, start, {piece, size});
     cuda::check(cudaMemcpyAsync(to.address + start, piece, size, cudaMemcpyHostToDevice, queue_.flush()),
                 "loading weights");
   }

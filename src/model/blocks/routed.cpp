@@ -24,7 +24,7 @@ RoutedBranch::RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm)
       parts.weights.reject(name + "gate", "is not stored as the other experts are");
     layout_ = found.layout;
     if (expert == 0) first_expert_ = found.loaded;
-    ranges.push_back({found.offset, found.size});
+    ranges.push_back({found.offset, found.size, layout_.up_offset});
   }
   if (cache_ != nullptr) cache_layer_ = cache_->add_layer(ranges, layout_.bytes, spec_.active);
 }
