@@ -33,7 +33,7 @@ struct Engine::Parts {
       file.bypass_cache();
       if (draft_file) draft_file->bypass_cache();
     }
-    tokenizer.emplace(read_tokenizer(file));
+    tokenizer = read_tokenizer(file).with_start_token(required_start_token(info));
     vocab = options.whole_vocab ? info.spec.vocab : std::min(info.spec.vocab, tokenizer->size());
     if (options.whole_vocab && draft_info) vocab = std::min(vocab, draft_info->spec.vocab);
     if (draft_info && !draft_info->is_drafter) check_vocabulary(*draft_file, *draft_info);

@@ -85,6 +85,9 @@ void check_drafter_fits(const ModelInfo& drafter, const ModelInfo& target) {
        drafter.source, target.source, drafter.target);
 }
 
+// Gemma's instruction-tuned tokenizers leave it to the chat template, and without it the model writes nonsense.
+std::string_view required_start_token(const ModelInfo& info) { return info.family.starts_with("gemma") ? "<bos>" : ""; }
+
 Json sampling_to_json(const SamplingOptions& sampling) {
   Json json = Json::object();
   visit_sampling_fields([&](const char* name, auto field) {

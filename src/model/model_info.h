@@ -41,6 +41,9 @@ struct ModelInfo {
 // Throws kInvalidArgument, naming both, if a trained drafter was made for another model.
 void check_drafter_fits(const ModelInfo& drafter, const ModelInfo& target);
 
+// The token that must open every text for this model, whether or not its tokenizer adds it. Empty for most families.
+std::string_view required_start_token(const ModelInfo& info);
+
 Json sampling_to_json(const SamplingOptions& sampling);
 std::string serialize_model_info(const ModelInfo& info);
 ModelInfo read_model_info(const PackedFile& file);

@@ -12,6 +12,11 @@
 namespace coppice {
 namespace {
 
+auto samples_for(const ModelInfo& info, std::string_view tokenizer_tables, std::string_view text) {
+  const Tokenizer tokenizer = Tokenizer::deserialize(tokenizer_tables, info.source);
+  return calibration_samples(text, info, tokenizer.with_start_token(required_start_token(info)));
+}
+
 // Rounds a tensor anew, without calibration.
 void write_plainly(const PackedFile& wide, size_t index, PackedWriter& writer) {
   const PackedEntry& entry = writer.header().entries[index];
@@ -35,7 +40,7 @@ void check_calibration(const ModelOutline& wide, std::string_view text, const St
   if (wide.info.is_drafter)
     fail(ErrorKind::kUnsupported, "{} is a drafter, which cannot be calibrated", wide.info.source);
   require_linear_algebra();
-  calibration_samples(text, wide.info, Tokenizer::deserialize(wide.tokenizer, wide.info.source));
+  samples_for(wide.info, wide.tokenizer, text);
   const ModelSize size = model_size(wide.info.spec, Encoding::kQ4);
   require_memory_for(staging.paths().name, size, memory);
   staging.require_space(size.total() + model_size(wide.info.spec, wide.tensors).total());
@@ -46,7 +51,7 @@ void install_calibrated(const std::filesystem::path& wide, std::string_view text
   const PackedFile file(wide);
   ModelInfo info = read_model_info(file);
   const std::string tokenizer = file.read(kTokenizerEntry);
-  const auto samples = calibration_samples(text, info, Tokenizer::deserialize(tokenizer, wide.string()));
+  const auto samples = samples_for(info, tokenizer, text);
   info.quant = Encoding::kQ4;
   if (!info.import_note.empty()) info.import_note = "its source was already quantised; a BF16 source loses less";
   for (const auto& sample : samples) info.calibration_tokens += static_cast<int>(sample.size());

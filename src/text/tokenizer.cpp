@@ -90,12 +90,20 @@ Tokenizer Tokenizer::deserialize(std::string_view bytes, std::string_view origin
   return {deserialize_tables(bytes, origin), origin};
 }
 
+Tokenizer Tokenizer::with_start_token(std::string_view piece) const {
+  Tokenizer copy = *this;
+  copy.start_ = find(piece);
+  return copy;
+}
+
 std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
   const TokenizerTables& tables = parts_->tables;
   std::vector<TokenId> ids;
   if (add_special_tokens) ids = tables.prefix;
   parts_->encode(checked_marked_text(text), ids);
-  if (add_special_tokens) ids.insert(ids.end(), tables.suffix.begin(), tables.suffix.end());
+  if (!add_special_tokens) return ids;
+  if (start_ && (ids.empty() || ids.front() != *start_)) ids.insert(ids.begin(), *start_);
+  ids.insert(ids.end(), tables.suffix.begin(), tables.suffix.end());
   return ids;
 }
 

@@ -26,6 +26,10 @@ class Tokenizer {
   std::string serialize() const;
   static Tokenizer deserialize(std::string_view bytes, std::string_view origin);
 
+  // The same, but add_special_tokens also opens each text with this token, unless it is there already. A piece that is
+  // no token changes nothing. It is no part of the serialised tables.
+  Tokenizer with_start_token(std::string_view piece) const;
+
   // The ids that the `tokenizers` library gives. Text that is not UTF-8 is kInvalidArgument.
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const;
   // As encode(prompt.text, false), except that no added token is matched where it would touch a literal range. Added
@@ -47,6 +51,7 @@ class Tokenizer {
   Tokenizer(TokenizerTables tables, std::string_view origin);
 
   std::shared_ptr<const Parts> parts_;
+  std::optional<TokenId> start_;
 };
 
 }  // namespace coppice

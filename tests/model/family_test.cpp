@@ -32,6 +32,25 @@ TEST(Family, NamesAnImpossibleField) {
   }
 }
 
+TEST(Family, AGgufFileOfTheFirstMistralGetsTheWindowThatItDoesNotRecord) {
+  const auto window_with = [](std::string_view changes) {
+    GgufFacts facts;
+    facts.architecture = "llama";
+    facts.shapes["token_embd.weight"] = {32000, 4096};
+    Json settings = parse_json(R"({"block_count": 32, "context_length": 32768, "embedding_length": 4096,
+        "feed_forward_length": 14336, "attention.head_count": 32, "attention.head_count_kv": 8})",
+                               "settings");
+    settings.update(parse_json(changes, "changes"));
+    return std::get<AttentionSpec>(plan_gguf_import(facts, settings, "file").spec.layers.back().mixer).window;
+  };
+  EXPECT_EQ(window_with("{}"), 4096);
+  EXPECT_EQ(window_with(R"({"rope.freq_base": 10000.0})"), 4096);
+  EXPECT_EQ(window_with(R"({"attention.sliding_window": 512})"), 512);
+  EXPECT_EQ(window_with(R"({"rope.freq_base": 1e6})"), 0);                                        // Mistral v0.2
+  EXPECT_EQ(window_with(R"({"rope.freq_base": 5e5})"), 0);                                        // Llama 3
+  EXPECT_EQ(window_with(R"({"feed_forward_length": 11008, "attention.head_count_kv": 32})"), 0);  // Llama 2
+}
+
 TEST(Family, ReadsBothSpellingsOfRope) {
   const ModelSpec spec = plan_with(R"({"rope_theta": 1024, "rope_scaling": {"type": "linear", "factor": 2}})").spec;
   EXPECT_EQ(spec, plan_with(R"({"rope_parameters": {"rope_type": "linear", "factor": 2, "rope_theta": 1024}})").spec);

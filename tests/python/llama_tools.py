@@ -53,8 +53,8 @@ class LlamaTools:
         with mock.patch("conversion.base.TextModel.get_vocab_base_pre", return_value="smollm"):
             return self.convert(checkpoint, path, *options)
 
-    def rewrite(self, source, path, edit=lambda tensors: None, strings=None, numbers=None):
-        """Copies a file with some keys set. `edit` may change its tensors, which are {name: (data, type)}."""
+    def rewrite(self, source, path, edit=lambda tensors: None, strings=None, numbers=None, without=()):
+        """Copies a file with some keys set or left out. `edit` may change its tensors: {name: (data, type)}."""
         gguf = self.gguf
         reader = gguf.GGUFReader(source)
         writer = gguf.GGUFWriter(path, "")
@@ -62,7 +62,7 @@ class LlamaTools:
         keys |= {name: (text, gguf.GGUFValueType.STRING) for name, text in (strings or {}).items()}
         keys |= {name: (number, gguf.GGUFValueType.UINT32) for name, number in (numbers or {}).items()}
         for name, value in keys.items():
-            if not name.startswith("GGUF."):
+            if not name.startswith("GGUF.") and name not in without:
                 writer.add_key_value(name, *value)
         tensors = {tensor.name: (np.array(tensor.data), tensor.tensor_type) for tensor in reader.tensors}
         edit(tensors)

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import ROOT
-from imports import Imported, files_of, save_checkpoint
+from imports import Imported, files_of, save_checkpoint, small_tokenizer
 from llama_tools import LlamaTools, fetch
-from tiny_checkpoints import FAMILIES, save_tiny, tiny_model
+from tiny_checkpoints import FAMILIES, WINDOW, save_tiny, tiny_model
 from tiny_drafters import add_mtp_head, assert_drafts_match, tiny_mtp
 from transformers import AutoTokenizer
 
@@ -71,6 +71,32 @@ LLAMA3 = {"low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_positio
 def test_other_layouts_match_transformers(cli, tools, tmp_path, family, options, changes):
     path, expected = convert_family(tools, family, tmp_path, *options, **changes)
     assert Imported(cli, path, "m", "--quant", "f16").divergences(expected).max() < 1e-4
+
+
+def test_a_sliding_window_is_used_if_a_file_has_one_and_gemma_must(cli, tools, tmp_path):
+    expected = save_checkpoint("mistral", tmp_path / "mistral")
+    source = tools.convert_tiny(tmp_path / "mistral", tmp_path / "mistral.gguf")
+    path = tools.rewrite(source, tmp_path / "window.gguf", numbers={"llama.attention.sliding_window": WINDOW})
+    assert Imported(cli, path, "m", "--quant", "f16").divergences(expected).max() < 1e-4
+
+    source, _ = convert_family(tools, "gemma4", tmp_path)
+    path = tools.rewrite(source, tmp_path / "none.gguf", without=["gemma4.attention.sliding_window"])
+    assert '"attention.sliding_window" is missing' in cli.error("pull", path)
+
+
+def test_ollamas_gemma_4_matches_transformers(cli, tools, tmp_path):
+    def rename(tensors):
+        for name in [name for name in tensors if name.endswith("ffn_down_exps.scale")]:
+            tensors[name.replace("ffn_down_exps.scale", "ffn_gate_inp.per_expert_scale")] = tensors.pop(name)
+
+    source, expected = convert_family(tools, "gemma4_moe", tmp_path)
+    strings = {"tokenizer.ggml.model": "llama", "tokenizer.ggml.pre": "gemma4"}
+    without = ["tokenizer.ggml.add_space_prefix", "tokenizer.ggml.add_bos_token"]
+    path = tools.rewrite(source, tmp_path / "ollama.gguf", rename, strings, without=without)
+    assert Imported(cli, path, "m", "--quant", "f16").divergences(expected).max() < 1e-4
+    text = "ab spare300"
+    ids = cli.json("run", "m", text, "--raw", "--max-tokens", 1)["prompt_tokens"]
+    assert ids == small_tokenizer(byte_level=False).encode("<bos>" + text).ids
 
 
 def test_an_mtp_layer_becomes_the_models_head(cli, tools, tmp_path, monkeypatch):

@@ -88,10 +88,15 @@ NameRules gemma4_names() {
 
 NameRules gemma4_gguf_names() {
   return {
-      {"mixer.post_norm", "post_attention_norm.weight"},  {"ffn.post_norm", "post_ffw_norm.weight"},
-      {"ffn.dense_post_norm", "post_ffw_norm_1.weight"},  {"ffn.routed_norm", "pre_ffw_norm_2.weight"},
-      {"ffn.routed_post_norm", "post_ffw_norm_2.weight"}, {"ffn.router_norm", "ffn_gate_inp.scale"},
-      {"ffn.expert_scales", "ffn_down_exps.scale"},       {"scale", "layer_output_scale.weight"},
+      {"mixer.post_norm", "post_attention_norm.weight"},
+      {"ffn.post_norm", "post_ffw_norm.weight"},
+      {"ffn.dense_post_norm", "post_ffw_norm_1.weight"},
+      {"ffn.routed_norm", "pre_ffw_norm_2.weight"},
+      {"ffn.routed_post_norm", "post_ffw_norm_2.weight"},
+      {"ffn.router_norm", "ffn_gate_inp.scale"},
+      {"ffn.expert_scales", "ffn_down_exps.scale"},
+      {"ffn.expert_scales", "ffn_gate_inp.per_expert_scale"},
+      {"scale", "layer_output_scale.weight"},
   };
 }
 
@@ -155,7 +160,7 @@ FamilyModel describe_gemma4(const Config& config) {
 FamilyModel describe_gemma4_gguf(GgufConfig& gguf) {
   gguf.copy("embedding_length_per_layer_input", "hidden_size_per_layer_input");
   gguf.copy("attention.shared_kv_layers", "num_kv_shared_layers");
-  gguf.copy("attention.sliding_window", "sliding_window");
+  gguf["sliding_window"] = gguf.count("attention.sliding_window", kMaxContext);  // It differs between sizes.
   gguf.copy("final_logit_softcapping", "final_logit_softcapping");
   gguf["enable_moe_block"] = gguf.any_layer_has("ffn_gate_inp.weight");
   gguf["attention_k_eq_v"] =

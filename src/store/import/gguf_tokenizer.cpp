@@ -75,7 +75,9 @@ class GgufTokenizerReader {
       fail(ErrorKind::kCorrupt, "{}: tokenizer.ggml.tokens must list from 1 to {} tokens", header_.origin(),
            kMaxVocabulary);
     }
-    const std::string model = settings_.text("model");
+    std::string model = settings_.text("model");
+    // Ollama writes Gemma 4's tokenizer as "llama", with scores that only count up. Its merges are what holds.
+    if (model == "llama" && settings_.text("pre", "") == "gemma4") model = "gemma4";
     if (model != "gpt2" && model != "llama" && model != "gemma4") refuse("tokenizer", model);
     read_vocabulary();
     const bool adds_bos = model == "gpt2" ? describe_byte_level() : describe_characters(model == "llama");
