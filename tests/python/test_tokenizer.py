@@ -169,6 +169,22 @@ def test_split_behaviors(check, behavior, invert):
     check(tokenizer, TEXTS)
 
 
+@pytest.mark.parametrize("categories", ["L N", "M N S", "Lu Mc Nd P", "Ll Lm Pd Sm Cf Han"])
+def test_every_character_has_its_category(bin_dir, tmp_path, categories):
+    """The pattern removes all but the chosen characters."""
+    tokenizer = byte_level()
+    pattern = Regex("[^" + "".join(rf"\p{{{name}}}" for name in categories.split()) + "]+")
+    tokenizer.pre_tokenizer = pre.Sequence([pre.Split(pattern, "removed"), pre.ByteLevel(False, use_regex=False)])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    # The planes that are left out hold only private use and unassigned code points.
+    text = "".join(map(chr, [*range(0xD800), *range(0xE000, 0x40000), *range(0xE0000, 0xE1000)]))
+    output = subprocess.check_output(
+        [bin_dir / "probe_tokenize", tmp_path / "tokenizer.json"], input=json.dumps([text]).encode()
+    )
+    expected = "".join(word for word, _ in pre.Split(pattern, "removed").pre_tokenize_str(text))
+    assert [f"{ord(odd):X}" for odd in sorted(set(json.loads(output)[0]["text"]) ^ set(expected))] == []
+
+
 @pytest.mark.parametrize("make", [lambda: Tokenizer.from_pretrained(PUBLISHED[0]), qwen, gemma])
 def test_long_runs(check, make):
     runs = [unit * (300_000 // len(unit)) for unit in ["q", " ", "\n", "=", "語", "\u0307\u0323"]]
