@@ -9,7 +9,7 @@
 namespace coppice::cli {
 
 // Shows a pull or a check on stderr: one line that redraws on a terminal, and a line now and then in a log.
-// Ctrl-C cancels the work.
+// It says what the work is waiting for, if anything. Ctrl-C cancels the work.
 class ProgressLine {
  public:
   explicit ProgressLine(const char* verb) : verb_(verb) {}
@@ -25,6 +25,7 @@ class ProgressLine {
   InterruptScope interrupt_;
   Stopwatch clock_;
   double next_log_seconds_ = 0;
+  std::string logged_wait_;
   bool calibrating_ = false;
   bool drawn_ = false;
 };

@@ -27,7 +27,7 @@ class FolderFile final : public SourceFile {
     std::vector<std::byte> buffer;
     for (auto [begin, end] : ranges) {
       for (; begin < end; begin += buffer.size()) {
-        heartbeat_();
+        heartbeat_({});
         buffer.resize(std::min(kFolderReadBytes, end - begin));
         file.read_at(begin, buffer);
         sink(buffer);
@@ -99,8 +99,8 @@ std::string folder_stamp(const std::filesystem::path& path) {
   const auto could_be_read = [&](const std::filesystem::path& file) {
     if (!whole_folder) return gguf_title(file.filename()) == gguf_title(path.filename());
     const std::filesystem::path extension = file.extension();
-    return extension == ".json" || extension == ".jinja" || extension == ".safetensors" || extension == ".gguf" ||
-           extension == ".pth";
+    return !is_hidden_file(file) && (extension == ".json" || extension == ".jinja" || extension == ".safetensors" ||
+                                     extension == ".gguf" || extension == ".pth");
   };
   std::set<std::string> files;
   for (const auto& file : std::filesystem::directory_iterator(whole_folder ? path : path.parent_path())) {

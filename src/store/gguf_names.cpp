@@ -42,11 +42,13 @@ bool has_words(const std::string& file, const std::string& words) {
   return as_dashed_words(file).find(as_dashed_words(words)) != std::string::npos;
 }
 
-// Repos keep vision encoders, draft heads and calibration data beside the models.
+// Repos keep vision encoders, drafters and calibration data beside the models.
 bool is_gguf_model(const std::string& file) {
   const std::string name = as_dashed_words(file.substr(file.rfind('/') + 1));
-  return file.ends_with(kGgufExtension) && !has_words(file, "mmproj") && !name.starts_with("-mtp-") &&
-         !name.starts_with("-imatrix") && !name.ends_with("-imatrix-gguf-");
+  const auto starts = {"-mtp-", "-dflash-", "-eagle3-", "-dspark-", "-imatrix"};
+  return file.ends_with(kGgufExtension) && !is_hidden_file(file) && !has_words(file, "mmproj") &&
+         !name.ends_with("-imatrix-gguf-") &&
+         std::ranges::none_of(starts, [&](const char* start) { return name.starts_with(start); });
 }
 
 }  // namespace

@@ -20,19 +20,20 @@ void Meter::reach(uint64_t done_bytes) {
   beat();
 }
 
-void Meter::beat() {
+void Meter::beat(std::string_view waiting) {
   if (since_report_ && since_report_->seconds() < kSecondsBetweenReports) return;
-  if (!report()) fail(ErrorKind::kCancelled, "{}: cancelled", name_);
+  if (!report(waiting)) fail(ErrorKind::kCancelled, "{}: cancelled", name_);
 }
 
 void Meter::finish() {
   progress_.done_bytes = progress_.total_bytes;
-  report();
+  report({});
 }
 
-bool Meter::report() {
+bool Meter::report(std::string_view waiting) {
   since_report_.emplace();
   progress_.name = name_;
+  progress_.waiting = waiting;
   return !callback_ || callback_(progress_);
 }
 

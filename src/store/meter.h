@@ -16,14 +16,14 @@ class Meter {
   void start(uint64_t total_bytes, uint64_t resumed_bytes);
   void reach(uint64_t done_bytes);
   // Reports if it is time to, and throws kCancelled if the callback asks.
-  void beat();
+  void beat(std::string_view waiting = {});
   // Reports the job as done. It is too late to cancel.
   void finish();
 
   uint64_t resumed_bytes() const { return progress_.resumed_bytes; }
 
  private:
-  bool report();
+  bool report(std::string_view waiting);
 
   std::string name_;
   ProgressCallback callback_;

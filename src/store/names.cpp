@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "store/catalogue.h"
 #include "store/gguf_names.h"
 #include "text/tokenizer/unicode.h"
 
@@ -128,6 +129,13 @@ std::string default_model_name(const SourceName& source, Encoding quant, bool ra
   if (random_weights) name += "-random";
   if (quant != Encoding::kQ4) name += fmt::format(":{}", to_string(quant));
   return name;
+}
+
+std::optional<std::string> short_model_name(SourceName source, Encoding quant, bool random_weights) {
+  const CatalogueEntry* entry = catalogue_entry_from(source.location);
+  if (entry == nullptr) return std::nullopt;
+  source.location = entry->name;
+  return default_model_name(source, quant, random_weights);
 }
 
 bool has_plain_segments(std::string_view text) {

@@ -23,6 +23,9 @@ SourceName parse_source_name(const std::string& text);
 // The name a model gets when the user gives none.
 std::string default_model_name(const SourceName& source, Encoding quant, bool random_weights);
 
+// The default name that the model would have if its repo were called by its short name in the catalogue.
+std::optional<std::string> short_model_name(SourceName source, Encoding quant, bool random_weights);
+
 // Whether it could be a relative path that stays below where it starts.
 bool has_plain_segments(std::string_view text);
 

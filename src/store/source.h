@@ -1,17 +1,22 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace coppice {
 
-// Called often during long work and waits. It reports progress, and throws to cancel.
-using Heartbeat = std::function<void()>;
+// Called often during long work and waits. It reports progress, and throws to cancel. `waiting` is as in StoreProgress.
+using Heartbeat = std::function<void(std::string_view waiting)>;
+
+// Such as the "._NAME" that macOS leaves beside each file on another system's disk. It is never part of a checkpoint.
+inline bool is_hidden_file(const std::filesystem::path& path) { return path.filename().native().starts_with('.'); }
 
 using ByteSink = std::function<void(std::span<const std::byte>)>;
 
@@ -31,7 +36,7 @@ class SourceFile {
   // Hands `sink` the bytes of each range in turn, in fragments of any size, on the calling thread.
   virtual void stream(const std::vector<ByteRange>& ranges, const ByteSink& sink) = 0;
 
-  std::string read(uint64_t begin, uint64_t end) {
+  virtual std::string read(uint64_t begin, uint64_t end) {
     std::string bytes;
     stream({{begin, end}}, [&](std::span<const std::byte> part) {
       bytes.append(reinterpret_cast<const char*>(part.data()), part.size());

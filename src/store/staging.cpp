@@ -33,13 +33,15 @@ Staging::Staging(ModelPaths paths) : paths_(std::move(paths)), file_(lock_partia
 
 Staging::~Staging() {
   try {
-    if (!file_.is_at_path() || (exists(paths_.journal) && file_size(paths_.journal) > 0)) return;
+    if (!file_.is_at_path() || can_resume()) return;
     remove(paths_.journal);
     remove(paths_.partial);
   } catch (const std::exception&) {
     // What stays is listed as unfinished, and the next pull or removal deals with it.
   }
 }
+
+bool Staging::can_resume() const { return exists(paths_.journal) && file_size(paths_.journal) > 0; }
 
 void Staging::require_space(uint64_t final_size) const {
   const uint64_t needed = final_size - std::min(final_size, file_.allocated_size());

@@ -34,6 +34,8 @@ class Staging {
   const ModelPaths& paths() const { return paths_; }
   const File& file() const { return file_; }
 
+  // Whether it holds work that another pull could continue.
+  bool can_resume() const;
   // Throws kIo, giving the space still needed and the space free, unless the file can grow to `final_size`.
   void require_space(uint64_t final_size) const;
   // Forgets what has been written.

@@ -67,7 +67,8 @@ class Store {
   InstalledModel pull(const std::string& source, const PullOptions& options = {}) const;
 
   // The model of that name, else one installed from that source (at options.quant, if set), else pulls it. Only
-  // the last uses the network. A folder that has changed since it was imported is imported again.
+  // the last uses the network. It never replaces a model: a folder that has changed since it was imported is imported
+  // again under an unused name. It waits while another process pulls the same model.
   InstalledModel resolve(const std::string& model, const PullOptions& options = {}) const;
 
   StoreListing list() const;

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import threading
+import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
@@ -20,10 +21,14 @@ class Request:
     port: int  # The client's, which tells connections apart.
     range: str | None
     sent: int = 0
+    status: int | None = None
 
 
 class Hub:
-    """Serves one repo. Weights are redirected to a storage server on another port, unless `redirect` is off."""
+    """Serves one repo. Weights are redirected to a storage server on another port, unless `redirect` is off.
+
+    As on the real hub, an address that was asked for with a range is signed for that range alone.
+    """
 
     repo = "owner/tiny"
 
@@ -35,9 +40,12 @@ class Hub:
         self.honour_ranges = True
         self.publish_hashes = True
         self.token = None  # If set, the repo is gated.
-        self.statuses = []  # Answers for the next requests to the hub.
+        self.statuses = []  # Answers for the next requests to the hub: a status, or one and its headers.
+        self.signs_each_request = False  # An address then serves only the method and range that it was asked for with.
+        self.down_until = 0  # Until this time.monotonic(), both servers drop every connection.
         self.signature = 0  # Storage addresses signed with an older one have expired.
         self.corrupt_at = None  # An offset in the weights that is served wrong.
+        self.corrupt_once = False
         self.break_at = None  # An offset in the weights that no response gets past.
         self.on_break = lambda: None  # Runs there, before the connection is dropped.
         self._servers = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)]
@@ -81,7 +89,9 @@ class Handler(BaseHTTPRequestHandler):
         port = self.client_address[1]
         self.record = Request(self.server.role, self.command, self.path, authorization, port, self.headers["Range"])
         self.hub.requests.append(self.record)
-        if self.server.role == "hub":
+        if time.monotonic() < self.hub.down_until:
+            self.close_connection = True
+        elif self.server.role == "hub":
             self.answer_as_hub()
         else:
             self.answer_as_storage()
@@ -91,7 +101,8 @@ class Handler(BaseHTTPRequestHandler):
     def answer_as_hub(self):
         hub = self.hub
         if hub.statuses:
-            return self.reply(hub.statuses.pop(0))
+            answer = hub.statuses.pop(0)
+            return self.reply(*answer) if isinstance(answer, tuple) else self.reply(answer)
         match = re.fullmatch(f"/{hub.repo}/resolve/([^/]+)/([^?]+)", self.path)
         match = match or re.fullmatch(f"/api/models/{hub.repo}/revision/([^/]+)()", self.path)
         if not match:
@@ -112,12 +123,16 @@ class Handler(BaseHTTPRequestHandler):
         etag = f'"{digest if hub.publish_hashes else digest[:32]}"'
         if not hub.redirect:
             return self.send_weights(data, {**headers, "ETag": etag})
-        location = f"{hub.storage_url}/{commit}/{quote(name)}?signature={hub.signature}"
+        scope = self.scope() if self.record.range or hub.signs_each_request else ""
+        location = f"{hub.storage_url}/{commit}/{quote(name)}?signature={hub.signature}&for={scope}"
         return self.reply(302, {**headers, "X-Linked-Etag": etag, "X-Linked-Size": len(data), "Location": location})
 
+    def scope(self):
+        return f"{self.command}-{self.record.range}"
+
     def answer_as_storage(self):
-        commit, name, signature = re.fullmatch(r"/(\w+)/(.+)\?signature=(\d+)", self.path).groups()
-        if int(signature) != self.hub.signature or self.command == "HEAD":
+        commit, name, signature, scope = re.fullmatch(r"/(\w+)/(.+)\?signature=(\d+)&for=(.*)", self.path).groups()
+        if int(signature) != self.hub.signature or self.command == "HEAD" or scope not in ("", self.scope()):
             return self.reply(403)
         data, digest = self.hub.commits[commit][unquote(name)]
         return self.send_weights(data, {"ETag": f'"{digest[::-1]}"'})  # Looks like the file's SHA-256, but is not.
@@ -134,6 +149,8 @@ class Handler(BaseHTTPRequestHandler):
         corrupt_at, break_at = hub.corrupt_at, hub.break_at
         if corrupt_at is not None and begin <= corrupt_at < end:
             body[corrupt_at - begin] ^= 1
+            if hub.corrupt_once:
+                hub.corrupt_at = None
         if break_at is None or not begin <= break_at < end or self.command == "HEAD":
             return self.reply(status, headers, body)
         self.reply(status, headers, body[: break_at - begin], length=len(body))
@@ -141,6 +158,7 @@ class Handler(BaseHTTPRequestHandler):
         return hub.on_break()
 
     def reply(self, status, headers=None, body=b"", length=None):
+        self.record.status = status
         self.send_response(status)
         for name, value in {**(headers or {}), "Content-Length": length or len(body)}.items():
             self.send_header(name, str(value))

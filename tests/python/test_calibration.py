@@ -77,6 +77,18 @@ def test_the_built_in_text_makes_a_model_beside_the_plain_one(cli, tiny):
     assert "calibration_tokens" not in cli.json("show", "tiny")
 
 
+def test_a_calibrated_model_outlives_a_change_to_its_folder(cli, tiny, short_text, monkeypatch):
+    monkeypatch.chdir(tiny.parent)
+    cli("pull", "./tiny", "--calibration-text", short_text, "--name", "tiny")
+    before = cli.json("show", "tiny")["calibration_tokens"]
+    (tiny / "notes.json").write_text("{}")
+    assert cli.json("run", "tiny", "Hello", "--max-tokens", 1)["model"] == "tiny"
+    beside = cli.json("run", "./tiny", "Hello", "--max-tokens", 1)["model"]
+    cli("pull", "./tiny")
+    assert installed(cli) == ["tiny", beside]
+    assert cli.json("show", "tiny")["calibration_tokens"] == before
+
+
 def test_an_interrupted_run_keeps_only_its_wide_copy(cli, tiny, short_text):
     command = cli.command("pull", tiny, "--calibrate")
     with subprocess.Popen(command, env=cli.env, stderr=subprocess.PIPE, text=True) as pull:

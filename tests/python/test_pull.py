@@ -229,7 +229,57 @@ def test_an_unusable_endpoint_is_named(cli, hub):
     assert "HF_ENDPOINT" in cli.error(*PULL, env={"HF_ENDPOINT": "file:///absent"})
     hub.statuses = [500] * 100
     assert "HTTP 500" in cli.error(*PULL)
-    assert len(hub.requests) == 5
+    assert len(hub.requests) <= 5
+    assert "COPPICE_RETRY_SECONDS" in cli.error(*PULL, env={"COPPICE_RETRY_SECONDS": "soon"})
+
+
+def ranges_asked_of_the_hub(hub):
+    return [request.range for request in hub.requests if request.server == "hub" and request.range]
+
+
+def refused_ranges(hub):
+    return [request.range for request in hub.requests if request.status == 403 and request.range]
+
+
+def test_one_storage_address_serves_every_range(cli, hub, large):
+    hub.publish(large[0])
+    cli(*PULL)
+    assert ranges_asked_of_the_hub(hub) == refused_ranges(hub) == []
+
+
+def test_a_host_that_signs_each_request_is_reached_by_way_of_the_hub(cli, hub, large):
+    hub.publish(large[0])
+    hub.signs_each_request = True
+    cli(*PULL, env={"COPPICE_RETRY_SECONDS": "0"})
+    assert len(refused_ranges(hub)) == 2  # The first address, and one more in case that had expired.
+    hub.signs_each_request = False
+    assert_same_as_a_clean_pull(cli, hub)
+
+
+def test_an_outage_is_waited_out_and_named(cli, hub, large):
+    hub.publish(large[0])
+    break_once(hub, 10_000_000, then=lambda: setattr(hub, "down_until", time.monotonic() + 4))
+    assert "waiting for the network" in cli(*PULL).stderr
+    assert_same_as_a_clean_pull(cli, hub)
+
+
+@pytest.mark.parametrize("headers", [{"RateLimit": '"resolvers";r=0;t=1'}, {"Retry-After": 1}])
+def test_a_rate_limit_is_waited_out_and_named(cli, hub, headers):
+    hub.publish(make_checkpoint())
+    hub.statuses = [(429, headers)]
+    assert "Pulling tiny, waiting 1 s for the hub's rate limit" in cli(*PULL).stderr
+
+
+def test_a_rate_limit_is_not_asked_again_and_its_wait_can_be_interrupted(cli, hub):
+    hub.statuses = [(429, {"Retry-After": 86400})]
+    assert "asks for a wait of 86400 s" in cli.error(*PULL)
+    hub.statuses = [(429, {"RateLimit": '"resolvers";r=0;t=300'})]
+    with subprocess.Popen(cli.command(*PULL), env=cli.env, stderr=subprocess.PIPE, text=True) as process:
+        assert "waiting 300 s" in process.stderr.readline()
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert len(hub.requests) == 2
 
 
 def test_a_cut_file_on_the_hub_is_named(cli, hub):
@@ -279,7 +329,7 @@ def test_a_lasting_drop_keeps_the_old_model_and_can_be_resumed(cli, hub, large):
     old = packed_bytes(cli)
     hub.publish(large[0])
     hub.break_at = len(large[0][WEIGHTS]) * 2 // 5
-    message = cli.error(*PULL)
+    message = cli.error(*PULL, env={"COPPICE_RETRY_SECONDS": "1"})
     assert f"cannot download {REPO}/{WEIGHTS}" in message
     assert "resume" in message
     assert packed_bytes(cli) == old
@@ -298,6 +348,15 @@ def test_a_wrong_bit_fails_the_published_hash(cli, hub, offset):
     hub.corrupt_at = offset % len(files[WEIGHTS])
     assert f"{WEIGHTS} does not match its published SHA-256" in cli.error(*PULL)
     assert store_files(cli) == []
+
+
+def test_the_header_that_was_parsed_is_the_one_that_is_hashed(cli, hub):
+    files = make_checkpoint()
+    tensors = safetensors.numpy.load(files[WEIGHTS])
+    files[WEIGHTS] = safetensors.numpy.save(tensors, {"note": "harmless"})
+    hub.publish(files)
+    hub.corrupt_at, hub.corrupt_once = files[WEIGHTS].index(b"harmless"), True
+    assert "does not match its published SHA-256" in cli.error(*PULL)
 
 
 def test_a_wrong_bit_from_before_a_resume_is_caught_and_mended(cli, hub, large):

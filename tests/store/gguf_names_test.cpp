@@ -28,7 +28,9 @@ struct ListedSource final : Source {
 TEST(GgufNamesTest, AVariantPicksOneModel) {
   using testing::ElementsAre;
   ListedSource repo;
-  repo.files = {"README.md", "mmproj-F16.gguf", "imatrix.gguf"};
+  repo.files = {"README.md",          "mmproj-F16.gguf",          "imatrix.gguf",
+                "._M-1.5B.q6_k.gguf", "__MACOSX/._M-Q4_K_M.gguf", "dflash-M-Q4_K_M.gguf",
+                "eagle3-M-Q6_K.gguf"};
   EXPECT_TRUE(repo.choose("").empty());
   repo.files.emplace_back("M-1.5B.q6_k.gguf");
   EXPECT_THAT(repo.choose(""), ElementsAre("M-1.5B.q6_k.gguf"));

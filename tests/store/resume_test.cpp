@@ -9,7 +9,7 @@ namespace {
 class FailingSource final : public Source {
  public:
   FailingSource(const std::filesystem::path& folder, uint64_t& budget)
-      : folder_(open_folder_source(folder, [] {})), budget_(budget) {}
+      : folder_(open_folder_source(folder, [](std::string_view) {})), budget_(budget) {}
 
   std::string name() const override { return folder_->name(); }
   std::string revision() const override { return {}; }

@@ -1,3 +1,5 @@
+#include <future>
+
 #include "format/packed_writer.h"
 #include "store/names.h"
 #include "store/staging.h"
@@ -53,7 +55,59 @@ TEST_F(StoreTest, AChangedFolderIsImportedAgainButANameIsASnapshot) {
   const std::string before = contents_of(fresh.path);
   flip_bit(folder_ / "model.safetensors", file_size(folder_ / "model.safetensors") - 2);
   last_write_time(folder_ / "model.safetensors", touched);
-  EXPECT_FALSE(contents_of(store_.resolve(folder_).path) == before);
+  const InstalledModel newest = store_.resolve(folder_);
+  EXPECT_EQ(newest.name, "tiny:q8-2");
+  EXPECT_FALSE(contents_of(newest.path) == before);
+  EXPECT_TRUE(contents_of(fresh.path) == before);
+  EXPECT_EQ(store_.resolve(folder_).name, newest.name);
+}
+
+TEST_F(StoreTest, OnlyAPullReplacesADamagedModel) {
+  const std::filesystem::path path = store_.pull(folder_).path;
+  resize_file(path, 5000);
+  EXPECT_EQ(store_.resolve(folder_).name, "tiny-2");
+  EXPECT_EQ(file_size(path), 5000U);
+  EXPECT_EQ(store_.pull(folder_).path, path);
+}
+
+TEST_F(StoreTest, FilesThatMacOsLeavesBesideOthersAreIgnored) {
+  const std::filesystem::path path = store_.pull(folder_).path;
+  for (const auto& sidecar :
+       {folder_ / "._config.json", folder_ / "._model.safetensors", path.parent_path() / "._tiny.coppice"}) {
+    put_file(sidecar, "attributes");
+  }
+  EXPECT_EQ(store_.resolve(folder_).path, path);
+  EXPECT_TRUE(store_.list().damaged.empty());
+}
+
+TEST_F(StoreTest, AFirstUseWaitsForAnotherPullOfItsModel) {
+  const std::filesystem::path other = store_.pull(folder_, pull_as({}, "other")).path;
+  std::optional<Staging> held(std::in_place, ModelPaths(store_.home(), "tiny"));
+  rename(other, held->paths().partial.parent_path() / "finished");
+  PullOptions options;
+  options.on_progress = [&](const StoreProgress& progress) {
+    EXPECT_THAT(progress.waiting, testing::HasSubstr("another process"));
+    rename(held->paths().partial.parent_path() / "finished", held->paths().model);
+    held.reset();
+    return true;
+  };
+  EXPECT_EQ(store_.resolve(folder_, options).name, "tiny");
+  EXPECT_THAT(files_in_store(), testing::ElementsAre("tiny.coppice"));
+}
+
+TEST_F(StoreTest, RacingPullsOfNamesakesAllKeepTheirModels) {
+  std::vector<std::string> sources;
+  std::vector<std::future<void>> pulls;
+  for (const char* parent : {"a", "b", "c", "d"}) {
+    sources.push_back(checkpoint_.write(temporary_ / parent / "tiny"));
+    pulls.push_back(std::async(std::launch::async, [this, source = sources.back()] {
+      while (is_refused(ErrorKind::kBusy, "already being pulled", [&] { store_.pull(source); })) continue;
+    }));
+  }
+  for (std::future<void>& pull : pulls) pull.get();
+  std::vector<std::string> installed;
+  for (const InstalledModel& model : store_.list().models) installed.push_back(store_.verify(model.name).info.source);
+  EXPECT_THAT(installed, testing::UnorderedElementsAreArray(sources));
 }
 
 TEST_F(StoreTest, ARelativePathThatSpellsANameMeansTheFolder) {
@@ -63,6 +117,8 @@ TEST_F(StoreTest, ARelativePathThatSpellsANameMeansTheFolder) {
   EXPECT_EQ(store_.resolve("tiny").name, "tiny");
   change_folder();
   EXPECT_TRUE(has_change(store_.resolve("tiny")));
+  EXPECT_EQ(store_.resolve("tiny").name, "tiny:f16");
+  EXPECT_FALSE(has_change(store_.find("tiny")));
 
   const std::string namesake = checkpoint_.write(temporary_ / "elsewhere/tiny");
   current_path(temporary_ / "elsewhere");

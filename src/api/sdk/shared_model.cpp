@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <map>
+#include <utility>
 
 #include "api/cloud_model.h"
 #include "api/sdk/per_process.h"
@@ -45,7 +46,11 @@ ChatModel& SharedModel::load(Stream& stream) {
   options.resolve = [&](const std::string& source, std::optional<Encoding> quant) {
     PullOptions pulling;
     pulling.quant = quant;
+    std::string logged_wait;
     pulling.on_progress = [&](const StoreProgress& progress) {
+      if (std::exchange(logged_wait, progress.waiting) != progress.waiting && !progress.waiting.empty()) {
+        options.log(fmt::format("Pulling {}, {}", progress.name, progress.waiting));
+      }
       stream.post(COPPICE_EVENT_PROGRESS, "", progress.name, progress.done_bytes, progress.total_bytes);
       return !stream.cancelled();
     };

@@ -15,9 +15,10 @@
 namespace coppice {
 namespace {
 
-constexpr int kMaxAttempts = 5;
-constexpr std::chrono::milliseconds kFirstRetryDelay{200};  // Doubling, so a dead host is reported in 3 seconds.
-constexpr std::chrono::seconds kMaxTimeFailing{8};          // Less than any timeout, so a silent host gets two tries.
+constexpr const char* kUsualRetrySeconds = "600";  // Two of the hub's rate limit windows.
+constexpr uint64_t kMostWaitSeconds = 1'000'000;
+// A hub that has never answered is more likely misnamed, or the machine offline, than about to come back.
+constexpr std::chrono::seconds kFirstContactPatience{3};
 constexpr std::chrono::milliseconds kNetworkPatience{50};
 constexpr size_t kMaxTokenBytes = 4096;
 constexpr size_t kMaxErrorPageBytes = 1 << 20;
@@ -50,11 +51,23 @@ bool is_hex_digest(const std::string& text, size_t length) {
   return text.size() == length && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-std::optional<uint64_t> parse_size_header(const std::string& text) {
-  uint64_t size = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
+std::optional<uint64_t> parse_whole_number(const std::string& text) {
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return size;
+  return number;
+}
+
+// The hub writes `RateLimit: "resolvers";r=0;t=SECONDS`, and other hosts `Retry-After: SECONDS`.
+std::chrono::seconds wait_asked_by(const HttpTransfer& transfer) {
+  std::optional<uint64_t> seconds = parse_whole_number(transfer.header("Retry-After"));
+  std::string limit = transfer.header("RateLimit");
+  std::erase(limit, ' ');
+  if (const size_t at = limit.find(";t="); !seconds && transfer.status() == 429 && at != std::string::npos) {
+    limit.erase(0, at + 3);
+    seconds = parse_whole_number(limit.substr(0, limit.find_first_of(";,")));
+  }
+  return std::chrono::seconds(std::min(seconds.value_or(0), kMostWaitSeconds));
 }
 
 }  // namespace
@@ -64,17 +77,13 @@ HubSettings HubSettings::from_environment() {
   if (!endpoint.starts_with("https://") && !endpoint.starts_with("http://")) {
     fail(ErrorKind::kInvalidArgument, "HF_ENDPOINT must start with https:// or http://, but is \"{}\"", endpoint);
   }
-  return {std::move(endpoint), find_hub_token()};
-}
-
-void Backoff::note_failure(const std::string& origin, const std::string& reason) {
-  const auto now = std::chrono::steady_clock::now();
-  if (++failures_ == 1) first_failure_at_ = now;
-  if (failures_ == kMaxAttempts || now - first_failure_at_ > kMaxTimeFailing) {
-    fail(ErrorKind::kNetwork, "cannot download {}: the connection failed {} times in a row: {}", origin, failures_,
-         reason);
+  const std::string retry = environment_variable("COPPICE_RETRY_SECONDS", kUsualRetrySeconds);
+  const std::optional<uint64_t> seconds = parse_whole_number(retry);
+  if (!seconds || *seconds > kMostWaitSeconds) {
+    fail(ErrorKind::kInvalidArgument, "COPPICE_RETRY_SECONDS must be a whole number up to {}, but is \"{:.40}\"",
+         kMostWaitSeconds, retry);
   }
-  retry_at_ = now + kFirstRetryDelay * (1 << (failures_ - 1));
+  return {std::move(endpoint), find_hub_token(), std::chrono::seconds(*seconds)};
 }
 
 HubClient::HubClient(HubSettings settings, std::string repo, std::string revision, Heartbeat heartbeat)
@@ -120,18 +129,29 @@ HttpRequest HubClient::request_for(const std::string& file) const {
   return request;
 }
 
-void HubClient::advance() {
-  heartbeat_();
+void HubClient::advance(const Backoff& backoff) {
+  heartbeat_(backoff.waiting());
   http_.advance(kNetworkPatience);
 }
 
-std::string HubClient::reason_to_retry(const HttpTransfer& transfer, const std::string& file) const {
+void HubClient::note_failure(const HttpTransfer& transfer, const std::string& file, Backoff& backoff) const {
+  const Setback setback = setback_of(transfer, file);
+  const bool is_there = has_answered_ || setback.cause == Setback::Cause::kRateLimit || setback.asked_wait.count() > 0;
+  backoff.note_failure(origin(file), setback,
+                       is_there ? settings_.patience : std::min(settings_.patience, kFirstContactPatience));
+}
+
+Setback HubClient::setback_of(const HttpTransfer& transfer, const std::string& file) const {
   const int status = transfer.status();
   if (!transfer.failure_may_pass()) {
     fail(ErrorKind::kNetwork, "cannot download {}: {}", origin(file), transfer.failure());
   }
-  if (status < 400 && !transfer.failure().empty()) return transfer.failure();
-  if (status == 408 || status == 429 || status >= 500) return fmt::format("the host answered HTTP {}", status);
+  if (status < 400 && !transfer.failure().empty()) return {Setback::Cause::kNetwork, transfer.failure()};
+  if (status == 200 || status == 206) return {Setback::Cause::kNetwork, "the response ended early"};
+  if (status == 408 || status == 429 || status >= 500) {
+    return {status == 429 ? Setback::Cause::kRateLimit : Setback::Cause::kHost,
+            fmt::format("the host answered HTTP {}", status), wait_asked_by(transfer)};
+  }
   if (status == 401 || status == 403) {
     const char* advice = settings_.token.empty() ? "set HF_TOKEN to a token that has access" : "check your HF_TOKEN";
     if (transfer.header("X-Error-Code") == "GatedRepo") {
@@ -153,9 +173,10 @@ std::unique_ptr<HttpTransfer> HubClient::fetch(const std::string& file, bool hea
 
 std::unique_ptr<HttpTransfer> HubClient::fetch(const HttpRequest& request, const std::string& file, size_t limit) {
   for (Backoff backoff;;) {
-    while (!backoff.ready()) advance();
+    while (!backoff.ready()) advance(backoff);
     auto transfer = std::make_unique<HttpTransfer>(http_, request);
-    while (!transfer->finished() && transfer->body().size() <= std::max(limit, kMaxErrorPageBytes)) advance();
+    while (!transfer->finished() && transfer->body().size() <= std::max(limit, kMaxErrorPageBytes)) advance(backoff);
+    has_answered_ = has_answered_ || transfer->status() == 200 || transfer->status() == 404;
     // The hub's redirect says all that a HEAD asks, and some storage hosts answer only GET.
     if (request.head_only && !transfer->earliest_header("X-Linked-Size").empty()) return transfer;
     if (transfer->status() == 404) return nullptr;
@@ -163,7 +184,7 @@ std::unique_ptr<HttpTransfer> HubClient::fetch(const HttpRequest& request, const
       fail(ErrorKind::kInvalidArgument, "{} is larger than the limit of {} bytes", origin(file), limit);
     }
     if (transfer->status() == 200 && transfer->failure().empty()) return transfer;
-    backoff.note_failure(origin(file), reason_to_retry(*transfer, file));
+    note_failure(*transfer, file, backoff);
   }
 }
 
@@ -177,13 +198,14 @@ std::string HubClient::published_etag(const HttpTransfer& transfer) const {
 std::optional<HubFileInfo> HubClient::describe(const std::string& file) {
   const auto response = fetch(file, true, 0);
   if (!response) return std::nullopt;
-  std::optional<uint64_t> size = parse_size_header(response->earliest_header("X-Linked-Size"));
-  if (!size) size = parse_size_header(response->header("Content-Length"));
+  std::optional<uint64_t> size = parse_whole_number(response->earliest_header("X-Linked-Size"));
+  if (!size) size = parse_whole_number(response->header("Content-Length"));
   if (!size) fail(ErrorKind::kNetwork, "cannot download {}: the host does not give its size", origin(file));
   HubFileInfo info{*size, {}, published_etag(*response)};
   if (is_hex_digest(info.version, Sha256::kHexLength)) info.sha256 = info.version;
   if (info.version.empty()) info.version = response->header("ETag");
   if (info.version.empty()) info.version = commit_;
+  if (!is_on_hub(response->url())) info.storage_url = response->url();
   return info;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "store/hub/backoff.h"
 #include "store/hub/http.h"
 #include "store/source.h"
 
@@ -13,8 +14,9 @@ namespace coppice {
 struct HubSettings {
   std::string endpoint;  // With no final slash.
   std::string token;
+  std::chrono::seconds patience;  // How long a download may go on failing.
 
-  // HF_ENDPOINT; and HF_TOKEN, else the file that `hf auth login` writes.
+  // HF_ENDPOINT; HF_TOKEN, else the file that `hf auth login` writes; and COPPICE_RETRY_SECONDS.
   static HubSettings from_environment();
 };
 
@@ -23,22 +25,13 @@ struct HubFileInfo {
   uint64_t size = 0;
   std::string sha256;   // Or empty.
   std::string version;  // Changes with the contents; empty if the host gives nothing that does.
+  // Where the hub redirects a request for the whole file, if it does. This address serves any range until it expires,
+  // whereas one that was given for a range may be signed for that range alone.
+  std::string storage_url{};
 
-  bool operator==(const HubFileInfo&) const = default;
-};
-
-// Counts the failures in a row of one request, and spaces its retries.
-class Backoff {
- public:
-  // Throws kNetwork, naming the file and the reason, once they have been too many or taken too long.
-  void note_failure(const std::string& origin, const std::string& reason);
-  void note_progress() { failures_ = 0; }
-  bool ready() const { return std::chrono::steady_clock::now() >= retry_at_; }
-
- private:
-  int failures_ = 0;
-  std::chrono::steady_clock::time_point first_failure_at_;
-  std::chrono::steady_clock::time_point retry_at_;
+  bool is_same_file(const HubFileInfo& other) const {
+    return size == other.size && sha256 == other.sha256 && version == other.version;
+  }
 };
 
 // Requests for the files of one repo at one commit.
@@ -61,12 +54,13 @@ class HubClient {
   // For transfers that the caller runs itself.
   HttpClient& http() { return http_; }
   HttpRequest request_for(const std::string& file) const;
-  bool is_on_hub(const std::string& url) const { return url.starts_with(settings_.endpoint + "/"); }
-  void advance();
-  // Why a failed transfer is worth another try. Throws if it is not.
-  std::string reason_to_retry(const HttpTransfer& transfer, const std::string& file) const;
+  void advance(const Backoff& backoff);
+  // Schedules another try of a transfer that failed. Throws if that cannot help, or has been tried for too long.
+  void note_failure(const HttpTransfer& transfer, const std::string& file, Backoff& backoff) const;
 
  private:
+  bool is_on_hub(const std::string& url) const { return url.starts_with(settings_.endpoint + "/"); }
+  Setback setback_of(const HttpTransfer& transfer, const std::string& file) const;
   std::unique_ptr<HttpTransfer> fetch(const std::string& file, bool head_only, size_t limit);
   std::unique_ptr<HttpTransfer> fetch(const HttpRequest& request, const std::string& file, size_t limit);
   std::string pinned_revision() const { return escape_url_segment(commit_.empty() ? revision_ : commit_); }
@@ -77,6 +71,7 @@ class HubClient {
   std::string revision_;
   std::string commit_;
   std::optional<std::vector<std::string>> files_;
+  bool has_answered_ = false;
   Heartbeat heartbeat_;
   HttpClient http_;
 };

@@ -41,9 +41,16 @@ void deliver_wanted(uint64_t position, std::span<const std::byte> bytes, std::de
 
 }  // namespace
 
+std::string HubFile::read(uint64_t begin, uint64_t end) {
+  std::string bytes = SourceFile::read(begin, end);
+  if (begin == head_.size()) head_ += bytes;
+  return bytes;
+}
+
 void HubFile::stream(const std::vector<ByteRange>& ranges, const ByteSink& sink) {
   std::deque<ByteRange> wanted;
   std::ranges::copy_if(ranges, std::back_inserter(wanted), [](ByteRange range) { return range.begin < range.end; });
+  deliver_wanted(0, std::as_bytes(std::span(head_)), wanted, sink);
   while (!wanted.empty()) download(wanted, sink);
 }
 
@@ -59,7 +66,7 @@ void HubFile::download(std::deque<ByteRange>& wanted, const ByteSink& sink) {
       part.end = planned.front().end;
     }
     start_transfers(parts);
-    client_.advance();
+    client_.advance(backoff_);
     for (Part& part : parts) collect(part);
     while (!parts.empty()) {
       Part& first = parts.front();
@@ -74,16 +81,12 @@ void HubFile::download(std::deque<ByteRange>& wanted, const ByteSink& sink) {
 void HubFile::start_transfers(std::deque<Part>& parts) {
   auto running = std::count_if(parts.begin(), parts.end(), [](const Part& part) { return part.transfer != nullptr; });
   for (Part& part : parts) {
-    if (running == kConnections) return;
-    if (part.transfer || part.next == part.end || !part.backoff.ready()) continue;
-    if (part.retrying && client_.describe(name_) != info_) fail_as_changed();
-    part.direct = !storage_url_.empty();
-    HttpRequest request;
-    if (part.direct) {
-      request.url = storage_url_;
-    } else {
-      request = client_.request_for(name_);
-    }
+    if (running == kConnections || !backoff_.ready()) return;
+    if (part.transfer || part.next == part.end) continue;
+    if (must_ask_again_) ask_the_hub_again();
+    part.address = address_;
+    part.direct = !only_by_the_hub_ && !info_.storage_url.empty();
+    HttpRequest request = part.direct ? HttpRequest{info_.storage_url} : client_.request_for(name_);
     request.range = fmt::format("{}-{}", part.next, part.end - 1);
     part.received.reserve(std::min(kPartBytes, part.received.size() + (part.end - part.next)));
     part.transfer = std::make_unique<HttpTransfer>(client_.http(), request);
@@ -96,23 +99,18 @@ void HubFile::collect(Part& part) {
   if (!part.transfer) return;
   std::string& body = part.transfer->body();
   if (body.empty() && !part.transfer->finished()) return;
-  if (!part.position && !accept_response(part)) {
-    // A storage address expires, so only the hub's own refusal is final.
-    return schedule_retry(part,
-                          part.direct ? "the storage host failed" : client_.reason_to_retry(*part.transfer, name_));
-  }
+  if (!part.position && !accept_response(part)) return retry(part);
   const uint64_t skipped = std::min<uint64_t>(body.size(), part.next - *part.position);
   const uint64_t taken = std::min(body.size() - skipped, part.end - part.next);
   part.received.append(body, skipped, taken);
   part.next += taken;
   *part.position += skipped + taken;
   body.clear();
-  if (taken > 0) part.backoff.note_progress();
+  if (taken > 0) backoff_.note_progress();
   if (part.next == part.end) {
     part.transfer.reset();
   } else if (part.transfer->finished()) {
-    const std::string& failure = part.transfer->failure();
-    schedule_retry(part, failure.empty() ? "the response ended early" : failure);
+    retry(part);
   }
 }
 
@@ -141,15 +139,30 @@ bool HubFile::accept_response(Part& part) {
     if (first_etag_.empty()) first_etag_ = etag;
     if (etag != first_etag_) fail_as_changed();
   }
-  if (!client_.is_on_hub(transfer.url())) storage_url_ = transfer.url();
+  if (part.address == address_) address_is_unproven_ = false;
   return true;
 }
 
-void HubFile::schedule_retry(Part& part, const std::string& reason) {
-  part.backoff.note_failure(client_.origin(name_), reason);
-  part.transfer.reset();
-  part.retrying = true;
-  storage_url_.clear();
+void HubFile::retry(Part& part) {
+  const std::unique_ptr<HttpTransfer> failed = std::move(part.transfer);
+  const int status = failed->status();
+  const bool is_current = part.address == address_;
+  must_ask_again_ = must_ask_again_ || is_current;
+  // A storage address expires, which is no failure. Only a refusal by way of the hub is final.
+  if (part.direct && status >= 400 && status < 500 && status != 408 && status != 429) {
+    only_by_the_hub_ = only_by_the_hub_ || (is_current && address_is_unproven_);
+  } else {
+    client_.note_failure(*failed, name_, backoff_);
+  }
+}
+
+void HubFile::ask_the_hub_again() {
+  const std::optional<HubFileInfo> now = client_.describe(name_);
+  if (!now || !now->is_same_file(info_)) fail_as_changed();
+  info_.storage_url = now->storage_url;
+  address_ += 1;
+  address_is_unproven_ = true;
+  must_ask_again_ = false;
 }
 
 void HubFile::fail_as_changed() const {

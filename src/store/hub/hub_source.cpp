@@ -45,8 +45,10 @@ class HubSource final : public Source {
   }
 
   bool has_changed() override {
-    return std::any_of(opened_.begin(), opened_.end(),
-                       [&](const auto& opened) { return client_.describe(opened.first) != opened.second; });
+    return std::any_of(opened_.begin(), opened_.end(), [&](const auto& opened) {
+      const std::optional<HubFileInfo> now = client_.describe(opened.first);
+      return !now || !now->is_same_file(opened.second);
+    });
   }
 
  private:

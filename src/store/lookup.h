@@ -1,0 +1,24 @@
+#pragma once
+
+#include <variant>
+
+#include "store/store.h"
+
+namespace coppice {
+
+bool is_installed(const std::filesystem::path& home, const std::string& name);
+InstalledModel load_installed(const std::filesystem::path& home, const std::string& name);
+
+// Whether the path `text` leads to the folder at `location`.
+bool is_folder_at(const std::string& text, const std::string& location);
+
+// What to pull for a model that is not installed.
+struct MissingModel {
+  std::string source;
+  PullOptions options;
+};
+
+// What a user means by `model`: see Store::resolve. It writes nothing, and uses no network.
+std::variant<InstalledModel, MissingModel> look_up(const Store& store, const std::string& model, PullOptions options);
+
+}  // namespace coppice
