@@ -109,6 +109,19 @@ def test_a_broken_download_resumes(cli, hub, llama, tmp_path):
     assert Imported(cli, hub.repo, "m").worst_error(Imported(cli, folder, "local")) == 0
 
 
+@pytest.mark.parametrize(("part", "once"), [("weight", False), ("scales", False), ("biases", True)])
+def test_a_wrong_bit_fails_the_published_hash(cli, hub, llama, tmp_path, part, once):
+    """Scales and biases are read twice: for their matrix, and then in the file's order."""
+    files = files_of(quantise(llama, tmp_path / "mlx"))
+    hub.publish(files)
+    data = files["model.safetensors"]
+    start = 8 + int.from_bytes(data[:8], "little")
+    hub.corrupt_at = start + json.loads(data[8:start])[f"model.layers.0.mlp.up_proj.{part}"]["data_offsets"][0]
+    hub.corrupt_once = once
+    assert "does not match its published SHA-256" in cli.error("pull", hub.repo)
+    assert cli.json("list")["models"] == []
+
+
 def test_what_cannot_be_imported_is_named(cli, llama, tmp_path):
     convert(str(llama), str(tmp_path / "fp4"), quantize=True, q_mode="mxfp4")
     assert 'mode "mxfp4" is not supported' in cli.error("pull", tmp_path / "fp4")

@@ -1,4 +1,4 @@
-"""Only the text model of a multimodal checkpoint is downloaded."""
+"""Only the text model of a multimodal checkpoint is imported."""
 
 import json
 
@@ -13,23 +13,26 @@ WEIGHTS = "model.safetensors"
 @pytest.mark.parametrize(
     ("family", "extra"), [("qwen3_5_moe", "mtp.fc.weight"), ("gemma4_moe", "model.audio_tower.output_proj.weight")]
 )
-def test_no_byte_of_a_vision_or_audio_tensor_is_requested(cli, hub, tmp_path, family, extra):
+def test_a_shard_of_vision_or_audio_is_skipped_and_a_mixed_one_is_hashed(cli, hub, tmp_path, family, extra):
     folder = tmp_path / "checkpoint"
     expected = save_checkpoint(family, folder, multimodal=True)
     tensors = safetensors.torch.load_file(folder / WEIGHTS) | {extra: torch.zeros(64, 64)}
-    data = safetensors.torch.save(tensors)
-    hub.publish(files_of(folder) | {WEIGHTS: data})
-    assert Imported(cli, hub.repo, "m", "--quant", "f16").divergences(expected).max() < 1e-4
-
-    start = 8 + int.from_bytes(data[:8], "little")
-    header = json.loads(data[8:start])
-    unwanted = [name for name in header if "language_model" not in name and not name.startswith("lm_head")]
+    (folder / WEIGHTS).unlink()
+    unwanted = [name for name in tensors if "language_model" not in name and not name.startswith("lm_head")]
     assert len(unwanted) > 10
-    ranges = [request.range for request in hub.requests if request.method == "GET" and WEIGHTS + "?" in request.path]
-    asked = [[int(end) - start for end in text.removeprefix("bytes=").split("-")] for text in ranges]
-    for name in unwanted:
-        begin, end = header[name]["data_offsets"]
-        assert all(last < begin or first >= end for first, last in asked), name
+    places = {name: "tower.safetensors" if name in unwanted[::2] else "mixed.safetensors" for name in tensors}
+    shards = {
+        shard: safetensors.torch.save({name: tensors[name] for name in tensors if places[name] == shard})
+        for shard in set(places.values())
+    }
+    index = {"model.safetensors.index.json": json.dumps({"weight_map": places}).encode()}
+    hub.publish(files_of(folder) | shards | index)
+    assert Imported(cli, hub.repo, "m", "--quant", "f16").divergences(expected).max() < 1e-4
+    header_bytes = 8 + int.from_bytes(shards["tower.safetensors"][:8], "little")
+    assert sum(request.sent for request in hub.requests if "tower" in request.path) == header_bytes
+
+    hub.corrupt_at = len(shards["mixed.safetensors"]) // 8 * 4
+    assert "mixed.safetensors does not match its published SHA-256" in cli.error("pull", hub.repo)
 
 
 def test_a_stray_tensor_in_the_text_model_is_named(cli, tmp_path):

@@ -2,31 +2,37 @@
 
 #include <gmock/gmock.h>
 
+#include <map>
+#include <set>
+
 namespace coppice {
 namespace {
 
 struct PublishedFile final : SourceFile {
   uint64_t size() const override { return uint64_t{1} << 34; }
-  std::string sha256() const override { return "published"; }
+  std::string sha256() const override { return digest; }
   void stream(const std::vector<ByteRange>& /*ranges*/, const ByteSink& /*sink*/) override {}
+
+  std::string digest = "published";
 };
 
-std::vector<uint64_t> edges_of(const ReadOrder& order) {
+std::vector<uint64_t> edges_of(const std::vector<PlannedRead>& reads) {
   std::vector<uint64_t> edges;
-  for (const PlannedRead& read : order.reads) edges.insert(edges.end(), {read.begin, read.end});
+  for (const PlannedRead& read : reads) edges.insert(edges.end(), {read.begin, read.end});
   return edges;
 }
 
-TEST(ReadOrderTest, AFileIsReadWholeOnlyIfAllOfItIsWanted) {
+TEST(ReadOrderTest, AFileIsReadWholeOnlyIfItHasAHashToCheck) {
   PublishedFile file;
   const std::vector<ConversionJob> jobs = {
       {0, 0, 1, {{0, 900, 990}}}, {1, 0, 1, {{0, 100, 200}}}, {2, 0, 1, {{0, 224, 300}}}};
-  const ReadOrder whole = order_reads({{&file, "", false}}, jobs);
-  EXPECT_TRUE(whole.hashed[0]);
+  const std::vector<PlannedRead> whole = order_reads({{&file, "used"}, {&file, "unused"}}, jobs);
+  EXPECT_TRUE(std::ranges::all_of(whole, &PlannedRead::is_hashed));
   EXPECT_THAT(edges_of(whole),
               testing::ElementsAre(0, 100, 100, 200, 200, 224, 224, 300, 300, 900, 900, 990, 990, file.size()));
-  const ReadOrder partial = order_reads({{&file, "", true}}, jobs);
-  EXPECT_FALSE(partial.hashed[0]);
+  file.digest.clear();
+  const std::vector<PlannedRead> partial = order_reads({{&file, ""}}, jobs);
+  EXPECT_TRUE(std::ranges::none_of(partial, &PlannedRead::is_hashed));
   EXPECT_THAT(edges_of(partial), testing::ElementsAre(100, 200, 200, 224, 224, 300, 900, 990));
 }
 
@@ -45,21 +51,27 @@ TEST(ReadOrderTest, ScatteredRangesMakeFewRequestsAndLittleWaits) {
     }
   }
   PublishedFile file;
-  const ReadOrder order = order_reads({{&file, "", false}, {&file, "", false}}, jobs);
-  EXPECT_THAT(order.hashed, testing::Each(false));
-  ASSERT_EQ(order.reads.size(), 3 * jobs.size());
   int requests = 0;
   uint64_t reached = UINT64_MAX;
   uint64_t waiting = 0;
-  for (const PlannedRead& read : order.reads) {
+  std::array<uint64_t, 2> hashed_to{};
+  std::map<PlannedRead::Check, std::set<uint64_t>> starts;
+  for (const PlannedRead& read : order_reads({{&file, ""}, {&file, ""}}, jobs)) {
     requests += read.begin != reached ? 1 : 0;
     reached = read.end;
-    waiting += read.end - read.begin;
-    ASSERT_LT(waiting, 70'000'000U);
+    starts[read.check].insert(read.begin);
+    if (read.is_hashed()) {
+      ASSERT_EQ(std::exchange(hashed_to[read.input], read.end), read.begin);
+    }
+    if (read.job != PlannedRead::kNoJob) waiting += read.end - read.begin;
+    ASSERT_LT(waiting, 20'000'000U);
     if (read.ends_job) waiting -= kCodes + 2 * kScales;
   }
   EXPECT_EQ(waiting, 0U);
-  EXPECT_LT(requests, 110);
+  EXPECT_LT(requests, 30);
+  EXPECT_THAT(hashed_to, testing::Each(file.size()));
+  EXPECT_EQ(starts[PlannedRead::Check::kAside].size(), 2 * jobs.size());
+  EXPECT_EQ(starts[PlannedRead::Check::kAside], starts[PlannedRead::Check::kEcho]);
 }
 
 }  // namespace

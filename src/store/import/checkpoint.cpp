@@ -37,12 +37,9 @@ TensorMatcher::TensorMatcher(const ImportPlan& plan, Checkpoint& checkpoint, con
   }
 }
 
-bool TensorMatcher::is_wanted(const std::string& name, size_t shard) {
+bool TensorMatcher::is_wanted(const std::string& name) const {
   const std::string canonical = canonical_tensor_name(name);
-  if (wanted_.contains(canonical)) return true;
-  if (!plan_.is_unneeded(canonical)) return !plan_.is_redundant(canonical);
-  checkpoint_.shards[shard].has_unwanted_bytes = true;
-  return false;
+  return wanted_.contains(canonical) || !(plan_.is_unneeded(canonical) || plan_.is_redundant(canonical));
 }
 
 void TensorMatcher::place(const StoredTensor& whole, const std::vector<uint64_t>& shape) {

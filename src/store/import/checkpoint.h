@@ -12,7 +12,6 @@ struct Checkpoint {
   struct Shard {
     std::string origin;
     std::unique_ptr<SourceFile> file;
-    bool has_unwanted_bytes = false;
   };
 
   std::vector<Shard> shards;
@@ -32,7 +31,7 @@ class TensorMatcher {
   TensorMatcher(const ImportPlan& plan, Checkpoint& checkpoint, const char* settings);
 
   // False for a tensor that the plan knows to be of no use.
-  bool is_wanted(const std::string& name, size_t shard);
+  bool is_wanted(const std::string& name) const;
   // `whole` has the runs of all of the file's tensor, and `shape` counts its values.
   void place(const StoredTensor& whole, const std::vector<uint64_t>& shape);
   void finish(const std::string& source_name) const;

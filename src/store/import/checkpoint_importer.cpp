@@ -49,7 +49,7 @@ class CheckpointImporter final : public Importer {
     std::vector<ConversionInput> inputs;
     inputs.reserve(checkpoint_.shards.size());
     for (const Checkpoint::Shard& shard : checkpoint_.shards) {
-      inputs.push_back({shard.file.get(), shard.origin, shard.has_unwanted_bytes});
+      inputs.push_back({shard.file.get(), shard.origin});
     }
     std::vector<ConversionJob> jobs;
     for (size_t entry = 0; entry < checkpoint_.tensors.size(); ++entry) add_jobs(entry, writer.header(), jobs);

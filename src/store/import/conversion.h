@@ -13,8 +13,8 @@ using JobBytes = std::vector<std::vector<std::byte>>;
 // Fills `out`, which has the size of the job's pieces, and may spoil `in`. Runs on many threads at once.
 using JobConverter = std::function<void(const ConversionJob&, JobBytes& in, std::span<std::byte> out)>;
 
-// Reads each range once, converts each job when its last byte arrives, and writes its pieces to their places. A file
-// that is hashed on the way and does not match is kCorrupt. Starts after the last job that the journal and the output
+// Reads the ranges, converts each job when its last byte arrives, and writes its pieces to their places. A file that
+// does not match its published SHA-256 is kCorrupt. Starts after the last job that the journal and the output
 // agree on.
 void convert_files(const std::vector<ConversionInput>& inputs, const std::vector<ConversionJob>& jobs,
                    const JobConverter& converter, PackedWriter& writer, const Journal& journal, Meter& meter);

@@ -98,7 +98,7 @@ OpenedModel open_gguf_model(Source& source, const std::vector<std::string>& file
   PlannedModel model = outline_model(source, std::move(plan), Encoding::kQ4);
   TensorMatcher matcher(model.plan, checkpoint, "the header");
   for (const ListedGgufTensor& tensor : tensors) {
-    if (tensor.name == kRopeDivisorsTensor || !matcher.is_wanted(tensor.name, tensor.shard)) continue;
+    if (tensor.name == kRopeDivisorsTensor || !matcher.is_wanted(tensor.name)) continue;
     matcher.place(locate_gguf_tensor(tensor, checkpoint.shards[tensor.shard].origin), tensor.shape);
   }
   matcher.finish(source.name());

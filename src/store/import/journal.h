@@ -12,9 +12,16 @@ namespace coppice {
 // costs only what did not reach the disk.
 class Journal {
  public:
+  // How far the check of the source's files has come.
+  struct SourceCheck {
+    Sha256 hash;  // Of the file that is being read in order.
+    // The checksums of the ranges that were read out of order, less those of their echoes. It must end at zero.
+    uint64_t balance = 0;
+  };
+
   struct Record {
     uint64_t piece_checksum;
-    Sha256 source_hash;  // Of the source file up to the piece's end.
+    SourceCheck source;  // As it stood at the piece's end.
   };
 
   // `identity` covers all that decides the output. Records written under another are not seen.

@@ -9,7 +9,6 @@ namespace coppice {
 struct ConversionInput {
   SourceFile* file;
   std::string origin;
-  bool has_unwanted_bytes = false;  // Such as a vision encoder, which is not worth downloading to check a hash.
 };
 
 struct SourceRange {
@@ -29,19 +28,26 @@ struct ConversionJob {
 struct PlannedRead : SourceRange {
   static constexpr size_t kNoJob = SIZE_MAX;  // Bytes that are read only to hash them, or to join two requests.
 
+  // What the read does for the check of a file that has a published SHA-256.
+  enum class Check {
+    kNone,
+    kHash,   // Its bytes are the next of the file, and go into the hash.
+    kAside,  // It is out of the file's order, so it is compared with
+    kEcho,   // this second read of the same range, which is in order and hashed.
+  };
+
   size_t job = kNoJob;
   size_t part = 0;        // Which of the job's ranges it is.
   bool ends_job = false;  // The job's other ranges come earlier.
+  Check check = Check::kNone;
+
+  bool is_hashed() const { return check == Check::kHash || check == Check::kEcho; }
 };
 
-struct ReadOrder {
-  std::vector<PlannedRead> reads;
-  std::vector<bool> hashed;  // For each input: it is read whole and in order, and has a published SHA-256.
-};
-
-// While each job is one range, that order is the files' own. Otherwise the jobs, which come in the output's order, are
-// taken a few dozen megabytes at a time and their ranges sorted: neighbours then make few large requests, and only
-// that many bytes wait for the rest of their job.
-ReadOrder order_reads(const std::vector<ConversionInput>& inputs, const std::vector<ConversionJob>& jobs);
+// Jobs are taken in the order of their first ranges in the files. Their other ranges, which are MLX's scales and
+// biases, may lie anywhere: they are read ahead, a few megabytes at a time, in few large requests. A file that is used
+// at all and has a published SHA-256 is also read whole and in order.
+std::vector<PlannedRead> order_reads(const std::vector<ConversionInput>& inputs,
+                                     const std::vector<ConversionJob>& jobs);
 
 }  // namespace coppice

@@ -90,10 +90,9 @@ class SafetensorsReader {
         fail(ErrorKind::kCorrupt, "{}: tensor {} holds codes, but config.json has no \"quantization\"", origin,
              tensor.name);
       }
-      if (mlx_ && !plan_.is_drafter && plan_.is_unneeded(canonical_tensor_name(tensor.name))) {
-        checkpoint_.shards[shard].has_unwanted_bytes = true;  // An MTP head too: see skip_shifts_made_by_mlx.
-      } else if (matcher_.is_wanted(tensor.name, shard) &&
-                 !listed_.emplace(tensor.name, Listed{tensor, shard}).second) {
+      // Of MLX's files, an MTP head too is left out: see skip_shifts_made_by_mlx.
+      if (mlx_ && !plan_.is_drafter && plan_.is_unneeded(canonical_tensor_name(tensor.name))) continue;
+      if (matcher_.is_wanted(tensor.name) && !listed_.emplace(tensor.name, Listed{tensor, shard}).second) {
         fail(ErrorKind::kCorrupt, "{}: tensor {} is also in another shard", origin, tensor.name);
       }
     }
