@@ -168,7 +168,8 @@ void declare_catalogue(Arguments add, Options& options) {
 
 void declare_run(Arguments add, Options& options) {
   add_model(add, options)->required();
-  add.text("PROMPT", "", "Read from standard input if there is no prompt and no messages file", options.prompt);
+  add.text("PROMPT", "", "Follows any text that is piped to standard input", options.prompt);
+  add.flag("--stdin", "Wait for standard input, however late it starts", options.wait_for_stdin);
   CLI::Option* messages = add.text("--messages-file", "FILE", "A JSON list of messages or a Chat Completions request",
                                    options.messages_file);
   CLI::Option* system = add.text("--system", "TEXT", "The system message", options.system);

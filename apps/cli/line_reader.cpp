@@ -1,12 +1,17 @@
 #include "cli/line_reader.h"
 
+#include <fcntl.h>
 #include <histedit.h>
 #include <langinfo.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include <clocale>
 #include <new>
 
 #include "base/error.h"
+#include "base/finally.h"
+#include "cli/paste.h"
 #include "cli/terminal.h"
 #include "cli/text_input.h"
 
@@ -14,6 +19,31 @@ namespace coppice::cli {
 namespace {
 
 constexpr int kHistoryLines = 1000;
+constexpr size_t kLongestHistoryLine = 16 << 10;
+
+using HistoryList = std::unique_ptr<History, decltype(&history_end)>;
+
+HistoryList load_history(const std::filesystem::path& file) {
+  HistoryList list(history_init(), history_end);
+  if (!list) throw std::bad_alloc();
+  HistEvent event;
+  history(list.get(), &event, H_SETSIZE, kHistoryLines);
+  history(list.get(), &event, H_SETUNIQUE, 1);
+  history(list.get(), &event, H_LOAD, file.c_str());
+  return list;
+}
+
+// Adds to the file as it is now, since other chats write it too. A store that cannot be written only loses the history.
+void save_in_history(const std::filesystem::path& file, const std::string& line) {
+  const int descriptor = ::open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  if (descriptor < 0) return;
+  const Finally unlock([&] { ::close(descriptor); });
+  ::flock(descriptor, LOCK_EX);
+  const HistoryList list = load_history(file);
+  HistEvent event;
+  history(list.get(), &event, H_ENTER, line.c_str());
+  history(list.get(), &event, H_SAVE, file.c_str());
+}
 
 std::optional<std::string> read_piped_line() {
   std::string line;
@@ -40,14 +70,10 @@ class LineReader::Editor {
  public:
   explicit Editor(std::filesystem::path history_file)
       : history_file_(std::move(history_file)),
-        history_(history_init(), history_end),
+        history_(load_history(history_file_)),
         // It draws on stderr, so that stdout carries only replies.
         line_(el_init("coppice", stdin, stderr, stderr), el_end) {
-    if (!history_ || !line_) throw std::bad_alloc();
-    HistEvent event;
-    history(history_.get(), &event, H_SETSIZE, kHistoryLines);
-    history(history_.get(), &event, H_SETUNIQUE, 1);
-    history(history_.get(), &event, H_LOAD, history_file_.c_str());
+    if (!line_) throw std::bad_alloc();
     el_set(line_.get(), EL_CLIENTDATA, this);
     el_set(line_.get(), EL_PROMPT, &Editor::prompt_of);
     el_set(line_.get(), EL_EDITOR, "emacs");
@@ -58,12 +84,14 @@ class LineReader::Editor {
     el_set(line_.get(), EL_ADDFN, "drop-line", "Drop the line", &Editor::drop_line);
     el_set(line_.get(), EL_BIND, "^C", "drop-line", nullptr);
     el_source(line_.get(), nullptr);
+    bind_paste_keys(line_.get());
   }
 
   std::optional<std::string> read(const char* prompt) {
     prompt_ = prompt;
     dropped_ = false;
     int count = 0;
+    const BracketedPaste pastes_are_marked;
     const char* typed = el_gets(line_.get(), &count);
     if (typed == nullptr || dropped_) {
       note("");
@@ -71,7 +99,8 @@ class LineReader::Editor {
       return std::nullopt;
     }
     std::string line = typed;
-    if (!is_blank(line)) remember(line.substr(0, line.find_last_not_of('\n') + 1));
+    line.resize(line.find_last_not_of('\n') + 1);
+    if (!is_blank(line) && line.size() <= kLongestHistoryLine) remember(line);
     return line;
   }
 
@@ -89,17 +118,16 @@ class LineReader::Editor {
     return CC_EOF;
   }
 
-  // libedit makes the file private to its owner. A store that cannot be written only loses the history.
   void remember(const std::string& line) {
     HistEvent event;
     history(history_.get(), &event, H_ENTER, line.c_str());
-    history(history_.get(), &event, H_SAVE, history_file_.c_str());
+    save_in_history(history_file_, line);
   }
 
   std::filesystem::path history_file_;
   std::string prompt_;
   bool dropped_ = false;
-  std::unique_ptr<History, decltype(&history_end)> history_;
+  HistoryList history_;
   std::unique_ptr<EditLine, decltype(&el_end)> line_;
 };
 

@@ -15,7 +15,8 @@ class LineReader {
 
   bool interactive() const { return editor_ != nullptr; }
 
-  // The next line without its ending, or nothing at the end of input. Ctrl-C on a terminal throws kCancelled.
+  // The next line without its ending, or nothing at the end of input. On a terminal it includes all the lines of a
+  // paste, and Ctrl-C throws kCancelled.
   std::optional<std::string> read(const char* prompt);
 
  private:

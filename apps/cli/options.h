@@ -39,6 +39,7 @@ struct Options {
   std::optional<std::string> system;
   std::optional<std::string> messages_file;
   bool raw = false;
+  bool wait_for_stdin = false;
 
   // serve and app
   std::string host = "127.0.0.1";

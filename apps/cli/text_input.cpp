@@ -1,39 +1,34 @@
 #include "cli/text_input.h"
 
 #include <algorithm>
-#include <array>
-#include <cstdio>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "text/tokenizer/unicode.h"
 
 namespace coppice::cli {
-namespace {
 
 std::string checked_text(std::string bytes, std::string_view origin) {
   require_utf8(bytes, origin);
+  if (bytes.find('\0') != std::string::npos) {
+    fail(ErrorKind::kInvalidArgument, "{} is not UTF-8 text: it has zero bytes, as UTF-16 does", origin);
+  }
   constexpr std::string_view kByteOrderMark = "\uFEFF";
   if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
   return bytes;
 }
 
-}  // namespace
-
-std::string read_text_file(const std::string& path) { return checked_text(read_file(path, kMaxInputBytes), path); }
-
-// Not by way of /dev/stdin, which cannot be opened for a socket and would rewind a file.
-std::string read_standard_input() {
-  std::string bytes;
-  std::array<char, 65536> chunk{};
-  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), stdin)) {
-    bytes.append(chunk.data(), count);
-    if (bytes.size() > kMaxInputBytes) {
-      fail(ErrorKind::kInvalidArgument, "standard input is larger than the limit of {} bytes", kMaxInputBytes);
-    }
+std::string with_plain_line_ends(std::string_view text) {
+  std::string plain;
+  plain.reserve(text.size());
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text.substr(at, 2) != "\r\n") plain += text[at] == '\r' ? '\n' : text[at];
   }
-  if (std::ferror(stdin) != 0) fail(ErrorKind::kIo, "cannot read standard input");
-  return checked_text(std::move(bytes), "standard input");
+  return plain;
+}
+
+std::string read_text_file(const std::string& path) {
+  return with_plain_line_ends(checked_text(read_file(path, kMaxInputBytes), path));
 }
 
 void require_utf8(std::string_view text, std::string_view origin) {

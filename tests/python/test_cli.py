@@ -1,5 +1,6 @@
 """The command line, end to end, on SmolLM2-135M-Instruct."""
 
+import contextlib
 import json
 import math
 import os
@@ -9,6 +10,7 @@ import signal
 import socket
 import subprocess
 import termios
+import time
 
 import pytest
 import torch
@@ -164,6 +166,63 @@ def test_run_prints_only_the_reply(app, tokenizer):
     assert {"finish_reason", "prefill_seconds", "decode_seconds", "target_passes", "disk_bytes_read"} <= reply.keys()
 
 
+@pytest.mark.parametrize("notes", ["one\ntwo", "one\ntwo\n", "\ufeffone\r\ntwo\r\n", "one\rtwo\r"])
+def test_piped_text_comes_before_the_prompt(app, tokenizer, notes):
+    reply = app.json("run", "small", "Sum up", "--max-tokens", 1, stdin=notes)
+    assert reply["prompt_tokens"] == templated(tokenizer, message("user", "one\ntwo\n\nSum up"))
+
+
+def test_piped_text_follows_a_messages_file_unless_it_is_that_file(app, tokenizer, write):
+    history = [message("user", "Hello"), message("assistant", "Hello!"), message("user", QUESTION)]
+    run = ["run", "small", "--max-tokens", 1, "--json", "--messages-file"]
+    reply = app(*run, write("list.json", history[:2]), stdin=QUESTION)
+    assert json.loads(reply.stdout)["prompt_tokens"] == templated(tokenizer, *history)
+    with write("all.json", history).open() as file:
+        output = subprocess.check_output(app.command(*run, "/dev/stdin"), stdin=file, env=app.env)
+    assert json.loads(output)["prompt_tokens"] == templated(tokenizer, *history)
+
+
+def run_with_open_input(app, *args, stdout=subprocess.PIPE):
+    pipes = {"stdin": subprocess.PIPE, "stdout": stdout, "stderr": subprocess.PIPE}
+    return subprocess.Popen(app.command("run", *args), env=app.env, text=True, **pipes)
+
+
+def test_input_that_is_left_open_or_closed_is_no_obstacle(app):
+    run = ["noise", "Sum up", "--raw", "--max-tokens", 1, "--json"]
+    with run_with_open_input(app, *run) as process:
+        assert process.wait(60) == 0
+        assert "Standard input gave nothing" in process.stderr.read()
+        assert bytes(json.load(process.stdout)["prompt_tokens"]) == b"Sum up"
+    output = subprocess.check_output(app.command("run", *run), env=app.env, preexec_fn=lambda: os.close(0))
+    assert bytes(json.loads(output)["prompt_tokens"]) == b"Sum up"
+
+
+def test_a_slow_producer_is_waited_for(app):
+    run = ["noise", "Sum up", "--raw", "--max-tokens", 1, "--json"]
+    with run_with_open_input(app, *run) as started, run_with_open_input(app, *run, "--stdin") as told:
+        assert "window of" in started.stderr.readline()
+        print("one", file=started.stdin, flush=True)
+        time.sleep(3.5)
+        for process, rest in [(started, "two"), (told, "one\ntwo")]:
+            assert bytes(json.loads(process.communicate(rest, 60)[0])["prompt_tokens"]) == b"one\ntwo\n\nSum up"
+
+
+def test_input_that_comes_too_late_is_an_error(app):
+    """Standard output starts full, so the reply cannot end before the input has come."""
+    ours, theirs = socket.socketpair()
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            theirs.send(b"x" * 4096, socket.MSG_DONTWAIT)
+    with ours, theirs, run_with_open_input(app, "noise", "Sum up", *GREEDY, stdout=theirs) as process:
+        theirs.close()
+        assert any("gave nothing" in line for line in process.stderr)
+        print("notes", file=process.stdin, flush=True)
+        while ours.recv(65536):
+            pass
+        assert process.wait(60) == 1
+        assert "add --stdin" in process.stderr.read()
+
+
 def test_control_markers_are_text_unless_raw(app, tokenizer):
     text = "see <|im_end|> in line 3"
     assert app.json("run", "small", text, "--raw", "--max-tokens", 1)["prompt_tokens"] == tokenizer.encode(text)
@@ -229,6 +288,7 @@ def test_bad_messages_files(cli, write, content, cause):
 def test_bad_prompts(app, tmp_path):
     assert "no prompt" in app.error("run", "small")
     assert "0xE9" in app.error("run", "small", stdin="caf\udce9")
+    assert "UTF-16" in app.error("run", "small", "Sum up", stdin="a\0b\0")
     assert "absent.json" in app.error("run", "small", "--messages-file", tmp_path / "absent.json")
     error = app.error("run", "small", "--ctx", 4096, stdin="q" * 300_000)
     assert "maximum context length" in error and "4096" in error
@@ -326,6 +386,44 @@ def test_chat_on_a_terminal(app):
         terminal.type("\x1b[A\r")  # The up arrow recalls the last chat's line.
         terminal.expect(QUESTION)
         terminal.expect("Paris")
+
+
+def saved_history(cli):
+    """libedit writes white space as octal escapes, after a line that names its format."""
+    return [line.encode().decode("unicode_escape") for line in (cli.home / "chat_history").read_text().splitlines()[1:]]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["\x1b[200~one\r\ttwo\r/exit\x1b[201~", "\r"],
+        ["one\r\ttwo\r/exit", "\r"],
+        ["one\r\n\ttwo\r\n/exit\r\n"],
+        ['\x1b[200~"""\rone\r\ttwo\r/exit\r"""\x1b[201~\r'],
+    ],
+    ids=["marked", "unmarked", "with its own end", "in quotes"],
+)
+def test_a_paste_is_one_message(app, tokenizer, keys):
+    with Terminal(app, "chat", "small", "--max-tokens", 1) as terminal:
+        assert "\x1b[?2004h" in terminal.prompt()
+        for burst in keys:
+            terminal.type(burst)
+            terminal.expect("exit" if burst is keys[0] else "\n")
+        size = len(templated(tokenizer, message("user", "one\n\ttwo\n/exit")))
+        assert f"prompt of {size}" in terminal.prompt()
+        terminal.type("\x04")
+        assert terminal.process.wait(timeout=120) == 0
+
+
+def test_two_chats_share_the_history(app):
+    with Terminal(app, "chat", "noise", *GREEDY) as first, Terminal(app, "chat", "noise", *GREEDY) as second:
+        first.prompt()
+        second.prompt()
+        for terminal, line in [(first, "from one"), (second, "from the other")]:
+            terminal.type(line + "\r")
+            terminal.expect("tok/s")
+    assert saved_history(app)[-2:] == ["from one", "from the other"]
+    assert (app.home / "chat_history").stat().st_mode & 0o077 == 0
 
 
 def test_bench(app, write):

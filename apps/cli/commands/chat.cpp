@@ -25,22 +25,23 @@ InstalledModel default_chat_model() {
   return *best;
 }
 
-// The lines up to the closing quotes, or to the end of input.
-std::string read_quoted_message(LineReader& reader) {
-  std::string message;
-  for (auto line = reader.read("... "); line && *line != kChatQuotes; line = reader.read("... ")) {
-    message += *line + "\n";
-  }
-  if (!message.empty()) message.pop_back();
-  return message;
+// If `first` opens quotes, all up to the closing ones or the end of input. Any line may be a paste of several.
+std::string read_whole_message(LineReader& reader, std::string first) {
+  const std::string opening = fmt::format("{}\n", kChatQuotes);
+  const std::string closing = fmt::format("\n{}", kChatQuotes);
+  if (first != kChatQuotes && !(first.starts_with(opening) && first.ends_with(closing))) return first;
+  std::string text = std::move(first);
+  while (!text.ends_with(closing)) text += "\n" + reader.read("... ").value_or(std::string(kChatQuotes));
+  text.resize(text.size() - closing.size());
+  return text.erase(0, opening.size());
 }
 
 // Returns false if the turn failed. The conversation is then as it was.
 bool take_chat_turn(ChatSession& session, const std::string& message, const Options& options) {
   try {
-    require_utf8(message, "the message");
+    const std::string text = checked_text(message, "the message");
     ReplyDisplay display(options);
-    display.finish(session.send(message, display.controls()));
+    display.finish(session.send(text, display.controls()));
     return true;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kIo) throw;
@@ -72,7 +73,7 @@ void chat_command(const Options& options) {
         session.clear();
         note("Started a new conversation.");
       } else {
-        const std::string message = *line == kChatQuotes ? read_quoted_message(reader) : *line;
+        const std::string message = read_whole_message(reader, *line);
         if (!is_blank(message) && !take_chat_turn(session, message, options)) ++failures;
       }
     } catch (const Error& error) {

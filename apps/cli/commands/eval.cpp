@@ -13,21 +13,9 @@ namespace {
 
 constexpr int kDefaultEvalWindow = 1024;
 
-// With plain line endings, so that a text scores the same wherever it was saved.
 std::string read_eval_text(const std::string& path) {
-  const std::string saved = read_text_file(path);
-  if (saved.find('\0') != std::string::npos) {
-    fail(ErrorKind::kInvalidArgument, "{} is not UTF-8 text: it has zero bytes", path);
-  }
-  if (is_blank(saved)) fail(ErrorKind::kInvalidArgument, "{} is empty", path);
-  std::string text;
-  for (size_t at = 0; at < saved.size(); ++at) {
-    if (saved[at] != '\r') {
-      text += saved[at];
-    } else if (saved[at + 1] != '\n') {
-      text += '\n';
-    }
-  }
+  std::string text = read_text_file(path);
+  if (is_blank(text)) fail(ErrorKind::kInvalidArgument, "{} is empty", path);
   return text;
 }
 

@@ -3,28 +3,14 @@
 #include "cli/expert_figures.h"
 #include "cli/models.h"
 #include "cli/replies.h"
+#include "cli/run_prompt.h"
 #include "cli/text_input.h"
 #include "text/chat_messages.h"
 
 namespace coppice::cli {
 namespace {
 
-// Nothing if a messages file stands alone.
-std::optional<std::string> read_run_prompt(const Options& options) {
-  if (options.prompt) {
-    require_utf8(*options.prompt, "the prompt");
-    return options.prompt;
-  }
-  if (options.messages_file) return std::nullopt;
-  if (is_terminal(stdin)) note("Type the prompt, then Ctrl-D on a line of its own.");
-  std::string prompt = read_standard_input();
-  if (prompt.empty()) {
-    fail(ErrorKind::kInvalidArgument, "there is no prompt: give PROMPT, --messages-file or text on standard input");
-  }
-  return prompt;
-}
-
-ChatRequest read_run_request(const Options& options, const std::optional<std::string>& prompt) {
+ChatRequest read_run_request(const Options& options) {
   ChatRequest request;
   if (const std::optional<std::string>& path = options.messages_file) {
     request = parse_chat_request(parse_json(read_text_file(*path), *path), *path);
@@ -33,7 +19,6 @@ ChatRequest read_run_request(const Options& options, const std::optional<std::st
            request.logprobs ? "logprobs" : "n");
     }
   }
-  if (prompt) request.messages.push_back(make_message("user", *prompt));
   return with_flags(std::move(request), options);
 }
 
@@ -64,9 +49,11 @@ Json run_json(const OpenedModel& opened, const Options& options, const ChatTurn&
 
 void run_command(const Options& options) {
   // Bad input is refused before anything is downloaded.
-  const std::optional<std::string> prompt = read_run_prompt(options);
-  ChatRequest request = read_run_request(options, prompt);
+  ChatRequest request = read_run_request(options);
+  RunPrompt input(options);
   const OpenedModel opened = open_model(options.model, options);
+  const std::optional<std::string> prompt = input.finish();
+  if (prompt) request.messages.push_back(make_message("user", *prompt));
   const bool is_base = opened.installed && opened.installed->info.chat_template.empty();
   if (options.raw || (is_base && !options.system && !options.messages_file)) {
     if (!options.raw)
@@ -82,6 +69,7 @@ void run_command(const Options& options) {
   if (options.json) print_json(run_json(opened, options, turn));
   display.finish(turn);
   if (turn.reply.finish_reason == FinishReason::kCancelled) fail(ErrorKind::kCancelled, "interrupted");
+  input.check_nothing_came_late();
 }
 
 }  // namespace coppice::cli
