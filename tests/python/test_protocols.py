@@ -3,8 +3,10 @@
 import json
 
 import pytest
+from reciter import write_reciter
 from scripted import install_scripted
 from serving import CHAT, Server, tool, user
+from tokenizers.processors import TemplateProcessing
 
 RESPONSES, MESSAGES, COMPLETIONS = "/v1/responses", "/v1/messages", "/v1/completions"
 GO = user("Go.")
@@ -14,6 +16,7 @@ NUMBER = "12345678901234567890123"
 SCRIPTS = {
     "thinker": ["<think>", "All", " clear.", "</think>", "\n\n", "Al", "l done", ". END", " now"],
     "caller": ["Reading", ".\n", *CALL],
+    "typist": ["<tool_call>", '\n{"name": "type", "arguments": {"input": "', "abc", "123", '"}}\n', "</tool_call>"],
     "counter": ["<tool_call>", '\n{"name": "count", "arguments": {"n": ' + NUMBER + "}}\n", "</tool_call>"],
 }
 ANSWER = "All done. END now"
@@ -127,6 +130,14 @@ def test_a_call_that_is_cut_off_never_looks_complete(server):
     assert (message.stop_reason, [block.type for block in message.content]) == ("max_tokens", ["text"])
 
 
+@pytest.mark.parametrize(("pattern", "text"), [("[a-c]+123", "abc123"), ("[0-9]+", "123")])
+def test_a_custom_tool_follows_its_regular_expression(server, pattern, text):
+    custom = {"type": "custom", "name": "type", "format": {"type": "grammar", "syntax": "regex", "definition": pattern}}
+    with server.openai.responses.stream(model="typist", input="Go.", tools=[custom], max_output_tokens=20) as stream:
+        (item,) = stream.get_final_response().output
+    assert (item.type, item.input) == ("custom_tool_call", text)
+
+
 def test_a_tool_use_keeps_every_digit(server):
     tools = [{"name": "count", "input_schema": {"type": "object", "properties": {"n": {"type": "number"}}}}]
     message = server.json(MESSAGES, {"model": "counter", "messages": GO, "tools": tools})
@@ -175,6 +186,18 @@ def test_tokenize(server):
         {"id": 0xC3, "piece": [0xC3]},
         {"id": 0xA9, "piece": [0xA9]},
     ]
+
+
+def test_a_start_token_is_added_on_request_and_takes_no_room_in_an_echo(cli, tmp_path):
+    tokenizer = write_reciter(tmp_path, "", {})
+    start = tokenizer.token_to_id("<|im_start|>")
+    tokenizer.post_processor = TemplateProcessing("<|im_start|> $A", special_tokens=[("<|im_start|>", start)])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    cli("pull", tmp_path, "--name", "starter")
+    with Server(cli, "starter") as server:
+        assert server.json("/tokenize", {"content": [7], "add_special": True}) == {"tokens": [start, 7]}
+        (choice,) = server.json(COMPLETIONS, {"prompt": "ab", "echo": True, "logprobs": 0, "max_tokens": 0})["choices"]
+    assert (choice["text"], choice["logprobs"]["text_offset"]) == ("ab", [0, 0, 1])
 
 
 @pytest.mark.parametrize(

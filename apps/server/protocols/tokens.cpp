@@ -12,9 +12,9 @@ namespace {
 void add_special_tokens(const Tokenizer& tokenizer, std::vector<TokenId>& tokens) {
   const std::vector<TokenId> bare = tokenizer.encode("a", false);
   const std::vector<TokenId> framed = tokenizer.encode("a", true);
-  const auto text = std::ranges::search(framed, bare);
-  tokens.insert(tokens.begin(), framed.begin(), text.begin());
-  tokens.insert(tokens.end(), text.end(), framed.end());
+  const auto text = std::search(framed.begin(), framed.end(), bare.begin(), bare.end());
+  tokens.insert(tokens.begin(), framed.begin(), text);
+  tokens.insert(tokens.end(), text + std::ssize(bare), framed.end());
 }
 
 // A piece that is not UTF-8 is given as its bytes.
