@@ -110,7 +110,7 @@ def outcome_of(server, seed):
         body = spoil(body, draw) if fate == "spoiled" else body
     if isinstance(body, dict):
         body |= dict.fromkeys(["max_tokens", "max_output_tokens"], 100 if fate == "leaves" else draw.randint(1, 8))
-    connection = server.open(path, body)
+    connection = server.open(path, body if isinstance(body, bytes) else json.dumps(body).encode())
     try:
         connection.sock.settimeout(HANG_SECONDS)
         with connection.getresponse() as response:
