@@ -27,6 +27,9 @@ class DialectTrials {
                            shows({make_message("system", "zq-top"), ask, reply, rule, again}, {"zq-reply", "zq-rule"});
     dialect_.free_order = shows({reply, ask, again, reply, make_message("assistant", "zq-more"), ask},
                                 {"zq-reply", "zq-ask", "zq-again", "zq-reply", "zq-more"});
+    Json signed_ask = ask;
+    signed_ask["name"] = "zq-name";
+    dialect_.user_names = shows({signed_ask}, {"zq-name"});
     const Json tools = Json::parse(R"([{"type": "function", "function": {"name": "zq_tool", "description": "zq-use",
         "parameters": {"type": "object", "properties": {"zq_key": {"type": "string", "description": "A key"}},
         "required": ["zq_key"]}}}])");

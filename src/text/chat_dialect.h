@@ -14,6 +14,7 @@ struct ChatDialect {
   bool lone_system = true;       // even with nothing after it,
   bool late_system = true;       // or later on, rendered where it stands.
   bool free_order = true;        // Else user and assistant must take turns, user first.
+  bool user_names = true;        // The name of who wrote a user's message.
   bool tools = true;             // The list of tools on offer.
   bool calls = true;             // An assistant's tool calls,
   bool object_arguments = true;  // with arguments as an object,

@@ -52,6 +52,10 @@ Json fit_roles(Json messages, const ChatDialect& dialect) {
       message.erase("reasoning_content");
       message[dialect.reasoning_key] = reasoning;
     }
+    if (role == "user" && !dialect.user_names) {
+      const std::string name = message.value("name", "");
+      if (!name.empty() && name != role) message["content"] = name + ": " + content_of(message);
+    }
     if (role != "tool") after_calls = message.contains("tool_calls");
 
     if (role == "system" && !(out.empty() ? first_system : dialect.late_system)) {

@@ -52,6 +52,13 @@ TEST(ChatTemplate, OpensWithAnEmptyExchangeIfNothingElseWillDo) {
   EXPECT_EQ(prompt_for(chat, R"([{"role": "user", "content": "R"}])"), "<user><assistant><user>R");
 }
 
+TEST(ChatTemplate, ShowsWhichUserSpeaks) {
+  constexpr std::string_view kNamed = R"([{"role": "user", "name": "Al", "content": "A"},
+      {"role": "assistant", "name": "Bot", "content": "B"}, {"role": "user", "name": "user", "content": "C"}])";
+  EXPECT_EQ(prompt_for(tagged_template(), kNamed), "<user>Al: A<assistant>B<user>C");
+  EXPECT_EQ(prompt_for(tagged_template("{{ m.name }}"), kNamed), "Al<user>ABot<assistant>Buser<user>C");
+}
+
 TEST(ChatTemplate, MarksAllOfTheCallersTextAsLiteral) {
   const ChatTemplate chat(
       "{{ bos_token }}{{ style }}{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% endfor %}"
