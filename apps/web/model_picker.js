@@ -63,7 +63,8 @@ export class ModelPicker {
       try {
         for await (const event of events("/app/install", { model: entry.model }, download.signal)) {
           if (event.installed) this.choose(event.installed);
-          if (!event.total) continue;
+          if (event.waiting) note.textContent = `${event.name}: ${event.waiting}`;
+          if (event.waiting || !event.total) continue;
           bar.value = event.done / event.total;
           note.textContent = `${event.name}: ${formatSize(event.done)} of ${formatSize(event.total)}`;
         }

@@ -162,6 +162,8 @@ def test_a_first_visit_installs_from_the_catalogue(page, cli, hub, tmp_path):
     hub.publish({file.name: file.read_bytes() for file in folder.iterdir()})
     with Server(cli, "--no-browser", command="app") as server:
         page.get(server.url)
+        hub.statuses = [(429, {"Retry-After": 2})]
         page.one("[data-model='smollm2:135m']").click()
+        wait_for(lambda: any("waiting 2 s for the hub's rate limit" in text for text in page.texts(".hint")))
         wait_for(lambda: page.texts("#installed li > div") == [hub.repo])
         assert page.texts("#open-models") == [hub.repo]

@@ -72,8 +72,10 @@ void install_model(const Call& call) {
   call.memory.give_back(call.memory.taken());  // A download takes too long for others to wait.
   PullOptions options;
   options.on_progress = [&](const StoreProgress& progress) {
-    call.exchange.send_events(
-        event_text("", {{"name", progress.name}, {"done", progress.done_bytes}, {"total", progress.total_bytes}}));
+    call.exchange.send_events(event_text("", {{"name", progress.name},
+                                              {"done", progress.done_bytes},
+                                              {"total", progress.total_bytes},
+                                              {"waiting", progress.waiting}}));
     return !call.exchange.is_over();
   };
   try {
