@@ -20,7 +20,6 @@ add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
-include(cmake/xgrammar.cmake)
 include(cmake/module.cmake)
 include(cmake/cuda.cmake)
 

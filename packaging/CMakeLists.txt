@@ -7,7 +7,6 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/coppice TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
-install(FILES ${xgrammar}/LICENSE TYPE DOC RENAME LICENSE.xgrammar)
 
 set(config ${CMAKE_INSTALL_LIBDIR}/cmake/coppice)
 install(EXPORT coppice NAMESPACE coppice:: DESTINATION ${config} FILE coppice-config.cmake)

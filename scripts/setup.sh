@@ -19,20 +19,20 @@ debian_packages() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
       libfmt-dev libopenblas0-pthread libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev \
-      libcmark-gfm-dev libcmark-gfm-extensions-dev python3-pip "$(debian_boost)" ;;
+      libcmark-gfm-dev libcmark-gfm-extensions-dev "$(debian_boost)" ;;
     test) echo libgtest-dev libgmock-dev python3 python3-venv util-linux-extra chromium chromium-driver \
       "$([[ -f /usr/include/node/node_api.h ]] || echo nodejs libnode-dev)" ;;
     lint) echo clang-format clang-tidy "$(command -v tsc >/dev/null || echo node-typescript)" ;;
     fuzz) echo clang libclang-rt-dev ;;
     libcxx) echo clang-19 libc++-19-dev libc++abi-19-dev googletest ;;
-    packages) echo dpkg-dev file git python3-venv ;;
+    packages) echo dpkg-dev file git python3-pip python3-venv ;;
     arm) echo g++-aarch64-linux-gnu qemu-user cmake ninja-build googletest libfmt-dev libxxhash-dev nlohmann-json3-dev ;;
   esac
 }
 
 homebrew_packages() {
   case $1 in
-    build) echo cmake ninja pkgconf boost cli11 cmark-gfm fmt nlohmann-json openssl@3 pcre2 python utf8proc xxhash ;;
+    build) echo cmake ninja pkgconf boost cli11 cmark-gfm fmt nlohmann-json openssl@3 pcre2 utf8proc xxhash ;;
     test) echo googletest node python ;;
     lint) echo llvm typescript ;;
     fuzz) echo llvm ;;

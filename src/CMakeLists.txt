@@ -2,7 +2,7 @@
 coppice_module(base $<IF:$<BOOL:${COPPICE_OTHER_STDLIB}>,fmt::fmt-header-only,fmt::fmt> nlohmann_json::nlohmann_json
                Threads::Threads)
 coppice_module(format coppice_base PkgConfig::XXHASH)
-coppice_module(text coppice_base PkgConfig::PCRE2 PkgConfig::UTF8PROC xgrammar)
+coppice_module(text coppice_base PkgConfig::PCRE2 PkgConfig::UTF8PROC)
 coppice_module(backend coppice_format)
 coppice_module(experts coppice_backend)
 coppice_module(model coppice_experts)

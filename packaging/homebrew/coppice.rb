@@ -10,7 +10,6 @@ class Coppice < Formula
   depends_on "ninja" => :build
   depends_on "nlohmann-json" => :build
   depends_on "pkgconf" => :build
-  depends_on "python" => :build # Its pip fetches XGrammar's source release, pinned by hash.
   depends_on "cmark-gfm"
   depends_on "fmt"
   depends_on "openssl@3"

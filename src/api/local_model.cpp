@@ -4,8 +4,9 @@
 #include "api/prompt_scores.h"
 #include "base/error.h"
 #include "text/chat_messages.h"
-#include "text/grammar/reply_format.h"
+#include "text/grammar/reply_constraint.h"
 #include "text/reply_text.h"
+#include "text/schema/schema_check.h"
 #include "text/tools/call_history.h"
 
 namespace coppice {
@@ -38,6 +39,19 @@ int tokens_before(const Tokenizer& tokenizer, std::span<const TokenId> tokens, s
   size_t count = tokens.size();
   for (size_t passed = 0; count > 0 && passed <= bytes; --count) passed += tokenizer.piece(tokens[count - 1]).size();
   return static_cast<int>(count);
+}
+
+// A grammar enforces most keywords, but not all, and a stop string can cut an answer short.
+void check_against_schemas(const ChatRequest& chat, const ToolSet& tools, const ChatTurn& turn) {
+  for (const ToolCall& call : turn.calls) {
+    const std::optional<size_t> tool = tools.find(call.name);
+    if (!call.complete || !tool || !tools.is_strict(*tool)) continue;
+    check_value(fmt::format("the model's call to {}", call.name), call.arguments, tools.parameters(*tool));
+  }
+  const bool is_answer = turn.calls.empty() && !turn.reply.ended_in_thought;
+  if (chat.schema.is_null() || !is_answer || turn.reply.finish_reason != FinishReason::kStop) return;
+  const std::string begun = chat.continues_reply ? chat.messages.back()["content"].get<std::string>() : "";
+  check_value("the model's answer", begun + turn.reply.text, chat.schema);
 }
 
 }  // namespace
@@ -128,35 +142,31 @@ void LocalModel::set_prompt(const ChatRequest& chat, const PromptText& prompt, b
   }
 }
 
-void LocalModel::constrain(const ChatRequest& chat, Request& request) {
-  const ThoughtState thought =
-      thinking_is_off(chat) || !chat.prompt.is_null() ? ThoughtState::kClosed : request.thinking.start;
-  const Json format = reply_format(chat, syntax_, markers_, thought, false);
-  if (!chat.tools.is_null()) {
+void LocalModel::constrain(const ChatRequest& chat, const ToolSet* tools, Request& request) {
+  if (tools != nullptr) {
     request.markup = syntax_.markup();
-  } else if (chat.forbids_calls || !format.is_null()) {
+    request.calls = call_markers(syntax_, *tools);
+  } else if (chat.forbids_calls || !chat.schema.is_null() || !chat.grammar.empty()) {
     for (const TokenId token : markup_tokens_) request.logit_bias.push_back({token, -INFINITY});
   }
-  if (format.is_null()) return;
-  std::call_once(grammars_made_, [&] {
+  if (!grammar::needs_constraint(chat)) return;
+  std::call_once(vocabulary_made_, [&] {
     const Tokenizer& tokenizer = engine_.tokenizer();
     const std::vector<std::string> markup = syntax_.markup();
-    std::vector<std::string> pieces(engine_.vocab());
+    std::vector<std::string_view> pieces(engine_.vocab());
     for (TokenId token = 0; token < std::ssize(pieces); ++token) {
       if (is_shown(tokenizer, token, markers_, markup)) pieces[token] = tokenizer.piece(token);
     }
-    grammars_.emplace(pieces, engine_.info().stop_ids);
+    vocabulary_.emplace(pieces, engine_.info().stop_ids);
   });
-  try {
-    request.constraint = grammars_->constrain(format);
-  } catch (const Error&) {
-    if (chat.tools.is_null()) throw;
-    request.constraint = grammars_->constrain(reply_format(chat, syntax_, markers_, thought, true));
-  }
+  const ThoughtState thought =
+      thinking_is_off(chat) || !chat.prompt.is_null() ? ThoughtState::kClosed : request.thinking.start;
+  request.constraint = grammar::constrain_reply(*vocabulary_, {chat, tools, syntax_, markers_, thought});
 }
 
 ChatTurn LocalModel::generate(const ChatRequest& chat, Request request, const ReplyControls& controls) {
-  constrain(chat, request);
+  const ToolSet tools(chat.tools);
+  constrain(chat, chat.tools.is_null() ? nullptr : &tools, request);
   request.callbacks = static_cast<const ReplyCallbacks&>(controls);
   ChatTurn turn;
   if (chat.tools.is_null()) {
@@ -170,7 +180,7 @@ ChatTurn LocalModel::generate(const ChatRequest& chat, Request request, const Re
         if (callback) callback(piece);
       };
     };
-    CallSplitter splitter(syntax_, chat.tools,
+    CallSplitter splitter(syntax_, tools,
                           {keeping(thought, controls.on_thought), keeping(text, controls.on_text),
                            controls.on_call ? controls.on_call : [](const CallPiece& /*piece*/) {}});
     request.callbacks.on_thought = [&](std::string_view piece) { splitter.push_thought(piece); };
@@ -182,6 +192,7 @@ ChatTurn LocalModel::generate(const ChatRequest& chat, Request request, const Re
     turn.calls = splitter.calls();
     turn.reply.ended_in_thought = turn.reply.ended_in_thought && turn.calls.empty();
   }
+  check_against_schemas(chat, tools, turn);
   turn.prompt_tokens = static_cast<int>(request.prompt.size());
   turn.reply_tokens = static_cast<int>(turn.reply.tokens.size());
   turn.prompt = std::move(request.prompt);

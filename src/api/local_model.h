@@ -5,7 +5,7 @@
 #include "api/chat_model.h"
 #include "engine/engine.h"
 #include "text/chat_template.h"
-#include "text/grammar/grammars.h"
+#include "text/grammar/vocabulary.h"
 
 namespace coppice {
 
@@ -32,7 +32,7 @@ class LocalModel final : public ChatModel {
   PromptText render(const ChatRequest& chat) const;
   std::vector<TokenId> encode_raw(const Json& prompt) const;
   void set_prompt(const ChatRequest& chat, const PromptText& prompt, bool may_continue, Request& request) const;
-  void constrain(const ChatRequest& chat, Request& request);
+  void constrain(const ChatRequest& chat, const ToolSet* tools, Request& request);
   ChatTurn generate(const ChatRequest& chat, Request request, const ReplyControls& controls);
   ChatTurn cache_prompt(ChatRequest request, ReplyControls controls);
   ChatTurn continue_raw(const ChatRequest& request, ReplyControls controls);
@@ -43,8 +43,8 @@ class LocalModel final : public ChatModel {
   ThoughtMarkers markers_;  // Empty unless the model's template or vocabulary knows its family's.
   ToolSyntax syntax_;
   std::vector<TokenId> markup_tokens_;  // The special ones.
-  std::once_flag grammars_made_;
-  std::optional<Grammars> grammars_;
+  std::once_flag vocabulary_made_;
+  std::optional<grammar::Vocabulary> vocabulary_;
 };
 
 }  // namespace coppice

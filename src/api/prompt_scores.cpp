@@ -11,15 +11,22 @@ class Dictation final : public TokenConstraint {
   Dictation(std::span<const TokenId> tokens, int vocab) : rest_(tokens), mask_((vocab + 31) / 32) {}
 
   void accept(TokenId /*token*/) override { rest_ = rest_.subspan(1); }
-  bool is_over() override { return rest_.empty(); }
+  bool is_over() const override { return rest_.empty(); }
 
-  Next after(std::span<const TokenId> drafted) override {
+  bool allows(std::span<const TokenId> drafted, TokenId token) override { return forced(drafted).token == token; }
+  Forced forced(std::span<const TokenId> drafted) override {
+    return drafted.size() < rest_.size() ? Forced{rest_[drafted.size()], true} : Forced{};
+  }
+
+  bool is_ready(std::span<const TokenId> /*drafted*/) override { return true; }
+  std::span<const uint32_t> mask(std::span<const TokenId> drafted) override {
     if (drafted.size() >= rest_.size()) return {};
     mask_[allowed_ / 32] = 0;
     allowed_ = rest_[drafted.size()];
     mask_[allowed_ / 32] = 1U << allowed_ % 32;
-    return {.mask = mask_, .forced = allowed_, .forced_for_sure = true};
+    return mask_;
   }
+  void prepare() override {}
 
  private:
   std::span<const TokenId> rest_;

@@ -86,7 +86,8 @@ std::span<const int> Decoder::walk(const PassResult& pass, Picker& picker, int f
     path_[count++] = node;
     const TokenId token = settle(picker, first_row + node);
     const int child = grower_.tree().child(node, token);
-    node = emit({token, child >= 0, picker, first_row + node}) ? child : -1;
+    const bool goes_on = emit({token, child >= 0, picker, first_row + node});
+    node = goes_on && child >= 0 && picker.can_sample(first_row + child, sampler_) ? child : -1;
   }
   const auto path = std::span(path_).first(count);
   grower_.learn(picker, first_row, path, std::span(text_).subspan(before));

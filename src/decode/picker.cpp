@@ -26,7 +26,8 @@ void Picker::expect(Sampler& sampler, std::span<const TokenId> drafted) {
   draw.own_edits = edit_count();
   sampler.add_draft_edits(drafted, edits_);
   draw.own_edits_end = edit_count();
-  if (const auto mask = sampler.allowed(drafted).mask; !mask.empty()) {
+  has_mask_.push_back(drafted.empty() || sampler.is_ready(drafted));
+  if (const auto mask = has_mask_.back() ? sampler.mask(drafted) : std::span<const uint32_t>(); !mask.empty()) {
     draw.mask = static_cast<int32_t>(masks_.size());
     masks_.insert(masks_.end(), mask.begin(), mask.end());
   }
@@ -38,6 +39,7 @@ void Picker::forget_notices() {
   draws_.clear();
   edits_.clear();
   masks_.clear();
+  has_mask_.clear();
   last_sampler_ = nullptr;
 }
 

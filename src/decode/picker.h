@@ -18,6 +18,10 @@ class Picker {
   void forget_notices();
   void take(DevicePtr<const float> logits);
 
+  // False if the sampler's constraint could not make this row's mask in time.
+  bool can_sample(int row, const Sampler& sampler) const {
+    return device_ != nullptr ? has_mask_[row] : sampler.is_ready({});
+  }
   // As the sampler's methods. It may have accepted some of the tokens that were drafted at the notice.
   TokenId sample(int row, Sampler& sampler);
   Ranking likeliest(int row, const Sampler& sampler, int count);
@@ -36,6 +40,7 @@ class Picker {
   std::vector<Draw> draws_;
   std::vector<LogitEdit> edits_;
   std::vector<uint32_t> masks_;
+  std::vector<bool> has_mask_;  // For each draw: whether any mask that it needs is there.
   std::span<const Drawn> drawn_;
 };
 

@@ -112,7 +112,7 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<
   edits_.clear();
   add_text_edits(edits_);
   add_draft_edits(drafted, edits_);
-  const auto mask = allowed(drafted).mask;
+  const auto mask = this->mask(drafted);
   if (edits_.empty() && mask.empty()) return logits;
   std::ranges::copy(logits, penalized_.begin());
   for (const LogitEdit& edit : edits_) penalized_[edit.token] = edited(logits[edit.token], edit);
@@ -170,13 +170,14 @@ Ranking Sampler::rank(std::span<const float> logits, std::span<const TokenId> dr
 }
 
 Ranking Sampler::rank(Shortlist& shortlist, std::span<const TokenId> drafted) {
-  const TokenConstraint::Next next = allowed(drafted);
+  if (!is_ready(drafted)) return Ranking();
+  const auto allowed = mask(drafted);
   const bool edits = sampling_.penalizes() || !biased_.empty();
-  for (size_t i = 0; (edits || !next.mask.empty()) && i < shortlist.tokens.size(); ++i) {
+  for (size_t i = 0; (edits || !allowed.empty()) && i < shortlist.tokens.size(); ++i) {
     const TokenId token = shortlist.tokens[i];
     float& logit = shortlist.logits[i];
     if (edits) logit = edited(logit, edit_of(token, static_cast<int>(std::ranges::count(drafted, token))));
-    if (!next.allows(token)) logit = -INFINITY;
+    if (!is_in_mask(allowed, token)) logit = -INFINITY;
   }
   return rank_adjusted(shortlist.logits, shortlist.tokens, drafted.size(), Ranking::kMaxSize);
 }

@@ -45,11 +45,17 @@ class Sampler {
   // The first is the sample. Empty only if the logits are not numbers.
   Ranking rank(std::span<const float> logits, std::span<const TokenId> drafted, int count);
   // As if there were no other tokens. Applies the penalties, biases and constraint to the shortlist itself.
+  // Empty if the mask is not ready.
   Ranking rank(Shortlist& shortlist, std::span<const TokenId> drafted);
   TokenId sample(std::span<const float> logits);
 
-  TokenConstraint::Next allowed(std::span<const TokenId> drafted) const {
-    return sampling_.constraint != nullptr ? sampling_.constraint->after(drafted) : TokenConstraint::Next{};
+  TokenConstraint* constraint() const { return sampling_.constraint; }
+  // As the constraint's, if there is one.
+  bool is_ready(std::span<const TokenId> drafted) const {
+    return constraint() == nullptr || constraint()->is_ready(drafted);
+  }
+  std::span<const uint32_t> mask(std::span<const TokenId> drafted) const {
+    return constraint() != nullptr ? constraint()->mask(drafted) : std::span<const uint32_t>();
   }
   // What `rank` adds to a token's logit, `depth` drafted tokens after the accepted text.
   float noise(int depth, TokenId token) const;

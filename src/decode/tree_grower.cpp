@@ -62,12 +62,16 @@ void TreeGrower::expand(int node) {
   if (!rule_) {
     const DraftPoint point = point_at(node);
     Candidates& candidates = draft_[node].candidates;
-    const TokenConstraint::Next next = sampler_.allowed(point.text.last(point.depth));
-    if (next.forced >= 0) {
-      *candidates.entry(next.forced) = {.token = next.forced, .forced = true, .forced_for_sure = next.forced_for_sure};
+    TokenConstraint* constraint = sampler_.constraint();
+    const std::span<const TokenId> drafted = point.text.last(point.depth);
+    const auto forced = constraint != nullptr ? constraint->forced(drafted) : TokenConstraint::Forced{};
+    if (forced.token >= 0) {
+      *candidates.entry(forced.token) = {.token = forced.token, .forced = true, .forced_for_sure = forced.is_sure};
     }
     for (const auto& drafter : drafters_) drafter->propose(point, sampler_, candidates);
-    candidates.remove_if([&](const Candidate& candidate) { return !next.allows(candidate.token); });
+    if (constraint != nullptr) {
+      candidates.remove_if([&](const Candidate& candidate) { return !constraint->allows(drafted, candidate.token); });
+    }
     score(draft_[node], Heard::kCheapDrafters);
   }
   const Shortlist* marginal = drafter_ && rule_.rounds == 0 ? drafter_->marginal(draft_[node].depth) : nullptr;

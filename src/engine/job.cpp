@@ -71,10 +71,19 @@ Job::Job(const Request& request, const ModelInfo& info, const Tokenizer& tokeniz
       vocab_(vocab),
       sampling_(resolve_sampling(request, info)),
       cancelled_([this] { return abandoned_ || (request_.callbacks.cancelled && request_.callbacks.cancelled()); }),
-      text_(tokenizer, request.stop, request.thinking.markers, request.thinking.start, request.markup),
+      text_(tokenizer, request.stop, request.thinking.markers, request.thinking.start, request.markup, request.calls),
       limit_(std::min(room, request.max_tokens.value_or(room))) {
   check_request(request, vocab_);
   reply_.seed = sampling_.seed;
+}
+
+bool Job::is_ready() {
+  if (preparing_) return false;
+  if (!request_.constraint || request_.constraint->is_ready({})) return true;
+  const std::lock_guard lock(mutex_);
+  preparing_ = true;
+  changed_.notify_one();
+  return false;
 }
 
 bool Job::operator()(const Settled& settled) {
@@ -136,11 +145,15 @@ Reply Job::await() {
     auto deadline = std::chrono::steady_clock::now() + kQuiet;
     for (bool finished = false; !finished;) {
       lock.lock();
-      changed_.wait_until(lock, deadline, [&] { return finished_ || progress_ || !backlog_.empty(); });
+      changed_.wait_until(lock, deadline, [&] { return finished_ || preparing_ || progress_ || !backlog_.empty(); });
       const Backlog news = std::exchange(backlog_, {});
       const std::optional<double> progress = std::exchange(progress_, {});
       finished = finished_;
       lock.unlock();
+      if (preparing_ && !finished) {
+        request_.constraint->prepare();
+        preparing_ = false;
+      }
       if (progress) callbacks.on_prompt_progress(*progress);
       news.deliver(callbacks);
       const auto now = std::chrono::steady_clock::now();

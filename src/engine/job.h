@@ -29,6 +29,9 @@ class Job {
   Reply& reply() { return reply_; }
   int room() const { return stopped_ ? 0 : limit_ - static_cast<int>(reply_.tokens.size()); }
 
+  // Whether its next token can be drawn. If its constraint needs more work first, the caller's thread is asked to do
+  // it.
+  bool is_ready();
   bool operator()(const Settled& settled);
   void report_progress(double share);
   // The job may be gone as soon as this returns.
@@ -47,6 +50,7 @@ class Job {
   Reply reply_;
   bool stopped_ = false;
   std::atomic<bool> abandoned_ = false;
+  std::atomic<bool> preparing_ = false;  // While set, the constraint belongs to the caller's thread.
 
   std::mutex mutex_;  // Guards what follows.
   std::condition_variable changed_;

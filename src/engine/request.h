@@ -11,6 +11,7 @@
 #include "experts/expert_stats.h"
 #include "model/text_conventions.h"
 #include "text/thoughts.h"
+#include "text/tools/call_markers.h"
 
 namespace coppice {
 
@@ -63,6 +64,7 @@ struct Request {
   std::optional<int> logprobs;  // If set, each token has its own and those of this many likeliest.
   Thinking thinking;
   std::vector<std::string> markup;  // Special tokens that are kept in the text.
+  CallMarkers calls;                // No stop string ends a call.
   ReplyCallbacks callbacks;
 };
 

@@ -1,5 +1,6 @@
 #include "engine/scheduler.h"
 
+#include <thread>
 #include <utility>
 
 #include "base/error.h"
@@ -10,6 +11,7 @@ namespace {
 constexpr double kReplyTimePerPromptTime = 0.5;
 constexpr int kRoomToStart = 256;      // A job waits until every text could grow by this many tokens.
 constexpr int kWorthACheckpoint = 64;  // Tokens saved, for the pass that it adds.
+constexpr std::chrono::microseconds kWaitForGrammars(100);  // When each job's own thread is at work on its grammar.
 
 size_t text_length(Job& job) { return job.request().prompt.size() + job.reply().tokens.size(); }
 
@@ -100,7 +102,8 @@ void Scheduler::take_turn() {
   share_memory();
   replying_.clear();
   for (Task& task : tasks_) {
-    if (task.has_memory && !task.over && task.decoder->unread() == 0) replying_.push_back(&task);
+    attempt(task, [&] { task.can_run = task.has_memory && !task.over && task.job->is_ready(); });
+    if (task.can_run && !task.over && task.decoder->unread() == 0) replying_.push_back(&task);
   }
   // While both kinds of prompt wait, each gets half of the time for reading.
   Task* short_reader = next_reader(false);
@@ -124,6 +127,8 @@ void Scheduler::take_turn() {
   } else if (!replying_.empty()) {
     step();
     prompt_debt_ = reader == nullptr ? 0 : prompt_debt_ - watch.seconds();
+  } else {
+    std::this_thread::sleep_for(kWaitForGrammars);
   }
 }
 
@@ -212,7 +217,7 @@ void Scheduler::start(Task& task) {
 Scheduler::Task* Scheduler::next_reader(bool is_long) {
   Task* oldest = nullptr;
   for (Task& task : tasks_) {
-    if (!task.has_memory || task.over || task.decoder->unread() == 0) continue;
+    if (!task.can_run || task.over || task.decoder->unread() == 0) continue;
     if ((task.first_unread > Chunk::kMaxRows) != is_long) continue;
     if (task.decoder->in_pass()) return &task;
     if (oldest == nullptr) oldest = &task;

@@ -36,6 +36,7 @@ class Scheduler {
     Job* job;
     Decoder* decoder = nullptr;  // From when it first leaves the queue.
     bool has_memory = false;
+    bool can_run = false;  // In this turn.
     bool runs_alone = false;
     std::vector<int> checkpoints{};  // Those still ahead.
     double first_unread = 0;

@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "text/chat_messages.h"
-#include "text/grammar/schema.h"
 #include "text/json_field.h"
+#include "text/schema/schema_check.h"
 
 namespace coppice {
 namespace {

@@ -21,11 +21,12 @@ bool is_shown(const Tokenizer& tokenizer, TokenId token, const ThoughtMarkers& m
 }
 
 ReplyText::ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, const ThoughtMarkers& markers,
-                     ThoughtState start, std::vector<std::string> markup)
+                     ThoughtState start, std::vector<std::string> markup, CallMarkers calls)
     : tokenizer_(tokenizer),
       stop_strings_(std::move(stop_strings)),
       markers_(markers),
       markup_(std::move(markup)),
+      calls_(std::move(calls)),
       splitter_(markers, start) {
   for (const std::string& stop : stop_strings_) {
     if (stop.empty()) fail(ErrorKind::kInvalidArgument, "a stop string is empty");
@@ -69,14 +70,24 @@ void ReplyText::add_byte(char byte, std::string& characters) {
   }
 }
 
+// After each byte of the answer.
+bool ReplyText::ends_with_stop_string() {
+  constexpr size_t kLongestCallMarker = 512;
+  if (stop_strings_.empty()) return false;
+  if (recent_.size() > 2 * kLongestCallMarker) recent_.erase(0, kLongestCallMarker);
+  recent_ += held_.back();
+  if (in_call_ && (calls_.closer.empty() || !recent_.ends_with(calls_.closer))) return false;
+  in_call_ = std::ranges::any_of(calls_.openers, [&](const std::string& opener) { return recent_.ends_with(opener); });
+  const auto stop = std::ranges::find_if(stop_strings_, [&](const std::string& text) { return held_.ends_with(text); });
+  if (stop != stop_strings_.end()) stop_string_ = *stop;
+  return stop != stop_strings_.end();
+}
+
 // Returns as much of the answer so far as no stop string can take back.
 std::string ReplyText::pass_stop_strings(std::string_view answer) {
   for (size_t at = 0; at < answer.size() && !stopped_; ++at) {
     held_ += answer[at];
-    const auto stop =
-        std::ranges::find_if(stop_strings_, [&](const std::string& text) { return held_.ends_with(text); });
-    stopped_ = stop != stop_strings_.end();
-    if (stopped_) stop_string_ = *stop;
+    stopped_ = ends_with_stop_string();
     held_.resize(held_.size() - stop_string_.size());
   }
   const auto could_begin_stop = [&](std::string_view tail) {

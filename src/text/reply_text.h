@@ -6,6 +6,7 @@
 
 #include "text/thoughts.h"
 #include "text/tokenizer.h"
+#include "text/tools/call_markers.h"
 
 namespace coppice {
 
@@ -18,9 +19,10 @@ bool is_shown(const Tokenizer& tokenizer, TokenId token, const ThoughtMarkers& m
 // tokens divide it.
 class ReplyText {
  public:
-  // Stop strings are sought in the answer alone. One that is empty or not UTF-8 is kInvalidArgument.
+  // Stop strings are sought in the answer alone, outside its calls. One that is empty or not UTF-8 is kInvalidArgument.
   ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, const ThoughtMarkers& markers = {},
-            ThoughtState start = ThoughtState::kUndecided, std::vector<std::string> markup = {});
+            ThoughtState start = ThoughtState::kUndecided, std::vector<std::string> markup = {},
+            CallMarkers calls = {});
 
   // Returns the text that has become final, always valid UTF-8. Part of a character, and whatever could begin a marker
   // or a stop string, is held back.
@@ -34,15 +36,19 @@ class ReplyText {
 
  private:
   void add_byte(char byte, std::string& characters);
+  bool ends_with_stop_string();
   std::string pass_stop_strings(std::string_view answer);
 
   Tokenizer tokenizer_;
   std::vector<std::string> stop_strings_;
   ThoughtMarkers markers_;
   std::vector<std::string> markup_;
+  CallMarkers calls_;
   ThoughtSplitter splitter_;
   std::string partial_;  // The first bytes of a character.
   std::string held_;     // Whole characters of the answer, not yet returned.
+  std::string recent_;   // The end of the answer, if there are stop strings.
+  bool in_call_ = false;
   bool stopped_ = false;
   std::string stop_string_;
 };

@@ -61,6 +61,56 @@ class Scheduling : public testing::TestWithParam<const char*> {
   std::mt19937 random_{9};
 };
 
+// Allows only even tokens, and needs preparing before every third.
+class SlowConstraint final : public TokenConstraint {
+ public:
+  explicit SlowConstraint(std::function<void()> on_prepare) : on_prepare_(std::move(on_prepare)) {}
+
+  void accept(TokenId /*token*/) override { ++accepted_; }
+  bool is_over() const override { return false; }
+  bool allows(std::span<const TokenId> /*drafted*/, TokenId token) override { return token % 2 == 0; }
+  Forced forced(std::span<const TokenId> /*drafted*/) override { return {}; }
+  bool is_ready(std::span<const TokenId> drafted) override {
+    return !on_prepare_ || accepted_ + drafted.size() < ready_;
+  }
+  std::span<const uint32_t> mask(std::span<const TokenId> drafted) override {
+    EXPECT_TRUE(is_ready(drafted));
+    return evens_;
+  }
+  void prepare() override {
+    on_prepare_();
+    ready_ = accepted_ + 3;
+  }
+
+ private:
+  std::function<void()> on_prepare_;
+  std::vector<uint32_t> evens_ = std::vector<uint32_t>(8, 0x55555555);
+  size_t accepted_ = 0;
+  size_t ready_ = 1;
+};
+
+TEST_P(Scheduling, AConstraintIsPreparedOnItsOwnThreadWhileOthersGoOn) {
+  options_.tree_size = 8;
+  Engine engine = load();
+  Request request = asking(20, 30);
+  const Request other = asking(5, 3);
+  int times = 0;
+  request.constraint = std::make_shared<SlowConstraint>([&, caller = std::this_thread::get_id()] {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    if (times++ == 0) {
+      EXPECT_EQ(engine.generate(other).tokens, plain(other));
+    }
+  });
+  const std::vector<TokenId> tokens = engine.generate(request).tokens;
+  EXPECT_EQ(times, 10);
+  request.constraint = std::make_shared<SlowConstraint>(nullptr);
+  EXPECT_EQ(tokens, plain(request));
+
+  request.constraint = std::make_shared<SlowConstraint>([] { throw std::range_error("too much"); });
+  EXPECT_THROW(engine.generate(request), std::range_error);
+  EXPECT_EQ(engine.generate(other).tokens, plain(other));
+}
+
 // Under a rule the trees depend on the drafter's logits alone, so equal counts of passes show an equal state.
 TEST_P(Scheduling, ATrainedDrafterDraftsAlikeInABatchAndFromThePrefixCache) {
   std::vector requests = {asking(150, 50), asking(3, 50), asking(40, 50)};

@@ -128,10 +128,11 @@ TEST(ChatRequest, RefusesByNameWhatIsNotImplemented) {
                  "messages[0].images: ");
   const std::pair<const char*, const char*> cases[] = {
       {R"("best_of": 2)", "best_of: a value other than 1 is not supported"},
-      {R"("json_schema": {"items": {"not": {}}})", "json_schema.items.not: "},
+      {R"("json_schema": {"items": {"$dynamicRef": "#a"}})", "json_schema: #/items/$dynamicRef: "},
       {R"("temprature": 1)", "temprature: "},
       {R"("tools": [{"type": "web_search"}])", "tools[0]: a tool of type 'web_search'"},
-      {R"("tools": [{"name": "f", "strict": true, "parameters": {"if": {}}}])", "tools[0].function.parameters.if: "},
+      {R"("tools": [{"name": "f", "strict": true, "parameters": {"$recursiveRef": "#"}}])",
+       "tools[0].function.parameters: #/$recursiveRef: "},
   };
   for (const auto& [fields, start] : cases) expect_refusal(ErrorKind::kUnsupported, body_with(fields), start);
 }

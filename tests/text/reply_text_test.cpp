@@ -22,6 +22,16 @@ TEST(ReplyText, HoldsBackPartOfACharacter) {
   EXPECT_EQ(reply_by_bytes("\xF0\x9F\xA6\x8A\x9C!"), (ReplyPieces{"", "", "", "\U0001F98A", "\uFFFD", "!", ""}));
 }
 
+TEST(ReplyText, SeeksNoStopStringInsideACall) {
+  for (const auto& [stop, text] : {std::pair("b", "a<c>b</c>a"), std::pair("</c>", "a<c>b"), std::pair("<c>", "a")}) {
+    ReplyText reply(Tokenizer::bytes(), {stop}, {}, ThoughtState::kClosed, {}, {{"<c>"}, "</c>"});
+    std::string answer;
+    for (const char byte : std::string_view("a<c>b</c>ab")) answer += reply.push(byte).answer;
+    EXPECT_EQ(answer, text);
+    EXPECT_TRUE(reply.stopped());
+  }
+}
+
 TEST(ReplyText, ReplacesWhatCanNeverBeACharacter) {
   EXPECT_EQ(reply_by_bytes("\xF0\x9F"), (ReplyPieces{"", "", "\uFFFD"}));
   EXPECT_EQ(reply_by_bytes("\xE2\x82x"), (ReplyPieces{"", "", "\uFFFDx", ""}));

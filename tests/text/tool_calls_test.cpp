@@ -2,31 +2,22 @@
 
 #include <random>
 
+#include "text/byte_grammar.h"
 #include "text/chat_messages.h"
-#include "text/grammar/grammars.h"
-#include "text/grammar/reply_format.h"
 #include "text/tools/call_splitter.h"
 
 namespace coppice {
 namespace {
 
-ToolSyntax syntax_of(std::string_view chat_template) {
-  return find_tool_syntax(chat_template, [](std::string_view /*piece*/) { return false; });
-}
-
-const ToolSyntax kHermes = syntax_of("<tool_call>");
-const ToolSyntax kQwenXml = syntax_of("<tool_call><function=");
-const ToolSyntax kGemma = syntax_of("<|tool_call>");
-const ToolSyntax kLfm = syntax_of("<|tool_call_start|>");
-const ToolSyntax kGranite = syntax_of("<|tool_call|>");
-const ToolSyntax kMistral = syntax_of("[TOOL_CALLS][ARGS]");
-const ToolSyntax kBare = syntax_of("");
-
 const Json kTools = normalize_tools(Json::parse(R"([
     {"name": "edit", "parameters": {"properties": {"old": {"type": "string"}, "zip": {"type": "string"},
         "count": {"type": "integer"}, "dry": {"type": "boolean"}, "note": {"type": ["string", "null"]}, "extra": {}}}},
     {"name": "read", "parameters": {"properties": {"path": {"type": "string"}, "all": {"type": "boolean"}},
-        "required": ["path"]}}])"));
+        "required": ["path"]}},
+    {"name": "put", "parameters": {"properties": {"a": {"type": "string"}, "b": {"$ref": "#/properties/a"}},
+        "oneOf": [{"properties": {"kind": {"const": "text"}, "v": {"type": "string"}}},
+                  {"properties": {"kind": {"const": "count"}, "v": {"type": "integer"}}}]}}])"));
+const ToolSet kToolSet(kTools);
 
 // The thought, the text, and then each call as name(arguments).
 using Parsed = std::vector<std::string>;
@@ -35,7 +26,7 @@ Parsed parsed_in_pieces(const ToolSyntax& syntax, std::string_view reply, bool c
                         const std::function<size_t()>& size) {
   Parsed parsed(2);
   CallSplitter splitter(
-      syntax, kTools,
+      syntax, kToolSet,
       {[&](std::string_view text) { parsed[0] += text; }, [&](std::string_view text) { parsed[1] += text; },
        [&](const CallPiece& piece) {
          if (!piece.id.empty()) parsed.push_back(std::string(piece.name) + "()");
@@ -53,6 +44,9 @@ Parsed parsed_in_pieces(const ToolSyntax& syntax, std::string_view reply, bool c
   splitter.finish(thoughts.in_thought(), cut);
   for (size_t i = 0; const ToolCall& call : splitter.calls()) {
     EXPECT_EQ(call.name + "(" + call.arguments + ")", parsed.at(2 + i++));
+    if (cut) {
+      EXPECT_EQ(call.complete, Json::accept(call.arguments)) << call.arguments;
+    }
     EXPECT_EQ(std::ranges::count(splitter.calls(), call.id, &ToolCall::id), 1);
   }
   return parsed;
@@ -87,6 +81,24 @@ TEST(ToolCalls, XmlValuesKeepTheirBytesAndTakeTheirTypesFromTheSchema) {
              "<parameter=extra>\n[1, {\"a\": "
              "2}]\n</parameter>\n<parameter=old>\na</parameter>b\n</parameter>\n</function>"),
       (Parsed{"", "", R"(edit({"dry":true,"note":null,"extra":[1,{"a":2}],"old":"a</parameter>b"}))"}));
+}
+
+TEST(ToolCalls, XmlTypesComeThroughReferencesAndFromTheOtherArguments) {
+  const auto put = [](const std::vector<std::pair<const char*, const char*>>& arguments) {
+    std::string call = "<tool_call><function=put>";
+    for (const auto& [key, value] : arguments) call += fmt::format("<parameter={}>\n{}\n</parameter>", key, value);
+    return parsed(kQwenXml, call + "</function></tool_call>").back();
+  };
+  EXPECT_EQ(put({{"b", "12"}, {"other", "[a, b]"}}), R"(put({"b":"12","other":"[a, b]"}))");
+  EXPECT_EQ(put({{"v", "7"}, {"kind", "text"}}), R"(put({"v":"7","kind":"text"}))");
+  EXPECT_EQ(put({{"v", "7"}, {"kind", "count"}}), R"(put({"v":7,"kind":"count"}))");
+}
+
+TEST(ToolCalls, BareKeysMayHoldColonsAndUnescapedStringsQuotes) {
+  EXPECT_EQ(parsed(kGemma, "<|tool_call>call:f{https://a.test:8:1,at:12:30:{a, b:true}}<tool_call|>").back(),
+            R"(f({"https://a.test:8":1,"at:12:30":{"a, b":true}}))");
+  EXPECT_EQ(parsed(kLfm, "<|tool_call_start|>[f(a='it's', b='say('x', 'y')\n', c='')]<|tool_call_end|>").back(),
+            R"x(f({"a":"it's","b":"say('x', 'y')\n","c":""}))x");
 }
 
 TEST(ToolCalls, DelimitedStringsAreData) {
@@ -151,86 +163,6 @@ TEST(ToolCalls, DamagedCallsReadTheSameHoweverTheyArrive) {
     reply.insert(random() % reply.size(), call.substr(random() % call.size(), random() % 6));
     EXPECT_GE(parsed(*syntax, reply).size(), 2U);
   }
-}
-
-// Each byte is a token, and 256 ends the reply.
-class ReplyGrammar : public testing::Test {
- protected:
-  static std::vector<std::string> bytes() {
-    std::vector<std::string> pieces(257);
-    for (int byte = 0; byte < 256; ++byte) pieces[byte] = std::string(1, static_cast<char>(byte));
-    return pieces;
-  }
-
-  std::shared_ptr<TokenConstraint> constraint(const ToolSyntax& syntax) {
-    return grammars_.constrain(reply_format(request_, syntax, {"<think>", "</think>"}, thought_, false));
-  }
-
-  bool admits(const ToolSyntax& syntax, std::string_view reply) {
-    const auto rules = constraint(syntax);
-    for (const unsigned char byte : reply) {
-      if (!rules->after({}).allows(byte)) return false;
-      rules->accept(byte);
-    }
-    return rules->after({}).allows(256);
-  }
-
-  Grammars grammars_{bytes(), {256}};
-  ChatRequest request_;
-  ThoughtState thought_ = ThoughtState::kClosed;
-};
-
-TEST_F(ReplyGrammar, HoldsEachSyntaxToTheToolsSchema) {
-  request_.tools = kTools;
-  const std::pair<const ToolSyntax*, std::string> calls[] = {
-      {&kHermes, kHermesCall},
-      {&kQwenXml, "<tool_call>\n<function=read>\n<parameter=path>\na\n</parameter>\n</function>\n</tool_call>"},
-      {&kGemma, R"(<|tool_call>call:read{path:<|"|>a<|"|>}<tool_call|>)"},
-      {&kLfm, R"(<|tool_call_start|>[read(path="a", all=True)]<|tool_call_end|>)"},
-      {&kGranite, R"(<|tool_call|>[{"name": "read", "arguments": {"path": "a"}}])"},
-      {&kMistral, R"([TOOL_CALLS]read[ARGS]{"path": "a"})"},
-      {&kBare, R"({"name": "read", "arguments": {"path": "a"}})"}};
-  for (const auto& [syntax, call] : calls) {
-    SCOPED_TRACE(call);
-    for (const bool must_call : {false, true}) {
-      request_.must_call = must_call;
-      EXPECT_TRUE(admits(*syntax, call));
-      EXPECT_EQ(admits(*syntax, "Hello"), !must_call);
-      EXPECT_FALSE(admits(*syntax, std::string(call).replace(call.find("path"), 4, "pith")));
-    }
-    request_.forced_tool = "edit";
-    EXPECT_FALSE(admits(*syntax, call));
-    request_.forced_tool = "";
-  }
-}
-
-TEST_F(ReplyGrammar, TakesToolsWithNoArgumentsAndWithAny) {
-  request_.tools =
-      normalize_tools(Json::parse(R"([{"name": "ping"}, {"name": "any", "parameters": {"type": "object"}}])"));
-  request_.must_call = true;
-  const std::pair<const ToolSyntax*, const char*> replies[] = {
-      {&kQwenXml,
-       "<tool_call>\n<function=ping>\n</function>\n</tool_call>\n"
-       "<tool_call>\n<function=any>\n<parameter=a>\nb\n</parameter>\n</function>\n</tool_call>"},
-      {&kGemma, R"(<|tool_call>call:ping{}<tool_call|><|tool_call>call:any{a:<|"|>b<|"|>}<tool_call|>)"},
-      {&kLfm, R"(<|tool_call_start|>[ping(), any(a="b")]<|tool_call_end|>)"},
-      {&kBare, "{\"name\": \"ping\", \"arguments\": {}}\n{\"name\": \"any\", \"arguments\": {\"a\": \"b\"}}"}};
-  for (const auto& [syntax, reply] : replies) EXPECT_TRUE(admits(*syntax, reply)) << reply;
-}
-
-TEST_F(ReplyGrammar, ASchemaStartsWhenThinkingEndsAndForcesItsKeys) {
-  request_.schema = Json::parse(R"({"properties": {"ok": {"type": "boolean"}}, "required": ["ok"]})");
-  const auto rules = constraint(kHermes);
-  const std::vector<TokenId> drafted = {'{', '"', 'o'};
-  EXPECT_EQ(rules->after(drafted).forced, 'k');
-  EXPECT_EQ(rules->after({}).forced, '{');
-  EXPECT_FALSE(admits(kHermes, R"(<think>a</think>{"ok": true})"));
-  thought_ = ThoughtState::kUndecided;
-  EXPECT_TRUE(admits(kHermes, R"(<think>a</think>{"ok": true})"));
-  EXPECT_TRUE(admits(kHermes, R"({"ok": true})"));
-  thought_ = ThoughtState::kOpen;
-  EXPECT_TRUE(admits(kHermes, "Well {\n</think>\n\n{\"ok\": false}"));
-  EXPECT_FALSE(admits(kHermes, R"({"ok": true})"));
 }
 
 }  // namespace

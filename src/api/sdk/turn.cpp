@@ -31,7 +31,7 @@ void add_round(const ChatTurn& round, TurnResult& turn) {
 // The model is told of its own mistakes, and the reader sees only calls that it can run.
 std::string result_of(const ToolCall& call, const Json& tools, Stream& stream) {
   if (!call.complete) return "error: the call was cut off";
-  if (find_tool(tools, call.name) == nullptr) return "error: there is no such tool";
+  if (!ToolSet(tools).find(call.name)) return "error: there is no such tool";
   const std::string arguments = call.arguments.empty() ? "{}" : call.arguments;
   try {
     if (!parse_json(arguments, "the arguments").is_object()) return "error: the arguments must be a JSON object";

@@ -1,64 +1,18 @@
 #include "text/tools/call_block.h"
 
-#include <nlohmann/json.hpp>
-#include <set>
+#include <utility>
 
 #include "text/tools/literal_reader.h"
+#include "text/tools/xml_values.h"
 
 namespace coppice {
 namespace {
 
-const Json& member_of(const Json& object, const std::string& key) {
-  static const Json kMissing;
-  return object.contains(key) ? object[key] : kMissing;
-}
-
-// What a schema lets a value be.
-struct ValueKinds {
-  void add(const Json& schema, const Json& root, int depth = 0) {
-    if (depth > 8 || !schema.is_object()) return;
-    for (const Json& type : member_of(schema, "type")) {
-      if (type.is_string()) types.insert(type == "integer" ? "number" : type.get<std::string>());
-    }
-    for (const Json& choice : member_of(schema, "enum")) add_choice(choice);
-    if (schema.contains("const")) add_choice(schema["const"]);
-    if (member_of(schema, "nullable") == true) types.insert("null");
-    for (const char* key : {"anyOf", "oneOf", "allOf"}) {
-      for (const Json& option : member_of(schema, key)) add(option, root, depth + 1);
-    }
-    if (const Json& reference = member_of(schema, "$ref"); reference.is_string()) {
-      const auto& path = reference.get_ref<const std::string&>();
-      for (const char* key : {"$defs", "definitions"}) {
-        add(member_of(member_of(root, key), path.substr(path.rfind('/') + 1)), root, depth + 1);
-      }
-    }
-  }
-
-  void add_choice(const Json& choice) {
-    types.insert(choice.type_name());
-    if (choice.is_string()) words.insert(choice.get<std::string>());
-  }
-
-  bool allow(const Json& value) const {
-    return !value.is_string() && (types.empty() || types.contains(value.type_name()));
-  }
-
-  // Whether a value that starts like this is a string, whatever follows.
-  bool settle(std::string_view start) const {
-    const size_t first = start.find_first_not_of(" \t\r\n");
-    if (!types.contains("string") || !words.empty()) return false;
-    if (types.size() == 1) return true;
-    if (types.contains("object") || types.contains("array") || types.contains("number")) return false;
-    return first != std::string_view::npos && start.find_last_not_of(" \t\r\n") >= first + sizeof "False" - 1;
-  }
-
-  std::set<std::string> types;  // Empty if it does not say.
-  std::set<std::string> words;
-};
+constexpr size_t kLongestToolName = 256;
 
 class BlockReader {
  public:
-  BlockReader(const ToolSyntax& syntax, const Json& tools, std::string_view text, bool is_whole)
+  BlockReader(const ToolSyntax& syntax, const ToolSet& tools, std::string_view text, bool is_whole)
       : syntax_(syntax), tools_(tools), text_(text), is_whole_(is_whole), in_(text, is_whole) {}
 
   CallBlock read() {
@@ -74,6 +28,7 @@ class BlockReader {
     } catch (const LiteralReader::Malformed&) {
       recover();
     }
+    if (!block_.calls.empty()) block_.calls.back().complete = block_.arguments_closed;
     return std::move(block_);
   }
 
@@ -96,7 +51,12 @@ class BlockReader {
 
   std::string& open_call(std::string name) {
     const bool is_name = !name.empty() && name.find_first_of(" \t\r\n<\"") == std::string::npos;
-    if (find_tool(tools_, name) == nullptr && (!is_name || syntax_.openers.empty())) throw LiteralReader::Malformed();
+    const std::optional<size_t> tool = tools_.find(name);
+    if (!tool && (!is_name || syntax_.openers.empty())) throw LiteralReader::Malformed();
+    const bool has_bare_keys =
+        syntax_.form == Form::kXml || syntax_.form == Form::kBareKeys || syntax_.form == Form::kPython;
+    tool_ = tool && has_bare_keys ? &tools_.schema(*tool) : nullptr;
+    in_.expect_keys(tool_ != nullptr ? tool_->odd_keys : std::span<const std::string_view>());
     block_.arguments_closed = false;
     return block_.calls.emplace_back(ToolCall{"", std::move(name), ""}).arguments;
   }
@@ -119,7 +79,7 @@ class BlockReader {
       in_.expect("call:");
       named_call("{", ":", "}");
     } else if (syntax_.form == Form::kNamedJson) {
-      std::string name = in_.word("[");
+      std::string name = in_.word("[", kLongestToolName);
       in_.expect("[ARGS]");
       json_arguments(open_call(std::move(name)));
     } else {
@@ -129,7 +89,7 @@ class BlockReader {
   }
 
   void named_call(std::string_view opener, std::string_view assign, std::string_view closer) {
-    std::string& arguments = open_call(in_.word(opener));
+    std::string& arguments = open_call(in_.word(opener, kLongestToolName));
     in_.expect(opener);
     in_.members(arguments, assign, closer);
   }
@@ -148,7 +108,7 @@ class BlockReader {
       const std::string key = in_.key(":");
       in_.expect(":");
       if (key == "name" && arguments == &early) {
-        arguments = &open_call(in_.key(":"));
+        arguments = &open_call(in_.key("}"));
         *arguments = early;
       } else if ((key == "arguments" || key == "parameters") && arguments->empty()) {
         json_arguments(*arguments);
@@ -163,25 +123,31 @@ class BlockReader {
     if (arguments->empty()) *arguments = "{}";
   }
 
+  // From the first value that has two readings, the members are held back until the rest can decide.
   void xml_call() {
     in_.expect("<function=");
-    std::string& out = open_call(in_.word(">"));
+    std::string& out = open_call(in_.word(">", kLongestToolName));
     in_.expect(">");
-    const Json* tool = find_tool(tools_, block_.calls.back().name);
-    const Json& parameters = tool != nullptr ? member_of(*tool, "parameters") : member_of({}, "");
     out += '{';
+    UndecidedMembers undecided;
     for (bool first = true; in_.next_is("<parameter="); first = false) {
-      const std::string key = in_.word(">");
+      const std::string key = in_.tag_name(">");
       in_.expect(">");
       in_.take("\n");
-      out += first ? "\"" : ",\"";
-      LiteralReader::append_escaped(out, key);
-      out += "\":";
-      ValueKinds kinds;
-      kinds.add(member_of(member_of(parameters, "properties"), key), parameters);
-      xml_value(kinds, out);
+      std::string held;
+      std::string& start = undecided.empty() ? out : held;
+      start += first ? "\"" : ",\"";
+      LiteralReader::append_escaped(start, key);
+      start += "\":";
+      std::vector<std::string> readings = xml_value(key, start);
+      if (undecided.empty() && readings.size() == 1) {
+        out += readings.front();
+      } else {
+        undecided.emplace_back(std::move(held), std::move(readings));
+      }
     }
     in_.expect("</function>");
+    if (!undecided.empty()) out += decide_members(*tool_, out, undecided);
     out += '}';
   }
 
@@ -196,56 +162,32 @@ class BlockReader {
     return false;
   }
 
-  void xml_value(const ValueKinds& kinds, std::string& out) {
+  // Returns the readings of what it has not yet appended.
+  std::vector<std::string> xml_value(const std::string& key, std::string& out) {
     std::string held;
     bool is_string = false;
     while (!take_xml_value_end()) {
       held += in_.peek();
       in_.go_to(in_.position() + 1);
-      if (!is_string && !kinds.settle(held)) continue;
+      if (!is_string && !starts_bare_string(tool_, key, held)) continue;
       if (!std::exchange(is_string, true)) out += '"';
       LiteralReader::append_escaped(out, std::exchange(held, {}));
     }
-    out += is_string ? "\"" : typed_value(kinds, held);
-  }
-
-  static std::string typed_value(const ValueKinds& kinds, const std::string& text) {
-    std::string json;
-    try {
-      const std::string ended = text + ",";
-      LiteralReader reader(ended, true);
-      reader.value(json);
-      const Json value = Json::parse(json, nullptr, false);
-      if (reader.next_is(",") && reader.rest().empty() && !value.is_discarded()) {
-        if (kinds.allow(value)) return json;
-        if (value.is_string() && kinds.words.contains(value.get<std::string>())) return json;
-      }
-    } catch (const LiteralReader::OutOfText&) {  // It is a string, as is
-    } catch (const LiteralReader::Malformed&) {  // whatever else is not a literal.
-    }
-    json = '"';
-    LiteralReader::append_escaped(json, text);
-    return json + '"';
+    return is_string ? std::vector<std::string>{"\""} : readings_of_bare_value(tool_, key, held);
   }
 
   const ToolSyntax& syntax_;
-  const Json& tools_;
+  const ToolSet& tools_;
   std::string_view text_;
   bool is_whole_;
   LiteralReader in_;
+  const ToolSchema* tool_ = nullptr;  // Of the call being read, where its syntax needs one.
   CallBlock block_;
 };
 
 }  // namespace
 
-const Json* find_tool(const Json& tools, std::string_view name) {
-  for (const Json& tool : tools) {
-    if (tool["function"]["name"].get_ref<const std::string&>() == name) return &tool["function"];
-  }
-  return nullptr;
-}
-
-CallBlock read_call_block(const ToolSyntax& syntax, const Json& tools, std::string_view text, bool is_whole) {
+CallBlock read_call_block(const ToolSyntax& syntax, const ToolSet& tools, std::string_view text, bool is_whole) {
   return BlockReader(syntax, tools, text, is_whole).read();
 }
 

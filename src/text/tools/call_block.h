@@ -1,5 +1,6 @@
 #pragma once
 
+#include "text/tools/tool_set.h"
 #include "text/tools/tool_syntax.h"
 
 namespace coppice {
@@ -23,10 +24,7 @@ struct CallBlock {
   size_t size = 0;                // Of its text, once it has ended.
 };
 
-// `text` starts after the marker. `tools` are normalised, and give the types of values that are written bare.
-CallBlock read_call_block(const ToolSyntax& syntax, const Json& tools, std::string_view text, bool is_whole);
-
-// Null if it is not declared.
-const Json* find_tool(const Json& tools, std::string_view name);
+// `text` starts after the marker. `tools` give the types of values that are written bare.
+CallBlock read_call_block(const ToolSyntax& syntax, const ToolSet& tools, std::string_view text, bool is_whole);
 
 }  // namespace coppice

@@ -1,6 +1,6 @@
 #include "text/tools/call_splitter.h"
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 #include <utility>
 
 #include "base/random_id.h"
@@ -16,9 +16,17 @@ size_t size_without_space(std::string_view text) { return text.find_last_not_of(
 
 }  // namespace
 
-CallSplitter::CallSplitter(const ToolSyntax& syntax, const Json& tools, Sink sink)
+CallMarkers call_markers(const ToolSyntax& syntax, const ToolSet& tools) {
+  CallMarkers markers{syntax.openers, syntax.closer};
+  for (size_t tool = 0; syntax.openers.empty() && tool < tools.size(); ++tool) {
+    markers.openers.push_back(R"("name": ")" + tools.name(tool) + '"');
+  }
+  return markers;
+}
+
+CallSplitter::CallSplitter(const ToolSyntax& syntax, const ToolSet& tools, Sink sink)
     : syntax_(syntax), tools_(tools), sink_(std::move(sink)), openings_(syntax.openers) {
-  if (openings_.empty()) openings_ = {R"({"name":)"};
+  if (openings_.empty()) openings_.assign(std::begin(ToolSyntax::kBareOpenings), std::end(ToolSyntax::kBareOpenings));
 }
 
 CallSplitter::Opening CallSplitter::find_opening(std::string_view text) const {
@@ -62,6 +70,7 @@ void CallSplitter::pass_calls(const CallBlock& block) {
       calls_.push_back({syntax_.short_ids ? random_id(9) : "call_" + random_id(24), call.name, ""});
       sink_.call({static_cast<int>(index), calls_.back().id, call.name, ""});
     }
+    calls_[index].complete = call.complete;
     std::string& passed = calls_[index].arguments;
     if (call.arguments.size() > passed.size()) {
       sink_.call({static_cast<int>(index), "", "", std::string_view(call.arguments).substr(passed.size())});
@@ -106,7 +115,7 @@ size_t CallSplitter::start_of_final_calls() const {
     const CallBlock block = read_call_block(syntax_, tools_, thought.substr(inside), true);
     const bool is_call =
         !block.calls.empty() && block.arguments_closed &&
-        std::ranges::all_of(block.calls, [&](const ToolCall& call) { return find_tool(tools_, call.name); });
+        std::ranges::all_of(block.calls, [&](const ToolCall& call) { return tools_.find(call.name).has_value(); });
     start = is_call ? std::min(start, at) : thought.size();
     at = !is_call                                  ? at + opening.at + opening.size
          : block.state == CallBlock::State::kEnded ? inside + block.size

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "text/tools/call_block.h"
+#include "text/tools/call_markers.h"
 
 namespace coppice {
 
@@ -14,6 +15,8 @@ struct CallPiece {
   std::string_view arguments;
 };
 
+CallMarkers call_markers(const ToolSyntax& syntax, const ToolSet& tools);
+
 // Separates a reply's tool calls from its thought and its answer as they arrive. How the text is cut into pieces
 // changes nothing, and nothing that has been passed on is ever taken back. White space around calls is framing.
 class CallSplitter {
@@ -24,8 +27,8 @@ class CallSplitter {
     std::function<void(const CallPiece&)> call;
   };
 
-  // The syntax and the normalised tools must outlive it.
-  CallSplitter(const ToolSyntax& syntax, const Json& tools, Sink sink);
+  // The syntax and the tools must outlive it.
+  CallSplitter(const ToolSyntax& syntax, const ToolSet& tools, Sink sink);
 
   void push_thought(std::string_view text);
   void push_answer(std::string_view text);
@@ -48,7 +51,7 @@ class CallSplitter {
   size_t start_of_final_calls() const;
 
   const ToolSyntax& syntax_;
-  const Json& tools_;
+  const ToolSet& tools_;
   Sink sink_;
   std::vector<std::string> openings_;
   std::string thought_;  // Both not yet passed on.

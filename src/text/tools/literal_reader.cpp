@@ -4,15 +4,22 @@
 
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "text/tools/tool_syntax.h"
 
 namespace coppice {
 namespace {
 
-constexpr int kDeepestLiteral = 64;
-constexpr size_t kLongestBareWord = 256;
+constexpr int kDeepestLiteral = kMaxJsonDepth - 8;
 constexpr std::string_view kLiteralSpace = " \t\r\n";
+
+// As JSON, if it is a number or one of the three words of JSON or of Python.
+std::optional<std::string> bare_literal(std::string_view bare) {
+  if (bare == "True" || bare == "False" || bare == "None")
+    return bare == "True" ? "true" : bare == "False" ? "false" : "null";
+  return Json::accept(bare) ? std::optional(std::string(bare)) : std::nullopt;
+}
 
 }  // namespace
 
@@ -46,11 +53,11 @@ void LiteralReader::expect(std::string_view word) {
   throw Malformed();
 }
 
-std::string LiteralReader::word(std::string_view ends) {
+std::string LiteralReader::word(std::string_view ends, size_t longest) {
   skip_space();
-  const std::string_view ahead = rest().substr(0, kLongestBareWord);
+  const std::string_view ahead = rest().substr(0, longest);
   const size_t end = ahead.find_first_of(ends);
-  if (end == std::string_view::npos && ahead.size() < kLongestBareWord) throw OutOfText();
+  if (end == std::string_view::npos && ahead.size() < longest) throw OutOfText();
   if (end == 0 || end == std::string_view::npos) throw Malformed();
   at_ += end;
   return std::string(ahead.substr(0, ahead.find_last_not_of(kLiteralSpace, end - 1) + 1));
@@ -107,10 +114,77 @@ bool LiteralReader::string(std::string& out) {
   return false;
 }
 
+// Just after a quote. StringGrammar::readable_unescaped has the same rule.
+bool LiteralReader::ends_unescaped_string(bool has_bare_quote) const {
+  LiteralReader ahead = *this;
+  const auto next_of = [&](size_t found) {
+    if (found == std::string_view::npos && !is_whole_) throw OutOfText();
+    ahead.at_ = found == std::string_view::npos ? text_.size() : found + 1;
+    return found == std::string_view::npos ? '\0' : text_[found];
+  };
+  const auto next_solid = [&] { return next_of(text_.find_first_not_of(kLiteralSpace, ahead.at_)); };
+  const auto next_mark = [&] { return next_of(text_.find_first_of("'=()", ahead.at_)); };
+  const char first = next_solid();
+  if (first != ',' && first != ')') return first == '\0' && ahead.rest().empty();
+  if (!has_bare_quote) return true;
+  if (first == ',') return next_mark() == '=';
+  const char second = next_solid();
+  return second == ']' || (second == ',' && next_mark() == '(');
+}
+
+// LFM's template puts single quotes around an argument and escapes none inside it.
+bool LiteralReader::unescaped_string(std::string& out) {
+  skip_space();
+  if (sees("'''") || !take("'")) return false;
+  out += '"';
+  for (bool has_bare_quote = false;;) {
+    const char byte = peek();
+    at_ += 1;
+    if (byte == '\'' && ends_unescaped_string(std::exchange(has_bare_quote, true))) break;
+    byte == '\\' ? escape(out) : append_escaped(out, {&byte, 1});
+  }
+  out += '"';
+  return true;
+}
+
+std::optional<std::string_view> LiteralReader::take_odd_key(std::string_view assign) {
+  const size_t start = at_;
+  for (const std::string_view odd : odd_keys_) {
+    if (take(odd) && (sees(assign) || (assign != ">" && take(" ") && sees(assign)))) return odd;
+    at_ = start;
+  }
+  return std::nullopt;
+}
+
+// It may have colons of its own, as a URL has. The last one before the value is the one that counts.
+std::string LiteralReader::key_before_colon() {
+  const std::string_view text = rest();
+  const size_t first = text.find_first_of(":{}");
+  const size_t end = text.find_first_of(",{}[]\"'<", first);
+  if (end == std::string_view::npos) throw OutOfText();
+  if (first == 0 || text[first] != ':') throw Malformed();
+  const size_t last = text.rfind(':', end);
+  std::string_view value = text.substr(last + 1, end - last - 1);
+  value.remove_prefix(std::min(value.find_first_not_of(kLiteralSpace), value.size()));
+  value = value.substr(0, value.find_last_not_of(kLiteralSpace) + 1);
+  const size_t colon = value.empty() || bare_literal(value) ? last : first;
+  at_ += colon;
+  return std::string(text.substr(0, text.find_last_not_of(kLiteralSpace, colon - 1) + 1));
+}
+
+std::string LiteralReader::tag_name(std::string_view end) {
+  if (const auto odd = take_odd_key(end)) return std::string(*odd);
+  const std::string_view name = rest().substr(0, rest().find(end));
+  if (name.size() == rest().size()) throw OutOfText();
+  at_ += name.size();
+  return std::string(name);
+}
+
 std::string LiteralReader::key(std::string_view assign) {
   skip_space();
+  if (const auto odd = take_odd_key(assign)) return std::string(*odd);
   std::string quoted;
-  if (!string(quoted)) return word(std::string(assign) + ",)}");
+  if (!string(quoted)) return assign == ":" ? key_before_colon() : word(std::string(assign) + ",)}");
   const Json decoded = Json::parse(quoted, nullptr, false);
   if (!decoded.is_string()) throw Malformed();
   return decoded.get<std::string>();
@@ -124,7 +198,7 @@ void LiteralReader::members(std::string& out, std::string_view assign, std::stri
     out += first ? "\"" : ",\"";
     append_escaped(out, name);
     out += "\":";
-    value(out, depth + 1);
+    if (assign != "=" || !unescaped_string(out)) value(out, depth + 1);
     if (next_is(",")) continue;
     expect(closer);
     break;
@@ -151,10 +225,8 @@ void LiteralReader::value(std::string& out, int depth) {
     return;
   }
   const std::string bare = word(",)]}");
-  if (bare == "True" || bare == "False" || bare == "None") {
-    out += bare == "True" ? "true" : bare == "False" ? "false" : "null";
-  } else if (Json::accept(bare)) {
-    out += bare;
+  if (const std::optional<std::string> literal = bare_literal(bare)) {
+    out += *literal;
   } else {
     out += '"';
     append_escaped(out, bare);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -27,23 +29,32 @@ class LiteralReader {
   bool next_is(std::string_view word);
   void expect(std::string_view word);
   // Up to any of `ends`, and without white space around it.
-  std::string word(std::string_view ends);
+  std::string word(std::string_view ends, size_t longest = std::string_view::npos);
 
   void value(std::string& out, int depth = 0);
   // Members up to `closer`, each a key, `assign` and a value, as an object.
   void members(std::string& out, std::string_view assign, std::string_view closer, int depth = 0);
   // A quoted or bare key, decoded.
   std::string key(std::string_view assign);
+  // The text before `end`, as it is.
+  std::string tag_name(std::string_view end);
+  // Bare keys that are tried first, since they hold what would otherwise end a key.
+  void expect_keys(std::span<const std::string_view> keys) { odd_keys_ = keys; }
 
   static void append_escaped(std::string& out, std::string_view text);
 
  private:
+  std::optional<std::string_view> take_odd_key(std::string_view assign);
+  std::string key_before_colon();
   bool string(std::string& out);
+  bool unescaped_string(std::string& out);
+  bool ends_unescaped_string(bool has_bare_quote) const;
   void escape(std::string& out);
 
   std::string_view text_;
   bool is_whole_;
   size_t at_ = 0;
+  std::span<const std::string_view> odd_keys_;
 };
 
 }  // namespace coppice

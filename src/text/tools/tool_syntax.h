@@ -20,13 +20,12 @@ struct ToolSyntax {
     kPython,     // [f(a=1), g()]
   };
   static constexpr std::string_view kQuote = "<|\"|>";
+  // Where there are no openers, a call is JSON that starts with one of these and the name of a declared tool.
+  static constexpr std::string_view kBareOpenings[] = {R"({"name":)", R"({"type": "function", "name":)"};
 
   Form form = Form::kJson;
-  // Any of these starts a call or a list; the first is the proper one. With none, a call is JSON that starts with the
-  // name of a declared tool.
-  std::vector<std::string> openers{};
+  std::vector<std::string> openers{};  // Any of these starts a call or a list; the first is the proper one.
   std::string closer{};
-  std::string arguments_key = "arguments";
   bool short_ids = false;  // Its template takes only ids of nine letters and digits.
 
   // All its markers, which may be special tokens.
