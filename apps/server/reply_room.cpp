@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/types.h"
+#include "text/grammar/reply_constraint.h"
 #include "text/tokenizer.h"
 
 namespace coppice::server {
@@ -42,7 +43,7 @@ ReplyRoom::ReplyRoom(RequestMemory& memory, Protocol& protocol, const Engine* en
   const std::span<ChatRequest> requests = protocol.requests;
   for_making_prompts_ = take_prompt_room(memory, requests);
   const ChatRequest& settings = requests.front();  // The others differ only in their prompts.
-  memory.take(grammar_cost(settings), "the grammar of its tools or schema");
+  memory.take(grammar::constraint_bytes(settings), "the grammar of its tools or schema");
   if (protocol.echoes) {
     for (const ChatRequest& request : requests) take_echo_room(request, *engine);
   }

@@ -15,9 +15,6 @@ constexpr uint64_t kCopiesOfAToken = 9;   // The JSON parser's buffers, and its 
 constexpr uint64_t kTokenizerBytes = 48;  // For each byte of a text that is all one word.
 constexpr uint64_t kIndentBytes = 4;      // For each level of a value that a template prints indented.
 
-constexpr uint64_t kGrammarBytes = 4 << 20;
-constexpr uint64_t kGrammarBytesPerByte = 40;
-
 constexpr uint64_t kChoiceBytes = 8 << 10;
 constexpr uint64_t kTokenBytes = 28;     // Its id and its place in the backlog.
 constexpr uint64_t kLogprobBytes = 512;  // For each token that is listed, and once more for the list.
@@ -99,12 +96,6 @@ PromptCost prompt_cost(const ChatRequest& request) {
   // What is kept is the text, and three lists of its tokens, which are at most as many as its bytes.
   const uint64_t kept = (1 + 3 * sizeof(int32_t)) * size.printed;
   return {std::max(kCopiesToRender * size.held, tokenizing_cost(size.printed) - kept), kept};
-}
-
-uint64_t grammar_cost(const ChatRequest& request) {
-  if (request.tools.is_null() && request.schema.is_null() && request.grammar.empty()) return 0;
-  return kGrammarBytes + kGrammarBytesPerByte * (json_text(request.tools).size() + json_text(request.schema).size() +
-                                                 request.grammar.size());
 }
 
 ReplyCost::ReplyCost(std::optional<int> logprobs, bool is_repeated)

@@ -26,9 +26,6 @@ struct PromptCost {
 };
 PromptCost prompt_cost(const ChatRequest& request);
 
-// 0 if it has no tools, schema or grammar.
-uint64_t grammar_cost(const ChatRequest& request);
-
 // What a reply keeps until its response is sent: its text and logprobs, and its backlog if the client reads slowly.
 class ReplyCost {
  public:

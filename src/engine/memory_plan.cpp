@@ -26,6 +26,7 @@ constexpr uint64_t kGpuHostBytes = uint64_t{384} << 20;    // The driver's part 
 constexpr uint64_t kDecoderBytes = 1 << 20;                // A further request's drafters,
 constexpr uint64_t kDecoderBytesPerToken = 24;             // and its sampler's tables.
 constexpr uint64_t kLookupBytes = 40;  // For each token of a running text: its id, and the lookup drafter's indexes.
+constexpr uint64_t kTrieBytes = 56;    // For each token of the vocabulary, once a reply has had a grammar.
 constexpr int kCacheShare = 4;         // Of memory that has other uses, cached texts take one part in this many.
 constexpr int kShortestPlannedContext = 256;
 constexpr int kContextWorthStreaming = 4096;  // Experts stay in memory if that leaves a window this long.
@@ -80,7 +81,7 @@ class Planner {
     MemoryPlan plan = base_;
     plan.context = context;
     plan.streams = streams;
-    if (!plan.on_gpu) plan.program += token_table_bytes(context);
+    if (!plan.on_gpu) plan.program += token_table_bytes(context) + kTrieBytes * spec_.vocab;
     plan.state = target_.state_bytes(context + TokenTree::kMaxNodes);
     const uint64_t attention = cpu_attention_scratch_bytes(threads_, context + TokenTree::kMaxNodes, widest_head_);
     plan.scratch = (plan.on_gpu ? kGpuSlackBytes : kSlackBytes + attention) +

@@ -13,20 +13,33 @@ constexpr int64_t kHurriedWork = 20'000;  // What the engine's thread can be ask
 constexpr int64_t kReplyWork = 40'000'000;
 constexpr int64_t kReplyWorkPerToken = 200'000;
 
-constexpr size_t kAutomatonBytes = 3 << 20;
+constexpr size_t kAutomatonBytes = 2 << 20;
 constexpr size_t kAutomatonBytesPerSourceByte = 96;
+constexpr size_t kSchemaBytesPerSourceByte = 40;
+constexpr size_t kMaskBytes = 32 << 10;  // For 262,144 tokens.
 constexpr size_t kRememberedMasks = 33;  // A tree's nodes, and the one after.
 
-// How long the parts of the request are that the automaton may have to hold at once.
-size_t source_bytes(const ReplyRules& rules) {
-  size_t bytes = rules.request.grammar.size() + json_text(rules.request.schema).size();
-  size_t longest = 0;
-  for (size_t tool = 0; rules.tools != nullptr && tool < rules.tools->size(); ++tool) {
-    bytes += 4 * rules.tools->name(tool).size();
-    longest = std::max(longest, json_text(rules.tools->parameters(tool)).size());
+// The sizes of what a request's grammar is made from.
+struct SourceBytes {
+  explicit SourceBytes(const ChatRequest& request)
+      : at_once(request.grammar.size() + json_text(request.schema).size()) {
+    size_t longest = 0;
+    in_all = at_once;
+    for (const Json& tool : request.tools) {
+      const Json& function = tool["function"];
+      const size_t parameters = function.contains("parameters") ? json_text(function["parameters"]).size() : 0;
+      at_once += 4 * function["name"].get_ref<const std::string&>().size();
+      in_all += parameters;
+      longest = std::max(longest, parameters);
+    }
+    at_once += longest;
   }
-  return bytes + longest;
-}
+
+  size_t automaton_bytes() const { return kAutomatonBytes + kAutomatonBytesPerSourceByte * at_once; }
+
+  size_t at_once;  // One tool is called at a time.
+  size_t in_all;
+};
 
 class ReplyConstraint final : public TokenConstraint {
  public:
@@ -34,7 +47,7 @@ class ReplyConstraint final : public TokenConstraint {
       : vocabulary_(vocabulary),
         grammar_(rules),
         automaton_(grammar_.automaton()),
-        most_bytes_(kAutomatonBytes + kAutomatonBytesPerSourceByte * source_bytes(rules)) {
+        most_bytes_(SourceBytes(rules.request).automaton_bytes()) {
     const std::optional<int>& budget = rules.request.thought_budget;
     patiently([&] {
       const Expr reply = grammar_.start();
@@ -182,6 +195,13 @@ class ReplyConstraint final : public TokenConstraint {
 
 bool needs_constraint(const ChatRequest& request) {
   return !request.tools.is_null() || !request.schema.is_null() || !request.grammar.empty() || request.thought_budget;
+}
+
+// An automaton's largest table is copied as it grows, and what it keeps is copied when it is collected.
+size_t constraint_bytes(const ChatRequest& request) {
+  if (!needs_constraint(request)) return 0;
+  const SourceBytes source(request);
+  return source.automaton_bytes() * 3 / 2 + kSchemaBytesPerSourceByte * source.in_all + kRememberedMasks * kMaskBytes;
 }
 
 std::unique_ptr<TokenConstraint> constrain_reply(const Vocabulary& vocabulary, const ReplyRules& rules) {

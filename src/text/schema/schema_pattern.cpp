@@ -23,7 +23,7 @@ constexpr std::string_view kScriptNotSpace =
     R"(\u3001-\ufefe\uff00-\u{10ffff})";
 
 // Rewrites what PCRE2 would read otherwise than ECMAScript does.
-std::string in_pcre2_dialect(std::string_view source) {
+std::string script_pattern_for_pcre2(std::string_view source) {
   std::string out;
   bool in_class = false;
   for (size_t at = 0; at < source.size();) {
@@ -64,7 +64,7 @@ SchemaPattern::SchemaPattern(std::string source) : source_(std::move(source)) {
   pcre2_set_newline(context.get(), PCRE2_NEWLINE_ANYCRLF);
   pcre2_set_compile_extra_options(context.get(), PCRE2_EXTRA_ALT_BSUX);
   // PCRE2 counts steps afresh at each place where it tries a match, so the pattern does its own searching.
-  const std::string anchored = "(?s:.*?)(?:" + in_pcre2_dialect(source_) + ")";
+  const std::string anchored = "(?s:.*?)(?:" + script_pattern_for_pcre2(source_) + ")";
   constexpr uint32_t kOptions = PCRE2_UTF | PCRE2_ANCHORED | PCRE2_DOLLAR_ENDONLY | PCRE2_ALLOW_EMPTY_CLASS |
                                 PCRE2_MATCH_UNSET_BACKREF | PCRE2_NEVER_BACKSLASH_C;
   int error = 0;
