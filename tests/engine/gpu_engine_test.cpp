@@ -13,12 +13,16 @@ class Lottery final : public TokenConstraint {
   explicit Lottery(int vocab) : mask_(ceil_div(vocab, 32)) {}
 
   void accept(TokenId token) override { sum_ += token; }
-  bool is_over() override { return false; }
-  Next after(std::span<const TokenId> drafted) override {
+  bool is_over() const override { return false; }
+  bool allows(std::span<const TokenId> drafted, TokenId token) override { return is_in_mask(mask(drafted), token); }
+  Forced forced(std::span<const TokenId> /*drafted*/) override { return {}; }
+  bool is_ready(std::span<const TokenId> /*drafted*/) override { return true; }
+  std::span<const uint32_t> mask(std::span<const TokenId> drafted) override {
     std::mt19937 random(std::accumulate(drafted.begin(), drafted.end(), sum_));
     std::ranges::generate(mask_, random);
-    return {mask_};
+    return mask_;
   }
+  void prepare() override {}
 
  private:
   int sum_ = 0;

@@ -223,11 +223,15 @@ TEST_P(Scheduling, ALongPromptIsReadWhileShortOnesKeepComing) {
 class FailingConstraint final : public TokenConstraint {
  public:
   void accept(TokenId /*token*/) override { has_token_ = true; }
-  Next after(std::span<const TokenId> /*drafted*/) override {
+  bool is_over() const override { return false; }
+  bool allows(std::span<const TokenId> /*drafted*/, TokenId /*token*/) override { return true; }
+  Forced forced(std::span<const TokenId> /*drafted*/) override {
     if (has_token_) fail(ErrorKind::kOutOfMemory, "no memory for this one");
     return {};
   }
-  bool is_over() override { return false; }
+  bool is_ready(std::span<const TokenId> /*drafted*/) override { return true; }
+  std::span<const uint32_t> mask(std::span<const TokenId> /*drafted*/) override { return {}; }
+  void prepare() override {}
 
  private:
   bool has_token_ = false;
