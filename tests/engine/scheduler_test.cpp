@@ -84,7 +84,7 @@ class SlowConstraint final : public TokenConstraint {
 
  private:
   std::function<void()> on_prepare_;
-  std::vector<uint32_t> evens_ = std::vector<uint32_t>(8, 0x55555555);
+  std::vector<uint32_t> evens_ = std::vector<uint32_t>(ceil_div(kTinyVocab, 32), 0x55555555);
   size_t accepted_ = 0;
   size_t ready_ = 1;
 };

@@ -83,6 +83,14 @@ TEST_F(ReplyGrammar, AnArgumentComesOnceAndOneThatIsMissingIsAskedForInTime) {
   EXPECT_TRUE(allows(*rules, 'p'));
 }
 
+TEST_F(ReplyGrammar, AVeryWideObjectIsLoosenedPastItsFirstMembers) {
+  Json tool = {{"name", "f"}, {"parameters", {{"additionalProperties", false}}}};
+  for (int i = 0; i < 3000; ++i) tool["parameters"]["properties"][fmt::format("member_{}", i)]["type"] = "null";
+  offer(Json::array({tool}).dump());
+  EXPECT_TRUE(admits(kGemma, "<|tool_call>call:f{member_2999:null,member_7:null}<tool_call|>"));
+  EXPECT_FALSE(admits(kGemma, "<|tool_call>call:f{member_2999:null,member_7:1}<tool_call|>"));
+}
+
 TEST_F(ReplyGrammar, ReadsOpenApisDialect) {
   EXPECT_TRUE(takes(R"({"type": "string", "enum": ["a"], "nullable": true})", "null"));
   EXPECT_FALSE(takes(R"({"type": "string", "enum": ["a"], "nullable": true})", R"("b")"));

@@ -149,8 +149,8 @@ Expr Automaton::none_of(std::string_view bytes) {
   return either(options);
 }
 
-Expr Automaton::text(std::string_view bytes) {
-  Expr rest = kEmptyText;
+Expr Automaton::text(std::string_view bytes, Expr rest) {
+  if (rest == kNothing) return kNothing;
   for (size_t at = bytes.size(); at-- > 0;) rest = link(range(bytes[at], bytes[at]), rest);
   return rest;
 }

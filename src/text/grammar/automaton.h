@@ -37,7 +37,7 @@ class Automaton {
   Expr range(uint8_t first, uint8_t last);
   Expr one_of(std::string_view bytes);
   Expr none_of(std::string_view bytes);
-  Expr text(std::string_view bytes);
+  Expr text(std::string_view bytes, Expr rest = kEmptyText);
   Expr then(Expr first, Expr second);
   Expr sequence(std::initializer_list<Expr> parts);
   Expr either(const std::vector<Expr>& options);

@@ -48,6 +48,7 @@ uint32_t Automaton::partition_of(Expr expr, int depth) {
   }
   const auto [entry, is_new] = partition_ids_.try_emplace(starts, partitions_.size());
   if (is_new) {
+    work_left_ -= 16;
     Partition& partition = partitions_.emplace_back();
     partition.starts = starts;
     for (int byte = 0; byte < 256; ++byte) {

@@ -13,11 +13,14 @@ class MemberProgress {
   MemberProgress(const Shapes& shapes, const ObjectShape& object, bool any_order, std::span<const uint32_t> words);
 
   const std::vector<uint32_t>& words() const { return words_; }
+  // The object's members, or if they may come in any order and are very many, the first of them. The rest are then
+  // loosened: any name that is not among these may follow, with any value.
+  std::span<const ObjectShape::Member> listed() const { return listed_; }
+  bool is_loosened() const { return listed_.size() < object_.members.size(); }
 
   bool can_close() const;
-  // Indices into the object's members, and into its others.
-  std::vector<uint32_t> next_members() const;
-  std::vector<uint32_t> next_others() const;
+  std::vector<uint32_t> next_members() const;  // Indices into `listed`.
+  std::vector<ObjectShape::Others> next_others() const;
 
   MemberProgress after_member(uint32_t index) const;
   MemberProgress after_other() const;
@@ -30,6 +33,7 @@ class MemberProgress {
   const Shapes& shapes_;
   const ObjectShape& object_;
   bool any_order_;
+  std::span<const ObjectShape::Member> listed_;
   // How many members have been written, if that matters. Then a bit for each member that is listed, or if they come in
   // order, the index of the next.
   std::vector<uint32_t> words_;

@@ -8,13 +8,13 @@
 namespace coppice::grammar {
 namespace {
 
-// In the automaton's steps, of which a core does some 20 million a second.
+// In the automaton's steps, of which a core does some 10 million a second.
 constexpr int64_t kHurriedWork = 20'000;  // What the engine's thread can be asked for between two tokens.
-constexpr int64_t kReplyWork = 40'000'000;
+constexpr int64_t kReplyWork = 20'000'000;
 constexpr int64_t kReplyWorkPerToken = 200'000;
 
 constexpr size_t kAutomatonBytes = 2 << 20;
-constexpr size_t kAutomatonBytesPerSourceByte = 96;
+constexpr size_t kAutomatonBytesPerSourceByte = 128;
 constexpr size_t kSchemaBytesPerSourceByte = 40;
 constexpr size_t kMaskBytes = 32 << 10;  // For 262,144 tokens.
 constexpr size_t kRememberedMasks = 33;  // A tree's nodes, and the one after.

@@ -62,13 +62,12 @@ Expr Speller::one(const CharSet& chars, Spelling spelling) {
   return arguments.size() == 1 ? kNothing : automaton_.call(rule_, arguments);
 }
 
-Expr Speller::exactly(std::string_view text, Spelling spelling) {
-  if (spelling == Spelling::kRaw) return automaton_.text(text);
+Expr Speller::exactly(std::string_view text, Spelling spelling, Expr rest) {
+  if (spelling == Spelling::kRaw) return automaton_.text(text, rest);
   if (spelling == Spelling::kJson) {
     const std::string quoted = json_text(std::string(text));
-    return automaton_.text(std::string_view(quoted).substr(1, quoted.size() - 2));
+    return automaton_.text(std::string_view(quoted).substr(1, quoted.size() - 2), rest);
   }
-  Expr rest = kEmptyText;
   for (size_t end = text.size(); end > 0;) {
     const auto [code_point, size] = character_before(text, end);
     if (code_point < 0) return kNothing;

@@ -24,7 +24,7 @@ class Speller {
   // One character of the set.
   Expr one(const CharSet& chars, Spelling spelling);
   // In kJson, a text has only its usual spelling, so that all of it is forced.
-  Expr exactly(std::string_view text, Spelling spelling);
+  Expr exactly(std::string_view text, Spelling spelling, Expr rest = kEmptyText);
 
  private:
   Expr spell(const CharSet& chars, Spelling spelling);

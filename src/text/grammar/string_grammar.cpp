@@ -57,13 +57,14 @@ Expr StringGrammar::quoted(Expr content, Quoting quoting) {
   return automaton_.sequence({mark, content, mark});
 }
 
-Expr StringGrammar::literal(std::string_view text, Quoting quoting) {
-  const Expr content = speller_.exactly(text, quotes_of(quoting).spelling);
+Expr StringGrammar::literal(std::string_view text, Quoting quoting, Expr rest) {
+  const auto [mark, spelling] = quotes_of(quoting);
   // The reader knows the keys that a schema lists, whatever is in them, but it has skipped any space before one.
   const bool is_bare = quoting == Quoting::kBareKey || quoting == Quoting::kKeyword;
   if (is_bare && (text.empty() || text.find_first_of(" \t\r\n})") == 0)) return kNothing;
   const bool is_safe = is_bare || quoting == Quoting::kTagName || text.find_first_of("'\"") == std::string_view::npos;
-  return quoted(is_safe ? content : automaton_.both({content, readable(quoting)}), quoting);
+  if (is_safe) return automaton_.text(mark, speller_.exactly(text, spelling, automaton_.text(mark, rest)));
+  return automaton_.then(quoted(automaton_.both({speller_.exactly(text, spelling), readable(quoting)}), quoting), rest);
 }
 
 Expr StringGrammar::string(const StringShape& shape, Quoting quoting) {
@@ -77,23 +78,25 @@ Expr StringGrammar::any_of(const std::vector<std::string_view>& texts, Spelling 
   return automaton_.either(options);
 }
 
-Expr StringGrammar::other_name(const ObjectShape& object, const ObjectShape::Others& others, const ValueShape& names,
-                               Quoting quoting) {
+Expr StringGrammar::other_name(std::span<const ObjectShape::Member> listed,
+                               std::span<const SchemaPattern* const> patterns, uint32_t matched,
+                               const ValueShape& names, Quoting quoting) {
   const Spelling spelling = quotes_of(quoting).spelling;
   std::vector<Expr> allowed;
   for (const StringShape& shape : names.strings) allowed.push_back(content(shape, spelling));
   for (const Json* name : names.literals) {
     if (name->is_string()) allowed.push_back(speller_.exactly(name->get_ref<const std::string&>(), spelling));
   }
-  std::vector<std::string_view> listed;
-  for (const ObjectShape::Member& member : object.members) listed.push_back(member.name);
+  std::vector<std::string_view> listed_names;
+  for (const ObjectShape::Member& member : listed) listed_names.push_back(member.name);
   // A bare key may have a colon in it, but after a listed name the colon starts the value.
   const Expr suffix = automaton_.maybe(automaton_.then(automaton_.text(":"), kAnyText));
-  const Expr taken = automaton_.then(any_of(listed, spelling), quoting == Quoting::kBareKey ? suffix : kEmptyText);
+  const Expr taken =
+      automaton_.then(any_of(listed_names, spelling), quoting == Quoting::kBareKey ? suffix : kEmptyText);
   std::vector<Expr> conditions = {automaton_.either(allowed), automaton_.except(taken), readable(quoting)};
-  for (size_t i = 0; i < object.patterns.size(); ++i) {
-    const bool matches = (others.matched >> i & 1) != 0;
-    conditions.push_back(regex_grammar(automaton_, speller_, object.patterns[i]->source(), spelling, matches));
+  for (size_t i = 0; i < patterns.size(); ++i) {
+    const bool matches = (matched >> i & 1) != 0;
+    conditions.push_back(regex_grammar(automaton_, speller_, patterns[i]->source(), spelling, matches));
   }
   return quoted(automaton_.both(conditions), quoting);
 }

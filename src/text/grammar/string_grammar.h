@@ -26,11 +26,11 @@ class StringGrammar {
   StringGrammar(Automaton& automaton, Speller& speller, bool heeds_formats)
       : automaton_(automaton), speller_(speller), heeds_formats_(heeds_formats) {}
 
-  Expr literal(std::string_view text, Quoting quoting);
+  Expr literal(std::string_view text, Quoting quoting, Expr rest = kEmptyText);
   Expr string(const StringShape& shape, Quoting quoting);
-  // The name of a member that the object does not list.
-  Expr other_name(const ObjectShape& object, const ObjectShape::Others& others, const ValueShape& names,
-                  Quoting quoting);
+  // A name that is not listed, and that matches just those of the patterns that have a bit in `matched`.
+  Expr other_name(std::span<const ObjectShape::Member> listed, std::span<const SchemaPattern* const> patterns,
+                  uint32_t matched, const ValueShape& names, Quoting quoting);
 
  private:
   Expr content(const StringShape& shape, Spelling spelling);

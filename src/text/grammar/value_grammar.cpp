@@ -129,19 +129,25 @@ Expr ValueGrammar::members_from(const Place& place) {
                           ? automaton_.text(": ")
                           : automaton_.sequence({automaton_.repeat(automaton_.text(" "), 0, 1),
                                                  automaton_.text(place.frame == Frame::kBraces ? ":" : "="), space()});
-  std::vector<Expr> options;
-  const auto add = [&](Expr key, ShapeId value, const MemberProgress& after) {
+  const auto after_key = [&](ShapeId value, const MemberProgress& after) {
     std::vector<uint32_t> words = place_words(place.id, place.alternative, place.frame, after);
     words.push_back(value);
-    options.push_back(automaton_.sequence({key, assign, automaton_.call(rest_rule_, words)}));
+    return automaton_.then(assign, automaton_.call(rest_rule_, words));
   };
-  for (const Quoting quoting : quotings) {
-    for (const uint32_t i : place.progress.next_members()) {
-      add(strings_.literal(object.members[i].name, quoting), object.members[i].value, place.progress.after_member(i));
-    }
-    for (const uint32_t i : place.progress.next_others()) {
-      add(strings_.other_name(object, object.others[i], shapes_[object.names], quoting), object.others[i].value,
-          place.progress.after_other());
+  const MemberProgress& progress = place.progress;
+  std::vector<Expr> options;
+  for (const uint32_t i : progress.next_members()) {
+    const ObjectShape::Member& member = progress.listed()[i];
+    const Expr rest = after_key(member.value, progress.after_member(i));
+    for (const Quoting quoting : quotings) options.push_back(strings_.literal(member.name, quoting, rest));
+  }
+  const auto patterns = std::span(object.patterns).first(progress.is_loosened() ? 0 : object.patterns.size());
+  for (const ObjectShape::Others& others : progress.next_others()) {
+    const Expr rest = after_key(others.value, progress.after_other());
+    for (const Quoting quoting : quotings) {
+      const Expr name =
+          strings_.other_name(progress.listed(), patterns, others.matched, shapes_[object.names], quoting);
+      options.push_back(automaton_.then(name, rest));
     }
   }
   return automaton_.then(automaton_.text(place.frame == Frame::kXml ? "<parameter=" : ""), automaton_.either(options));
