@@ -72,7 +72,7 @@ FAMILIES = {
     "<tool_call>": hermes,
     "<|tool_call|>": granite,
     "[TOOL_CALLS][ARGS]": mistral,
-    "": llama,
+    "tools": llama,
     "<tool_call><function=": qwen_xml,
     "<|tool_call>": gemma,
     "<|tool_call_start|>": lfm,

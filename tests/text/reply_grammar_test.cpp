@@ -91,6 +91,14 @@ TEST_F(ReplyGrammar, AVeryWideObjectIsLoosenedPastItsFirstMembers) {
   EXPECT_FALSE(admits(kGemma, "<|tool_call>call:f{member_2999:null,member_7:1}<tool_call|>"));
 }
 
+TEST_F(ReplyGrammar, OnlyAModelWithASyntaxOfItsOwnMayAddArguments) {
+  offer(R"([{"name": "f", "parameters": {"properties": {"a": {}, "b": {}}}}])");
+  const std::string call = R"({"name": "f", "arguments": {"b": 1, "a": 2)";
+  EXPECT_TRUE(admits(syntax_of("{{ tools }}"), call + R"(, "c": 3}})"));
+  EXPECT_FALSE(admits(kBare, call + R"(, "c": 3}})"));
+  EXPECT_TRUE(admits(kBare, call + "}}"));
+}
+
 TEST_F(ReplyGrammar, ReadsOpenApisDialect) {
   EXPECT_TRUE(takes(R"({"type": "string", "enum": ["a"], "nullable": true})", "null"));
   EXPECT_FALSE(takes(R"({"type": "string", "enum": ["a"], "nullable": true})", R"("b")"));

@@ -5,8 +5,13 @@ namespace {
 
 using Form = ToolSyntax::Form;
 
-ValueStyle style_of(Form form, bool is_strict) {
-  ValueStyle style{.strings = {Quoting::kDouble}, .any_space = true, .any_members = true, .heeds_formats = is_strict};
+// A model that was never trained to call tools invents arguments without end, if it may.
+ValueStyle style_of(const ToolSyntax& syntax, bool is_strict) {
+  const Form form = syntax.form;
+  ValueStyle style{.strings = {Quoting::kDouble},
+                   .any_space = true,
+                   .members = syntax.is_taught ? MemberRules::kInAnyOrder : MemberRules::kAllThatAreValid,
+                   .heeds_formats = is_strict};
   style.python = form == Form::kPython || form == Form::kXml || form == Form::kBareKeys;
   if (form == Form::kBareKeys) style.strings.push_back(Quoting::kDelimited);
   if (form == Form::kPython || form == Form::kXml) style.strings.push_back(Quoting::kSingle);
@@ -145,7 +150,7 @@ Expr CallGrammar::expand_arguments(uint32_t tool) {
     automaton_.refuse_hurry();
     automaton_.spend(100 + 100 * static_cast<int64_t>(tools_.schema(tool).shapes.size()));
     values_.try_emplace(tool, automaton_, speller_, numbers_, tools_.schema(tool).shapes,
-                        style_of(syntax_.form, tools_.is_strict(tool)));
+                        style_of(syntax_, tools_.is_strict(tool)));
   }
   using Frame = ValueGrammar::Frame;
   const Frame frame = syntax_.form == Form::kXml      ? Frame::kXml

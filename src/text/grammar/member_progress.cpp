@@ -9,15 +9,16 @@ constexpr size_t kMostTrackedMembers = 128;  // Each step in an object costs as 
 
 }  // namespace
 
-MemberProgress::MemberProgress(const Shapes& shapes, const ObjectShape& object, bool any_order,
+MemberProgress::MemberProgress(const Shapes& shapes, const ObjectShape& object, MemberRules rules,
                                std::span<const uint32_t> words)
     : shapes_(shapes),
       object_(object),
-      any_order_(any_order),
+      rules_(rules),
+      any_order_(rules != MemberRules::kInOrder),
       listed_(object.members),
       words_(words.begin(), words.end()) {
-  if (any_order) listed_ = listed_.first(std::min(listed_.size(), kMostTrackedMembers));
-  words_.resize(2 + (any_order ? listed_.size() / 32 : 0));
+  if (any_order_) listed_ = listed_.first(std::min(listed_.size(), kMostTrackedMembers));
+  words_.resize(2 + (any_order_ ? listed_.size() / 32 : 0));
 }
 
 bool MemberProgress::is_open(uint32_t index) const {
@@ -33,10 +34,10 @@ uint32_t MemberProgress::missing() const {
 
 bool MemberProgress::can_close() const { return missing() == 0 && words_[0] >= object_.count.min; }
 
-// Where order is kept, an object that describes some of its members gets no others, unless it needs them.
 bool MemberProgress::is_invited(const ObjectShape::Others& others) const {
   const bool describes_none = object_.members.empty() && object_.patterns.empty();
-  return any_order_ || others.is_described || describes_none || words_[0] < object_.count.min;
+  return rules_ == MemberRules::kAllThatAreValid || others.is_described || describes_none ||
+         words_[0] < object_.count.min;
 }
 
 std::vector<uint32_t> MemberProgress::next_members() const {

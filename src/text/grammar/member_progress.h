@@ -6,11 +6,17 @@
 
 namespace coppice::grammar {
 
+enum class MemberRules {
+  kInOrder,          // As the schema lists them. If it describes any, it gets no others, unless it needs them.
+  kInAnyOrder,       // The same members.
+  kAllThatAreValid,  // Also those that the schema merely does not forbid.
+};
+
 // Which members an object has so far, and so which may follow.
 class MemberProgress {
  public:
   // The words are those of another one, or none for an object that has just been opened.
-  MemberProgress(const Shapes& shapes, const ObjectShape& object, bool any_order, std::span<const uint32_t> words);
+  MemberProgress(const Shapes& shapes, const ObjectShape& object, MemberRules rules, std::span<const uint32_t> words);
 
   const std::vector<uint32_t>& words() const { return words_; }
   // The object's members, or if they may come in any order and are very many, the first of them. The rest are then
@@ -32,6 +38,7 @@ class MemberProgress {
 
   const Shapes& shapes_;
   const ObjectShape& object_;
+  MemberRules rules_;
   bool any_order_;
   std::span<const ObjectShape::Member> listed_;
   // How many members have been written, if that matters. Then a bit for each member that is listed, or if they come in

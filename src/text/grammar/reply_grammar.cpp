@@ -11,7 +11,8 @@ ReplyGrammar::ReplyGrammar(const ReplyRules& rules) : rules_(rules) {
   if (!request.grammar.empty()) gbnf_.emplace(automaton_, speller_, request.grammar);
   if (request.schema.is_null()) return;
   // A text that someone else has begun may be laid out in any way.
-  const ValueStyle style{.any_space = request.continues_reply, .any_members = request.continues_reply};
+  const ValueStyle style{.any_space = request.continues_reply,
+                         .members = request.continues_reply ? MemberRules::kAllThatAreValid : MemberRules::kInOrder};
   json_.emplace(automaton_, speller_, numbers_, shapes_.emplace(request.schema, BadKeywords::kRefuse), style);
 }
 

@@ -97,7 +97,7 @@ Expr ValueGrammar::array(const ArrayShape& shape) {
 Expr ValueGrammar::objects(ShapeId id, Frame frame) {
   std::vector<Expr> options;
   for (uint32_t alternative = 0; const ObjectShape& object : shapes_[id].objects) {
-    const MemberProgress start(shapes_, object, style_.any_members, {});
+    const MemberProgress start(shapes_, object, style_.members, {});
     automaton_.spend(std::ssize(object.members) / 4);
     if (start.can_close()) options.push_back(end_of_object(frame, false));
     options.push_back(automaton_.call(members_rule_, place_words(id, alternative++, frame, start)));
@@ -115,7 +115,7 @@ ValueGrammar::Place ValueGrammar::place_at(Arguments arguments) const {
   const ObjectShape& object = shapes_[arguments[0]].objects[arguments[1]];
   automaton_.spend(std::ssize(object.members));
   return {arguments[0], arguments[1], static_cast<Frame>(arguments[2]),
-          MemberProgress(shapes_, object, style_.any_members, arguments.subspan(3))};
+          MemberProgress(shapes_, object, style_.members, arguments.subspan(3))};
 }
 
 Expr ValueGrammar::members_from(const Place& place) {

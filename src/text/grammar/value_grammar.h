@@ -10,9 +10,9 @@ namespace coppice::grammar {
 struct ValueStyle {
   std::vector<Quoting> strings = {Quoting::kJson};
   std::vector<Quoting> keys = {Quoting::kJson};
-  bool any_space = false;    // Else there is one space after each comma and colon, and a literal has one spelling.
-  bool any_members = false;  // In any order, and even if the schema only fails to forbid them.
-  bool python = false;       // True, False, None and trailing commas are allowed too.
+  bool any_space = false;  // Else there is one space after each comma and colon, and a literal has one spelling.
+  MemberRules members = MemberRules::kInOrder;
+  bool python = false;  // True, False, None and trailing commas are allowed too.
   bool heeds_formats = true;
 };
 

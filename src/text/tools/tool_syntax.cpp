@@ -53,7 +53,7 @@ ToolSyntax find_tool_syntax(std::string_view chat_template, FunctionRef<bool(std
   if (uses("<|tool_call_start|>") || has_token("<|tool_call_start|>")) {
     return {Form::kPython, {"<|tool_call_start|>"}, "<|tool_call_end|>"};
   }
-  return {};
+  return {.is_taught = !uses("tools")};
 }
 
 std::string write_call_list(const ToolSyntax& syntax, const Json& calls) {

@@ -27,6 +27,7 @@ struct ToolSyntax {
   std::vector<std::string> openers{};  // Any of these starts a call or a list; the first is the proper one.
   std::string closer{};
   bool short_ids = false;  // Its template takes only ids of nine letters and digits.
+  bool is_taught = false;  // The model has none of its own, and knows this one only from its prompt.
 
   // All its markers, which may be special tokens.
   std::vector<std::string> markup() const;
