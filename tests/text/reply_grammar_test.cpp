@@ -46,7 +46,7 @@ TEST_F(ReplyGrammar, HoldsEachSyntaxToTheToolsSchema) {
       request_.must_call = must_call;
       EXPECT_TRUE(admits(*syntax, call));
       EXPECT_EQ(admits(*syntax, "Hello"), !must_call);
-      EXPECT_EQ(admits(*syntax, "Hello " + call + " and " + call), !must_call);
+      EXPECT_EQ(admits(*syntax, fmt::format("Hello {0} and {0}", call)), !must_call);
       EXPECT_FALSE(admits(*syntax, std::string(call).replace(call.find("path"), 4, "pith")));
       EXPECT_FALSE(admits(*syntax, call.substr(0, call.size() - 1)));
     }

@@ -111,7 +111,7 @@ class Automaton {
   bool is(Expr expr, Kind kind) const { return nodes_[expr].kind == kind; }
   Expr head(Expr expr) const { return is(expr, Kind::kThen) ? word(expr, 0) : expr; }
   Expr tail(Expr expr) const { return is(expr, Kind::kThen) ? word(expr, 1) : kEmptyText; }
-  Expr link(Expr head, Expr tail);
+  Expr link(Expr first, Expr second);
   std::vector<Expr> flattened(const std::vector<Expr>& parts, Kind kind, Expr neutral);
   Expr plain_either(const std::vector<Expr>& options);
 

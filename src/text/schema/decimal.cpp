@@ -39,8 +39,9 @@ bool Decimal::is_multiple_of(const Decimal& divisor) const {
 std::strong_ordering Decimal::operator<=>(const Decimal& other) const {
   const auto sign = [](const Decimal& number) { return number.is_zero() ? 0 : number.negative ? -1 : 1; };
   if (sign(*this) != sign(other)) return sign(*this) <=> sign(other);
-  const std::strong_ordering magnitudes = point != other.point ? point <=> other.point : digits <=> other.digits;
-  return negative ? 0 <=> magnitudes : magnitudes;
+  const Decimal& left = negative ? other : *this;
+  const Decimal& right = negative ? *this : other;
+  return left.point != right.point ? left.point <=> right.point : left.digits <=> right.digits;
 }
 
 }  // namespace coppice
