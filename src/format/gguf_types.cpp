@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/half.h"
+#include "format/gguf_codebook_types.h"
 
 namespace coppice {
 namespace {
@@ -105,7 +107,60 @@ void decode_iq4_xs(const uint8_t* block, uint8_t* codes, float* scales, float* b
   }
 }
 
-constexpr std::array<GgufType, 15> kGgufTypes = {{
+// MXFP4 and NVFP4 hold 4-bit floats: a sign over one of eight magnitudes, which are whole numbers of halves.
+void decode_fp4_group(const uint8_t* nibbles, int count, float scale, uint8_t* codes, float* scales, float* biases) {
+  static constexpr std::array kHalves = {0, 1, 2, 3, 4, 6, 8, 12};
+  *scales = scale / 2;
+  *biases = -kHalves.back() * *scales;
+  split_nibbles(nibbles, count / 2, codes);
+  for (int at = 0; at < count; ++at) codes[at] = kHalves.back() + (codes[at] < 8 ? 1 : -1) * kHalves[codes[at] % 8];
+}
+
+void decode_mxfp4(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  decode_fp4_group(block + 1, 32, std::ldexp(1.0F, block[0] - 127), codes, scales, biases);
+}
+
+// Each of its four scales is a float with 4 bits of exponent and 3 of mantissa, where all ones stands for zero.
+void decode_nvfp4(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  for (int group = 0; group < 4; ++group) {
+    const int exponent = block[group] >> 3 & 15;
+    const int mantissa = block[group] == 0x7F ? 0 : (block[group] & 7) + (exponent > 0 ? 8 : 0);
+    decode_fp4_group(block + 4 + group * 8, 16, std::ldexp(static_cast<float>(mantissa), std::max(exponent, 1) - 10),
+                     codes + group * 16, scales + group, biases + group);
+  }
+}
+
+// A byte is a fraction of 256, and its first digits in base 3 are codes: five in each of 48 bytes, then four in each
+// of 4. Within each run of bytes, all the first digits come before all the second.
+void decode_tq1_0(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  *scales = half_at(block + 52);
+  *biases = -*scales;
+  for (const auto& [count, digits] : {std::pair(32, 5), std::pair(16, 5), std::pair(4, 4)}) {
+    for (int at = 0; at < count; ++at) {
+      for (int digit = 0, rest = block[at]; digit < digits; ++digit, rest = rest * 3 % 256) {
+        codes[digit * count + at] = rest * 3 / 256;
+      }
+    }
+    block += count;
+    codes += count * digits;
+  }
+}
+
+void decode_tq2_0(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  *scales = half_at(block + 64);
+  *biases = -*scales;
+  for (int at = 0; at < 256; ++at) codes[at] = two_bits_at(block, at);
+}
+
+// Q1_0 and Q2_0: a scale, and 128 bits of codes in order. One bit gives -1 or 1, and two give -1, 0, 1 or 2.
+template <int kBits>
+void decode_tiny_codes(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
+  *scales = half_at(block) * (kBits == 1 ? 2 : 1);
+  *biases = -half_at(block);
+  for (int bit = 0; bit < 128; bit += kBits) codes[bit / kBits] = block[2 + bit / 8] >> (bit % 8) & ((1 << kBits) - 1);
+}
+
+constexpr std::array<GgufType, 28> kGgufTypes = {{
     {0, "F32", 1, 4, FloatType::kF32},
     {1, "F16", 1, 2, FloatType::kF16},
     {30, "BF16", 1, 2, FloatType::kBF16},
@@ -121,26 +176,23 @@ constexpr std::array<GgufType, 15> kGgufTypes = {{
     {14, "Q6_K", 256, 210, {}, 6, 16, decode_q6_k},
     {20, "IQ4_NL", 32, 18, {}, 8, 32, decode_iq4_nl},
     {23, "IQ4_XS", 256, 136, {}, 8, 32, decode_iq4_xs},
+    {19, "IQ1_S", 256, 50, {}, 2, 32, decode_iq1_s},
+    {29, "IQ1_M", 256, 56, {}, 2, 8, decode_iq1_m, true},
+    {16, "IQ2_XXS", 256, 66, {}, 8, 32, decode_iq2_xxs, true},
+    {17, "IQ2_XS", 256, 74, {}, 8, 16, decode_iq2_xs, true},
+    {22, "IQ2_S", 256, 82, {}, 8, 16, decode_iq2_s, true},
+    {18, "IQ3_XXS", 256, 98, {}, 8, 32, decode_iq3_xxs, true},
+    {21, "IQ3_S", 256, 110, {}, 4, 32, decode_iq3_s},
+    {34, "TQ1_0", 256, 54, {}, 2, 256, decode_tq1_0},
+    {35, "TQ2_0", 256, 66, {}, 2, 256, decode_tq2_0},
+    {39, "MXFP4", 32, 17, {}, 5, 32, decode_mxfp4},
+    {40, "NVFP4", 64, 36, {}, 5, 16, decode_nvfp4},
+    {41, "Q1_0", 128, 18, {}, 1, 128, decode_tiny_codes<1>},
+    {42, "Q2_0", 64, 18, {}, 2, 64, decode_tiny_codes<2>},
 }};
 
-constexpr std::array<std::pair<uint32_t, std::string_view>, 18> kUnreadGgufTypes = {{{9, "Q8_1"},
-                                                                                     {15, "Q8_K"},
-                                                                                     {16, "IQ2_XXS"},
-                                                                                     {17, "IQ2_XS"},
-                                                                                     {18, "IQ3_XXS"},
-                                                                                     {19, "IQ1_S"},
-                                                                                     {21, "IQ3_S"},
-                                                                                     {22, "IQ2_S"},
-                                                                                     {24, "I8"},
-                                                                                     {25, "I16"},
-                                                                                     {26, "I32"},
-                                                                                     {27, "I64"},
-                                                                                     {28, "F64"},
-                                                                                     {29, "IQ1_M"},
-                                                                                     {34, "TQ1_0"},
-                                                                                     {35, "TQ2_0"},
-                                                                                     {39, "MXFP4"},
-                                                                                     {40, "NVFP4"}}};
+constexpr std::array<std::pair<uint32_t, std::string_view>, 8> kUnreadGgufTypes = {
+    {{9, "Q8_1"}, {15, "Q8_K"}, {24, "I8"}, {25, "I16"}, {26, "I32"}, {27, "I64"}, {28, "F64"}, {43, "F8_E4M3"}}};
 
 }  // namespace
 

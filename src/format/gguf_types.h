@@ -19,6 +19,8 @@ struct GgufType {
   int bits = 0;  // Of the codes that `decode` gives.
   int group = 0;
   void (*decode)(const uint8_t* block, uint8_t* codes, float* scales, float* biases) = nullptr;
+  // Its codes are not 4-bit ones in groups of 32, but it is so coarse that rounding to those adds little to its error.
+  bool is_coarse = false;
 };
 
 // Null for a type that we cannot read.

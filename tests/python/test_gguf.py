@@ -28,6 +28,11 @@ WIDE = {"hidden_size": 256, "intermediate_size": 256}  # Rows of whole K blocks.
 TYPES = {
     **dict.fromkeys(["Q4_0", "Q4_1", "Q4_K"], ("q4g32", 1e-3)),
     **dict.fromkeys(["Q8_0", "Q5_0", "Q5_1", "Q5_K", "Q6_K", "Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS"], ("q8-rotated", 7e-3)),
+    **dict.fromkeys(["MXFP4", "NVFP4"], ("q8-rotated", 7e-3)),
+    **dict.fromkeys(["IQ3_S", "IQ1_S"], ("q4g32", 1e-3)),
+    **dict.fromkeys(["TQ1_0", "TQ2_0", "Q1_0", "Q2_0"], ("q4g64", 1e-5)),
+    **dict.fromkeys(["IQ3_XXS", "IQ2_XXS"], ("q4g32", 0.025)),
+    **dict.fromkeys(["IQ2_XS", "IQ2_S", "IQ1_M"], ("q4g32", 0.07)),
 }
 
 
@@ -237,7 +242,7 @@ def test_what_cannot_be_imported_is_named(cli, tools, llama, tmp_path):
         '"block_count" must be': {"numbers": {"llama.block_count": 2**32 - 1}},
         "blk.1.attn_norm.weight is missing": {"numbers": {"llama.block_count": 2}},
         f"{up} is missing": {"edit": lambda tensors: tensors.pop(up)},
-        f"{up} is IQ2_XXS": put(up, np.zeros((256, 66), np.uint8), types.IQ2_XXS),
+        f"{up} is I8": put(up, np.zeros((256, 256), np.int8), types.I8),
         f"{up} has shape [128, 256]": put(up, np.zeros((128, 256), np.float32)),
         f"{up}: a weight": put(up, np.full((256, 256), np.nan, np.float32)),
         "blk.0.attn_sinks.weight has no place": put("blk.0.attn_sinks.weight", np.zeros(4, np.float32)),

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "format/narrow_codes.h"
 
 namespace coppice {
 namespace {
@@ -30,9 +31,21 @@ void split_rope_pairs(const TensorPlan& plan, const SourceType& type, JobBytes& 
   }
 }
 
+CodedValues decode_own_codes(const TensorPlan& plan, const SourceType& type, JobBytes& bytes) {
+  split_rope_pairs(plan, type, bytes);
+  if (const auto* mlx = std::get_if<MlxType>(&type)) return decode_mlx_rows(*mlx, bytes[0], bytes[1], bytes[2]);
+  return decode_gguf_blocks(*std::get<const GgufType*>(type), bytes[0]);
+}
+
+bool is_coarse_type(const SourceType& type) {
+  const auto* blocks = std::get_if<const GgufType*>(&type);
+  return blocks != nullptr && (*blocks)->is_coarse;
+}
+
 }  // namespace
 
 std::optional<CodeShape> code_shape(const SourceType& type) {
+  if (is_coarse_type(type)) return CodeShape{kNarrowBits, kNarrowGroup};
   if (const auto* mlx = std::get_if<MlxType>(&type)) return CodeShape{mlx->bits, mlx->group};
   if (const auto* blocks = std::get_if<const GgufType*>(&type)) return CodeShape{(*blocks)->bits, (*blocks)->group};
   return std::nullopt;
@@ -55,9 +68,9 @@ std::vector<SourceRange> StoredTensor::ranges(uint64_t first, uint64_t count) co
 }
 
 CodedValues decode_codes(const TensorPlan& plan, const StoredTensor& stored, JobBytes& bytes) {
-  split_rope_pairs(plan, stored.type, bytes);
-  if (const auto* mlx = std::get_if<MlxType>(&stored.type)) return decode_mlx_rows(*mlx, bytes[0], bytes[1], bytes[2]);
-  return decode_gguf_blocks(*std::get<const GgufType*>(stored.type), bytes[0]);
+  CodedValues values = decode_own_codes(plan, stored.type, bytes);
+  if (is_coarse_type(stored.type)) return narrow_codes(values.floats());
+  return values;
 }
 
 std::vector<float> decode_floats(const TensorPlan& plan, const StoredTensor& stored, JobBytes& bytes) {
@@ -67,7 +80,7 @@ std::vector<float> decode_floats(const TensorPlan& plan, const StoredTensor& sto
     values.resize(bytes[0].size() / float_type_bytes(*floats));
     widen_floats(*floats, bytes[0], values);
   } else {
-    values = decode_codes(plan, stored, bytes).floats();
+    values = decode_own_codes(plan, stored.type, bytes).floats();
   }
   if (stored.transform == Transform::kNone) return values;
   for (float& value : values) value = stored.transform == Transform::kAddOne ? value + 1 : -std::exp(value);

@@ -16,7 +16,7 @@ struct CodeShape {
   int group;
 };
 
-// Nothing for floats.
+// Of what decode_codes gives. Nothing for floats.
 std::optional<CodeShape> code_shape(const SourceType& type);
 std::string source_type_name(const SourceType& type);
 
@@ -39,6 +39,7 @@ struct StoredTensor {
 
 // These take the bytes of whole rows, which are whole heads if the plan has a `paired_head`, and may spoil them.
 std::vector<float> decode_floats(const TensorPlan& plan, const StoredTensor& stored, JobBytes& bytes);
+// The source's own codes, except that those of a coarse GGUF type are rounded to 4 bits.
 CodedValues decode_codes(const TensorPlan& plan, const StoredTensor& stored, JobBytes& bytes);
 
 }  // namespace coppice
