@@ -29,6 +29,10 @@ void ProgressLine::show(const StoreProgress& progress) {
     clock_ = {};
     next_log_seconds_ = 0;
   }
+  if (!progress.notice.empty()) {
+    if (std::exchange(drawn_, false)) std::fputs("\r\033[K", stderr);
+    note(progress.notice);
+  }
   const double seconds = clock_.seconds();
   std::string line = fmt::format("{} {}", calibrating_ ? "Calibrating" : verb_, progress.name);
   if (progress.total_bytes > 0) {

@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "base/finally.h"
 #include "engine/budget.h"
+#include "store/lookup.h"
+#include "store/suggestions.h"
 
 namespace coppice::server {
 namespace {
@@ -75,18 +77,14 @@ std::optional<ServedModel> ModelPool::use_loaded(const std::string& name) {
   return found->served;
 }
 
-// A request's text is only ever compared with the names in the store.
+// A request's text is only ever compared with the names and sources in the store.
 InstalledModel ModelPool::find_installed(const std::string& name) const {
   const std::vector<InstalledModel> models = Store().list().models;
   if (name.empty() && models.size() == 1) return models.front();
-  if (const auto named = std::ranges::find(models, name, &InstalledModel::name); named != models.end()) return *named;
-  if (const CatalogueEntry* entry = catalogue_entry(name)) {
-    for (const InstalledModel& model : models) {
-      if (model.info.source == entry->source && !model.info.random_weights) return model;
-    }
-  }
   if (name.empty()) fail(ErrorKind::kInvalidArgument, "model: name one of those in /v1/models");
-  fail(ErrorKind::kNotFound, "the model \"{:.200}\" is not installed; /v1/models lists those that are", name);
+  if (auto model = match_installed(models, name)) return std::move(*model);
+  fail(ErrorKind::kNotFound, "the model \"{:.200}\" is not installed; /v1/models lists those that are{}", name,
+       suggest_installed(name, models));
 }
 
 void ModelPool::unload_unwanted() {

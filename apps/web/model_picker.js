@@ -10,6 +10,7 @@ import { call, events } from "./server.js";
  * @property {number} memory_bytes
  * @property {boolean} installed
  * @property {boolean} streams
+ * @property {boolean} tested
  * @property {string} [lacks]
  */
 
@@ -48,7 +49,8 @@ export class ModelPicker {
   /** @param {CatalogueEntry} entry */
   #offer(entry) {
     const fit = entry.lacks ? `too little ${entry.lacks} here` : entry.streams ? "streams from disk here" : "fits here";
-    const note = element("p", "hint", `${formatSize(entry.download_bytes)} to download; ${fit}`);
+    const caveat = entry.tested ? "" : "; not yet tested on its real weights";
+    const note = element("p", "hint", `${formatSize(entry.download_bytes)} to download; ${fit}${caveat}`);
     const bar = element("progress");
     bar.hidden = true;
     /** @type {AbortController | null} */

@@ -29,8 +29,9 @@ Drafting without_draft_model(const LoadOptions& options) {
 // Two models of the catalogue may have one shape, and a published drafter does not say which it is for.
 void check_pairing(const ModelInfo& drafter, const ModelInfo& model) {
   const std::string target = catalogue_target_of(drafter.source);
-  if (target.empty() || !drafter.target.empty() || target == model.source) return;
-  if (catalogue_entry_from(model.source) == nullptr) return;
+  if (target.empty() || !drafter.target.empty()) return;
+  const CatalogueEntry* entry = catalogue_entry_of(model);
+  if (entry == nullptr || entry->source == target) return;
   fail(ErrorKind::kInvalidArgument, "{} cannot draft for {}: it was made for {}", drafter.source, model.source, target);
 }
 

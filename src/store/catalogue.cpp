@@ -1,10 +1,10 @@
 #include "store/catalogue.h"
 
 #include <algorithm>
-#include <cctype>
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
+#include "base/json.h"
+#include "store/lower_case.h"
 
 namespace coppice {
 namespace {
@@ -23,8 +23,10 @@ std::vector<CatalogueEntry> read_catalogue() {
     const Json& shape = item.at("shape");
     entries.push_back({item.at("name"),
                        item.at("source"),
+                       item.value("smaller_source", ""),
                        bytes("download_mb"),
                        {bytes("resident_mb"), bytes("expert_mb")},
+                       item.value("default", false),
                        item.value("estimated", false),
                        item.value("tested", false),
                        item.value("drafter", ""),
@@ -34,12 +36,6 @@ std::vector<CatalogueEntry> read_catalogue() {
                        shape.at(2)});
   }
   return entries;
-}
-
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
 }
 
 const CatalogueEntry* entry_with(std::string CatalogueEntry::*field, std::string_view value) {
@@ -55,29 +51,30 @@ const std::vector<CatalogueEntry>& catalogue() {
 }
 
 const CatalogueEntry* catalogue_entry(std::string_view name) {
-  return entry_with(&CatalogueEntry::name, in_lower_case(name));
+  const std::string lower = in_lower_case(name);
+  for (const CatalogueEntry& entry : catalogue()) {
+    if (entry.is_default && (lower == entry.family() || lower == entry.family() + ":latest")) return &entry;
+  }
+  return entry_with(&CatalogueEntry::name, lower);
 }
 
 const CatalogueEntry* catalogue_entry_from(std::string_view source) {
   return entry_with(&CatalogueEntry::source, source);
 }
 
-std::string expand_catalogue_name(const std::string& text) {
-  std::error_code unreachable;
-  if (std::filesystem::exists(text, unreachable)) return text;
-  const size_t colon = text.rfind(':');
-  const size_t end = colon != std::string::npos && parse_quant(text.substr(colon + 1)) ? colon : text.size();
-  const std::string name = text.substr(0, end);
-  if (std::filesystem::exists(name, unreachable)) return text;
-  if (const CatalogueEntry* entry = catalogue_entry(name)) return entry->source + text.substr(end);
+const CatalogueEntry* catalogue_entry_of(const ModelInfo& model) {
+  const auto found =
+      std::ranges::find_if(catalogue(), [&](const CatalogueEntry& entry) { return entry.has_source(model.source); });
+  return found == catalogue().end() ? nullptr : &*found;
+}
 
-  const std::string family = in_lower_case(name.substr(0, name.find(':'))) + ":";
-  std::string known;
+std::string catalogue_sizes_for(std::string_view name) {
+  const std::string family = in_lower_case(name.substr(0, name.find(':')));
+  std::string names;
   for (const CatalogueEntry& entry : catalogue()) {
-    if (entry.name.starts_with(family)) known += (known.empty() ? "" : ", ") + entry.name;
+    if (entry.family() == family) names += (names.empty() ? "" : ", ") + entry.name;
   }
-  if (!known.empty()) fail(ErrorKind::kNotFound, "{:.300} is not in the catalogue, which has {}", text, known);
-  return text;
+  return names;
 }
 
 std::string catalogue_target_of(std::string_view drafter_source) {
@@ -87,7 +84,7 @@ std::string catalogue_target_of(std::string_view drafter_source) {
 
 std::vector<std::string> default_drafters(const ModelInfo& target, bool on_gpu) {
   std::vector<std::string> names;
-  const CatalogueEntry* own = target.random_weights ? nullptr : catalogue_entry_from(target.source);
+  const CatalogueEntry* own = target.random_weights ? nullptr : catalogue_entry_of(target);
   if (on_gpu && own != nullptr && !own->gpu_drafter.empty()) names.push_back(own->gpu_drafter);
   if (target.drafter) names.emplace_back(kOwnHead);
   if (target.drafter || target.random_weights) return names;

@@ -12,29 +12,37 @@ namespace coppice {
 
 // A model with a short name. The data is in catalogue.json.
 struct CatalogueEntry {
-  std::string name;    // Such as "family:9b".
-  std::string source;  // A hub repo.
-  uint64_t download_bytes = 0;
-  ModelSize size;           // At the default width.
-  bool estimated = false;   // The sizes were not worked out from this checkpoint's own config.
-  bool tested = false;      // It has been run on its real weights.
-  std::string drafter;      // Another entry's name, or empty.
-  std::string gpu_drafter;  // A trained drafter's repo, if that is better on a GPU.
+  std::string name;             // Such as "family:9b".
+  std::string source;           // The maker's repo.
+  std::string smaller_source;   // A GGUF file in a repo, which is downloaded in its place for q4; or empty.
+  uint64_t download_bytes = 0;  // Of download_source().
+  ModelSize size;               // At the default width, from there.
+  bool is_default = false;      // The family's name alone means this size.
+  bool estimated = false;       // The sizes were not worked out from this checkpoint's own config.
+  bool tested = false;          // It has been run on its real weights.
+  std::string drafter;          // Another entry's name, or empty.
+  std::string gpu_drafter;      // A trained drafter's repo, if that is better on a GPU.
   // A model with these is taken for this one when a drafter is chosen: they survive renaming and fine-tuning.
   int vocab = 0;
   int width = 0;
   int layers = 0;
+
+  std::string family() const { return name.substr(0, name.find(':')); }
+  const std::string& download_source() const { return smaller_source.empty() ? source : smaller_source; }
+  bool has_source(std::string_view location) const { return location == source || location == download_source(); }
 };
 
 const std::vector<CatalogueEntry>& catalogue();
 
-// Null if there is none. A name is matched in any case.
+// Null if there is none. A name is matched in any case, and "family" or "family:latest" means the default size.
 const CatalogueEntry* catalogue_entry(std::string_view name);
+// By the maker's repo.
 const CatalogueEntry* catalogue_entry_from(std::string_view source);
+// By either of its sources.
+const CatalogueEntry* catalogue_entry_of(const ModelInfo& model);
 
-// Puts the source in place of a catalogue name, keeping a width's suffix. Any other text, and a path that exists, is
-// returned as it is, except that a known family with an unknown size is kNotFound.
-std::string expand_catalogue_name(const std::string& text);
+// The names in the family that `name` starts with, with commas between. Empty for an unknown family.
+std::string catalogue_sizes_for(std::string_view name);
 
 // After a catalogue name, it means that model calibrated on the built-in text.
 constexpr std::string_view kCalibratedSuffix = "-calibrated";

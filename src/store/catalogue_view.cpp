@@ -10,7 +10,7 @@ CatalogueView::CatalogueView(const Store& store, uint64_t memory_bytes)
 
 bool CatalogueView::is_installed(const CatalogueEntry& entry) const {
   return std::ranges::any_of(models, [&](const InstalledModel& model) {
-    return model.info.source == entry.source && !model.info.random_weights;
+    return entry.has_source(model.info.source) && !model.info.random_weights;
   });
 }
 
@@ -29,6 +29,8 @@ Json CatalogueView::json() const {
     Json& json = entries.emplace_back();
     json["model"] = entry.name;
     json["source"] = entry.source;
+    json["download_source"] = entry.download_source();
+    json["default"] = entry.is_default;
     json["download_bytes"] = entry.download_bytes;
     json["bytes"] = entry.size.total();
     json["expert_bytes"] = entry.size.experts;

@@ -15,11 +15,11 @@ constexpr uint64_t kFolderReadBytes = 1 << 20;
 
 class FolderFile final : public SourceFile {
  public:
-  FolderFile(const std::filesystem::path& path, const Heartbeat& heartbeat)
-      : path_(path), size_(File::open_to_read(path).size()), heartbeat_(heartbeat) {}
+  FolderFile(const std::filesystem::path& path, std::string sha256, const Heartbeat& heartbeat)
+      : path_(path), size_(File::open_to_read(path).size()), sha256_(std::move(sha256)), heartbeat_(heartbeat) {}
 
   uint64_t size() const override { return size_; }
-  std::string sha256() const override { return {}; }
+  std::string sha256() const override { return sha256_; }
 
   // Opens the file anew, since a checkpoint may have more shards than a process has descriptors.
   void stream(const std::vector<ByteRange>& ranges, const ByteSink& sink) override {
@@ -38,6 +38,7 @@ class FolderFile final : public SourceFile {
  private:
   std::filesystem::path path_;
   uint64_t size_;
+  std::string sha256_;
   const Heartbeat& heartbeat_;
 };
 
@@ -69,7 +70,7 @@ class FolderSource final : public Source {
 
   std::unique_ptr<SourceFile> open(const std::string& file) override {
     if (!holds(file)) return nullptr;
-    return std::make_unique<FolderFile>(folder_ / file, heartbeat_);
+    return open_local_file(folder_ / file, {}, heartbeat_);
   }
 
  private:
@@ -92,6 +93,11 @@ class FolderSource final : public Source {
 
 std::unique_ptr<Source> open_folder_source(const std::filesystem::path& path, Heartbeat heartbeat) {
   return std::make_unique<FolderSource>(path, std::move(heartbeat));
+}
+
+std::unique_ptr<SourceFile> open_local_file(const std::filesystem::path& path, std::string sha256,
+                                            const Heartbeat& heartbeat) {
+  return std::make_unique<FolderFile>(path, std::move(sha256), heartbeat);
 }
 
 std::string folder_stamp(const std::filesystem::path& path) {

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "store/lower_case.h"
 
 namespace coppice {
 namespace {
@@ -33,22 +34,28 @@ std::vector<std::string> all_gguf_parts(const std::string& file) {
 }
 
 // In lower case, with a dash at each end and in place of each other separator.
-std::string as_dashed_words(std::string text) {
-  for (char& c : text) c = c == '.' || c == '/' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return "-" + text + "-";
+std::string as_dashed_words(std::string_view text) {
+  std::string words = in_lower_case(text);
+  for (char& c : words) c = c == '.' || c == '/' ? '-' : c;
+  return "-" + words + "-";
 }
 
 bool has_words(const std::string& file, const std::string& words) {
   return as_dashed_words(file).find(as_dashed_words(words)) != std::string::npos;
 }
 
-// Repos keep vision encoders, drafters and calibration data beside the models.
+// Repos keep vision encoders, drafters and calibration data beside the models. "MTP" or "imatrix" in the middle of a
+// name only says what the model holds or how it was made.
 bool is_gguf_model(const std::string& file) {
-  const std::string name = as_dashed_words(file.substr(file.rfind('/') + 1));
-  const auto starts = {"-mtp-", "-dflash-", "-eagle3-", "-dspark-", "-imatrix"};
-  return file.ends_with(kGgufExtension) && !is_hidden_file(file) && !has_words(file, "mmproj") &&
-         !name.ends_with("-imatrix-gguf-") &&
-         std::ranges::none_of(starts, [&](const char* start) { return name.starts_with(start); });
+  const std::filesystem::path path(file);
+  const auto is_set_apart = [](const std::filesystem::path& part) {
+    const std::string words = as_dashed_words(part.native());
+    return is_hidden_file(part) || words.starts_with("-mtp-") || words.starts_with("-imatrix");
+  };
+  const auto is_named = [&](const char* kind) { return in_lower_case(file).find(kind) != std::string::npos; };
+  const auto kinds = {"mmproj", "projector", "dflash", "eagle3", "dspark"};
+  return file.ends_with(kGgufExtension) && std::none_of(path.begin(), path.end(), is_set_apart) &&
+         std::ranges::none_of(kinds, is_named) && !as_dashed_words(file).ends_with("-imatrix-gguf-");
 }
 
 }  // namespace
@@ -63,7 +70,9 @@ std::vector<std::string> choose_gguf_files(Source& source) {
   std::map<std::string, std::string> models;  // A file of each, by title.
   for (const std::string& file : source.list()) {
     if (file == asked) return all_gguf_parts(file);
-    if (is_gguf_model(file)) models.emplace(gguf_title(file), file);
+    if (!is_gguf_model(file)) continue;
+    if (file.ends_with("/" + asked)) return all_gguf_parts(file);
+    models.emplace(gguf_title(file), file);
   }
   if (asked.empty() && models.size() <= 1) {
     return models.empty() ? std::vector<std::string>() : all_gguf_parts(models.begin()->second);

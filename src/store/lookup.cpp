@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "calibration/samples.h"
 #include "store/folder_source.h"
-#include "store/names.h"
+#include "store/lower_case.h"
 #include "store/staging.h"
+#include "store/suggestions.h"
 
 namespace coppice {
 namespace {
@@ -21,8 +23,15 @@ bool holds_safetensors(const std::filesystem::path& folder) {
   });
 }
 
+// The hub takes a repo's name in any case.
+bool comes_from(const ModelInfo& info, const SourceName& source) {
+  if (source.is_folder) return info.source == source.location;
+  if (source.entry != nullptr && source.entry->has_source(info.source)) return true;
+  return in_lower_case(info.source) == in_lower_case(source.location);
+}
+
 // The installed model that best stands for a source: a fresh one, then the narrowest, then one with a default name.
-std::optional<InstalledModel> best_from_source(const StoreListing& listing, const SourceName& source,
+std::optional<InstalledModel> best_from_source(const std::vector<InstalledModel>& models, const SourceName& source,
                                                const PullOptions& options) {
   const std::optional<Encoding> quant = options.quant ? options.quant : source.quant;
   const auto has_default_name = [&](const InstalledModel& model) {
@@ -31,9 +40,9 @@ std::optional<InstalledModel> best_from_source(const StoreListing& listing, cons
   };
   std::optional<InstalledModel> best;
   std::tuple<bool, bool, bool, uint64_t> best_rank;
-  for (const InstalledModel& model : listing.models_and_drafters()) {
+  for (const InstalledModel& model : models) {
     const ModelInfo& info = model.info;
-    if (info.source != source.location || (quant && info.quant != *quant)) continue;
+    if (!comes_from(info, source) || (quant && info.quant != *quant)) continue;
     if (!source.revision.empty() && info.revision != source.revision && !has_default_name(model)) continue;
     // Noise stands in for a source only when asked for, or when the source is a config alone.
     if (info.random_weights != options.random_weights &&
@@ -83,6 +92,25 @@ bool is_folder_at(const std::string& text, const std::string& location) {
   return std::filesystem::is_directory(text, unreachable) && std::filesystem::canonical(text, unreachable) == location;
 }
 
+SourceName parse_or_suggest(const Store& store, const std::string& text) {
+  try {
+    return parse_source_name(text);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+    fail(error.kind(), "{}{}", error.what(), suggest_any_model(text, store.list().models_and_drafters()));
+  }
+}
+
+std::optional<InstalledModel> match_installed(const std::vector<InstalledModel>& models, const std::string& text) {
+  for (const std::string_view width : {"", ":q8", ":f16"}) {
+    for (const InstalledModel& model : models) {
+      if (model.name.starts_with(text) && model.name.substr(text.size()) == width) return model;
+    }
+  }
+  const std::optional<SourceName> source = parse_hub_name(text);
+  return source ? best_from_source(models, *source, {}) : std::nullopt;
+}
+
 std::variant<InstalledModel, MissingModel> look_up(const Store& store, const std::string& model, PullOptions options) {
   const std::filesystem::path& home = store.home();
   if (is_installed(home, model)) {
@@ -108,9 +136,9 @@ std::variant<InstalledModel, MissingModel> look_up(const Store& store, const std
       return MissingModel{stem, std::move(options)};
     }
   }
-  const SourceName source = parse_source_name(expand_catalogue_name(model));
+  const SourceName source = parse_or_suggest(store, model);
   const StoreListing listing = store.list();
-  const std::optional<InstalledModel> best = best_from_source(listing, source, options);
+  const std::optional<InstalledModel> best = best_from_source(listing.models_and_drafters(), source, options);
   if (!best) return MissingModel{model, std::move(options)};
   if (is_stale(*best, source)) return MissingModel{model, options_like(*best, listing, std::move(options))};
   return *best;

@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "store/names.h"
 #include "store/store.h"
 
 namespace coppice {
@@ -11,6 +12,12 @@ InstalledModel load_installed(const std::filesystem::path& home, const std::stri
 
 // Whether the path `text` leads to the folder at `location`.
 bool is_folder_at(const std::string& text, const std::string& location);
+
+// As parse_source_name, but a near miss gets a suggestion.
+SourceName parse_or_suggest(const Store& store, const std::string& text);
+
+// The one of `models` that look_up would choose, except that `text` is never taken for a path.
+std::optional<InstalledModel> match_installed(const std::vector<InstalledModel>& models, const std::string& text);
 
 // What to pull for a model that is not installed.
 struct MissingModel {

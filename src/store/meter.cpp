@@ -25,15 +25,20 @@ void Meter::beat(std::string_view waiting) {
   if (!report(waiting)) fail(ErrorKind::kCancelled, "{}: cancelled", name_);
 }
 
+void Meter::announce(std::string_view notice) {
+  if (!report({}, notice)) fail(ErrorKind::kCancelled, "{}: cancelled", name_);
+}
+
 void Meter::finish() {
   progress_.done_bytes = progress_.total_bytes;
   report({});
 }
 
-bool Meter::report(std::string_view waiting) {
+bool Meter::report(std::string_view waiting, std::string_view notice) {
   since_report_.emplace();
   progress_.name = name_;
   progress_.waiting = waiting;
+  progress_.notice = notice;
   return !callback_ || callback_(progress_);
 }
 

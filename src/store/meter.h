@@ -18,12 +18,13 @@ class Meter {
   // Reports if it is time to, and throws kCancelled if the callback asks.
   void beat(std::string_view waiting = {});
   // Reports the job as done. It is too late to cancel.
+  void announce(std::string_view notice);
   void finish();
 
   uint64_t resumed_bytes() const { return progress_.resumed_bytes; }
 
  private:
-  bool report(std::string_view waiting);
+  bool report(std::string_view waiting, std::string_view notice = {});
 
   std::string name_;
   ProgressCallback callback_;

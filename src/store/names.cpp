@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "store/catalogue.h"
 #include "store/gguf_names.h"
+#include "store/hub/hub_address.h"
 #include "text/tokenizer/unicode.h"
 
 namespace coppice {
@@ -13,6 +14,7 @@ namespace {
 
 constexpr size_t kMaxStemBytes = 240;
 constexpr size_t kMaxRepoPartBytes = 96;
+constexpr size_t kMaxHubNameBytes = 2048;
 constexpr std::string_view kEscapedSlash = "%2F";
 
 bool is_control_byte(unsigned char c) { return c < ' ' || c == 0x7F; }
@@ -39,7 +41,16 @@ std::string take_variant(std::string& text) {
   const bool like_width = variant.starts_with(":q") && variant.find_first_not_of("0123456789", 2) == std::string::npos;
   if (like_width || !is_repo_part(variant.substr(1))) return {};
   text.resize(colon);
-  return variant;
+  return variant == ":latest" ? "" : variant;  // Ollama writes that where no file is chosen.
+}
+
+// Takes ":q8" or another width off the end.
+std::optional<Encoding> take_quant(std::string& text) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string::npos) return std::nullopt;
+  const std::optional<Encoding> quant = parse_quant(std::string_view(text).substr(colon + 1));
+  if (quant) text.resize(colon);
+  return quant;
 }
 
 // Other engines' stores name their files by hash.
@@ -74,19 +85,12 @@ std::string folder_title(const std::filesystem::path& folder) {
   return folder.filename().string();
 }
 
-}  // namespace
-
-SourceName parse_source_name(const std::string& text) {
-  if (text.empty() || std::any_of(text.begin(), text.end(), is_control_byte)) {
-    fail(ErrorKind::kInvalidArgument, "a model's name or source cannot be empty or hold control characters");
-  }
+// Nothing if there is no such folder or file.
+std::optional<SourceName> parse_local_name(const std::string& text) {
   std::error_code unreachable;
   SourceName source;
   source.location = text;
-  if (const size_t colon = text.rfind(':'); colon != std::string::npos && !std::filesystem::exists(text, unreachable)) {
-    source.quant = parse_quant(std::string_view(text).substr(colon + 1));
-    if (source.quant) source.location.resize(colon);
-  }
+  if (!std::filesystem::exists(text, unreachable)) source.quant = take_quant(source.location);
   const std::filesystem::file_status status = std::filesystem::status(source.location, unreachable);
   if (is_directory(status)) {
     source.is_folder = true;
@@ -104,6 +108,20 @@ SourceName parse_source_name(const std::string& text) {
     source.location = (canonical(path.parent_path()) / path.filename()).string();
     return source;
   }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<SourceName> parse_hub_name(std::string_view text) {
+  constexpr const char* kSpace = " \t\r\n";
+  const size_t first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos || text.size() > kMaxHubNameBytes) return std::nullopt;
+  SourceName source;
+  source.location = text.substr(first, text.find_last_not_of(kSpace) + 1 - first);
+  source.quant = take_quant(source.location);
+  source.entry = catalogue_entry(source.location);
+  source.location = source.entry != nullptr ? source.entry->source : repo_from_address(source.location);
   std::string variant = take_variant(source.location);
   if (const size_t at = source.location.find('@'); at != std::string::npos) {
     source.revision = source.location.substr(at + 1);
@@ -113,14 +131,35 @@ SourceName parse_source_name(const std::string& text) {
       fail(ErrorKind::kInvalidArgument, "\"{}\" is not a branch, tag or commit", source.revision);
     }
   }
-  if (!is_repo_name(source.location) || source.location.ends_with(".gguf")) {
-    fail(ErrorKind::kNotFound,
-         "{:.300} was not found: it is not an installed model, a name from `coppice catalogue`, a folder, a GGUF file "
-         "or a hub repo (owner/repo)",
-         text);
-  }
+  if (!is_repo_name(source.location) || source.location.ends_with(".gguf")) return std::nullopt;
   source.location += variant;
   return source;
+}
+
+SourceName parse_source_name(const std::string& text) {
+  const bool could_be_path = !text.empty() && std::none_of(text.begin(), text.end(), is_control_byte);
+  if (auto local = could_be_path ? parse_local_name(text) : std::nullopt) return std::move(*local);
+  if (auto remote = parse_hub_name(text)) return std::move(*remote);
+  if (!could_be_path) {
+    fail(ErrorKind::kInvalidArgument, "a model's name or source cannot be empty or hold control characters");
+  }
+  if (const std::string sizes = catalogue_sizes_for(text); !sizes.empty()) {
+    fail(ErrorKind::kNotFound, "{:.300} is not in the catalogue, which has {}", text, sizes);
+  }
+  if (text.find("://") != std::string::npos) {
+    fail(ErrorKind::kNotFound, "{:.300} is not the address of a model on huggingface.co or at HF_ENDPOINT", text);
+  }
+  fail(ErrorKind::kNotFound,
+       "{:.300} was not found: it is not an installed model, a name from `coppice catalogue`, a folder, a GGUF file "
+       "or a hub repo (owner/repo)",
+       text);
+}
+
+std::string repo_of(const std::string& location) { return location.substr(0, location.find(':')); }
+
+std::string variant_of(const std::string& location) {
+  const size_t colon = location.find(':');
+  return colon == std::string::npos ? "" : location.substr(colon + 1);
 }
 
 std::string default_model_name(const SourceName& source, Encoding quant, bool random_weights) {

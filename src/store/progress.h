@@ -13,6 +13,7 @@ struct StoreProgress {
   uint64_t total_bytes = 0;    // 0 until it is known.
   bool calibrating = false;    // The bytes then only measure the share that is done.
   std::string_view waiting{};  // While nothing can be done, a phrase such as "waiting for the network (...)".
+  std::string_view notice{};   // A sentence for the user to keep in sight. It is given once.
 };
 
 // Called on the caller's own thread, about ten times a second. Returning false cancels: the call then throws

@@ -22,12 +22,14 @@ class Pull {
   void run(const Staging& staging) const;
 
  private:
-  void import_into(const Staging& staging, InstallRequest request, Meter& meter) const;
+  bool prefers_smaller_source(const std::string& name) const;
+  bool import_smaller_source(const Staging& staging, InstallRequest request, Meter& meter) const;
+  std::unique_ptr<Source> open(const std::string& location, Meter& meter) const;
+  void import_into(const Staging& staging, const std::string& location, InstallRequest request, Meter& meter) const;
   void import_calibrated(const Staging& staging, const std::string& text, uint64_t memory) const;
 
   const Store& store_;
   PullOptions options_;
-  bool by_short_name_;
   SourceName from_;
   std::optional<ModelInfo> target_;
 };

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "store/lookup.h"
 #include "store/pull.h"
+#include "store/suggestions.h"
 
 namespace coppice {
 namespace {
@@ -47,8 +48,25 @@ std::optional<std::string> complete_name(const std::string& name, Present presen
   return name + (q8 ? ":q8" : ":f16");
 }
 
-[[noreturn]] void fail_as_not_installed(const std::string& name) {
-  fail(ErrorKind::kNotFound, "no model named {:.300} is installed", name);
+// The names that a pull of `text` could have given. A family's name alone has none, since it does not say which size.
+std::vector<std::string> names_from_hub(const std::string& text, const std::vector<InstalledModel>& installed) {
+  const std::optional<SourceName> source = parse_hub_name(text);
+  if (!source || (source->entry != nullptr && text.find(':') == std::string::npos)) return {};
+  const Encoding width = source->quant.value_or(Encoding::kQ4);
+  std::vector<std::string> names = {default_model_name(*source, width, false)};
+  const std::optional<std::string> short_name = short_model_name(*source, width, false);
+  if (!short_name) return names;
+  const auto holder = std::ranges::find(installed, *short_name, &InstalledModel::name);
+  if (source->entry != nullptr) {
+    names.insert(names.begin(), *short_name);
+  } else if (holder == installed.end() || holder->info.source == source->location) {
+    names.push_back(*short_name);
+  }
+  return names;
+}
+
+[[noreturn]] void fail_as_not_installed(const std::string& name, const std::vector<InstalledModel>& installed) {
+  fail(ErrorKind::kNotFound, "no model named {:.300} is installed{}", name, suggest_installed(name, installed));
 }
 
 }  // namespace
@@ -164,12 +182,14 @@ InstalledModel Store::find(const std::string& name) const {
     if (has_files(home_, name)) {
       fail(ErrorKind::kNotFound, "{} is not installed: its pull has not finished; pull it again to resume", name);
     }
+    const std::vector<InstalledModel> installed = list().models_and_drafters();
+    if (auto model = match_installed(installed, name)) return std::move(*model);
     const CatalogueEntry* entry = catalogue_entry(name);
-    for (const InstalledModel& model : list().models_and_drafters()) {
+    for (const InstalledModel& model : installed) {
       if ((entry != nullptr ? entry->source : name) == model.info.source || is_folder_at(name, model.info.source))
         return model;
     }
-    fail_as_not_installed(name);
+    fail_as_not_installed(name, installed);
   });
 }
 
@@ -187,12 +207,13 @@ uint64_t Store::remove(const std::string& name) const {
   return with_io_errors([&] {
     const auto present = [&](const std::string& text) { return has_files(home_, text); };
     auto full_name = complete_name(name, present);
-    // A repo in the catalogue may be installed under either of its names.
-    if (const auto* entry = catalogue_entry(name); entry && !full_name)
-      full_name = complete_name(entry->source, present);
-    if (const auto* entry = catalogue_entry_from(name); entry && !full_name)
-      full_name = complete_name(entry->name, present);
-    if (!full_name) fail_as_not_installed(name);
+    if (!full_name) {
+      const std::vector<InstalledModel> installed = list().models_and_drafters();
+      for (const std::string& other : names_from_hub(name, installed)) {
+        if (!full_name) full_name = complete_name(other, present);
+      }
+      if (!full_name) fail_as_not_installed(name, installed);
+    }
     const ModelPaths paths(home_, *full_name);
     const uint64_t freed = disk_bytes_of(paths.model) + disk_bytes_of(paths.partial);
     // Taking the lock creates the partial file, which a full disk may refuse; without one there is no pull to stop.

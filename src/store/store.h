@@ -46,7 +46,7 @@ struct StoreListing {  // Each part is sorted by name.
 };
 
 // The installed models. Any number of threads and processes may use one folder at once.
-// A source is a catalogue name, a folder, or a hub repo written "owner/repo" or "owner/repo@revision".
+// A source is a catalogue name, a folder, or a hub repo written "owner/repo", "owner/repo@revision" or as an address.
 class Store {
  public:
   // $COPPICE_HOME, else "coppice" in the XDG data folder.

@@ -12,6 +12,7 @@ from loopback_hub import Hub
 ROOT = Path(__file__).resolve().parents[2]
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+HUB_CACHE_VARIABLES = ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE"]
 
 
 class Cli:
@@ -76,7 +77,7 @@ def smollm2_folder():
 @pytest.fixture
 def hub(cli, tmp_path):
     hub = Hub()
-    for name in ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH"]:
+    for name in ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", *HUB_CACHE_VARIABLES]:
         cli.env.pop(name, None)
     cli.env |= {"HF_ENDPOINT": hub.url + "/", "HF_HOME": str(tmp_path / "hf"), "no_proxy": "127.0.0.1"}
     yield hub

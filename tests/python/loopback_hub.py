@@ -119,7 +119,8 @@ class Handler(BaseHTTPRequestHandler):
         data, digest = hub.commits[commit][name]
         headers = {"X-Repo-Commit": commit}
         if not WEIGHTS.search(name):
-            return self.reply(200, {**headers, "ETag": f'"{digest[:40]}"'}, data)
+            git_id = hashlib.sha1(b"blob %d\0%s" % (len(data), data)).hexdigest()
+            return self.reply(200, {**headers, "ETag": f'"{git_id}"'}, data)
         etag = f'"{digest if hub.publish_hashes else digest[:32]}"'
         if not hub.redirect:
             return self.send_weights(data, {**headers, "ETag": etag})

@@ -165,5 +165,5 @@ def test_a_first_visit_installs_from_the_catalogue(page, cli, hub, tmp_path):
         hub.statuses = [(429, {"Retry-After": 2})]
         page.one("[data-model='smollm2:135m']").click()
         wait_for(lambda: any("waiting 2 s for the hub's rate limit" in text for text in page.texts(".hint")))
-        wait_for(lambda: page.texts("#installed li > div") == [hub.repo])
-        assert page.texts("#open-models") == [hub.repo]
+        wait_for(lambda: page.texts("#installed li > div") == ["smollm2:135m"])
+        assert page.texts("#open-models") == ["smollm2:135m"]

@@ -3,20 +3,15 @@
 import json
 import subprocess
 
-import pytest
 from conftest import ROOT, SMOLLM2
-from loopback_hub import Hub
+from test_gguf import WIDE, convert_family, retype, tools  # noqa: F401
 from test_pull import make_checkpoint
 
 ENTRIES = {entry["name"]: entry for entry in json.loads((ROOT / "src" / "store" / "catalogue.json").read_text())}
 
 
-@pytest.fixture
-def hub(cli):
-    hub = Hub()
-    cli.env |= {"HF_ENDPOINT": hub.url, "no_proxy": "127.0.0.1"}
-    yield hub
-    hub.close()
+SHORT = "qwen3:4b"
+MAKER, SMALLER = ENTRIES[SHORT]["source"], ENTRIES[SHORT]["smaller_source"]
 
 
 def catalogue(cli, *flags):
@@ -31,7 +26,10 @@ def test_it_shows_what_fits(cli):
     rows = {line.split()[0]: line for line in cli("catalogue", "--memory", "4G").stdout.splitlines()}
     assert "no: memory" in rows["qwen3.5:9b"]
     assert models["gemma4:26b"].get("lacks") != "memory"  # Its experts stream.
-    assert "google/gemma-4-26B-A4B-it" in rows["gemma4:26b"]
+    assert models["gemma4:26b"]["download_source"] in rows["gemma4:26b"]
+    assert models["gemma4:26b"]["download_bytes"] <= 16e9 and models["gemma4:26b"]["memory_bytes"] <= 2 << 30
+    assert [rows[name].split()[-2] for name in ["smollm2:135m", "qwen3.5:9b"]] == ["yes", "no"]
+    assert ["*" in rows[name] for name in ["qwen3.5:9b", "qwen3.5:4b"]] == [True, False]
 
 
 def test_a_drafter_is_a_much_smaller_entry():
@@ -55,6 +53,51 @@ def test_a_short_name_and_its_repo_are_one_model(cli, hub):
     assert cli.json("show", "smollm2:135m:q8")["quant"] == "q8"
     cli("rm", SMOLLM2)
     assert [model["model"] for model in cli.json("list")["models"]] == ["smollm2:135m:q8"]
+
+
+def installed(cli):
+    return {model["model"]: (model["source"], model["quant"]) for model in cli.json("list")["models"]}
+
+
+def test_a_short_name_takes_the_smaller_source_at_q4(cli, hub, tools, tmp_path):  # noqa: F811
+    floats, _ = convert_family(tools, "qwen3", tmp_path, num_hidden_layers=1, head_dim=64, **WIDE)
+    hub.repo = SMALLER.partition(":")[0]
+    hub.publish({"m-Q6_K.gguf": retype(tools, floats, tmp_path / "q6.gguf", "Q6_K").read_bytes(), "m-Q8_0.gguf": b""})
+    for _ in range(2):
+        cli("pull", "qwen3", "--force")
+    assert installed(cli) == {SHORT: (SMALLER, "q4")}
+    assert catalogue(cli)[SHORT]["installed"] and cli.json("show", "qwen3")["model"] == SHORT
+    assert not any(f"{MAKER}/" in request.path for request in hub.requests)
+
+    assert f"did you mean {SHORT}?" in cli.error("rm", "qwen3")
+    assert "no model named" in cli.error("rm", MAKER)
+    hub.repo = MAKER
+    hub.publish(make_checkpoint())
+    hub.requests.clear()
+    cli("pull", f"{SHORT}:q8")
+    cli("pull", MAKER)
+    assert installed(cli) == {SHORT: (SMALLER, "q4"), f"{SHORT}:q8": (MAKER, "q8"), MAKER: (MAKER, "q4")}
+    assert not any("GGUF" in request.path for request in hub.requests)
+
+
+def test_the_makers_checkpoint_stands_in_and_then_stays_the_source(cli, hub):
+    hub.repo = MAKER
+    hub.publish(make_checkpoint())
+    assert f"Falling back to the maker's larger checkpoint, {MAKER}" in cli("pull", SHORT, "--force").stderr
+    assert installed(cli) == {SHORT: (MAKER, "q4")}  # As release 0.1 installed it.
+    hub.requests.clear()
+    assert cli.json("run", SHORT, "ab", "--raw", "--max-tokens", 1)["model"] == SHORT
+    assert hub.requests == []
+    cli("pull", SHORT)
+    assert not any("GGUF" in request.path for request in hub.requests)
+
+
+def test_a_file_that_cannot_be_imported_falls_back_but_a_failing_host_does_not(cli, hub):
+    hub.repo = SMALLER.partition(":")[0]
+    hub.publish({"m-Q6_K.gguf": b"This is no GGUF file, whatever its name says."})
+    assert "Falling back" in cli.error("pull", SHORT, "--force")
+    hub.statuses = [400]
+    assert "Falling back" not in cli.error("pull", SHORT, "--force")
 
 
 def test_an_unknown_size_lists_the_known_ones(cli, hub):

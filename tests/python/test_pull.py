@@ -440,8 +440,8 @@ def test_the_store_falls_back_to_the_xdg_data_folder(cli, hub, tmp_path):
     assert (tmp_path / ".local/share/coppice/models/tiny.coppice").exists()
 
 
-def test_a_real_pull(cli):
-    cli("pull", SMOLLM2)
+def test_a_real_pull(cli, tmp_path):
+    cli("pull", SMOLLM2, env={"HF_HUB_CACHE": str(tmp_path)})
     cli("verify", SMOLLM2)
     shown = cli.json("show", SMOLLM2)
     assert (shown["quant"], shown["layers"], shown["stop_ids"], shown["chat_template"]) == ("q4", 30, [2], True)

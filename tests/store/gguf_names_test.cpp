@@ -28,9 +28,18 @@ struct ListedSource final : Source {
 TEST(GgufNamesTest, AVariantPicksOneModel) {
   using testing::ElementsAre;
   ListedSource repo;
-  repo.files = {"README.md",          "mmproj-F16.gguf",          "imatrix.gguf",
-                "._M-1.5B.q6_k.gguf", "__MACOSX/._M-Q4_K_M.gguf", "dflash-M-Q4_K_M.gguf",
-                "eagle3-M-Q6_K.gguf"};
+  repo.files = {"README.md",
+                "mmproj-F16.gguf",
+                "imatrix.gguf",
+                "._M-1.5B.q6_k.gguf",
+                "__MACOSX/._M-Q4_K_M.gguf",
+                "dflash-M-Q4_K_M.gguf",
+                "eagle3-M-Q6_K.gguf",
+                "M-DFlash-Q8_0.gguf",
+                "dspark-M.gguf",
+                "MTP/M-Q8_0.gguf",
+                "mmproj_m.gguf",
+                ".cache/M.gguf"};
   EXPECT_TRUE(repo.choose("").empty());
   repo.files.emplace_back("M-1.5B.q6_k.gguf");
   EXPECT_THAT(repo.choose(""), ElementsAre("M-1.5B.q6_k.gguf"));
@@ -41,9 +50,18 @@ TEST(GgufNamesTest, AVariantPicksOneModel) {
   EXPECT_THAT(repo.choose("ud-q4_k_m"), ElementsAre("M-UD-Q4_K_M.gguf"));
   EXPECT_THAT(repo.choose("M-Q6_K_L.gguf"), ElementsAre("M-Q6_K_L.gguf"));
   EXPECT_THAT(repo.choose("BF16"), ElementsAre("BF16/M-BF16-00001-of-00002.gguf", "BF16/M-BF16-00002-of-00002.gguf"));
+  EXPECT_EQ(repo.choose("M-BF16-00002-of-00002.gguf").size(), 2U);
   EXPECT_TRUE(is_refused(ErrorKind::kNotFound, "BF16/M-BF16, M-1.5B.q6_k", [&] { repo.choose("F16"); }));
   repo.files.emplace_back("Other-Q4_K_M.gguf");
   EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "more than one Q4_K_M", [&] { repo.choose("Q4_K_M"); }));
+}
+
+TEST(GgufNamesTest, AModelMayBeNamedForItsHeadOrItsCalibration) {
+  for (const char* file : {"M-MTP-Q4_K_M.gguf", "M-Q4_K_M-MTP.gguf", "M-imatrix-Q4_K_M.gguf"}) {
+    ListedSource repo;
+    repo.files = {file, "mtp-M-Q4_K_M.gguf"};
+    EXPECT_THAT(repo.choose("Q4_K_M"), testing::ElementsAre(file));
+  }
 }
 
 TEST(GgufNamesTest, AVariantGoesBeforeOrAfterTheRevision) {

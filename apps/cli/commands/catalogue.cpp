@@ -14,9 +14,9 @@ namespace {
 
 void print_catalogue(const CatalogueView& view) {
   const auto print_row = [](const auto&... cells) {
-    print(fmt::format("{:<20}  {:>10}  {:>10}  {:>10}  {:<10}  {}\n", cells...));
+    print(fmt::format("{:<20}  {:>10}  {:>10}  {:>10}  {:<10}  {:<6}  {}\n", cells...));
   };
-  print_row("NAME", "DOWNLOAD", "DISK", "MEMORY", "FITS", "SOURCE");
+  print_row("NAME", "DOWNLOAD", "DISK", "MEMORY", "FITS", "TESTED", "SOURCE");
   for (const CatalogueEntry& entry : catalogue()) {
     const auto size = [&](uint64_t bytes) { return (entry.estimated ? "~" : "") + format_size(bytes); };
     const std::string_view lacking = view.lacking(entry);
@@ -24,11 +24,13 @@ void print_catalogue(const CatalogueView& view) {
                              : view.is_installed(entry) ? "installed"
                              : view.streams(entry)      ? "streamed"
                                                         : "yes";
-    print_row(entry.name, size(entry.download_bytes), size(entry.size.total()), size(memory_needed(entry.size)), fits,
-              entry.source);
+    print_row(entry.name + (entry.is_default ? " *" : ""), size(entry.download_bytes), size(entry.size.total()),
+              size(memory_needed(entry.size)), fits, entry.tested ? "yes" : "no", entry.download_source());
   }
-  note(fmt::format("Judged against {} of memory and {} of free disk. ~ marks an estimate.", format_size(view.memory),
-                   format_size(view.free_disk)));
+  note(
+      fmt::format("Judged against {} of memory and {} of free disk. ~ marks an estimate, and * the size that a "
+                  "family's name alone means. TESTED says whether it has been run on its real weights.",
+                  format_size(view.memory), format_size(view.free_disk)));
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ void install_model(const Call& call) {
     return !call.exchange.is_over();
   };
   try {
-    const InstalledModel model = Store().resolve(entry.source, options);
+    const InstalledModel model = Store().resolve(entry.name, options);
     const auto resolve = [&](const std::string& drafter, std::optional<Encoding> quant) {
       options.quant = quant;
       return Store().resolve(drafter, options);

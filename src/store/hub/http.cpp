@@ -25,6 +25,14 @@ void use_certificates_from_environment(CURL* easy) {
 
 }  // namespace
 
+std::string unescape_url_segment(const std::string& text) {
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      curl_easy_unescape(nullptr, text.c_str(), static_cast<int>(text.size()), &size), curl_free);
+  if (!plain) throw std::bad_alloc();
+  return {plain.get(), static_cast<size_t>(size)};
+}
+
 std::string escape_url_segment(std::string_view text) {
   const std::unique_ptr<char, void (*)(void*)> escaped(curl_easy_escape(nullptr, std::string(text).c_str(), 0),
                                                        curl_free);

@@ -11,6 +11,7 @@ namespace coppice {
 
 // Percent-encodes text for use as one segment of a URL's path.
 std::string escape_url_segment(std::string_view text);
+std::string unescape_url_segment(const std::string& text);
 
 struct HttpRequest {
   std::string url;

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "store/hub/hub_cache.h"
 #include "store/names.h"
 #include "store/sha256.h"
 
@@ -35,8 +36,7 @@ std::string find_hub_token() {
   std::string token = environment_variable("HF_TOKEN", environment_variable("HUGGING_FACE_HUB_TOKEN"));
   std::string origin = "HF_TOKEN";
   if (token.empty()) {
-    const std::string cache = environment_variable("XDG_CACHE_HOME", environment_variable("HOME") + "/.cache");
-    origin = environment_variable("HF_TOKEN_PATH", environment_variable("HF_HOME", cache + "/huggingface") + "/token");
+    origin = environment_variable("HF_TOKEN_PATH", (hugging_face_home() / "token").string());
     std::error_code unreachable;
     if (std::filesystem::is_regular_file(origin, unreachable)) token = read_file(origin, kMaxTokenBytes);
   }
@@ -45,10 +45,6 @@ std::string find_hub_token() {
     fail(ErrorKind::kInvalidArgument, "{} does not hold a token: it has spaces or other such characters", origin);
   }
   return token;
-}
-
-bool is_hex_digest(const std::string& text, size_t length) {
-  return text.size() == length && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
 std::optional<uint64_t> parse_whole_number(const std::string& text) {
@@ -92,7 +88,7 @@ HubClient::HubClient(HubSettings settings, std::string repo, std::string revisio
       revision_(std::move(revision)),
       heartbeat_(std::move(heartbeat)) {
   if (const auto response = fetch(kFileOfMostModels, true, 0)) {
-    if (std::string commit = response->earliest_header("X-Repo-Commit"); is_hex_digest(commit, 40)) {
+    if (std::string commit = response->earliest_header("X-Repo-Commit"); is_hex_digest(commit, kCommitHexLength)) {
       commit_ = std::move(commit);
     }
   } else if (files().empty()) {
@@ -113,7 +109,7 @@ const std::vector<std::string>& HubClient::files() {
     return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
   };
   const nlohmann::json listing = parse_json_table(response->body(), origin(kListName));
-  if (commit_.empty() && is_hex_digest(text_of(listing, "sha"), 40)) commit_ = text_of(listing, "sha");
+  if (commit_.empty() && is_hex_digest(text_of(listing, "sha"), kCommitHexLength)) commit_ = text_of(listing, "sha");
   if (!listing.contains("siblings")) return files;
   for (const nlohmann::json& file : listing["siblings"]) {
     if (std::string path = text_of(file, "rfilename"); has_plain_segments(path)) files.push_back(std::move(path));
