@@ -143,6 +143,7 @@ void LocalModel::set_prompt(const ChatRequest& chat, const PromptText& prompt, b
 }
 
 void LocalModel::constrain(const ChatRequest& chat, const ToolSet* tools, Request& request) {
+  for (const TokenId token : engine_.info().suppressed_ids) request.logit_bias.push_back({token, -INFINITY});
   if (tools != nullptr) {
     request.markup = syntax_.markup();
     request.calls = call_markers(syntax_, *tools);

@@ -20,6 +20,7 @@ Tokenizer read_tokenizer(const PackedFile& file) {
 
 struct Engine::Parts {
   Parts(PackedFile file, const EngineOptions& chosen) : options(chosen), info(read_model_info(file)) {
+    info.spec.reach_window(options.context);
     std::optional<PackedFile> draft_file;
     if (options.draft_model) draft_file.emplace(*options.draft_model);
     const auto draft_info = draft_file ? std::optional(read_model_info(*draft_file)) : std::nullopt;

@@ -74,6 +74,7 @@ class Planner {
   }
 
   int longest() const { return spec_.context; }
+  int longest_if_asked() const { return std::max(spec_.context, spec_.long_rope.context); }
   bool can_stream() const { return base_.expert_count > 0; }
 
   // With as few slots as will do, if it streams.
@@ -194,9 +195,9 @@ MemoryPlan plan_memory(Backend& backend, const PackedFile& target, const PackedF
   }
   const Planner planner(backend, target, draft, options);
   const int wanted = options.context;
-  if (wanted < 0 || wanted > planner.longest()) {
-    fail(ErrorKind::kInvalidArgument, "the window must be from 1 to the model's {} tokens, not {}", planner.longest(),
-         wanted);
+  if (wanted < 0 || wanted > planner.longest_if_asked()) {
+    fail(ErrorKind::kInvalidArgument, "the window must be from 1 to the model's {} tokens, not {}",
+         planner.longest_if_asked(), wanted);
   }
   const bool on_gpu = backend.accelerator() != nullptr;
   const uint64_t host_budget = memory_budget(options);

@@ -17,6 +17,9 @@ void check_spec(const DrafterSpec& spec, std::string_view origin) {
     if (!std::ranges::all_of(stack.layers, attends)) {
       fail(ErrorKind::kCorrupt, "{}: a drafter has a layer that is not attention", origin);
     }
+    if (stack.has_linked_layers()) {
+      fail(ErrorKind::kUnsupported, "{}: a drafter cannot have per-layer embeddings or shared KV", origin);
+    }
   };
   check_stack(spec.stack);
   if (spec.block == 0 && spec.taps.empty() && !spec.weaver) return;

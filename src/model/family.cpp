@@ -25,8 +25,9 @@ auto find_family(const Families& families, Name name, const std::string& wanted,
 
 ImportPlan plan_for(std::string_view type, const FamilyModel& model, const NameScheme& scheme,
                     std::string_view origin) {
-  ImportPlan plan{std::string(type), model.spec, {}, model.unneeded, {}, model.conventions};
+  ImportPlan plan{std::string(type), model.spec, {}, model.unneeded, model.redundant, model.conventions};
   plan.is_drafter = model.drafter && model.spec.layers.empty();
+  plan.ties_missing_head = model.ties_missing_head;
   if (!plan.is_drafter) {
     check_spec(model.spec, origin);
     plan.tensors = locate_tensors(model.spec, tensors_of(model.spec), model.names, scheme);
@@ -67,7 +68,7 @@ ImportPlan plan_gguf_import(const GgufFacts& facts, const Json& settings, std::s
   gguf.finish(model.spec);
   model.unneeded = {"v.", "a.", "mm.", "mtp."};
   ImportPlan plan = plan_for(family.model_type, model, gguf_names(), origin);
-  plan.redundant = gguf.draft_layers();
+  std::ranges::copy(gguf.draft_layers(), std::back_inserter(plan.redundant));
   for (TensorPlan& tensor : plan.tensors) {
     const std::string kind = tensor.kind.substr(0, tensor.kind.rfind(".bias"));
     if (!model.paired_rope || (kind != "mixer.query" && kind != "mixer.key")) continue;

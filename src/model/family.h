@@ -41,6 +41,7 @@ struct ImportPlan {
   std::optional<DrafterSpec> drafter{};
   bool is_drafter = false;
   std::string target{};
+  bool ties_missing_head = false;  // If the checkpoint turns out to have no head, its embedding serves.
 
   bool is_unneeded(std::string_view canonical_name) const;
   bool is_redundant(std::string_view canonical_name) const;
@@ -51,6 +52,8 @@ struct GgufFacts {
   std::string architecture;
   std::map<std::string, std::vector<uint64_t>> shapes;  // Of its tensors, outermost side first.
   std::vector<float> rope_divisors;                     // Its rope_freqs.weight, if any.
+  std::vector<float> short_rope_divisors;               // LongRoPE's two lists, if any.
+  std::vector<float> long_rope_divisors;
 };
 
 // Throws, naming `origin`, for an architecture or a feature that no family implements.

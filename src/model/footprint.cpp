@@ -47,6 +47,9 @@ uint64_t Footprint::chunk_bytes() const {
     floats = std::max(
         floats, backend_.chunk_rows() * (mixer_scratch_floats(layer.mixer, spec_.width) + layer.dense.width) + apart);
   }
+  if (const uint64_t size = spec_.layer_embedding; size > 0) {
+    floats += backend_.chunk_rows() * (3 * size + spec_.width) + 2 * size * size;  // The last is its two selectors.
+  }
   return array_bytes(floats);
 }
 
@@ -58,6 +61,13 @@ uint64_t Footprint::row_bytes(size_t taps) const {
     floats = std::max<uint64_t>(floats, copies * spec_.width + layer.routed.experts + 2 * layer.routed.active);
   }
   for (const auto& frequencies : spec_.ropes) floats += 2 * frequencies.size();
+  floats += 2 * spec_.layers.size() * spec_.layer_embedding;  // They are gathered on the host first.
+  for (int layer = 0; layer < std::ssize(spec_.layers); ++layer) {
+    if (!spec_.shares_kv_of(layer)) continue;
+    // Shared keys and values are kept as projected, and their pages outlast a sliding window.
+    const auto& attention = std::get<AttentionSpec>(spec_.layers[layer].mixer);
+    floats += uint64_t{3} * attention.kv_heads * attention.head_dim;
+  }
   return array_bytes(floats + taps * spec_.width) + 2 * (sizeof(RowPlace) + sizeof(TokenId));
 }
 

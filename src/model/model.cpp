@@ -18,6 +18,7 @@ Model::Model(Backend& backend, const PackedFile& file, ModelSpec spec, const Mod
     experts_ = std::make_unique<ExpertCache>(backend, checked_expert_reads(file), *options.streaming);
   WeightLoader weights(backend, file, {}, !experts_);
   embedding_ = weights.matrix("embedding", spec_.vocab, spec_.width);
+  if (spec_.layer_embedding > 0) layer_embedding_.emplace(backend, spec_, file, weights);
   layers_.reserve(spec_.layers.size());
   for (int i = 0; i < std::ssize(spec_.layers); ++i) {
     layers_.emplace_back(
@@ -50,6 +51,7 @@ void Model::begin(Pass& pass, std::span<const PassItem> items, const PassOptions
   const size_t values = static_cast<size_t>(pass.rows.count()) * spec_.width;
   pass.taps.reserve(backend_, options.features.taps.size() * values);
   embed(pass.tokens.assign(backend_, pass.rows.tokens()), pass.rows.count(), pass.residual.reserve(backend_, values));
+  if (layer_embedding_) layer_embedding_->make_inputs(pass.rows, pass.residual.data(), pass.layer_inputs, scratch_);
 }
 
 bool Model::run_layer(Pass& pass) {
@@ -57,6 +59,9 @@ bool Model::run_layer(Pass& pass) {
   const int layer = pass.layer;
   Layer* next = layer + 1 < std::ssize(layers_) ? &layers_[layer + 1] : nullptr;
   pass.expert_bytes += layers_[layer].forward(pass.rows, layer, pass.residual.data(), scratch_, next);
+  if (layer_embedding_) {
+    layer_embedding_->finish_layer(layer, pass.rows, pass.layer_inputs.data(), pass.residual.data(), scratch_);
+  }
   const auto taps = pass.options.features.taps;
   for (size_t tap = 0; tap < taps.size(); ++tap) {
     if (taps[tap] != layer) continue;

@@ -4,6 +4,7 @@
 
 #include "experts/expert_cache.h"
 #include "model/blocks/layer.h"
+#include "model/blocks/layer_embedding.h"
 #include "model/footprint.h"
 
 namespace coppice {
@@ -47,7 +48,8 @@ struct Pass {
   GrowingArray<TokenId> tokens;
   GrowingArray<float> residual;
   GrowingArray<float> taps;
-  int layer = 0;  // The next.
+  GrowingArray<float> layer_inputs;  // From LayerEmbedding.
+  int layer = 0;                     // The next.
   uint64_t expert_bytes = 0;
 };
 
@@ -102,6 +104,7 @@ class Model {
   PagePool own_pages_;
   PagePool& pages_;
   Matrix embedding_;
+  std::optional<LayerEmbedding> layer_embedding_;
   std::vector<Layer> layers_;
   DevicePtr<const float> norm_;
   Matrix head_;

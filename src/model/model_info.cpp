@@ -1,5 +1,7 @@
 #include "model/model_info.h"
 
+#include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -8,6 +10,36 @@ namespace coppice {
 namespace {
 
 constexpr uint64_t kMaxInfoBytes = uint64_t{16} << 20;
+
+// A setting that a reader must know of to run the model rightly. A file lists those that it uses under "needs".
+struct InfoFeature {
+  std::string_view name;
+  bool (*is_used)(const ModelInfo&);
+};
+
+bool has_growing_queries(const ModelInfo& info) {
+  return std::ranges::any_of(info.spec.layers, [](const LayerSpec& layer) {
+    const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+    return attention != nullptr && attention->query_growth != 0;
+  });
+}
+
+constexpr std::array kFeatures = {
+    InfoFeature{"rope_scales", [](const ModelInfo& info) { return !info.spec.rope_scales.empty(); }},
+    InfoFeature{"query_growth", has_growing_queries},
+    InfoFeature{"linked_layers", [](const ModelInfo& info) { return info.spec.has_linked_layers(); }},
+    InfoFeature{"suppressed_ids", [](const ModelInfo& info) { return !info.suppressed_ids.empty(); }},
+};
+
+// Release 0.1 does not look at "needs", so a file with any keeps its spec where that release cannot find it.
+const char* spec_key(const Json& info) { return info.contains("needs") ? "extended_spec" : "spec"; }
+
+void check_needs(const Json& info, std::string_view origin) {
+  for (const std::string& need : info.value("needs", std::vector<std::string>())) {
+    if (std::ranges::count(kFeatures, need, &InfoFeature::name) > 0) continue;
+    fail(ErrorKind::kUnsupported, "{}: the model uses \"{:.40}\", which needs a newer Coppice", origin, need);
+  }
+}
 
 // Checks the range before narrowing, which nlohmann's conversions do not.
 template <class Number>
@@ -42,7 +74,8 @@ Json conventions_to_json(const TextConventions& conventions) {
 
 ModelInfo info_from_json(const Json& json, std::string_view origin) {
   ModelInfo info;
-  info.spec = spec_from_json(json.at("spec"), origin);
+  check_needs(json, origin);
+  info.spec = spec_from_json(json.at(spec_key(json)), origin);
   json.at("family").get_to(info.family);
   json.at("source").get_to(info.source);
   json.at("revision").get_to(info.revision);
@@ -55,6 +88,9 @@ ModelInfo info_from_json(const Json& json, std::string_view origin) {
   info.quant = *parse_encoding(quant);
   for (const Json& id : json.at("stop_ids")) {
     info.stop_ids.push_back(info_number<TokenId>(id, 0, info.spec.vocab - 1, "a stop id", origin));
+  }
+  for (const Json& id : json.value("suppressed_ids", Json::array())) {
+    info.suppressed_ids.push_back(info_number<TokenId>(id, 0, info.spec.vocab - 1, "a suppressed id", origin));
   }
   info.sampling = sampling_from_json(json.at("sampling"), origin);
   if (json.contains("conventions")) info.conventions = conventions_from_json(json["conventions"], origin);
@@ -111,7 +147,11 @@ std::string serialize_model_info(const ModelInfo& info) {
   json["sampling"] = sampling_to_json(info.sampling);
   json["conventions"] = conventions_to_json(info.conventions);
   json["calibration_tokens"] = info.calibration_tokens;
-  json["spec"] = spec_to_json(info.spec);
+  if (!info.suppressed_ids.empty()) json["suppressed_ids"] = info.suppressed_ids;
+  for (const InfoFeature& feature : kFeatures) {
+    if (feature.is_used(info)) json["needs"].push_back(feature.name);
+  }
+  json[spec_key(json)] = spec_to_json(info.spec);
   if (info.drafter) json["drafter"] = spec_to_json(*info.drafter);
   if (info.is_drafter) json["target"] = info.target;
   try {

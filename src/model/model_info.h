@@ -29,7 +29,8 @@ struct ModelInfo {
   std::string chat_template;                          // Empty if the model has none.
   std::map<std::string, std::string> special_tokens;  // The template's variables, such as bos_token.
   std::vector<TokenId> stop_ids;
-  SamplingOptions sampling;  // As the model's own files give it.
+  std::vector<TokenId> suppressed_ids;  // Never generated.
+  SamplingOptions sampling;             // As the model's own files give it.
   TextConventions conventions;
   int calibration_tokens = 0;  // How many the quantiser was calibrated on.
 

@@ -8,6 +8,11 @@
 namespace coppice {
 namespace {
 
+int kv_layer_of(const LayerSpec& layer) {
+  const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+  return attention == nullptr ? -1 : attention->kv_layer;
+}
+
 class SpecChecker {
  public:
   SpecChecker(const ModelSpec& spec, std::string_view origin) : spec_(spec), origin_(origin) {}
@@ -20,6 +25,13 @@ class SpecChecker {
     require(spec_.norm_epsilon > 0 && spec_.norm_epsilon < 1, "the norm's epsilon must lie between 0 and 1");
     finite({spec_.embedding_scale, spec_.block_scale, spec_.logit_scale, spec_.logit_cap}, "a scale");
     for (const auto& rope : spec_.ropes) finite(rope, "a RoPE frequency");
+    finite(spec_.rope_scales, "a RoPE's scale");
+    if (spec_.long_rope.context != 0) check_long_rope();
+    if (spec_.layer_embedding != 0) {
+      within("size of a layer's embedding", spec_.layer_embedding,
+             std::min(kMaxHeadDim, kMaxWidth / static_cast<int>(spec_.layers.size())));
+    }
+    for (int layer = 0; layer < std::ssize(spec_.layers); ++layer) check_shared_kv(layer);
     int experts = 0;
     for (const LayerSpec& layer : spec_.layers) {
       std::visit(*this, layer.mixer);
@@ -39,6 +51,10 @@ class SpecChecker {
     finite({attention.scale}, "the attention scale");
     require(!attention.both_ways || attention.window == 0, "a layer that sees both ways has a window");
     if (attention.window != 0) within("sliding window", attention.window, kMaxContext);
+    if (attention.query_growth == 0) return;
+    finite({attention.query_growth}, "the queries' growth");
+    within("period of the queries' growth", attention.growth_period, kMaxContext);
+    require(!attention.head_norms && !attention.gated, "queries that are normalised or gated cannot grow");
   }
 
   void operator()(const DeltaNetSpec& delta_net) const {
@@ -56,6 +72,24 @@ class SpecChecker {
   }
 
  private:
+  void check_shared_kv(int layer) const {
+    const int source = kv_layer_of(spec_.layers[layer]);
+    if (source == -1) return;
+    require(source >= 0 && source < layer, "a layer shares the keys and values of one that does not come before it");
+    AttentionSpec own = std::get<AttentionSpec>(spec_.layers[layer].mixer);
+    own.kv_layer = -1;
+    require(spec_.layers[source].mixer == MixerSpec(own),
+            "layers that share keys and values differ in their attention");
+  }
+
+  void check_long_rope() const {
+    const LongRopeSpec& rope = spec_.long_rope;
+    within("long context length", rope.context, kMaxContext);
+    require(spec_.ropes.size() == 1 && spec_.ropes[0].size() == rope.frequencies.size(),
+            "LongRoPE must replace the model's only RoPE, pair for pair");
+    finite(rope.frequencies, "a RoPE frequency");
+  }
+
   void check_feed_forward(const LayerSpec& layer) const {
     const RoutedSpec& routed = layer.routed;
     if (layer.dense.width != 0 || routed.experts == 0) within("feed-forward size", layer.dense.width, kMaxWidth);
@@ -90,8 +124,21 @@ class SpecChecker {
 
 }  // namespace
 
+void ModelSpec::reach_window(int tokens) {
+  if (tokens <= context || long_rope.context == 0) return;
+  context = long_rope.context;
+  ropes.front() = long_rope.frequencies;
+}
+
 bool ModelSpec::has_experts() const {
   return std::ranges::any_of(layers, [](const LayerSpec& layer) { return layer.routed.experts > 0; });
+}
+
+bool ModelSpec::shares_kv_of(int layer) const { return std::ranges::count(layers, layer, kv_layer_of) > 0; }
+
+bool ModelSpec::has_linked_layers() const {
+  return layer_embedding > 0 ||
+         std::ranges::any_of(layers, [](const LayerSpec& layer) { return kv_layer_of(layer) >= 0; });
 }
 
 bool ModelSpec::can_rewind() const {

@@ -37,6 +37,10 @@ struct AttentionSpec {
   bool key_is_value = false;  // The values are the keys as projected.
   bool gated = false;         // Each query head is followed by a gate, whose sigmoid multiplies the head's result.
   bool both_ways = false;     // Each node of a tree sees all of it. For drafters alone.
+  // If set, the query at position p is multiplied by 1 + query_growth * ln(1 + floor(p / growth_period)).
+  float query_growth = 0;
+  int growth_period = 0;
+  int kv_layer = -1;  // If set, it has no keys or values of its own, and attends to that earlier layer's.
 
   bool operator==(const AttentionSpec&) const = default;
 };
@@ -99,6 +103,14 @@ struct LayerSpec {
   bool operator==(const LayerSpec&) const = default;
 };
 
+// LongRoPE: what replaces a model's context and its first RoPE, to reach a longer text.
+struct LongRopeSpec {
+  int context = 0;  // 0: the model has none.
+  std::vector<float> frequencies;
+
+  bool operator==(const LongRopeSpec&) const = default;
+};
+
 // All that the engine knows of a model's structure. Families fill it in; nothing else knows their names.
 struct ModelSpec {
   int vocab = 0;
@@ -113,8 +125,18 @@ struct ModelSpec {
   float logit_cap = 0;                    // If set, a logit x becomes cap * tanh(x / cap).
   std::vector<std::vector<float>> ropes;  // Radians per position, for each rotated pair of a head.
   std::vector<LayerSpec> layers;
+  std::vector<float> rope_scales{};  // Multiply each RoPE's cosines and sines. Those past the last are 1.
+  LongRopeSpec long_rope{};
+  int layer_embedding = 0;  // If set, each layer has an embedding of this size for each token.
 
+  float rope_scale(size_t rope) const { return rope < rope_scales.size() ? rope_scales[rope] : 1; }
+  // Changes to the long RoPE if the user asks for a window that only it can give. It alters every position, so the
+  // choice is never left to the memory at hand.
+  void reach_window(int tokens);
   bool has_experts() const;
+  bool shares_kv_of(int layer) const;  // Whether a later layer attends to this one's keys and values.
+  // Whether a layer needs more than the residual and its own state.
+  bool has_linked_layers() const;
   bool can_rewind() const;  // Whether a sequence of any length can be truncated to any other.
   bool operator==(const ModelSpec&) const = default;
 };

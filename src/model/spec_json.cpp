@@ -3,11 +3,13 @@
 #include "base/error.h"
 #include "model/drafter_spec.h"
 
-// A field that a file lacks takes its default, so new fields leave older files readable.
+// A field that a file lacks takes its default, so new fields leave older files readable. One that changes
+// the result also needs a name in model_info.cpp's kFeatures, so that older readers refuse the files that use it.
 namespace coppice {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AttentionSpec, heads, kv_heads, head_dim, scale, rope, window, bias,
-                                                out_bias, head_norms, value_norm, key_is_value, gated, both_ways)
+                                                out_bias, head_norms, value_norm, key_is_value, gated, both_ways,
+                                                query_growth, growth_period, kv_layer)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeltaNetShape, key_heads, value_heads, key_dim, value_dim, tiled)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeltaNetSpec, shape, taps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ConvolutionSpec, taps, bias)
@@ -40,8 +42,10 @@ void from_json(const nlohmann::json& json, MixerSpec& mixer) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LayerSpec, mixer, dense, routed, post_norms, branch_norms, scaled)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LongRopeSpec, context, frequencies)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelSpec, vocab, width, context, norm_epsilon, tied_head, activation,
-                                                embedding_scale, block_scale, logit_scale, logit_cap, ropes, layers)
+                                                embedding_scale, block_scale, logit_scale, logit_cap, ropes, layers,
+                                                rope_scales, long_rope, layer_embedding)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeaverSpec, stack, pool, depth)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DrafterSpec, stack, block, mask_token, target_layers, taps)

@@ -17,6 +17,10 @@ class TensorLister {
 
   std::vector<TensorSpec> of_model() && {
     add("embedding", TensorRole::kVocabulary, spec_.vocab, width_);
+    if (const int size = spec_.layer_embedding; size > 0) {
+      add(kLayerEmbeddingEntry, TensorRole::kVocabulary, spec_.vocab, size * static_cast<int>(spec_.layers.size()));
+      norm("layer_embedding_norm", size);
+    }
     list_stack();
     if (!spec_.tied_head) add("head", TensorRole::kVocabulary, spec_.vocab, width_);
     return std::move(tensors_);
@@ -44,11 +48,12 @@ class TensorLister {
     const int query_width = attention.heads * attention.head_dim;
     const int kv_width = attention.kv_heads * attention.head_dim;
     linear("mixer.query", (attention.gated ? 2 : 1) * query_width, width_, attention.bias);
-    linear("mixer.key", kv_width, width_, attention.bias);
-    if (!attention.key_is_value) linear("mixer.value", kv_width, width_, attention.bias);
+    const bool has_kv = attention.kv_layer < 0;
+    if (has_kv) linear("mixer.key", kv_width, width_, attention.bias);
+    if (has_kv && !attention.key_is_value) linear("mixer.value", kv_width, width_, attention.bias);
     if (attention.head_norms) {
       norm("mixer.query_norm", attention.head_dim);
-      norm("mixer.key_norm", attention.head_dim);
+      if (has_kv) norm("mixer.key_norm", attention.head_dim);
     }
     linear("mixer.out", width_, query_width, attention.out_bias);
   }
@@ -81,6 +86,7 @@ class TensorLister {
       std::visit(*this, layer.mixer);
       if (layer.post_norms) norm("mixer.post_norm", width_);
       list_feed_forward(layer);
+      if (spec_.layer_embedding > 0) list_layer_embedding();
     }
     layer_ = -1;
     norm("norm", width_);
@@ -102,6 +108,13 @@ class TensorLister {
     if (layer.post_norms) norm("ffn.post_norm", width_);
     if (layer.scaled) norm("scale", 1);
     if (layer.routed.experts > 0) list_routed(layer.routed);
+  }
+
+  void list_layer_embedding() {
+    linear("embedding.in", spec_.layer_embedding, width_);
+    linear("embedding.gate", spec_.layer_embedding, width_);
+    linear("embedding.out", width_, spec_.layer_embedding);
+    norm("embedding.post_norm", width_);
   }
 
   void list_routed(const RoutedSpec& routed) {

@@ -9,6 +9,9 @@
 
 namespace coppice {
 
+// The table of per-layer embeddings, which is never loaded.
+constexpr const char* kLayerEmbeddingEntry = "layer_embedding";
+
 enum class TensorRole {
   kProjection,
   kSteering,    // A small matrix that decides routes or gates, and is kept at f16.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "format/checked_reads.h"
 #include "model/model_info.h"
+#include "model/tensors.h"
 
 namespace coppice {
 namespace {
@@ -12,7 +13,8 @@ namespace {
 constexpr uint64_t kTensorAlignment = 256;
 
 bool is_tensor_under(const std::string& name, std::string_view prefix) {
-  if (name == kInfoEntry || name == kTokenizerEntry || name == kStampEntry) return false;
+  if (name == kInfoEntry || name == kTokenizerEntry || name == kStampEntry || name == kLayerEmbeddingEntry)
+    return false;
   return name.starts_with(prefix) && name.starts_with(kDrafterPrefix) == prefix.starts_with(kDrafterPrefix);
 }
 

@@ -26,7 +26,7 @@ std::vector<EntryPlan> entries_for(const ModelSpec& spec, Encoding quant) {
 ModelSize model_size(const ModelSpec& spec, Encoding quant) { return model_size(spec, entries_for(spec, quant)); }
 
 ModelSize model_size(const ModelSpec& spec, const std::vector<EntryPlan>& entries) {
-  std::set<std::string> experts;
+  std::set<std::string> experts = {kLayerEmbeddingEntry};  // That too is read as it is needed.
   for (const TensorSpec& tensor : tensors_of(spec)) {
     if (tensor.expert >= 0) experts.insert(tensor.name);
   }

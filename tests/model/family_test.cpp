@@ -10,12 +10,15 @@ ImportPlan plan_with(std::string_view changes) {
 }
 
 TEST(Family, NamesWhatItCannotRun) {
-  for (const auto& refusal : {std::pair{R"({"model_type": "mamba"})", "\"mamba\""},
-                              {R"({"hidden_act": "gelu"})", "\"gelu\""},
-                              {R"({"rope_scaling": {"type": "yarn"}})", "\"yarn\""},
-                              {R"({"model_type": "gemma4_text", "num_kv_shared_layers": 1})", "E2B"},
-                              {R"({"model_type": "lfm2", "layer_types": ["conv", "mamba"]})", "\"mamba\""},
-                              {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"}}) {
+  for (const auto& refusal :
+       {std::pair{R"({"model_type": "mamba"})", "\"mamba\""},
+        {R"({"hidden_act": "gelu"})", "\"gelu\""},
+        {R"({"rope_scaling": {"type": "dynamic"}})", "\"dynamic\""},
+        {R"({"model_type": "gemma3_text", "use_bidirectional_attention": true})", "bidirectional"},
+        {R"({"model_type": "mistral3", "text_config": {"model_type": "mistral4"}})", "\"mistral4\""},
+        {R"({"model_type": "gemma4_text", "use_bidirectional_attention": "all"})", "\"all\""},
+        {R"({"model_type": "lfm2", "layer_types": ["conv", "mamba"]})", "\"mamba\""},
+        {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"}}) {
     EXPECT_TRUE(is_refused(ErrorKind::kUnsupported, refusal.second, [&] { plan_with(refusal.first); }));
   }
 }
@@ -27,6 +30,9 @@ TEST(Family, NamesAnImpossibleField) {
                               {R"({"num_hidden_layers": 1e12})", "num_hidden_layers"},
                               {R"({"num_key_value_heads": 3})", "divide evenly"},
                               {R"({"rope_scaling": {"rope_type": "llama3"}})", "low_freq_factor"},
+                              {R"({"rope_scaling": {"type": "longrope", "short_factor": [1]}})", "list of 10 positive"},
+                              {R"({"rope_scaling": {"type": "yarn", "rope_theta": 1}})", "rope_theta"},
+                              {R"({"model_type": "smollm3", "no_rope_layers": [1]})", "no_rope_layers"},
                               {R"({"rms_norm_eps": -1})", "rms_norm_eps"}}) {
     EXPECT_TRUE(is_refused(ErrorKind::kCorrupt, refusal.second, [&] { plan_with(refusal.first); }));
   }
@@ -56,6 +62,37 @@ TEST(Family, ReadsBothSpellingsOfRope) {
   EXPECT_EQ(spec, plan_with(R"({"rope_parameters": {"rope_type": "linear", "factor": 2, "rope_theta": 1024}})").spec);
   EXPECT_FLOAT_EQ(spec.ropes[0][1], 0.25F);
   EXPECT_EQ(spec_from_json(parse_json(spec_to_json(spec).dump(), "spec"), "spec"), spec);
+}
+
+TEST(Family, YarnLengthensTheContext) {
+  const ModelSpec spec = plan_with(R"({"rope_scaling": {"type": "yarn", "factor": 4}})").spec;
+  EXPECT_EQ(spec.context, 8000);
+  EXPECT_EQ(spec_from_json(spec_to_json(spec), "spec"), spec);
+}
+
+// Release 0.1 ignores fields that it does not know, but refuses a file without "spec".
+TEST(Family, OnlyAFileThatNeedsANewSettingIsClosedToOlderReaders) {
+  const auto has_spec = [](std::string_view changes, std::vector<TokenId> suppressed = {}) {
+    ModelInfo info;
+    info.spec = plan_with(changes).spec;
+    info.suppressed_ids = std::move(suppressed);
+    return parse_json(serialize_model_info(info), "info").contains("spec");
+  };
+  EXPECT_TRUE(has_spec(R"({"model_type": "smollm3", "no_rope_layers": [1, 0]})"));
+  EXPECT_FALSE(has_spec(R"({"rope_scaling": {"type": "yarn", "factor": 4}})"));
+  EXPECT_FALSE(has_spec(R"({"model_type": "ministral3"})"));
+  EXPECT_FALSE(has_spec("{}", {3}));
+}
+
+TEST(Family, ASettingOfANewerReleaseIsRefusedByName) {
+  const TemporaryFolder folder;
+  const std::string info = R"({"needs": ["rope_scales", "time_travel"]})";
+  const File file = File::open_to_write(folder / "model");
+  PackedWriter writer(file, lay_out_entries({{kInfoEntry, info.size(), {}}}));
+  writer.write_entry(0, info);
+  writer.finish();
+  EXPECT_TRUE(
+      is_refused(ErrorKind::kUnsupported, "time_travel", [&] { read_model_info(PackedFile(folder / "model")); }));
 }
 
 }  // namespace

@@ -134,6 +134,8 @@ std::vector<TinyKind> tiny_kinds(const char* device) {
                                  {"q8_kv", Encoding::kQ4G32, "{}", KvType::kQ8},
                                  {"delta_net", Encoding::kQ4, kTinyQwenMixture},
                                  {"window", Encoding::kQ4G64, kTinyGemmaMixture},
+                                 {"linked_layers", Encoding::kF16, kTinySmallGemma},
+                                 {"growing_queries", Encoding::kF16, kTinyMinistral},
                                  {"convolution", Encoding::kF16, kTinyLfmMixture}};
   for (TinyKind& kind : kinds) kind.device = device;
   return kinds;

@@ -36,6 +36,12 @@ constexpr const char* kTinyQwenMixture =
 constexpr const char* kTinyGemmaMixture = R"({"model_type": "gemma4_text", "sliding_window": 7, "global_head_dim": 24,
     "attention_k_eq_v": true, "final_logit_softcapping": 30, "enable_moe_block": true, "num_experts": 8,
     "top_k_experts": 3, "moe_intermediate_size": 24, "rope_parameters": {"sliding_attention": {}, "full_attention": {}}})";
+constexpr const char* kTinySmallGemma = R"({"model_type": "gemma4_text", "sliding_window": 7, "global_head_dim": 24,
+    "num_hidden_layers": 4, "num_kv_shared_layers": 2, "hidden_size_per_layer_input": 20, "use_double_wide_mlp": true,
+    "layer_types": ["sliding_attention", "full_attention", "sliding_attention", "full_attention"],
+    "rope_parameters": {"sliding_attention": {}, "full_attention": {}}})";
+constexpr const char* kTinyMinistral = R"({"model_type": "ministral3", "rope_parameters": {"rope_type": "yarn",
+    "factor": 4, "original_max_position_embeddings": 3, "llama_4_scaling_beta": 0.1}})";
 constexpr const char* kTinyLfmMixture = R"({"model_type": "lfm2_moe", "layer_types": ["full_attention", "conv"],
     "num_dense_layers": 1, "num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 24})";
 

@@ -37,9 +37,10 @@ def save_checkpoint(family, folder, **changes):
     for values in model.state_dict().values():
         values.copy_(values.bfloat16())  # As in a real checkpoint, and so f16 adds no error of its own.
     model.save_pretrained(folder, save_original_format=family != "qwen3_5_moe")  # Its experts are published fused.
-    small_tokenizer(byte_level=not family.startswith("gemma")).save(str(folder / "tokenizer.json"))
+    small_tokenizer(byte_level=not family.startswith("gemma4")).save(str(folder / "tokenizer.json"))
     settings = {f"{token.strip('<>')}_token": token for token in SPECIAL}
-    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "TokenizersBackend", **settings}))
+    settings["tokenizer_class"] = "GPT2Tokenizer" if family == "phi3" else "TokenizersBackend"  # The converter asks.
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     return logits_of(model, IDS)
 
 

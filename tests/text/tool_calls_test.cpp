@@ -4,6 +4,8 @@
 
 #include "text/byte_grammar.h"
 #include "text/chat_messages.h"
+#include "text/marked_prompt.h"
+#include "text/tools/call_history.h"
 #include "text/tools/call_splitter.h"
 
 namespace coppice {
@@ -150,6 +152,20 @@ TEST(ToolCalls, ACallCountsInsideAThoughtOnlyIfThatIsNeverClosed) {
   EXPECT_EQ(parsed(kQwenXml, "<think>Need the file.\n\n" + kXmlCall), (Parsed{"Need the file.", "", kXmlResult}));
   EXPECT_EQ(parsed(kHermes, "<think>Try " + kHermesCall + "</think>No."), (Parsed{"Try " + kHermesCall, "No."}));
   EXPECT_EQ(parsed(kHermes, "<think>" + kHermesCall + " or not"), (Parsed{kHermesCall + " or not", ""}));
+}
+
+TEST(ToolCalls, ATemplateThatDropsJsonCallsGetsEachBetweenItsMarkers) {
+  const Json messages = Json::parse(R"([{"role": "assistant", "content": "So:", "tool_calls": [
+      {"function": {"name": "read", "arguments": {"path": "a"}}}, {"function": {"name": "put", "arguments": {}}}]}])");
+  const PromptText prompt = render_with_calls(messages, kHermes, [](const Json& given) {
+    PromptText text;
+    text.text = given[0]["content"].get<std::string>();
+    text.literal_ranges.emplace_back(0, text.text.size());
+    return text;
+  });
+  EXPECT_EQ(show_literal_ranges(prompt),
+            "«So:\n»<tool_call>«\n{\"name\": \"read\", \"arguments\": {\"path\": \"a\"}}\n»</tool_call>«\n»"
+            "<tool_call>«\n{\"name\": \"put\", \"arguments\": {}}\n»</tool_call>");
 }
 
 TEST(ToolCalls, DamagedCallsReadTheSameHoweverTheyArrive) {

@@ -1,25 +1,44 @@
 #include "model/blocks/attention.h"
 
+#include <cmath>
+
 #include "model/blocks/kv_cache.h"
 
 namespace coppice {
+namespace {
+
+// Of a layer that attends to another's KV.
+class NoMixerState final : public MixerState {
+ public:
+  void commit(int /*length*/, std::span<const int> /*path*/) override {}
+  void keep_prompt(int /*length*/) override {}
+  bool can_truncate(int /*length*/) const override { return true; }
+  void truncate(int /*length*/) override {}
+  std::unique_ptr<MixerState> snapshot() const override { return std::make_unique<NoMixerState>(); }
+};
+
+}  // namespace
 
 AttentionMixer::AttentionMixer(const BlockParts& parts, const AttentionSpec& spec)
     : Mixer(parts),
       spec_(spec),
       shape_{spec.kv_heads, spec.head_dim, parts.kv_type},
       query_(parts.matrix("mixer.query", spec.heads * spec.head_dim * (spec.gated ? 2 : 1), model_.width, spec.bias)),
-      key_(parts.matrix("mixer.key", spec.kv_heads * spec.head_dim, model_.width, spec.bias)),
-      value_(spec.key_is_value ? Matrix{} : parts.matrix("mixer.value", key_.layout.rows, model_.width, spec.bias)),
+      key_(has_own_kv() ? parts.matrix("mixer.key", spec.kv_heads * spec.head_dim, model_.width, spec.bias) : Matrix{}),
+      value_(spec.key_is_value || !has_own_kv()
+                 ? Matrix{}
+                 : parts.matrix("mixer.value", key_.layout.rows, model_.width, spec.bias)),
       query_norm_(parts.vector("mixer.query_norm", spec.head_dim, spec.head_norms)),
-      key_norm_(parts.vector("mixer.key_norm", spec.head_dim, spec.head_norms)),
+      key_norm_(parts.vector("mixer.key_norm", spec.head_dim, spec.head_norms && has_own_kv())),
       out_(parts.matrix("mixer.out", model_.width, spec.heads * spec.head_dim, spec.out_bias)) {}
 
 std::unique_ptr<MixerState> AttentionMixer::new_state() const {
+  if (!has_own_kv()) return std::make_unique<NoMixerState>();
   return std::make_unique<KvCache>(backend_, pages_, shape_, spec_.window);
 }
 
 size_t AttentionMixer::state_bytes(const Backend& backend, const AttentionSpec& spec, KvType type, int tokens) {
+  if (spec.kv_layer >= 0) return 0;
   // Until a prompt is through, the window before it is held as well as the one after.
   const int held = spec.window == 0 ? tokens : std::min(tokens, 2 * (spec.window + kPageSlots) + backend.chunk_rows());
   return backend.kv_page_bytes({spec.kv_heads, spec.head_dim, type}) * ceil_div(held, kPageSlots);
@@ -35,17 +54,39 @@ void AttentionMixer::store(const Chunk& chunk, BlockScratch& scratch, bool norma
   attend(chunk, normalized ? Input{chunk.residual, chunk.rows} : input(chunk), scratch, {});
 }
 
+// Neighbouring rows nearly always lie in one period, and are then scaled together.
+void AttentionMixer::grow_queries(const Chunk& chunk, DevicePtr<float> queries) const {
+  const int width = query_.layout.rows;
+  const auto period_of = [&](int row) { return chunk.host_places[row].position / spec_.growth_period; };
+  for (int first = 0, end = 0; first < chunk.rows; first = end) {
+    const int period = period_of(first);
+    while (end < chunk.rows && period_of(end) == period) ++end;
+    if (period == 0) continue;
+    const auto rows = queries + static_cast<size_t>(first) * width;
+    const float scale = 1 + spec_.query_growth * std::log1p(static_cast<float>(period));
+    backend_.sum_rows({{rows, end - first}, width, rows, false, scale});
+  }
+}
+
 void AttentionMixer::attend(const Chunk& chunk, const Input& rows, BlockScratch& scratch,
                             DevicePtr<float> mixed) const {
   const size_t query_width = mixed ? query_.layout.rows : 0;
-  const size_t kv_width = key_.layout.rows;
+  const size_t kv_width = static_cast<size_t>(spec_.kv_heads) * spec_.head_dim;
   const size_t mixed_width = mixed ? out_.layout.cols : 0;
   const auto queries = scratch[0].reserve(backend_, chunk.rows * query_width);
-  const auto keys = scratch[1].reserve(backend_, chunk.rows * kv_width);
-  const auto values = spec_.key_is_value ? keys : scratch[2].reserve(backend_, chunk.rows * kv_width);
+  SharedKv* shared = chunk.shared_kv;
+  const auto place = [&](GrowingArray<float> SharedKv::*kept, GrowingArray<float>& spare) {
+    if (shared != nullptr) return (shared->*kept).data() + chunk.first_row * kv_width;
+    return spare.reserve(backend_, chunk.rows * kv_width);
+  };
+  const auto keys = place(&SharedKv::keys, scratch[1]);
+  const auto values = spec_.key_is_value ? keys : place(&SharedKv::values, scratch[2]);
+  if (shared != nullptr && has_own_kv()) shared->key_norm = key_norm_;
 
   const std::array projections{Projection{&query_, queries}, Projection{&key_, keys}, Projection{&value_, values}};
-  backend_.project(rows, std::span(projections).first(spec_.key_is_value ? 2 : 3).subspan(mixed ? 0 : 1));
+  const size_t projected = !has_own_kv() ? 1 : spec_.key_is_value ? 2 : 3;
+  backend_.project(rows, std::span(projections).first(projected).subspan(mixed ? 0 : 1));
+  if (mixed && spec_.query_growth != 0) grow_queries(chunk, queries);
   const int pairs = static_cast<int>(model_.ropes[spec_.rope].size());
   for (const Segment& segment : chunk.segments) {
     auto& cache = static_cast<KvCache&>(*segment.state);
@@ -65,10 +106,11 @@ void AttentionMixer::attend(const Chunk& chunk, const Input& rows, BlockScratch&
                      .window = spec_.window,
                      .gated = spec_.gated,
                      .query_norm = query_norm_,
-                     .key_norm = key_norm_,
+                     .key_norm = shared != nullptr ? shared->key_norm : key_norm_,
                      .value_norm = spec_.value_norm,
                      .epsilon = model_.norm_epsilon});
-    if (segment.is_prompt) cache.drop_passed(segment.length, segment.end_slot());
+    // Pages that later layers will read stay until the pass ends.
+    if (segment.is_prompt && shared == nullptr) cache.drop_passed(segment.length, segment.end_slot());
   }
 }
 

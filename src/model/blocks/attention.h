@@ -15,8 +15,10 @@ class AttentionMixer final : public Mixer {
   void store(const Chunk& chunk, BlockScratch& scratch, bool normalized) const;
 
  private:
+  bool has_own_kv() const { return spec_.kv_layer < 0; }
   // Without `mixed` the rows ask nothing.
   void attend(const Chunk& chunk, const Input& rows, BlockScratch& scratch, DevicePtr<float> mixed) const;
+  void grow_queries(const Chunk& chunk, DevicePtr<float> queries) const;
 
   AttentionSpec spec_;
   KvShape shape_;

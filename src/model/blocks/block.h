@@ -42,6 +42,14 @@ struct Segment {
   int end_slot() const { return length + first_node + rows; }
 };
 
+// A pass's keys and values as one layer projected them, for the later layers that share them. A backend stores and
+// attends in one operation, so those layers store them again, in the same slots and with the same bits.
+struct SharedKv {
+  GrowingArray<float> keys;  // [rows][kv heads][head_dim]
+  GrowingArray<float> values;
+  DevicePtr<const float> key_norm;
+};
+
 // The rows that go through a mixer together.
 struct Chunk {
   static constexpr int kMaxRows = 120;  // On a CPU. Backend::chunk_rows bounds the blocks' scratch.
@@ -52,6 +60,9 @@ struct Chunk {
   DevicePtr<const RowPlace> open_places;          // For the layers that see both ways, if there are any.
   std::span<const DevicePtr<const float>> turns;  // For each RoPE of the model.
   std::span<const Segment> segments;
+  std::span<const RowPlace> host_places;  // As `places`, where the host can read them.
+  int first_row;                          // In the pass.
+  SharedKv* shared_kv;                    // Null unless several layers use the segments' states.
 };
 
 // Arrays that a block may use while it runs.

@@ -10,7 +10,7 @@ FeedForward::FeedForward(const BlockParts& parts)
       dense_post_norm_(parts.vector("ffn.dense_post_norm", model_.width, spec_.branch_norms)),
       routed_post_norm_(parts.vector("ffn.routed_post_norm", model_.width, spec_.branch_norms)),
       post_norm_(parts.vector("ffn.post_norm", model_.width, spec_.post_norms)),
-      layer_scale_(parts.vector("scale", 1, spec_.scaled)) {
+      layer_scale_(parts.vector("scale", 1, spec_.scaled && model_.layer_embedding == 0)) {
   if (const DenseSpec& dense = spec_.dense; dense.width > 0) {
     gate_ = parts.matrix("ffn.gate", dense.width, model_.width, dense.bias);
     up_ = parts.matrix("ffn.up", dense.width, model_.width, dense.bias);

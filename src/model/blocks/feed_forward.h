@@ -37,7 +37,7 @@ class FeedForward {
   DevicePtr<const float> dense_post_norm_;
   DevicePtr<const float> routed_post_norm_;
   DevicePtr<const float> post_norm_;
-  DevicePtr<const float> layer_scale_;
+  DevicePtr<const float> layer_scale_;  // Null if a per-layer embedding's block follows, which then applies it.
 };
 
 }  // namespace coppice

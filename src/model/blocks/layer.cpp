@@ -22,6 +22,8 @@ Layer::Layer(const BlockParts& parts) : mixer_(make_mixer(parts)), feed_forward_
 
 uint64_t Layer::forward(PassRows& rows, int state_index, DevicePtr<float> residual, BlockScratch& scratch,
                         Layer* next) {
+  const auto* attention = std::get_if<AttentionSpec>(&feed_forward_.spec().mixer);
+  if (attention != nullptr && attention->kv_layer >= 0) state_index = attention->kv_layer;
   for (int first = 0; first < rows.count(); first += rows.chunk_rows()) {
     rows.check_cancelled();
     mixer_->forward(rows.chunk(first, residual, state_index), scratch);

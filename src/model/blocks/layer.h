@@ -6,7 +6,7 @@
 namespace coppice {
 
 // A mixer and a feed-forward block. To run one alone, load its weights under the prefix "layers.N." and give each
-// sequence just its state.
+// sequence just its state. That does not work in a model with linked layers.
 class Layer {
  public:
   explicit Layer(const BlockParts& parts);

@@ -20,6 +20,9 @@ DevicePtr<float> gather_logit_rows(Backend& backend, std::span<const PassItem> i
 PassRows::PassRows(Backend& backend, const ModelSpec& model)
     : backend_(backend), model_(model), chunk_turns_(model.ropes.size()) {
   for (const auto& frequencies : model.ropes) ropes_.emplace_back().frequencies.assign(backend, frequencies);
+  for (int layer = 0; layer < std::ssize(model.layers); ++layer) {
+    if (model.shares_kv_of(layer)) shared_kv_.try_emplace(layer);
+  }
   sees_both_ways_ = std::ranges::any_of(model.layers, [](const LayerSpec& layer) {
     const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
     return attention != nullptr && attention->both_ways;
@@ -56,9 +59,17 @@ void PassRows::lay_out(std::span<const PassItem> items, const std::function<bool
   }
   const auto places = device_places_.assign(backend_, places_);
   for (size_t i = 0; i < ropes_.size(); ++i) {
-    const size_t pairs = model_.ropes[i].size();
-    backend_.rope_turns(ropes_[i].frequencies.data(), static_cast<int>(pairs), places, count(),
-                        ropes_[i].turns.reserve(backend_, 2 * pairs * count()));
+    const int pairs = static_cast<int>(model_.ropes[i].size());
+    const auto turns = ropes_[i].turns.reserve(backend_, size_t{2} * pairs * count());
+    backend_.rope_turns(ropes_[i].frequencies.data(), pairs, places, count(), turns);
+    const float scale = model_.rope_scale(i);
+    if (scale != 1 && pairs > 0) backend_.sum_rows({{turns, count()}, 2 * pairs, turns, false, scale});
+  }
+  for (auto& [layer, shared] : shared_kv_) {
+    const auto& attention = std::get<AttentionSpec>(model_.layers[layer].mixer);
+    const size_t values = tokens_.size() * attention.kv_heads * attention.head_dim;
+    shared.keys.reserve(backend_, values);
+    shared.values.reserve(backend_, values);
   }
   if (sees_both_ways_) open_trees();
 }
@@ -95,12 +106,16 @@ Chunk PassRows::chunk(int first, DevicePtr<float> residual, int state_index) {
   for (size_t i = 0; i < ropes_.size(); ++i) {
     chunk_turns_[i] = ropes_[i].turns.data() + 2 * model_.ropes[i].size() * first;
   }
+  const auto shared = shared_kv_.find(state_index);
   return {end - first,
           residual + static_cast<size_t>(first) * model_.width,
           device_places_.data() + first,
           sees_both_ways_ ? open_places_.data() + first : DevicePtr<RowPlace>{},
           chunk_turns_,
-          chunk_segments_};
+          chunk_segments_,
+          std::span(places_).subspan(first, end - first),
+          first,
+          shared == shared_kv_.end() ? nullptr : &shared->second};
 }
 
 }  // namespace coppice

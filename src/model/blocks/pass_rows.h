@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "model/sequence.h"
@@ -63,6 +64,7 @@ class PassRows {
   bool sees_both_ways_ = false;
   GrowingArray<RowPlace> open_places_;
   std::vector<Rope> ropes_;
+  std::map<int, SharedKv> shared_kv_;  // By the layer that projects them.
   std::vector<Segment> chunk_segments_;
   std::vector<DevicePtr<const float>> chunk_turns_;
 };

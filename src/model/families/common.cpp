@@ -4,13 +4,17 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "model/families/rope.h"
 
 namespace coppice {
 
-ModelSpec read_model_sizes(const Config& config) {
-  config.choice("hidden_act", {"silu", "swish"});
+ModelSpec read_model_sizes(const Config& config, Activation activation) {
+  if (activation == Activation::kGelu) {
+    config.choice("hidden_activation", {"gelu_pytorch_tanh"});
+  } else {
+    config.choice("hidden_act", {"silu", "swish"});
+  }
   ModelSpec spec;
+  spec.activation = activation;
   spec.vocab = config.count("vocab_size", kMaxVocab);
   spec.width = config.count("hidden_size", kMaxWidth);
   spec.context = config.count("max_position_embeddings", kMaxContext, 2048);
@@ -29,9 +33,9 @@ AttentionSpec read_attention(const Config& config) {
   return attention;
 }
 
-ModelSpec read_plain_decoder(const Config& config, const AttentionSpec& attention) {
+ModelSpec read_plain_decoder(const Config& config, const AttentionSpec& attention, const RopeDefaults& rope) {
   ModelSpec spec = read_model_sizes(config);
-  spec.ropes = {rope_frequencies(config, attention.head_dim)};
+  add_rope(config, attention.head_dim, spec, rope);
   const DenseSpec dense{config.count("intermediate_size", kMaxWidth), config.flag("mlp_bias", false)};
   spec.layers.assign(config.count("num_hidden_layers", kMaxLayers), {attention, dense, {}});
   return spec;
@@ -70,6 +74,10 @@ RoutedSpec read_routed(const Config& config, const char* width_key) {
   routed.active = config.count(config.has("top_k_experts") ? "top_k_experts" : "num_experts_per_tok", routed.experts);
   routed.width = config.count(width_key, kMaxWidth);
   return routed;
+}
+
+std::vector<std::string> llava_vision_tensors() {
+  return {"vision_tower.", "multi_modal_projector.", "model.vision_tower.", "model.multi_modal_projector."};
 }
 
 }  // namespace coppice

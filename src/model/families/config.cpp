@@ -12,9 +12,18 @@ Config::Config(const Json& object, std::string origin) : object_(&object), origi
   if (!object.is_object()) fail(ErrorKind::kCorrupt, "{}: expected a JSON object", origin_);
 }
 
+Config Config::with_defaults(const Json& defaults) const {
+  Config completed = *this;
+  completed.defaults_ = &defaults;
+  return completed;
+}
+
 const Json* Config::find(const char* key) const {
-  const auto found = object_->find(key);
-  return found == object_->end() || found->is_null() ? nullptr : &*found;
+  for (const Json* object : {object_, defaults_}) {
+    if (object == nullptr) continue;
+    if (const auto found = object->find(key); found != object->end() && !found->is_null()) return &*found;
+  }
+  return nullptr;
 }
 
 bool Config::is_object(const char* key) const { return has(key) && find(key)->is_object(); }
@@ -39,6 +48,23 @@ double Config::positive(const char* key, std::optional<double> fallback) const {
   if (value == nullptr && fallback) return *fallback;
   if (value == nullptr || !value->is_number() || *value <= 0) reject(key, "a positive number");
   return value->get<double>();
+}
+
+double Config::non_negative(const char* key) const {
+  const Json* value = find(key);
+  if (value == nullptr) return 0;
+  if (!value->is_number() || *value < 0) reject(key, "a number that is not negative");
+  return value->get<double>();
+}
+
+std::vector<double> Config::positives(const char* key, size_t size) const {
+  const Json* list = find(key);
+  const auto is_positive = [](const Json& item) { return item.is_number() && item > 0; };
+  if (list == nullptr || !list->is_array() || list->size() != size ||
+      !std::all_of(list->begin(), list->end(), is_positive)) {
+    reject(key, fmt::format("a list of {} positive numbers", size));
+  }
+  return list->get<std::vector<double>>();
 }
 
 bool Config::flag(const char* key, bool fallback) const {

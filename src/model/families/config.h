@@ -15,6 +15,9 @@ class Config {
  public:
   Config(const Json& object, std::string origin);
 
+  // The same object, but a key that it lacks is taken from `defaults`, which must outlast the result.
+  Config with_defaults(const Json& defaults) const;
+
   const std::string& origin() const { return origin_; }
   bool has(const char* key) const { return find(key) != nullptr; }
 
@@ -23,6 +26,8 @@ class Config {
   // Without a fallback, the key is required.
   int count(const char* key, int limit, std::optional<int> fallback = std::nullopt) const;  // From 1 to `limit`.
   double positive(const char* key, std::optional<double> fallback = std::nullopt) const;
+  double non_negative(const char* key) const;  // 0 if it is missing.
+  std::vector<double> positives(const char* key, size_t size) const;
   bool flag(const char* key, bool fallback) const;
   std::string text(const char* key, const std::optional<std::string>& fallback = std::nullopt) const;
   int index(const char* key, int limit, int fallback) const;  // From 0 to `limit`.
@@ -40,6 +45,7 @@ class Config {
   [[noreturn]] void reject(const char* key, std::string_view expected) const;
 
   const Json* object_;
+  const Json* defaults_ = nullptr;
   std::string origin_;
 };
 

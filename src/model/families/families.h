@@ -22,18 +22,26 @@ struct FamilyModel {
   TextConventions conventions{};
   bool paired_rope = false;  // A GGUF file's queries and keys have the two of each RoPE pair side by side.
   std::optional<FamilyDrafter> drafter{};
+  // As in ImportPlan.
+  bool ties_missing_head = false;
+  std::vector<std::string> redundant{};
 };
 
 FamilyModel describe_dflash(const Config& config);
+FamilyModel describe_gemma3(const Config& config);
 FamilyModel describe_gemma4(const Config& config);
 FamilyModel describe_granite(const Config& config);
 FamilyModel describe_lfm2(const Config& config);
 FamilyModel describe_llama(const Config& config);
+FamilyModel describe_ministral3(const Config& config);
 FamilyModel describe_mistral(const Config& config);
+FamilyModel describe_mistral3(const Config& config);
+FamilyModel describe_phi3(const Config& config);
 FamilyModel describe_qwen2(const Config& config);
 FamilyModel describe_qwen3(const Config& config);
 FamilyModel describe_qwen3_5(const Config& config);
 FamilyModel describe_qwen3_5_mtp(const Config& config);
+FamilyModel describe_smollm3(const Config& config);
 
 struct Family {
   std::string_view model_type;  // As config.json has it.
@@ -41,14 +49,21 @@ struct Family {
 };
 
 inline constexpr std::array kFamilies = {
+    Family{"gemma3", describe_gemma3},
+    Family{"gemma3_text", describe_gemma3},
     Family{"gemma4", describe_gemma4},
     Family{"gemma4_text", describe_gemma4},
+    Family{"gemma4_unified", describe_gemma4},
+    Family{"gemma4_unified_text", describe_gemma4},
     Family{"granite", describe_granite},
     Family{"granitemoe", describe_granite},
     Family{"lfm2", describe_lfm2},
     Family{"lfm2_moe", describe_lfm2},
     Family{"llama", describe_llama},
+    Family{"ministral3", describe_ministral3},
     Family{"mistral", describe_mistral},
+    Family{"mistral3", describe_mistral3},
+    Family{"phi3", describe_phi3},
     Family{"qwen2", describe_qwen2},
     Family{"qwen3", describe_qwen3},
     Family{"qwen3_moe", describe_qwen3},
@@ -57,15 +72,20 @@ inline constexpr std::array kFamilies = {
     Family{"qwen3_5_moe", describe_qwen3_5},
     Family{"qwen3_5_moe_text", describe_qwen3_5},
     Family{"qwen3_5_mtp", describe_qwen3_5_mtp},
+    Family{"smollm3", describe_smollm3},
 };
 
+FamilyModel describe_gemma3_gguf(GgufConfig& gguf);
 FamilyModel describe_gemma4_gguf(GgufConfig& gguf);
 FamilyModel describe_granite_gguf(GgufConfig& gguf);
 FamilyModel describe_lfm2_gguf(GgufConfig& gguf);
 FamilyModel describe_llama_gguf(GgufConfig& gguf);
+FamilyModel describe_mistral3_gguf(GgufConfig& gguf);
+FamilyModel describe_phi3_gguf(GgufConfig& gguf);
 FamilyModel describe_qwen2_gguf(GgufConfig& gguf);
 FamilyModel describe_qwen3_gguf(GgufConfig& gguf);
 FamilyModel describe_qwen3_5_gguf(GgufConfig& gguf);
+FamilyModel describe_smollm3_gguf(GgufConfig& gguf);
 
 struct GgufFamily {
   std::string_view architecture;  // As general.architecture has it.
@@ -74,17 +94,21 @@ struct GgufFamily {
 };
 
 inline constexpr std::array kGgufFamilies = {
+    GgufFamily{"gemma3", "gemma3", describe_gemma3_gguf},
     GgufFamily{"gemma4", "gemma4", describe_gemma4_gguf},
     GgufFamily{"granite", "granite", describe_granite_gguf},
     GgufFamily{"granitemoe", "granitemoe", describe_granite_gguf},
     GgufFamily{"lfm2", "lfm2", describe_lfm2_gguf},
     GgufFamily{"lfm2moe", "lfm2_moe", describe_lfm2_gguf},
     GgufFamily{"llama", "llama", describe_llama_gguf},
+    GgufFamily{"mistral3", "mistral3", describe_mistral3_gguf},
+    GgufFamily{"phi3", "phi3", describe_phi3_gguf},
     GgufFamily{"qwen2", "qwen2", describe_qwen2_gguf},
     GgufFamily{"qwen3", "qwen3", describe_qwen3_gguf},
     GgufFamily{"qwen3moe", "qwen3_moe", describe_qwen3_gguf},
     GgufFamily{"qwen35", "qwen3_5", describe_qwen3_5_gguf},
     GgufFamily{"qwen35moe", "qwen3_5_moe", describe_qwen3_5_gguf},
+    GgufFamily{"smollm3", "smollm3", describe_smollm3_gguf},
 };
 
 }  // namespace coppice

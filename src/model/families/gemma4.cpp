@@ -6,18 +6,34 @@
 #include "model/families/families.h"
 #include "model/families/rope.h"
 
-// Gemma 4 26B-A4B and 31B: mostly sliding attention, norms on both sides of every block, and in the 26B a dense branch
-// beside the experts.
+// Gemma 4: mostly sliding attention, and norms on both sides of every block. The 26B has a dense branch beside its
+// experts. The E2B and E4B have per-layer embeddings, and their later layers share the keys and values of earlier ones.
 namespace coppice {
 namespace {
 
-void refuse_small_gemma_features(const Config& text) {
-  for (const char* key : {"hidden_size_per_layer_input", "num_kv_shared_layers"}) {
-    if (text.index(key, kMaxWidth, 0) == 0) continue;
-    fail(ErrorKind::kUnsupported, "{}: \"{}\" is not supported: the 26B and 31B run, but not the E2B and E4B",
-         text.origin(), key);
+// Each of the last layers attends to the last layer of its kind that has keys and values.
+void share_gemma_kv(const Config& text, const std::vector<int>& kinds, ModelSpec& spec) {
+  const int layers = static_cast<int>(kinds.size());
+  const int first = layers - text.index("num_kv_shared_layers", layers - 1, 0);
+  for (int layer = first; layer < layers; ++layer) {
+    int source = first - 1;
+    while (source >= 0 && kinds[source] != kinds[layer]) --source;
+    if (source < 0) {
+      fail(ErrorKind::kCorrupt, "{}: \"num_kv_shared_layers\" leaves layer {} nothing to share", text.origin(), layer);
+    }
+    std::get<AttentionSpec>(spec.layers[layer].mixer).kv_layer = source;
+    if (text.flag("use_double_wide_mlp", false)) spec.layers[layer].dense.width *= 2;
   }
-  text.choice("use_bidirectional_attention", {"vision"});
+}
+
+// Checkpoints still hold the unused keys and values of the layers that share. These are how their names start.
+std::vector<std::string> unused_kv_tensors(const ModelSpec& spec, std::string_view layers, std::string_view attention) {
+  std::vector<std::string> starts;
+  for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
+    if (std::get<AttentionSpec>(spec.layers[layer].mixer).kv_layer < 0) continue;
+    for (const char part : {'k', 'v'}) starts.push_back(fmt::format("{}{}.{}{}", layers, layer, attention, part));
+  }
+  return starts;
 }
 
 // Newer versions of transformers save the full layers' sizes by layer.
@@ -43,7 +59,7 @@ AttentionSpec read_gemma_attention(const Config& text, int layer, bool full) {
   attention.scale = 1;
   attention.head_norms = attention.value_norm = true;
   attention.key_is_value = full && text.flag("attention_k_eq_v", false);
-  if (!full) attention.window = text.count("sliding_window", kMaxContext, 512);
+  if (!full) attention.window = text.count("sliding_window", kMaxContext);
   if (full && !text.has("per_layer_config")) {
     attention.head_dim = text.count("global_head_dim", kMaxHeadDim, 512);
     if (attention.key_is_value) {
@@ -59,10 +75,7 @@ int add_gemma_rope(const Config& text, bool full, int head_dim, ModelSpec& spec)
   const char* kind = full ? "full_attention" : "sliding_attention";
   const std::optional<Config> settings = text.object("rope_parameters").value_or(text).object(kind);
   if (!settings) fail(ErrorKind::kCorrupt, "{}: \"rope_parameters\" has no \"{}\"", text.origin(), kind);
-  const std::vector<float> frequencies = rope_frequencies(*settings, head_dim);
-  const auto index = std::find(spec.ropes.begin(), spec.ropes.end(), frequencies) - spec.ropes.begin();
-  if (index == std::ssize(spec.ropes)) spec.ropes.push_back(frequencies);
-  return static_cast<int>(index);
+  return add_rope(*settings, head_dim, spec);
 }
 
 NameRules gemma4_names() {
@@ -83,6 +96,12 @@ NameRules gemma4_names() {
       {"ffn.experts.up", "experts.switch_glu.up_proj.weight"},
       {"ffn.experts.down", "experts.switch_glu.down_proj.weight"},
       {"scale", "layer_scalar"},
+      {"layer_embedding", "model.embed_tokens_per_layer.weight"},
+      {"layer_embedding_norm", "model.per_layer_projection_norm.weight"},
+      {.kind = "embedding.in", .source = "model.per_layer_model_projection.weight", .stacks_layers = true},
+      {"embedding.gate", "per_layer_input_gate.weight"},
+      {"embedding.out", "per_layer_projection.weight"},
+      {"embedding.post_norm", "post_per_layer_input_norm.weight"},
   };
 }
 
@@ -97,6 +116,12 @@ NameRules gemma4_gguf_names() {
       {"ffn.expert_scales", "ffn_down_exps.scale"},
       {"ffn.expert_scales", "ffn_gate_inp.per_expert_scale"},
       {"scale", "layer_output_scale.weight"},
+      {"layer_embedding", "per_layer_token_embd.weight"},
+      {"layer_embedding_norm", "per_layer_proj_norm.weight"},
+      {.kind = "embedding.in", .source = "per_layer_model_proj.weight", .stacks_layers = true},
+      {"embedding.gate", "inp_gate.weight"},
+      {"embedding.out", "proj.weight"},
+      {"embedding.post_norm", "post_norm.weight"},
   };
 }
 
@@ -123,12 +148,11 @@ void copy_gemma_ropes(GgufConfig& gguf) {
 }  // namespace
 
 FamilyModel describe_gemma4(const Config& config) {
-  const Config text = config.object("text_config").value_or(config);
-  refuse_small_gemma_features(text);
-  text.choice("hidden_activation", {"gelu_pytorch_tanh"});
-  ModelSpec spec = read_model_sizes(text);
+  const Json defaults = {{"sliding_window", config.text("model_type").starts_with("gemma4_unified") ? 1024 : 512}};
+  const Config text = config.object("text_config").value_or(config).with_defaults(defaults);
+  text.choice("use_bidirectional_attention", {"vision"});
+  ModelSpec spec = read_model_sizes(text, Activation::kGelu);
   spec.tied_head = config.flag("tie_word_embeddings", text.flag("tie_word_embeddings", true));
-  spec.activation = Activation::kGelu;
   spec.embedding_scale = std::sqrt(static_cast<float>(spec.width));
   spec.logit_cap = static_cast<float>(text.positive("final_logit_softcapping", 0));
 
@@ -148,8 +172,12 @@ FamilyModel describe_gemma4(const Config& config) {
     layer.mixer = attention;
     spec.layers.push_back(layer);
   }
+  share_gemma_kv(text, full, spec);
+  spec.layer_embedding = text.index("hidden_size_per_layer_input", kMaxHeadDim, 0);
   FamilyModel model{spec, gemma4_names()};
-  for (const std::string part : {"vision_tower.", "audio_tower.", "embed_vision.", "embed_audio."}) {
+  model.redundant = unused_kv_tensors(spec, "model.layers.", "self_attn.");
+  for (const std::string part :
+       {"vision_tower.", "audio_tower.", "vision_embedder.", "embed_vision.", "embed_audio."}) {
     model.unneeded.insert(model.unneeded.end(), {part, "model." + part});
   }
   const SamplingOptions sampling = {.temperature = 1, .top_k = 64, .top_p = 0.95F};
@@ -163,12 +191,15 @@ FamilyModel describe_gemma4_gguf(GgufConfig& gguf) {
   gguf["sliding_window"] = gguf.count("attention.sliding_window", kMaxContext);  // It differs between sizes.
   gguf.copy("final_logit_softcapping", "final_logit_softcapping");
   gguf["enable_moe_block"] = gguf.any_layer_has("ffn_gate_inp.weight");
-  gguf["attention_k_eq_v"] =
-      !gguf.layer_has(gguf.layers() - 1, "attn_v.weight") && !gguf.any_layer_has("attn_qkv.weight");
+  const std::vector<int> widths = gguf.per_layer("feed_forward_length");
+  gguf["intermediate_size"] = widths.front();
+  gguf["use_double_wide_mlp"] = widths.back() != widths.front();
   const std::vector<int> sliding = gguf.per_layer("attention.sliding_window_pattern");
   const std::vector<int> kv_heads = gguf.per_layer("attention.head_count_kv");
   for (int layer = 0; layer < gguf.layers(); ++layer) {
     const bool full = sliding[layer] == 0;
+    if (full && gguf.layer_has(layer, "attn_k.weight"))
+      gguf["attention_k_eq_v"] = !gguf.layer_has(layer, "attn_v.weight");
     gguf["layer_types"][layer] = full ? "full_attention" : "sliding_attention";
     gguf["per_layer_config"][std::to_string(layer)] = {
         {"head_dim", gguf.count(full ? "attention.key_length" : "attention.key_length_swa", kMaxHeadDim)},
@@ -177,6 +208,7 @@ FamilyModel describe_gemma4_gguf(GgufConfig& gguf) {
   copy_gemma_ropes(gguf);
   FamilyModel model = describe_gemma4(gguf.config());
   model.names = gemma4_gguf_names();
+  model.redundant = unused_kv_tensors(model.spec, "blk.", "attn_");
   return model;
 }
 

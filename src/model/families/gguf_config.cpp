@@ -34,6 +34,7 @@ GgufConfig::GgufConfig(const GgufFacts& facts, const Json& settings, std::string
   expect("attention.causal", true);
   copy_sizes();
   copy_rope();
+  copy_rope_scaling();
   config_["tie_word_embeddings"] = !facts.shapes.contains("output.weight");
   config_["attention_bias"] = any_layer_has("attn_q.bias") || any_layer_has("attn_qkv.bias");
   config_["mlp_bias"] = any_layer_has("ffn_up.bias");
@@ -68,10 +69,30 @@ void GgufConfig::copy_rope() {
   if (const int turned = count("rope.dimension_count", head_dim, head_dim); turned != head_dim) {
     config_["partial_rotary_factor"] = (turned + 0.5) / head_dim;
   }
+}
+
+void GgufConfig::copy_rope_scaling() {
   const Json factor = take("rope.scaling.factor");
   Json kind = take("rope.scaling.type");
   if (kind.is_null() && !factor.is_null() && factor != 0) kind = "linear";
-  if (!kind.is_null() && kind != "none") config_["rope_scaling"] = {{"rope_type", kind}, {"factor", factor}};
+  if (!facts_.long_rope_divisors.empty()) kind = "longrope";
+  if (kind != "longrope") expect("rope.scaling.attn_factor", 1);
+  if (kind.is_null() || kind == "none") return;
+  Json& scaling = config_["rope_scaling"] = {{"rope_type", kind}, {"factor", factor}};
+  scaling["original_max_position_embeddings"] = take("rope.scaling.original_context_length");
+  if (kind == "longrope") {
+    scaling["short_factor"] = facts_.short_rope_divisors;
+    scaling["long_factor"] = facts_.long_rope_divisors;
+    scaling["attention_factor"] = take("rope.scaling.attn_factor");
+  }
+  if (kind != "yarn") return;
+  expect("rope.scaling.yarn_ext_factor", 1);
+  scaling["beta_fast"] = take("rope.scaling.yarn_beta_fast");
+  scaling["beta_slow"] = take("rope.scaling.yarn_beta_slow");
+  scaling["truncate"] = take("rope.scaling.yarn_truncate");
+  scaling["attention_factor"] = take("rope.scaling.yarn_attn_factor");
+  scaling["mscale"] = 1;
+  scaling["mscale_all_dim"] = take("rope.scaling.yarn_log_multiplier");
 }
 
 bool GgufConfig::layer_has(int layer, std::string_view tensor) const {
@@ -129,7 +150,8 @@ void GgufConfig::expect(const char* key, const Json& value) {
 void GgufConfig::finish(ModelSpec& spec) {
   for (const auto& item : settings_.items()) {
     const bool off = item.value() == 0 || item.value() == false;
-    if (off || understood_.contains(item.key()) || has_no_effect_on_text(item.key())) continue;
+    const bool is_idle_yarn = item.key().starts_with("rope.scaling.yarn_") && take("rope.scaling.type") != "yarn";
+    if (off || is_idle_yarn || understood_.contains(item.key()) || has_no_effect_on_text(item.key())) continue;
     fail(ErrorKind::kUnsupported, "{}: the setting {}.{} is not supported", origin_, facts_.architecture, item.key());
   }
   if (rope_divisors_.empty()) return;

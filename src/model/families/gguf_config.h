@@ -42,6 +42,7 @@ class GgufConfig {
  private:
   void copy_sizes();
   void copy_rope();
+  void copy_rope_scaling();
 
   const GgufFacts& facts_;
   const Json& settings_;

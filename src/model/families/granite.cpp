@@ -36,6 +36,11 @@ FamilyModel describe_granite_gguf(GgufConfig& gguf) {
   gguf.copy("embedding_scale", "embedding_multiplier");
   gguf.copy("residual_scale", "residual_multiplier");
   gguf.copy("logit_scale", "logits_scaling");
+  // The converter gives these to dense Granite 4.0 too. A real Mamba layer is refused by its tensors.
+  for (const char* key :
+       {"ssm.conv_kernel", "ssm.state_size", "ssm.group_count", "ssm.inner_size", "ssm.time_step_rank"}) {
+    gguf.take(key);
+  }
   FamilyModel model = describe_granite(gguf.config());
   model.names = {};
   model.paired_rope = true;

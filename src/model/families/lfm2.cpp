@@ -67,7 +67,7 @@ FamilyModel describe_lfm2(const Config& config) {
 
   AttentionSpec attention = read_attention(config);
   attention.head_norms = true;
-  spec.ropes = {rope_frequencies(config, attention.head_dim, {.base = 1e6})};
+  add_rope(config, attention.head_dim, spec, {.base = 1e6});
   const ConvolutionSpec convolution{config.count("conv_L_cache", kMaxTaps, 3), config.flag("conv_bias", false)};
 
   const std::vector<int> listed = config.indices("full_attn_idxs");

@@ -45,6 +45,10 @@ class TensorLocator {
     }
     SourceSlice slice{std::string(rule.source), {rows, cols}};
     if (is_bias || (rows == 1 && !tensor.is_matrix())) slice.shape = {rows * cols};
+    if (rule.stacks_layers) {
+      return {
+          std::string(scheme_.others) + slice.tensor, {rows * spec_.layers.size(), cols}, rows * cols * tensor.layer};
+    }
     if (const size_t mark = slice.tensor.find('#'); mark != std::string::npos) {
       slice.tensor.replace(mark, 1, std::to_string(tensor.expert));
     } else if (tensor.expert >= 0) {

@@ -14,6 +14,7 @@ struct NameRule {
   // After the layer's prefix, for a layer's tensor. "#" is the expert's number; without it, experts are stacked.
   std::string_view source;
   Transform transform = Transform::kNone;
+  bool stacks_layers = false;  // The source belongs to no layer, and has each layer's rows in turn.
 };
 
 using NameRules = std::vector<NameRule>;

@@ -2,7 +2,7 @@
 #include "model/families/families.h"
 #include "model/families/rope.h"
 
-// Qwen3.5 and Qwen3.6, dense and with experts: mostly Gated DeltaNet, with gated attention in every fourth layer.
+// Qwen3.5, 3.6 and 3.8, dense and with experts: mostly Gated DeltaNet, with gated attention in every fourth layer.
 namespace coppice {
 namespace {
 
@@ -79,7 +79,7 @@ ModelSpec read_attention_stack(const Config& config, const Config& text) {
   AttentionSpec attention = read_attention(text);
   attention.head_norms = true;
   attention.gated = text.flag("attn_output_gate", true);
-  spec.ropes = {rope_frequencies(text, attention.head_dim, {.share = 0.25})};
+  add_rope(text, attention.head_dim, spec, {.share = 0.25, .may_be_partial = true});
 
   LayerSpec layer{attention, {}, {}};
   if (config.text("model_type").starts_with("qwen3_5_moe")) {

@@ -88,6 +88,10 @@ void TensorMatcher::finish(const std::string& source_name) const {
     const bool found = !checkpoint_.tensors[index].runs.empty();
     has_some = has_some || (found && is_optional(index));
     if (found) continue;
+    if (plan_.ties_missing_head && plan_.tensors[index].name == "head") {
+      checkpoint_.lacks_head = true;
+      continue;
+    }
     missing = fmt::format("{}: tensor {} is missing", source_name, plan_.tensors[index].sources.front().tensor);
     if (!is_optional(index)) throw Error(ErrorKind::kCorrupt, missing);
   }

@@ -18,6 +18,7 @@ struct Checkpoint {
   std::vector<StoredTensor> tensors;  // One for each of the plan's, in its order.
   // Set if the model's own drafter cannot be had: to why, unless the checkpoint simply has none.
   std::optional<std::string> drafter_fault{};
+  bool lacks_head = false;  // Only if the plan allows it.
 
   // All of the plan's tensor `index`, row after row, as the model uses it.
   std::vector<float> read_floats(const ImportPlan& plan, size_t index) const;

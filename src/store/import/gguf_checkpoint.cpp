@@ -10,7 +10,13 @@
 namespace coppice {
 namespace {
 
-constexpr const char* kRopeDivisorsTensor = "rope_freqs.weight";
+// Where the contents go of a tensor that is really one of RoPE's settings. Null for any other.
+std::vector<float> GgufFacts::*rope_divisors_in(std::string_view tensor) {
+  if (tensor == "rope_freqs.weight") return &GgufFacts::rope_divisors;
+  if (tensor == "rope_factors_short.weight") return &GgufFacts::short_rope_divisors;
+  if (tensor == "rope_factors_long.weight") return &GgufFacts::long_rope_divisors;
+  return nullptr;
+}
 
 struct ListedGgufTensor : GgufTensor {
   size_t shard;
@@ -67,7 +73,7 @@ GgufFacts gather_gguf_facts(const GgufHeader& header, const std::vector<ListedGg
     if (!facts.shapes.emplace(tensor.name, tensor.shape).second) {
       fail(ErrorKind::kCorrupt, "{}: tensor {} is also in another part", shard.origin, tensor.name);
     }
-    if (tensor.name == kRopeDivisorsTensor) facts.rope_divisors = read_rope_divisors(tensor, shard);
+    if (const auto divisors = rope_divisors_in(tensor.name)) facts.*divisors = read_rope_divisors(tensor, shard);
   }
   return facts;
 }
@@ -98,7 +104,7 @@ OpenedModel open_gguf_model(Source& source, const std::vector<std::string>& file
   PlannedModel model = outline_model(source, std::move(plan), Encoding::kQ4);
   TensorMatcher matcher(model.plan, checkpoint, "the header");
   for (const ListedGgufTensor& tensor : tensors) {
-    if (tensor.name == kRopeDivisorsTensor || !matcher.is_wanted(tensor.name)) continue;
+    if (rope_divisors_in(tensor.name) != nullptr || !matcher.is_wanted(tensor.name)) continue;
     matcher.place(locate_gguf_tensor(tensor, checkpoint.shards[tensor.shard].origin), tensor.shape);
   }
   matcher.finish(source.name());

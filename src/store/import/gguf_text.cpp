@@ -15,6 +15,8 @@ namespace {
 constexpr std::array kUsualStopTokens = {"<|im_end|>",      "<|eot_id|>",    "<|eom_id|>", "<turn|>",
                                          "<|end_of_text|>", "<|endoftext|>", "<eos>",      "<|tool_response>"};
 
+constexpr const char* kSuppressedTokensKey = "tokenizer.ggml.suppress_tokens";
+
 SamplingOptions read_gguf_sampling(const GgufHeader& header) {
   const Json fields = header.settings("general.sampling.");
   const auto read = [&]<class Number>(std::optional<Number>& field, const char* key, double low, double high) {
@@ -65,6 +67,11 @@ void read_gguf_text_settings(const GgufHeader& header, PlannedModel& model) {
   for (const char* token : kUsualStopTokens) stop_ids.insert(tokenizer.find(token).value_or(-1));
   stop_ids.erase(-1);
   info.stop_ids.assign(stop_ids.begin(), stop_ids.end());
+  if (header.has(kSuppressedTokensKey)) {
+    for (const double id : header.numbers(kSuppressedTokensKey)) {
+      if (id >= 0 && id < tokenizer.size()) info.suppressed_ids.push_back(static_cast<TokenId>(id));
+    }
+  }
   complete_text_settings(model.plan.conventions, tokenizer, info);
 }
 

@@ -37,7 +37,7 @@ struct NamedSplit {
   R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?)" letters "+|" digits R"(| ?[^\s\p{L})" marks \
   R"(\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"
 
-constexpr std::array<NamedSplit, 7> kNamedSplits = {{
+constexpr std::array<NamedSplit, 8> kNamedSplits = {{
     {.names = " gpt-2 granite-docling ", .pattern = nullptr, .then_plain_split = true},
     {.names = " smollm refact starcoder ", .pattern = R"(\p{N})", .then_plain_split = true},
     {.names = " dbrx smaug-bpe ", .pattern = COPPICE_WORDS(R"(\p{L})", "", R"(\p{N}{1,3})")},
@@ -47,6 +47,12 @@ constexpr std::array<NamedSplit, 7> kNamedSplits = {{
      .adds_bos = true},
     {.names = " qwen2 deepseek-r1-qwen ", .pattern = COPPICE_WORDS(R"(\p{L})", "", R"(\p{N})"), .nfc = true},
     {.names = " qwen35 ", .pattern = COPPICE_WORDS(R"([\p{L}\p{M}])", R"(\p{M})", R"(\p{N})"), .nfc = true},
+    {.names = " gpt-4o ",
+     .pattern = R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+                R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
+                R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+                R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
+                R"(\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
     {.names = " tekken pixtral ",
      .pattern = R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
                 R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
@@ -67,6 +73,7 @@ class GgufTokenizerReader {
       : header_(header),
         fields_(header.settings("tokenizer.ggml.")),
         settings_(fields_, header.origin() + ": tokenizer.ggml"),
+        architecture_(header.settings("general.").value("architecture", Json())),
         tokens_(header.texts("tokenizer.ggml.tokens")),
         kinds_(per_token("tokenizer.ggml.token_type", 1)) {}
 
@@ -106,6 +113,11 @@ class GgufTokenizerReader {
 
   bool is(size_t id, GgufTokenKind kind) const { return kinds_[id] == static_cast<int>(kind); }
 
+  // Phi's chat markers swallow the space and line breaks that follow them, which a GGUF file cannot record.
+  bool takes_space_after(std::string_view token) const {
+    return architecture_ == "phi3" && token.starts_with("<|") && token != "<|endoftext|>";
+  }
+
   // Added tokens go in the vocabulary too, since merges may use them, unless ByteLevel would misread their text.
   void read_vocabulary() {
     TokenizerNode& vocabulary = root_["model"]["vocab"] = TokenizerNode::object();
@@ -115,7 +127,10 @@ class GgufTokenizerReader {
       if (token.empty() || is(id, GgufTokenKind::kUnused) || vocabulary.contains(token)) continue;
       const bool special = is(id, GgufTokenKind::kControl) || is(id, GgufTokenKind::kUnknown);
       const bool added = special || is(id, GgufTokenKind::kUserDefined);
-      if (added) root_["added_tokens"].push_back({{"id", id}, {"content", token}, {"special", special}});
+      if (added) {
+        root_["added_tokens"].push_back(
+            {{"id", id}, {"content", token}, {"special", special}, {"rstrip", takes_space_after(token)}});
+      }
       if (is(id, GgufTokenKind::kUnknown)) root_["model"]["unk_token"] = token;
       const bool ascii = std::ranges::all_of(token, [](unsigned char c) { return c < 0x80; });
       if (!added || !byte_level || ascii) vocabulary[token] = id;
@@ -138,7 +153,8 @@ class GgufTokenizerReader {
                      {"use_regex", split->then_plain_split}});
     root_["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", steps}};
     root_["decoder"]["type"] = "ByteLevel";
-    root_["model"]["ignore_merges"] = split->whole_words;
+    // SmolLM3 has Llama 3's tokenizer without its BOS, which the converter takes for Smaug's.
+    root_["model"]["ignore_merges"] = split->whole_words || (name == "smaug-bpe" && architecture_ == "smollm3");
     if (settings_.flag("normalizer.nfc", split->nfc)) root_["normalizer"]["type"] = "NFC";
     return split->adds_bos;
   }
@@ -209,6 +225,7 @@ class GgufTokenizerReader {
   const GgufHeader& header_;
   Json fields_;
   Config settings_;
+  Json architecture_;
   std::vector<std::string_view> tokens_;
   std::vector<double> kinds_;
   TokenizerNode root_;

@@ -1,5 +1,7 @@
 #include "store/import/opened_model.h"
 
+#include <algorithm>
+
 #include "store/gguf_names.h"
 #include "store/import/gguf_checkpoint.h"
 #include "store/import/safetensors_checkpoint.h"
@@ -30,10 +32,20 @@ void drop_drafter(OpenedModel& opened, const std::string& fault) {
   if (!fault.empty()) outline.info.import_note = "its MTP head was left out: " + fault;
 }
 
+void tie_head(OpenedModel& opened) {
+  auto& [config, plan, outline] = opened.model;
+  const auto head = std::ranges::find(plan.tensors, "head", &TensorPlan::name) - plan.tensors.begin();
+  plan.tensors.erase(plan.tensors.begin() + head);
+  outline.tensors.erase(outline.tensors.begin() + head);
+  opened.checkpoint.tensors.erase(opened.checkpoint.tensors.begin() + head);
+  plan.spec.tied_head = outline.info.spec.tied_head = true;
+}
+
 }  // namespace
 
 OpenedModel open_model(Source& source) {
   OpenedModel opened = open_weights(source);
+  if (opened.checkpoint.lacks_head) tie_head(opened);
   if (const auto& fault = opened.checkpoint.drafter_fault) drop_drafter(opened, *fault);
   if (opened.model.plan.drafter && opened.model.plan.drafter->is_dflash()) add_weaver_if_there(source, opened);
   return opened;

@@ -46,15 +46,20 @@ struct SettingsFile {
 };
 
 // An id outside the vocabulary can never be generated, and some configs use one to mean "none".
-void add_stop_ids(const SettingsFile& file, const nlohmann::json& settings, ModelInfo& info) {
-  const auto listed = settings.find("eos_token_id");
+void add_token_ids(const SettingsFile& file, const nlohmann::json& settings, const char* key, int vocab,
+                   std::vector<TokenId>& ids) {
+  const auto listed = settings.find(key);
   if (listed == settings.end()) return;
   for (const nlohmann::json& id : *listed) {  // A lone value is a range of one, and null of none.
-    if (!id.is_number_integer()) file.reject("eos_token_id", "a token id or a list of them");
-    if (id.is_number_unsigned() && id.get<uint64_t>() < static_cast<uint64_t>(info.spec.vocab)) {
-      info.stop_ids.push_back(id.get<TokenId>());
+    if (!id.is_number_integer()) file.reject(key, "a token id or a list of them");
+    if (id.is_number_unsigned() && id.get<uint64_t>() < static_cast<uint64_t>(vocab)) {
+      ids.push_back(id.get<TokenId>());
     }
   }
+}
+
+void add_stop_ids(const SettingsFile& file, const nlohmann::json& settings, ModelInfo& info) {
+  add_token_ids(file, settings, "eos_token_id", info.spec.vocab, info.stop_ids);
 }
 
 SamplingOptions read_sampling_defaults(const SettingsFile& file) {
@@ -157,6 +162,7 @@ void read_text_settings(Source& source, PlannedModel& model) {
   add_stop_ids(config, config.fields, info);
   if (const nlohmann::json* text = config.find("text_config")) add_stop_ids(config, *text, info);
   add_stop_ids(generation, generation.fields, info);
+  add_token_ids(generation, generation.fields, "suppress_tokens", info.spec.vocab, info.suppressed_ids);
   complete_text_settings(model.plan.conventions, tokenizer, info);
 }
 
@@ -170,6 +176,8 @@ void complete_text_settings(const TextConventions& family, const Tokenizer& toke
   for (const std::string& token : family.stop_tokens) add(tokenizer.find(token));
   add(end_of_turn(info, tokenizer));
   info.stop_ids.assign(ids.begin(), ids.end());
+  const std::set<TokenId> suppressed(info.suppressed_ids.begin(), info.suppressed_ids.end());
+  info.suppressed_ids.assign(suppressed.begin(), suppressed.lower_bound(tokenizer.size()));
 }
 
 }  // namespace coppice

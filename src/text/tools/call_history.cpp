@@ -7,13 +7,23 @@
 namespace coppice {
 
 PromptText render_with_calls(Json messages, const ToolSyntax& syntax, FunctionRef<PromptText(const Json&)> render) {
-  if (syntax.form != ToolSyntax::Form::kJsonList && syntax.form != ToolSyntax::Form::kPython) return render(messages);
+  using Form = ToolSyntax::Form;
+  const bool marks_each_call = syntax.form == Form::kJson && !syntax.openers.empty();
+  if (!marks_each_call && syntax.form != Form::kJsonList && syntax.form != Form::kPython) return render(messages);
   // This stands in for both markers in turn. No user can have written it.
   const std::string stand_in = random_id(24);
   for (Json& message : messages) {
     if (!message.contains("tool_calls")) continue;
     auto& content = message["content"].get_ref<std::string&>();
-    content.append(stand_in).append(write_call_list(syntax, message["tool_calls"])).append(stand_in);
+    const auto add_marked = [&](const std::string& text) { content.append(stand_in).append(text).append(stand_in); };
+    if (marks_each_call) {
+      for (const Json& call : message["tool_calls"]) {
+        if (!content.empty()) content += '\n';
+        add_marked("\n" + write_json_call(call) + "\n");
+      }
+    } else {
+      add_marked(write_call_list(syntax, message["tool_calls"]));
+    }
     message.erase("tool_calls");
   }
   const PromptText rendered = render(messages);

@@ -56,12 +56,13 @@ ToolSyntax find_tool_syntax(std::string_view chat_template, FunctionRef<bool(std
   return {.is_taught = !uses("tools")};
 }
 
+std::string write_json_call(const Json& call) { return spaced_literal(call["function"], false); }
+
 std::string write_call_list(const ToolSyntax& syntax, const Json& calls) {
   std::string text;
   for (const Json& call : calls) {
     if (!text.empty()) text += ", ";
-    text += syntax.form == ToolSyntax::Form::kPython ? python_call(call["function"])
-                                                     : spaced_literal(call["function"], false);
+    text += syntax.form == ToolSyntax::Form::kPython ? python_call(call["function"]) : write_json_call(call);
   }
   return "[" + text + "]";
 }

@@ -36,6 +36,9 @@ struct ToolSyntax {
 // Goes by the markers in the template, or else in the vocabulary.
 ToolSyntax find_tool_syntax(std::string_view chat_template, FunctionRef<bool(std::string_view)> has_token);
 
+// A normalised call in the JSON form, without its markers.
+std::string write_json_call(const Json& call);
+
 // What stands between the markers for these normalised calls, in a syntax that lists them.
 std::string write_call_list(const ToolSyntax& syntax, const Json& calls);
 

@@ -1,0 +1,113 @@
+#include "model/blocks/layer_embedding.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "format/checked_reads.h"
+#include "model/tensors.h"
+
+namespace coppice {
+namespace {
+
+// An input is the sum of two parts, each with this weight.
+constexpr float kInputPartWeight = 1 / std::numbers::sqrt2_v<float>;
+
+}  // namespace
+
+LayerEmbedding::LayerEmbedding(Backend& backend, const ModelSpec& model, const PackedFile& file, WeightLoader& weights)
+    : backend_(backend),
+      model_(model),
+      size_(model.layer_embedding),
+      file_(file.shared_file()),
+      table_(file.entry(kLayerEmbeddingEntry)),
+      table_layout_(table_.matrix.value_or(MatrixLayout{})),
+      norm_(weights.vector("layer_embedding_norm", size_)),
+      first_half_(make_selector(0, selector_memory_[0])),
+      second_half_(make_selector(size_, selector_memory_[1])) {
+  if (table_layout_.rows != model.vocab || table_layout_.cols != size_ * std::ssize(model.layers)) {
+    weights.reject(table_.name, "does not have an input for each token and layer");
+  }
+  for (size_t layer = 0; layer < model.layers.size(); ++layer) {
+    const std::string prefix = "layers." + std::to_string(layer) + ".";
+    blocks_.push_back({weights.matrix(prefix + "embedding.in", size_, model.width),
+                       weights.matrix(prefix + "embedding.gate", size_, model.width),
+                       weights.matrix(prefix + "embedding.out", model.width, size_),
+                       weights.vector(prefix + "embedding.post_norm", model.width),
+                       model.layers[layer].scaled ? weights.vector(prefix + "scale", 1) : DevicePtr<const float>{}});
+  }
+}
+
+Matrix LayerEmbedding::make_selector(int first, GrowingArray<std::byte>& memory) const {
+  const MatrixLayout layout{size_, 2 * size_, Encoding::kF16, std::nullopt};
+  std::vector<float> values(static_cast<size_t>(layout.rows) * layout.cols);
+  for (size_t row = 0; row < static_cast<size_t>(size_); ++row) values[row * layout.cols + first + row] = 1;
+  std::vector<std::byte> tiles(layout.bytes());
+  pack_rows(layout, values, tiles);
+  return {layout, memory.assign(backend_, tiles), {}};
+}
+
+std::vector<float> LayerEmbedding::read_table_rows(const PassRows& rows) const {
+  const size_t count = rows.count();
+  const size_t size = size_;
+  const float scale = std::sqrt(static_cast<float>(size)) * kInputPartWeight;
+  std::vector<float> inputs(count * table_layout_.cols);
+  std::vector<std::byte> tile(table_layout_.tile_bytes());
+  std::vector<float> values(table_layout_.cols);
+  for (size_t row = 0; row < count; ++row) {
+    rows.check_cancelled();
+    const TokenId token = rows.tokens()[row];
+    read_checked(*file_, table_, token / kTileRows * tile.size(), tile);
+    unpack_row(table_layout_, tile.data(), token % kTileRows, values);
+    for (size_t layer = 0; layer < blocks_.size(); ++layer) {
+      for (size_t i = 0; i < size; ++i) inputs[(layer * count + row) * size + i] = values[layer * size + i] * scale;
+    }
+  }
+  return inputs;
+}
+
+void LayerEmbedding::make_inputs(const PassRows& rows, DevicePtr<const float> embedded, GrowingArray<float>& inputs,
+                                 BlockScratch& scratch) const {
+  const auto all = inputs.assign(backend_, read_table_rows(rows));
+  const float scale = 1 / std::sqrt(static_cast<float>(model_.width));
+  for (int first = 0; first < rows.count(); first += rows.chunk_rows()) {
+    const int count = std::min(rows.chunk_rows(), rows.count() - first);
+    const auto projected = scratch[0].reserve(backend_, static_cast<size_t>(count) * size_);
+    for (size_t layer = 0; layer < blocks_.size(); ++layer) {
+      backend_.project({embedded + static_cast<size_t>(first) * model_.width, count},
+                       std::array{Projection{&blocks_[layer].in, projected, false, scale}});
+      backend_.sum_rows({{projected, count, norm_, model_.norm_epsilon},
+                         size_,
+                         all + (layer * rows.count() + first) * size_,
+                         true,
+                         kInputPartWeight});
+    }
+  }
+}
+
+void LayerEmbedding::finish_layer(int layer, const PassRows& rows, DevicePtr<const float> inputs,
+                                  DevicePtr<float> residual, BlockScratch& scratch) const {
+  const Block& block = blocks_[layer];
+  const size_t size = size_;
+  const size_t width = model_.width;
+  for (int first = 0; first < rows.count(); first += rows.chunk_rows()) {
+    const int count = std::min(rows.chunk_rows(), rows.count() - first);
+    const auto chunk = residual + first * width;
+    const auto result = scratch[0].reserve(backend_, count * width);
+    const auto hidden = scratch[1].reserve(backend_, count * size);
+    const auto halves = scratch[3].reserve(backend_, count * size * 2);
+    const auto fill_half = [&](DevicePtr<const float> from, DevicePtr<float> to) {
+      backend_.sum_rows({.input = {from, count}, .width = size_, .out = to, .accumulate = false, .out_gap = size_});
+    };
+    backend_.project({chunk, count}, std::array{Projection{&block.gate, hidden}});
+    fill_half(hidden, halves);
+    fill_half(inputs + (static_cast<size_t>(layer) * rows.count() + first) * size, halves + size);
+    backend_.project_gated({halves, count}, first_half_, second_half_, model_.activation, hidden);
+    backend_.project({hidden, count}, std::array{Projection{&block.out, result}});
+    backend_.sum_rows({.input = {result, count, block.post_norm, model_.norm_epsilon},
+                       .width = model_.width,
+                       .out = chunk,
+                       .out_scale = block.scale});
+  }
+}
+
+}  // namespace coppice
