@@ -131,7 +131,7 @@ VISION_TOWERS = {
 }
 
 
-def randomise(model):
+def randomise(model, *, norms_add_one=False):
     """Leaves no norm, scalar or router scale at a neutral value, where it would hide a fault."""
     torch.manual_seed(1)
     for name, values in model.state_dict().items():
@@ -139,9 +139,8 @@ def randomise(model):
             continue
         is_scale = "norm" in name or "scale" in name or "scalar" in name
         spread = 0.2 if is_scale or values.ndim < 2 else values.shape[-1] ** -0.5
-        adds_one = model.config.model_type.startswith("gemma3")  # To each norm's weights.
         values.normal_(
-            mean=1.0 if is_scale and not adds_one else 0.0, std=2 * spread if "embed_tokens" in name else spread
+            mean=1.0 if is_scale and not norms_add_one else 0.0, std=2 * spread if "embed_tokens" in name else spread
         )
 
 
@@ -159,7 +158,7 @@ def tiny_model(name, *, multimodal=False, **changes):
         model = AutoModelForImageTextToText.from_config(config)
     else:
         model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **settings))
-    randomise(model)
+    randomise(model, norms_add_one=model.config.model_type.startswith("gemma3"))
     return model.eval()
 
 
