@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/lower_case.h"
 #include "server/http/listener.h"
 
 namespace coppice::server {
@@ -13,7 +14,7 @@ namespace {
 
 bool is_listed(const std::vector<std::string>& list, const std::string& item) {
   return std::ranges::any_of(list, [&](const std::string& entry) {
-    return entry == "*" || lower_case(entry) == item || lower_case(entry) == item + "/";
+    return entry == "*" || in_lower_case(entry) == item || in_lower_case(entry) == item + "/";
   });
 }
 
@@ -22,7 +23,7 @@ std::string offered_key(const std::string& authorization) {
   const size_t space = authorization.find(' ');
   if (space == std::string::npos) return authorization;
   std::string credentials = authorization.substr(space + 1);
-  if (lower_case(authorization.substr(0, space)) != "basic") return credentials;
+  if (in_lower_case(authorization.substr(0, space)) != "basic") return credentials;
   std::vector<unsigned char> decoded(credentials.size() + 1);
   EVP_DecodeBlock(decoded.data(), reinterpret_cast<const unsigned char*>(credentials.data()),
                   static_cast<int>(credentials.size()));
@@ -31,15 +32,15 @@ std::string offered_key(const std::string& authorization) {
 }
 
 bool is_from_another_page(const RequestHead& head) {
-  const std::string authority = lower_case(head.header("host"));
-  const std::string origin = lower_case(head.header("origin"));
+  const std::string authority = in_lower_case(head.header("host"));
+  const std::string origin = in_lower_case(head.header("origin"));
   return head.headers.contains("origin") && origin != "http://" + authority && origin != "https://" + authority;
 }
 
 }  // namespace
 
 void Guard::check_caller(const RequestHead& head) const {
-  const std::string authority = lower_case(head.header("host"));
+  const std::string authority = in_lower_case(head.header("host"));
   const size_t digits = authority.find_last_not_of("0123456789");
   const std::string host =
       digits != std::string::npos && authority[digits] == ':' ? authority.substr(0, digits) : authority;
@@ -48,7 +49,7 @@ void Guard::check_caller(const RequestHead& head) const {
   if (!is_local && !is_listed(hosts, host) && !(any_address && Listener::is_address(host))) {
     throw HttpError(403, "this server does not answer to that Host; admit it with --allow-host");
   }
-  if (is_from_another_page(head) && !is_listed(origins, lower_case(head.header("origin")))) {
+  if (is_from_another_page(head) && !is_listed(origins, in_lower_case(head.header("origin")))) {
     throw HttpError(403, "pages of that Origin may not use this server; admit it with --allow-origin");
   }
 }
@@ -72,7 +73,7 @@ void Guard::check_may_use_chats(const Exchange& exchange) const {
 }
 
 Headers Guard::cors_headers(const RequestHead& head) const {
-  if (!head.headers.contains("origin") || !is_listed(origins, lower_case(head.header("origin")))) return {};
+  if (!head.headers.contains("origin") || !is_listed(origins, in_lower_case(head.header("origin")))) return {};
   Headers headers = {{"Access-Control-Allow-Origin", head.header("origin")}, {"Vary", "Origin"}};
   if (head.method == "OPTIONS") {
     headers["Access-Control-Allow-Methods"] = "GET, POST";

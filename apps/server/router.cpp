@@ -1,11 +1,10 @@
 #include "server/router.h"
 
-#include <curl/curl.h>
-
 #include "base/error.h"
 #include "base/finally.h"
 #include "server/api_routes.h"
 #include "server/app/app_routes.h"
+#include "store/hub/http.h"
 
 namespace coppice::server {
 namespace {
@@ -17,13 +16,6 @@ std::string_view without_version(std::string_view path) {
   return path.starts_with("/v1/") ? path.substr(3) : path;
 }
 
-std::string percent_decoded(std::string_view text) {
-  int size = 0;
-  const std::unique_ptr<char, void (*)(void*)> decoded(curl_easy_unescape(nullptr, std::string(text).c_str(), 0, &size),
-                                                       curl_free);
-  return {decoded.get(), static_cast<size_t>(size)};
-}
-
 std::pair<const Route*, std::string> find_route(const RequestHead& head) {
   const std::string_view path = without_version(head.path);
   const std::string_view method = head.method == "HEAD" ? std::string_view("GET") : head.method;
@@ -32,7 +24,7 @@ std::pair<const Route*, std::string> find_route(const RequestHead& head) {
     for (const Route& route : routes) {
       const std::string_view fixed = route.path.substr(0, route.path.find('*'));
       if (fixed == route.path ? path != fixed : !path.starts_with(fixed)) continue;
-      if (route.method == method) return {&route, percent_decoded(path.substr(fixed.size()))};
+      if (route.method == method) return {&route, unescape_url_segment(std::string(path.substr(fixed.size())))};
       others += fmt::format("{}{}", others.empty() ? "" : ", ", route.method);
     }
   }

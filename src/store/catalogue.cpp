@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
-#include "store/lower_case.h"
+#include "base/lower_case.h"
 
 namespace coppice {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "base/error.h"
-#include "store/lower_case.h"
+#include "base/lower_case.h"
 
 namespace coppice {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/lower_case.h"
 #include "calibration/samples.h"
 #include "store/folder_source.h"
-#include "store/lower_case.h"
 #include "store/staging.h"
 #include "store/suggestions.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "store/lower_case.h"
+#include "base/lower_case.h"
 
 namespace coppice {
 namespace {

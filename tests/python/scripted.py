@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+from serving import Server
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 
 END = "<|im_end|>"
@@ -84,3 +85,10 @@ def install_scripted(cli, name, pieces, template=TEMPLATE, special=("<think>", "
         (folder / "chat_template.jinja").write_text(template)
         cli("pull", folder, "--name", name, "--quant", "f16")
     return script[:-1]
+
+
+def serve_scripts(cli, scripts):
+    """A server of one scripted model for each name in `scripts`."""
+    for name, pieces in scripts.items():
+        install_scripted(cli, name, pieces, context=1024)
+    return Server(cli)

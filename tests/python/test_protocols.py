@@ -4,7 +4,7 @@ import json
 
 import pytest
 from reciter import write_reciter
-from scripted import install_scripted
+from scripted import serve_scripts
 from serving import CHAT, Server, tool, user
 from tokenizers.processors import TemplateProcessing
 
@@ -29,10 +29,7 @@ prompt_cache_key""".split()
 
 @pytest.fixture(scope="module")
 def server(make_cli):
-    cli = make_cli()
-    for name, pieces in SCRIPTS.items():
-        install_scripted(cli, name, pieces, context=1024)
-    with Server(cli) as running:
+    with serve_scripts(make_cli(), SCRIPTS) as running:
         yield running
 
 

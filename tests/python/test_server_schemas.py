@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from scripted import install_scripted
-from serving import CHAT, Server, user
+from scripted import serve_scripts
+from serving import CHAT, user
 
 GO = user("Go.")
 SET = {"type": "object", "properties": {"v": {"type": "array", "uniqueItems": True}}}
@@ -24,10 +24,7 @@ SCRIPTS = {
 
 @pytest.fixture(scope="module")
 def server(make_cli):
-    cli = make_cli()
-    for name, pieces in SCRIPTS.items():
-        install_scripted(cli, name, pieces, context=1024)
-    with Server(cli) as running:
+    with serve_scripts(make_cli(), SCRIPTS) as running:
         yield running
 
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <cctype>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -10,11 +8,6 @@
 namespace coppice::server {
 
 using Headers = std::map<std::string, std::string>;  // A request's names are in lower case.
-
-inline std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return text;
-}
 
 struct RequestHead {
   std::string method;

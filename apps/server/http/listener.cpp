@@ -17,6 +17,7 @@
 #include <list>
 
 #include "base/error.h"
+#include "base/lower_case.h"
 #include "base/platform.h"
 #include "base/system.h"
 #include "base/thread.h"
@@ -164,7 +165,7 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
     if (std::distance(request.begin(), request.end()) > kMaxHeaders)
       return refuse({431, fmt::format("there are more than {} headers", kMaxHeaders)});
     for (const auto& field : request) {
-      std::string& value = head.headers[lower_case(std::string(field.name_string()))];
+      std::string& value = head.headers[in_lower_case(std::string(field.name_string()))];
       value += (value.empty() ? "" : ", ") + std::string(field.value());
     }
     if (const auto answer = server_.handler->screen(head)) return end_with(*answer);

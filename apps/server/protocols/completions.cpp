@@ -5,15 +5,12 @@
 
 #include "server/protocols/answer_logprobs.h"
 #include "server/protocols/choices.h"
+#include "text/tokenizer/unicode.h"
 
 namespace coppice::server {
 namespace {
 
 constexpr size_t kMostPrompts = 64;
-
-int64_t count_characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
 
 // Unlike a chat, a completion may ask for no tokens, and only have its prompt scored.
 ChatRequest read_completion_settings(const JsonField& body) {
@@ -59,7 +56,7 @@ class Completion final : public Choices {
     }
     text(echoed);
     unscored_ = text_;
-    reply_offset_ = count_characters(text_);
+    reply_offset_ = count_code_points(text_);
   }
 
   // The tokenizer may have added a start token, or a space, that the echoed text does not have.
@@ -69,13 +66,13 @@ class Completion final : public Choices {
     if (!unscored_.starts_with(piece) && piece.starts_with(' ')) piece.remove_prefix(1);
     if (!unscored_.starts_with(piece) && tokenizer->is_special(token.id)) return;
     unscored_.remove_prefix(std::min(piece.size(), unscored_.size()));
-    prompt_offset_ += count_characters(piece);
+    prompt_offset_ += count_code_points(piece);
   }
 
   void token(const ReplyToken& token) override {
     if (!request().logprobs) return;
     tokens_.push_back({token, reply_offset_, false});
-    if (!tokenizer->is_special(token.id)) reply_offset_ += count_characters(tokenizer->piece(token.id));
+    if (!tokenizer->is_special(token.id)) reply_offset_ += count_code_points(tokenizer->piece(token.id));
   }
 
   void text(std::string_view text) override {
@@ -93,8 +90,8 @@ class Completion final : public Choices {
  private:
   struct Scored {
     ReplyToken token;
-    int64_t offset;  // In the text, in characters.
-    bool is_first;   // Of the prompt, so that nothing predicts it.
+    size_t offset;  // In the text, in characters.
+    bool is_first;  // Of the prompt, so that nothing predicts it.
   };
 
   // The chosen token is always among them.
@@ -123,8 +120,8 @@ class Completion final : public Choices {
 
   std::string text_;
   std::string_view unscored_;  // The rest of the echo in `text_`, which does not grow until the prompt is scored.
-  int64_t prompt_offset_ = 0;
-  int64_t reply_offset_ = 0;
+  size_t prompt_offset_ = 0;
+  size_t reply_offset_ = 0;
   bool has_scored_ = false;
   std::vector<Scored> tokens_;  // Not yet sent.
 };

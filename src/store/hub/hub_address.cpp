@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/environment.h"
+#include "base/lower_case.h"
 #include "store/hub/http.h"
-#include "store/lower_case.h"
 
 namespace coppice {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/lower_case.h"
 #include "store/folder_source.h"
 #include "store/hub/hub_cache.h"
-#include "store/lower_case.h"
 #include "store/names.h"
 #include "store/sha256.h"
 

@@ -6,6 +6,7 @@
 #include "base/function_ref.h"
 #include "base/json.h"
 #include "text/tokenizer/unicode.h"
+#include "text/tools/literal_reader.h"
 
 namespace coppice::grammar {
 namespace {
@@ -112,11 +113,10 @@ Expr Speller::hex(CharSet::Range range, int digits) {
 
 // What may follow a backslash.
 Expr Speller::escaped(const CharSet& chars, bool is_json) {
-  constexpr std::string_view kLetters = "\"\\/bfnrt'av0";
-  constexpr std::string_view kMeanings("\"\\/\b\f\n\r\t'\a\v\0", kLetters.size());
+  constexpr std::string_view kLetters = LiteralReader::kEscapeLetters;
   std::vector<Expr> options;
   for (size_t i = 0; i < (is_json ? kLetters.find('\'') : kLetters.size()); ++i) {
-    if (chars.contains(kMeanings[i])) options.push_back(automaton_.text(kLetters.substr(i, 1)));
+    if (chars.contains(LiteralReader::kEscapeMeanings[i])) options.push_back(automaton_.text(kLetters.substr(i, 1)));
   }
   const auto add_numbered = [&](const char* letter, uint32_t last, int digits) {
     const CharSet fitting = chars & CharSet(0, last);

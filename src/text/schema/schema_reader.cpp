@@ -1,11 +1,11 @@
 #include "text/schema/schema_reader.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/lower_case.h"
 #include "text/schema/references.h"
 
 namespace coppice {
@@ -27,8 +27,7 @@ uint8_t types_named(const Json& name) {
       {"null", T::kNull},     {"boolean", T::kBoolean}, {"integer", T::kInteger}, {"number", T::kNumber},
       {"string", T::kString}, {"array", T::kArray},     {"object", T::kObject}};
   expect_keyword(name.is_string(), "the name of a type");
-  std::string lower = name.get<std::string>();  // Gemini's dialect writes them in capitals.
-  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::string lower = in_lower_case(name.get_ref<const std::string&>());  // Gemini's dialect has capitals.
   for (const auto& [known, types] : kTypes) {
     if (lower == known) return types;
   }

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/finally.h"
+#include "text/tokenizer/unicode.h"
 
 namespace coppice {
 namespace {
@@ -29,10 +30,6 @@ std::optional<std::string> pointer_to(const Json& value, const Json* part) {
     if (const auto rest = pointer_to(item.value(), part)) return fmt::format("/{:.40}{}", item.key(), *rest);
   }
   return std::nullopt;
-}
-
-size_t code_points_in(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
 }  // namespace
@@ -135,7 +132,7 @@ bool Validator::holds_as_scalar(const Schema& schema, const Json& value) {
   } else if (value.is_string()) {
     const auto& text = value.get_ref<const std::string&>();
     spend(text.size() / 64);
-    const size_t length = code_points_in(text);
+    const size_t length = count_code_points(text);
     if (!schema.length.holds(length)) return fault(value, length < schema.length.min ? "minLength" : "maxLength");
     if (schema.pattern && !must_match(*schema.pattern, text)) return fault(value, "pattern");
   }

@@ -22,6 +22,10 @@ Character character_before(std::string_view text, size_t end) {
   return character_at(text, begin);
 }
 
+size_t count_code_points(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
 size_t valid_utf8_prefix(std::string_view text) {
   size_t offset = 0;
   while (offset < text.size()) {

@@ -15,6 +15,9 @@ Character character_at(std::string_view text, size_t offset);
 // `text` must be UTF-8 and `end` above zero.
 Character character_before(std::string_view text, size_t end);
 
+// Counts the bytes that start a character, so the pieces of a text add up even where one cuts a character.
+size_t count_code_points(std::string_view text);
+
 // The length of the longest prefix that is UTF-8.
 size_t valid_utf8_prefix(std::string_view text);
 // Whether these bytes are one character, or could become one with more.

@@ -78,12 +78,10 @@ void LiteralReader::append_escaped(std::string& out, std::string_view text) {
 
 // After a backslash.
 void LiteralReader::escape(std::string& out) {
-  constexpr std::string_view kLetters = "nrtbfav0\\'\"/";
-  constexpr std::string_view kMeanings("\n\r\t\b\f\a\v\0\\'\"/", kLetters.size());
   const char letter = peek();
-  if (const size_t known = kLetters.find(letter); known != std::string_view::npos) {
+  if (const size_t known = kEscapeLetters.find(letter); known != std::string_view::npos) {
     at_ += 1;
-    return append_escaped(out, kMeanings.substr(known, 1));
+    return append_escaped(out, kEscapeMeanings.substr(known, 1));
   }
   const size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
   if (digits > 0 && rest().size() <= digits && !is_whole_) throw OutOfText();

@@ -14,6 +14,10 @@ class LiteralReader {
   struct OutOfText {};
   struct Malformed {};
 
+  // The escapes of one letter, and what each stands for. JSON has those before the apostrophe, and Python the rest.
+  static constexpr std::string_view kEscapeLetters = "\"\\/bfnrt'av0";
+  static constexpr std::string_view kEscapeMeanings{"\"\\/\b\f\n\r\t'\a\v\0", kEscapeLetters.size()};
+
   // A text that `is_whole` has no continuation, so its end is no reason to doubt what comes before.
   LiteralReader(std::string_view text, bool is_whole) : text_(text), is_whole_(is_whole) {}
 

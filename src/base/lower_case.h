@@ -5,7 +5,7 @@
 
 namespace coppice {
 
-// Changes only ASCII letters, which are all that the names of repos and of the catalogue hold.
+// Changes only ASCII letters, whatever the locale.
 inline std::string in_lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
