@@ -80,6 +80,7 @@ struct Attention {
   DevicePtr<const float> key_norm{};
   bool value_norm = false;
   float epsilon = 0;
+  DevicePtr<const float> sinks{};  // Optional: for each head, one more score in the softmax, which weighs no value.
 };
 
 // Rows of one sequence, for the mixers that carry a state. Row r is node first_node + r. A tree's row follows the
@@ -138,13 +139,17 @@ struct Routing {
   DevicePtr<Route> routes;                  // [rows][active], each row's in ascending order of expert.
 };
 
-// An expert is its gate, up and down matrices in one piece of memory.
+// An expert is its gate, up and down matrices, and any biases, in one piece of memory.
 struct ExpertLayout {
   MatrixLayout in;  // Of the gate and the up matrix.
   MatrixLayout down;
   size_t up_offset = 0;
   size_t down_offset = 0;
   size_t bytes = 0;
+  // Of the f32 biases. 0: there is none.
+  size_t gate_bias_offset = 0;
+  size_t up_bias_offset = 0;
+  size_t down_bias_offset = 0;
 
   bool operator==(const ExpertLayout&) const = default;
 };

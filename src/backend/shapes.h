@@ -5,7 +5,17 @@
 // Plain data that models, backends and every instruction set's kernels share.
 namespace coppice {
 
-enum class Activation : uint8_t { kSilu, kGelu };  // GELU in its tanh form.
+// How a gated block joins its two projections: as activation(gate) * up, unless noted.
+enum class Activation : uint8_t {
+  kSilu,
+  kGelu,  // In its tanh form.
+  // g * sigmoid(kSwigluGain * g) * (u + 1), where g is the gate held below kSwigluLimit, and u is up held within +-
+  // that.
+  kClampedSwiglu,
+};
+
+constexpr float kSwigluGain = 1.702F;
+constexpr float kSwigluLimit = 7;
 
 enum class KvType : uint8_t {
   kF16,

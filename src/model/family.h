@@ -13,11 +13,21 @@ namespace coppice {
 // What an importer does to each value.
 enum class Transform { kNone, kAddOne, kNegativeExp };
 
+// How a matrix lies in a checkpoint, if not simply row after row.
+struct SourceOrder {
+  // Its rows and those of its neighbour in the plan alternate: a gate's are the even ones, and an up matrix's the odd.
+  enum Rows : uint8_t { kAll, kEven, kOdd };
+
+  Rows rows = kAll;
+  bool transposed = false;  // It is stored column after column.
+};
+
 // Some rows of a checkpoint's tensor, which is read as a matrix as wide as the packed one.
 struct SourceSlice {
   std::string tensor;           // As canonical_tensor_name gives it.
   std::vector<uint64_t> shape;  // Of the whole tensor. Sides of 1 may come and go.
-  uint64_t first_value = 0;
+  uint64_t first_value = 0;     // If rows alternate, where the even ones start.
+  SourceOrder order{};
 };
 
 struct TensorPlan : TensorSpec {

@@ -17,16 +17,25 @@ struct InfoFeature {
   bool (*is_used)(const ModelInfo&);
 };
 
-bool has_growing_queries(const ModelInfo& info) {
+template <auto Setting>
+bool any_attention_has(const ModelInfo& info) {
   return std::ranges::any_of(info.spec.layers, [](const LayerSpec& layer) {
     const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
-    return attention != nullptr && attention->query_growth != 0;
+    return attention != nullptr && attention->*Setting != 0;
   });
+}
+
+bool has_expert_biases(const ModelInfo& info) {
+  return std::ranges::any_of(info.spec.layers, [](const LayerSpec& layer) { return layer.routed.bias; });
 }
 
 constexpr std::array kFeatures = {
     InfoFeature{"rope_scales", [](const ModelInfo& info) { return !info.spec.rope_scales.empty(); }},
-    InfoFeature{"query_growth", has_growing_queries},
+    InfoFeature{"query_growth", any_attention_has<&AttentionSpec::query_growth>},
+    InfoFeature{"attention_sinks", any_attention_has<&AttentionSpec::sinks>},
+    InfoFeature{"expert_biases", has_expert_biases},
+    InfoFeature{"clamped_swiglu",
+                [](const ModelInfo& info) { return info.spec.activation == Activation::kClampedSwiglu; }},
     InfoFeature{"linked_layers", [](const ModelInfo& info) { return info.spec.has_linked_layers(); }},
     InfoFeature{"suppressed_ids", [](const ModelInfo& info) { return !info.suppressed_ids.empty(); }},
 };

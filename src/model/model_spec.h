@@ -40,7 +40,8 @@ struct AttentionSpec {
   // If set, the query at position p is multiplied by 1 + query_growth * ln(1 + floor(p / growth_period)).
   float query_growth = 0;
   int growth_period = 0;
-  int kv_layer = -1;  // If set, it has no keys or values of its own, and attends to that earlier layer's.
+  int kv_layer = -1;   // If set, it has no keys or values of its own, and attends to that earlier layer's.
+  bool sinks = false;  // Each head's softmax has one more score, a learned one, which weighs no value.
 
   bool operator==(const AttentionSpec&) const = default;
 };
@@ -85,6 +86,7 @@ struct RoutedSpec {
   bool renormalize = true;      // The chosen scores are divided by their sum,
   float scale = 1;              // then multiplied by this,
   bool expert_scales = false;   // and by a number for each expert.
+  bool bias = false;            // On the router, and on each matrix of each expert.
 
   bool operator==(const RoutedSpec&) const = default;
 };

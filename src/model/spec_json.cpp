@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -9,19 +10,24 @@ namespace coppice {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AttentionSpec, heads, kv_heads, head_dim, scale, rope, window, bias,
                                                 out_bias, head_norms, value_norm, key_is_value, gated, both_ways,
-                                                query_growth, growth_period, kv_layer)
+                                                query_growth, growth_period, kv_layer, sinks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeltaNetShape, key_heads, value_heads, key_dim, value_dim, tiled)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeltaNetSpec, shape, taps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ConvolutionSpec, taps, bias)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DenseSpec, width, bias, has_share)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RoutedSpec, experts, active, width, logit_scale, sigmoid,
-                                                selection_bias, renormalize, scale, expert_scales)
+                                                selection_bias, renormalize, scale, expert_scales, bias)
 
-void to_json(nlohmann::json& json, Activation activation) { json = activation == Activation::kGelu ? "gelu" : "silu"; }
+constexpr std::array kActivationNames = {"silu", "gelu", "clamped_swiglu"};
+
+void to_json(nlohmann::json& json, Activation activation) {
+  json = kActivationNames.at(static_cast<size_t>(activation));
+}
 
 void from_json(const nlohmann::json& json, Activation& activation) {
-  if (json != "silu" && json != "gelu") fail(ErrorKind::kUnsupported, "unknown activation {:.40}", json.dump());
-  activation = json == "gelu" ? Activation::kGelu : Activation::kSilu;
+  const auto* name = std::ranges::find_if(kActivationNames, [&](const char* known) { return json == known; });
+  if (name == kActivationNames.end()) fail(ErrorKind::kUnsupported, "unknown activation {:.40}", json.dump());
+  activation = static_cast<Activation>(name - kActivationNames.begin());
 }
 
 void to_json(nlohmann::json& json, const MixerSpec& mixer) {

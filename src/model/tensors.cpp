@@ -55,6 +55,7 @@ class TensorLister {
       norm("mixer.query_norm", attention.head_dim);
       if (has_kv) norm("mixer.key_norm", attention.head_dim);
     }
+    if (attention.sinks) add("mixer.sinks", TensorRole::kBias, 1, attention.heads);
     linear("mixer.out", width_, query_width, attention.out_bias);
   }
 
@@ -119,16 +120,21 @@ class TensorLister {
 
   void list_routed(const RoutedSpec& routed) {
     add("ffn.router", TensorRole::kSteering, routed.experts, width_);
+    if (routed.bias) add("ffn.router.bias", TensorRole::kBias, 1, routed.experts);
     if (routed.selection_bias) add("ffn.selection_bias", TensorRole::kBias, 1, routed.experts);
     if (routed.expert_scales) norm("ffn.expert_scales", routed.experts);
     for (int expert = 0; expert < routed.experts; ++expert) {
-      const auto part = [&](const char* name, int rows, int cols) {
+      const auto part = [&](const char* name, TensorRole role, int rows, int cols) {
         tensors_.push_back({fmt::format("{}layers.{}.ffn.experts.{}.{}", prefix_, layer_, expert, name),
-                            fmt::format("ffn.experts.{}", name), TensorRole::kProjection, rows, cols, layer_, expert});
+                            fmt::format("ffn.experts.{}", name), role, rows, cols, layer_, expert});
       };
-      part("gate", routed.width, width_);
-      part("up", routed.width, width_);
-      part("down", width_, routed.width);
+      part("gate", TensorRole::kProjection, routed.width, width_);
+      part("up", TensorRole::kProjection, routed.width, width_);
+      part("down", TensorRole::kProjection, width_, routed.width);
+      if (!routed.bias) continue;
+      part("gate.bias", TensorRole::kBias, 1, routed.width);
+      part("up.bias", TensorRole::kBias, 1, routed.width);
+      part("down.bias", TensorRole::kBias, 1, width_);
     }
   }
 

@@ -37,7 +37,8 @@ struct TensorSpec {
   bool is_drafters() const { return name.starts_with(kDrafterPrefix); }
 };
 
-// Every tensor that the blocks will ask for, in file order. An expert's gate, up and down follow one another.
+// Every tensor that the blocks will ask for, in file order. An expert's gate, up and down follow one another,
+// and then any biases of theirs.
 std::vector<TensorSpec> tensors_of(const ModelSpec& spec);
 std::vector<TensorSpec> tensors_of(const DrafterSpec& spec);  // Its Weaver's come last.
 std::vector<TensorSpec> tensors_of(const WeaverSpec& spec, int target_width);

@@ -45,7 +45,7 @@ uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix, bool with
   for (const auto& [name, entry] : file.entries()) {
     if (!is_tensor_under(name, prefix)) continue;
     if (!with_experts && is_expert_tensor(name)) continue;
-    total += round_up(entry.size, entry.matrix ? kMatrixAlignment : kTensorAlignment);
+    total += round_up(entry.size, entry.matrix || is_expert_tensor(name) ? kMatrixAlignment : kTensorAlignment);
   }
   return total;
 }
@@ -112,7 +112,7 @@ DevicePtr<const float> WeightLoader::transposed(const std::string& name, int row
   return address;
 }
 
-WeightLoader::Expert WeightLoader::expert(const std::string& prefix, int hidden, int width) {
+WeightLoader::Expert WeightLoader::expert(const std::string& prefix, int hidden, int width, bool bias) {
   const PackedEntry& gate = claim_matrix(prefix + "gate", hidden, width);
   const PackedEntry& up = claim_matrix(prefix + "up", hidden, width);
   const PackedEntry& down = claim_matrix(prefix + "down", width, hidden);
@@ -120,12 +120,25 @@ WeightLoader::Expert WeightLoader::expert(const std::string& prefix, int hidden,
   if (gate.matrix != up.matrix || up.offset != gate.offset + step || down.offset != up.offset + step) {
     reject(gate.name, "is not followed by its up and down matrices, or is not stored as its up matrix is");
   }
-  const ExpertLayout layout{*gate.matrix, *down.matrix, step, 2 * step,
-                            2 * step + round_up(down.size, kMatrixAlignment)};
+  ExpertLayout layout{*gate.matrix, *down.matrix, step, 2 * step};
+  std::vector<const PackedEntry*> parts = {&gate, &up, &down};
+  const auto end_of_parts = [&] { return parts.back()->offset + parts.back()->size; };
+  const auto add_bias = [&](const char* name, int size) {
+    const PackedEntry& entry = claim_floats(prefix + name, size);
+    if (entry.offset != round_up(end_of_parts(), kPlainAlignment)) reject(entry.name, "lies apart from its expert");
+    parts.push_back(&entry);
+    return entry.offset - gate.offset;
+  };
+  if (bias) {
+    layout.gate_bias_offset = add_bias("gate.bias", hidden);
+    layout.up_bias_offset = add_bias("up.bias", hidden);
+    layout.down_bias_offset = add_bias("down.bias", width);
+  }
+  layout.bytes = round_up(end_of_parts() - gate.offset, kMatrixAlignment);
   Expert expert{layout, gate.offset, std::min<uint64_t>(layout.bytes, file_.size() - gate.offset), {}};
   if (!with_experts_) return expert;
   const auto start = take(layout.bytes, true);
-  for (const PackedEntry* part : {&gate, &up, &down}) {
+  for (const PackedEntry* part : parts) {
     backend_.load(file_.file(), *part, start + (part->offset - gate.offset));
   }
   expert.loaded = start;

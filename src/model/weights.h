@@ -25,9 +25,9 @@ class WeightLoader {
   Matrix matrix(const std::string& name, int rows, int cols, bool bias = false);
   DevicePtr<const float> vector(const std::string& name, int size);
   DevicePtr<const float> transposed(const std::string& name, int rows, int cols);  // Of f32.
-  // The three matrices whose names start with `prefix`, in one piece as they lie in the file. Experts that are asked
-  // for in turn lie one after another.
-  Expert expert(const std::string& prefix, int hidden, int width);
+  // The three matrices whose names start with `prefix`, and any biases, in one piece as they lie in the file. Experts
+  // that are asked for in turn lie one after another.
+  Expert expert(const std::string& prefix, int hidden, int width, bool bias);
   [[noreturn]] void reject(const std::string& name, std::string_view problem) const;
 
   // Hands over the memory. Throws if the file holds a tensor that nothing asked for.

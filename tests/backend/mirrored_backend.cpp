@@ -162,7 +162,8 @@ void MirroredBackend::rope_turns(DevicePtr<const float> frequencies, int pairs, 
 
 void MirroredBackend::attend(const Attention& attention) {
   Attention own = attention;
-  move_all(own.places, own.turns, own.queries, own.keys, own.values, own.cache, own.out, own.query_norm, own.key_norm);
+  move_all(own.places, own.turns, own.queries, own.keys, own.values, own.cache, own.out, own.query_norm, own.key_norm,
+           own.sinks);
   inner_->attend(own);
   copy_back();
 }

@@ -23,10 +23,11 @@ struct AttentionCase {
   int window = 0;
   bool norms_and_gates = false;
   bool block = false;  // The prompt is only stored, and each node sees all the others.
+  bool sinks = false;
 };
 
 Values attended(Backend& backend, const AttentionCase& test) {
-  const auto& [heads, shape, pairs, prompt, nodes, window, extras, block] = test;
+  const auto& [heads, shape, pairs, prompt, nodes, window, extras, block, has_sinks] = test;
   std::mt19937 random(prompt);
   std::vector<RowPlace> places = prompt_and_tree(random, prompt, nodes);
   for (int i = prompt; block && i < prompt + nodes; ++i) places[i] = {i, i, prompt + nodes, 0};
@@ -38,6 +39,8 @@ Values attended(Backend& backend, const AttentionCase& test) {
   }
   Values frequencies = normal_values(random, pairs);
   Values norms = normal_values(random, 2 * shape.head_dim, 0.3F, 1);
+  Values sinks = normal_values(random, has_sinks ? heads : 0, 3, 3);
+  if (has_sinks) sinks.back() = 200;  // Its weight overflows a float.
   Values out((prompt + nodes) * heads * shape.head_dim, NAN);
   for (const auto& [first, rows] : {std::pair{0, prompt}, {prompt, nodes}}) {
     Values queries = normal_values(random, rows * heads * shape.head_dim * (extras ? 2 : 1));
@@ -62,25 +65,29 @@ Values attended(Backend& backend, const AttentionCase& test) {
                     .query_norm = extras ? device(norms) : DevicePtr<float>{},
                     .key_norm = extras ? device(norms) + shape.head_dim : DevicePtr<float>{},
                     .value_norm = extras,
-                    .epsilon = 1e-6F});
+                    .epsilon = 1e-6F,
+                    .sinks = has_sinks ? device(sinks) : DevicePtr<float>{}});
   }
   return {out.begin() + (block ? prompt * heads * shape.head_dim : 0), out.end()};
 }
 
 TEST_P(BackendKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
-  for (const AttentionCase& test : std::initializer_list<AttentionCase>{{1, {1, 2}, 1, 1, 1},
-                                                                        {6, {2, 22}, 11, 61, 9},
-                                                                        {2, {2, 64}, 32, 131, 64},
-                                                                        {5, {1, 80}, 16, 17, 4, 0, true},
-                                                                        {2, {1, 24}, 12, 140, 30, 70, true},
-                                                                        {2, {2, 16}, 8, 62, 40, 3},
-                                                                        {18, {1, 8}, 4, 120, 20},
-                                                                        {2, {1, 300}, 20, 5, 3, 0, true},
-                                                                        {1, {1, 8}, 4, 370, 33, 130},
-                                                                        {16, {4, 8}, 4, 900, 32},
-                                                                        {8, {1, 290, KvType::kQ8}, 4, 70, 24},
-                                                                        {8, {2, 32}, 16, 55, 16, 0, false, true},
-                                                                        {4, {2, 22, KvType::kQ8}, 11, 75, 9, 66}}) {
+  for (const AttentionCase& test :
+       std::initializer_list<AttentionCase>{{1, {1, 2}, 1, 1, 1},
+                                            {6, {2, 22}, 11, 61, 9},
+                                            {2, {2, 64}, 32, 131, 64},
+                                            {5, {1, 80}, 16, 17, 4, 0, true},
+                                            {2, {1, 24}, 12, 140, 30, 70, true},
+                                            {2, {2, 16}, 8, 62, 40, 3},
+                                            {18, {1, 8}, 4, 120, 20},
+                                            {2, {1, 300}, 20, 5, 3, 0, true},
+                                            {1, {1, 8}, 4, 370, 33, 130},
+                                            {16, {4, 8}, 4, 900, 32},
+                                            {8, {2, 64}, 32, 150, 20, 0, false, false, true},
+                                            {6, {2, 16}, 8, 45, 9, 20, false, false, true},
+                                            {8, {1, 290, KvType::kQ8}, 4, 70, 24},
+                                            {8, {2, 32}, 16, 55, 16, 0, false, true},
+                                            {4, {2, 22, KvType::kQ8}, 11, 75, 9, 66}}) {
     SCOPED_TRACE(test.prompt);
     // A normalised key may round to the other f16 or int8 than the reference's did.
     const double most_error = test.shape.type == KvType::kQ8 || test.norms_and_gates ? 5e-4 : 2e-6;

@@ -78,7 +78,9 @@ TEST_P(BackendKernels, GatedAndSharedProductsMatchTheReference) {
     const RandomMatrix gate(random_, default_layout(77, 90, encoding), true);
     const RandomMatrix up(random_, default_layout(77, 90, encoding), true);
     const RandomMatrix other(random_, default_layout(21, 90, Encoding::kQ8), false);
-    const Activation activation = encoding == Encoding::kQ4 ? Activation::kSilu : Activation::kGelu;
+    const Activation activation = encoding == Encoding::kQ4   ? Activation::kSilu
+                                  : encoding == Encoding::kQ8 ? Activation::kClampedSwiglu
+                                                              : Activation::kGelu;
     const auto run = [&](Backend& backend) {
       Values out(37 * (3 * 77 + 21), 2);
       backend.project_gated(input, gate.matrix, up.matrix, activation, device(out));
@@ -168,6 +170,42 @@ TEST_P(BackendKernels, RoutesMatchTheReference) {
                      extra, device(routes)});
       Values out;
       for (const Route& route : routes) out.insert(out.end(), {static_cast<float>(route.expert), route.weight});
+      return out;
+    });
+  }
+}
+
+TEST_P(BackendKernels, ExpertsWithBiasesAndAClampedSwigluMatchTheReference) {
+  constexpr int kExperts = 4;
+  constexpr int kActive = 2;
+  constexpr int kWidth = 70;
+  constexpr int kHidden = 45;
+  constexpr size_t kBiasBytes = 512;
+  for (const auto& [encoding, row_count] : {std::pair{Encoding::kQ4, 1}, {Encoding::kQ8, 7}, {Encoding::kF16, 75}}) {
+    const int rows = row_count;
+    const MatrixLayout in = default_layout(kHidden, kWidth, encoding);
+    const MatrixLayout down = default_layout(kWidth, kHidden, encoding);
+    const size_t end = 2 * in.bytes() + down.bytes();
+    const ExpertLayout layout{
+        in, down, in.bytes(), 2 * in.bytes(), end + 3 * kBiasBytes, end, end + kBiasBytes, end + 2 * kBiasBytes};
+    std::vector<std::byte> weights;
+    for (int expert = 0; expert < kExperts; ++expert) {
+      for (const MatrixLayout& part : {in, in, down}) {
+        std::ranges::copy(RandomMatrix(random_, part, false).tiles, std::back_inserter(weights));
+      }
+      const Values biases = normal_values(random_, 3 * kBiasBytes / sizeof(float), kSwigluLimit);
+      std::ranges::copy(std::as_bytes(std::span(biases)), std::back_inserter(weights));
+    }
+    Values values = normal_values(random_, rows * kWidth);
+    Values logits = normal_values(random_, rows * kExperts);
+    std::vector<Route> routes(rows * kActive);
+    expect_agreement(5 * tolerance(encoding), [&](Backend& backend) {
+      backend.route(
+          {.rows = rows, .experts = kExperts, .active = kActive, .logits = device(logits), .routes = device(routes)});
+      Values out(values.size());
+      backend.apply_resident_experts(
+          {{device(values), rows}, kActive, device(routes), layout, Activation::kClampedSwiglu, device(out)},
+          device(weights), kExperts);
       return out;
     });
   }

@@ -67,7 +67,7 @@ class Calibration : public testing::TestWithParam<const char*> {
 TEST_P(Calibration, BringsTheLayersCloserOnAnotherText) { EXPECT_LT(error_against_plain_rounding("layers."), 0.85); }
 
 INSTANTIATE_TEST_SUITE_P(EveryBlock, Calibration,
-                         testing::Values("{}", kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture));
+                         testing::Values("{}", kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture, kTinyGptOss));
 
 using HeadCalibration = Calibration;
 

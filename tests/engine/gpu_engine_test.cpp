@@ -137,7 +137,7 @@ TEST_P(GpuEngine, AModelThatDoesNotFitSaysWhatItNeedsAndAutoUsesTheCpu) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, GpuEngine,
-                         testing::Values("{}", kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture));
+                         testing::Values("{}", kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture, kTinyGptOss));
 
 }  // namespace
 }  // namespace coppice

@@ -127,6 +127,10 @@ TEST_P(TreePass, AgreesWithTheReferenceBackend) {
   EXPECT_LT(error, GetParam().quant == Encoding::kF16 ? 1e-3 : 5e-2);
 }
 
+// With no dense branch, two layers would ask too seldom whether they are cancelled.
+constexpr const char* kDeeperGptOss = R"({"model_type": "gpt_oss", "num_hidden_layers": 3, "sliding_window": 7,
+    "num_local_experts": 8, "num_experts_per_tok": 2})";
+
 std::vector<TinyKind> tiny_kinds(const char* device) {
   std::vector<TinyKind> kinds = {{"q4", Encoding::kQ4},
                                  {"q8", Encoding::kQ8},
@@ -136,6 +140,7 @@ std::vector<TinyKind> tiny_kinds(const char* device) {
                                  {"window", Encoding::kQ4G64, kTinyGemmaMixture},
                                  {"linked_layers", Encoding::kF16, kTinySmallGemma},
                                  {"growing_queries", Encoding::kF16, kTinyMinistral},
+                                 {"sinks", Encoding::kF16, kDeeperGptOss},
                                  {"convolution", Encoding::kF16, kTinyLfmMixture}};
   for (TinyKind& kind : kinds) kind.device = device;
   return kinds;

@@ -125,7 +125,8 @@ TEST_P(Streaming, AWrongBitInAStreamedExpertEndsEachRequestThatNeedsIt) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Mixtures, Streaming,
-                         testing::Values(kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture, kTinyQwen3Mixture));
+                         testing::Values(kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture, kTinyQwen3Mixture,
+                                         kTinyGptOss));
 
 }  // namespace
 }  // namespace coppice

@@ -44,6 +44,8 @@ constexpr const char* kTinyMinistral = R"({"model_type": "ministral3", "rope_par
     "factor": 4, "original_max_position_embeddings": 3, "llama_4_scaling_beta": 0.1}})";
 constexpr const char* kTinyLfmMixture = R"({"model_type": "lfm2_moe", "layer_types": ["full_attention", "conv"],
     "num_dense_layers": 1, "num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 24})";
+constexpr const char* kTinyGptOss =
+    R"({"model_type": "gpt_oss", "sliding_window": 7, "num_local_experts": 8, "num_experts_per_tok": 2})";
 
 // Writes a model with every parameter random: a small Llama, unless `info` has a spec.
 inline void write_tiny_model(const std::filesystem::path& path, Encoding quant, unsigned seed, ModelInfo info = {},

@@ -18,6 +18,10 @@ bool takes_same_input(const MatrixLayout& a, const MatrixLayout& b) {
 
 KernelMatrix for_kernel(const Matrix& matrix) { return {matrix.tiles.address, matrix.bias.address}; }
 
+KernelMatrix expert_part(const std::byte* start, size_t offset, size_t bias_offset) {
+  return {start + offset, bias_offset == 0 ? nullptr : reinterpret_cast<const float*>(start + bias_offset)};
+}
+
 Product product_of(const MatrixLayout& layout, KernelMatrix matrix) {
   Product product{};
   product.encoding = layout.encoding;
@@ -192,8 +196,8 @@ void CpuBackend::run_expert_jobs(const ExpertPass& pass) {
   pool().for_each(static_cast<int>(jobs_.size()) * up_items, [&](int item, int /*thread*/) {
     const ExpertJob& job = jobs_[item / up_items];
     Product product = aimed(up, job, jobs_[job.input_job]);
-    product.gate.tiles = job.weights;
-    product.matrix.tiles = job.weights + layout.up_offset;
+    product.gate = expert_part(job.weights, 0, layout.gate_bias_offset);
+    product.matrix = expert_part(job.weights, layout.up_offset, layout.up_bias_offset);
     run_item(kernels_, product, item % up_items);
   });
 
@@ -208,7 +212,7 @@ void CpuBackend::run_expert_jobs(const ExpertPass& pass) {
   pool().for_each(item_count(kernels_, down), [&](int item, int /*thread*/) {
     for (const ExpertJob& job : jobs_) {
       Product product = aimed(down, job, job);
-      product.matrix.tiles = job.weights + layout.down_offset;
+      product.matrix = expert_part(job.weights, layout.down_offset, layout.down_bias_offset);
       run_item(kernels_, product, item);
     }
   });

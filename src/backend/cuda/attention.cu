@@ -82,8 +82,7 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
     for (int i = 0; i < 2 * Rounds; ++i) {
       const int dim = first_warp_dim(i / 2) + lane_index() % 4 * 8 + i % 2 * 4;
       const auto sum = [&](int j) { return sums[i / 2][j][2 * side + i % 2]; };
-      store_results(a, row_head, dim, {sum(0), sum(1), sum(2), sum(3)}, load_gates(a, row_head, dim),
-                    folds[side].total);
+      store_results(a, row_head, dim, {sum(0), sum(1), sum(2), sum(3)}, load_gates(a, row_head, dim), folds[side]);
     }
   }
 }
@@ -102,6 +101,7 @@ void attend(Context& context, const Attention& attention) {
                     attention.places.address,
                     queries,
                     attention.gated ? attention.queries.address + cache.dims : nullptr,
+                    attention.sinks.address,
                     attention.out.address,
                     attention.rows,
                     attention.heads,

@@ -19,6 +19,7 @@ struct Attending {
   const RowPlace* places;
   const __half* queries;
   const float* gates;  // Optional: [rows][heads][2 * dim], from the first gate.
+  const float* sinks;  // Optional.
   float* out;
   int rows;
   int heads;
@@ -93,7 +94,9 @@ __device__ inline float4 load_gates(const Attending& a, size_t row_head, int fir
 }
 
 __device__ inline void store_results(const Attending& a, size_t row_head, int first_dim, float4 sums, float4 gates,
-                                     float total) {
+                                     Fold fold) {
+  const float total =
+      fold.total + (a.sinks != nullptr ? __expf(a.sinks[static_cast<unsigned>(row_head) % a.heads] - fold.largest) : 0);
   float* out = a.out + row_head * a.cache.dims;
   int dim = first_dim;
   for (const float2 both : {float2{sums.x, gates.x}, {sums.y, gates.y}, {sums.z, gates.z}, {sums.w, gates.w}}) {

@@ -127,10 +127,13 @@ void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces&
   settle_before_inputs(context.queue());  // The kernels from here on read the routes and groups early.
   context.await_uploads();
   gated.tiles[1] = layout.up_offset;
+  gated.biases[0] = layout.gate_bias_offset;
+  gated.biases[1] = layout.up_bias_offset;
   gated.gated = true;
   gated.activation = pass.activation;
   multiply_groups(context, products, groups);
-  start_job({{hidden}, route_count}, &layout.down, layout.down_offset, results);
+  Job& down = start_job({{hidden}, route_count}, &layout.down, layout.down_offset, results);
+  down.biases[0] = down.biases[1] = layout.down_bias_offset;
   multiply_groups(context, products, groups);
   context.queue().launch(pass.apart ? combine_kernel<true> : combine_kernel<false>,
                          dim3(rows, ceil_div(width, kCombineThreads)), kCombineThreads,

@@ -86,8 +86,14 @@ __device__ __forceinline__ void multiply_half(const Ring& ring, int stage, int h
   }
 }
 
-__device__ inline float activate(Activation activation, float x) {
-  return x * sigmoid(activation == Activation::kSilu ? x : 1.5957691216057308F * (x + 0.044715F * x * x * x));
+__device__ inline float gated_value(Activation activation, float x, float up) {
+  float steepened = activation == Activation::kSilu ? x : 1.5957691216057308F * (x + 0.044715F * x * x * x);
+  if (activation == Activation::kClampedSwiglu) {
+    x = fminf(x, kSwigluLimit);
+    steepened = kSwigluGain * x;
+    up = fminf(fmaxf(up, -kSwigluLimit), kSwigluLimit) + 1;
+  }
+  return x * sigmoid(steepened) * up;
 }
 
 // One row of each tile of a pair.
@@ -104,7 +110,9 @@ struct Outputs {
       const int output = tile_index(job, pair, side) * kTileRows + row;
       const auto* header = reinterpret_cast<const Q4Header*>(tile_start(job, weights, pair, side));
       factors[side] = job.encoding == Encoding::kQ4 ? header->row_scales[row] : 1 / Q4Codec::kUnit;
-      if (job.biases[side] != nullptr && output < job.outputs) biases[side] = job.biases[side][output];
+      if (job.biases[side] != 0 && output < job.outputs) {
+        biases[side] = reinterpret_cast<const float*>(weights + job.biases[side])[output];
+      }
     }
   }
 };
@@ -154,7 +162,7 @@ struct Endings {
     };
     const int output = outputs.first;
     if (job.gated) {
-      if (output < job.outputs) out[output] = activate(job.activation, value(0)) * value(1);
+      if (output < job.outputs) out[output] = gated_value(job.activation, value(0), value(1));
       return;
     }
     COPPICE_UNROLL

@@ -73,7 +73,7 @@ void project(Context& context, const Input& input, std::span<const Projection> p
       const Matrix& matrix = *some[i].matrix;
       job =
           plain_job(matrix.layout, reinterpret_cast<uintptr_t>(matrix.tiles.address), operands[i], some[i].out.address);
-      job.biases[0] = job.biases[1] = matrix.bias.address;
+      job.biases[0] = job.biases[1] = reinterpret_cast<uintptr_t>(matrix.bias.address);
       job.scale = some[i].scale;
       job.cap = some[i].cap;
       job.accumulate = some[i].accumulate;
@@ -93,8 +93,8 @@ void project_gated(Context& context, const Input& input, const Matrix& gate, con
   prepare_inputs(context, input, {&layout, 1}, &operand, products);
   Job& job = products.jobs[0] = plain_job(*layout, reinterpret_cast<uintptr_t>(gate.tiles.address), operand, out);
   job.tiles[1] = reinterpret_cast<uintptr_t>(up.tiles.address);
-  job.biases[0] = gate.bias.address;
-  job.biases[1] = up.bias.address;
+  job.biases[0] = reinterpret_cast<uintptr_t>(gate.bias.address);
+  job.biases[1] = reinterpret_cast<uintptr_t>(up.bias.address);
   job.gated = true;
   job.activation = activation;
   multiply(context, products);

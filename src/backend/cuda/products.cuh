@@ -30,8 +30,8 @@ constexpr int kSwizzleBytes = 1024;  // Eight rows of a swizzled block. In share
 
 // One matrix, or a gate and an up matrix. Its unit of work is a pair of tiles: two neighbours, or one from each.
 struct Job {
-  uintptr_t tiles[2];  // For experts, counted from an expert's start. The second is the up matrix's.
-  const float* biases[2];
+  uintptr_t tiles[2];   // For experts, counted from an expert's start. The second is the up matrix's.
+  uintptr_t biases[2];  // The same, or 0.
   Operand input;
   float* out;
   size_t tile_bytes;

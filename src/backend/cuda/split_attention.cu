@@ -170,7 +170,7 @@ __global__ void __launch_bounds__(kMostHeadDim / 4) fold_kernel(const __grid_con
               folded(sums.w, span.w, factors)};
     }
   }
-  store_results(a, blockIdx.x, first_dim, sums, gates, fold.total);
+  store_results(a, blockIdx.x, first_dim, sums, gates, fold);
 }
 
 Attending some_rows(Attending a, size_t first, int count) {

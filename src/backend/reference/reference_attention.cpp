@@ -106,7 +106,8 @@ void attend_head(const Attention& attention, int row, int head) {
   }
   const double largest = std::ranges::max(weights);
   for (double& weight : weights) weight = std::exp((weight - largest) * attention.scale);
-  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  const double sink = attention.sinks ? std::exp(attention.sinks.address[head] - largest * attention.scale) : 0;
+  const double total = std::accumulate(weights.begin(), weights.end(), sink);
 
   for (int dim = 0; dim < dims; ++dim) {
     double sum = 0;

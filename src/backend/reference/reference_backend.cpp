@@ -62,6 +62,17 @@ double activate(Activation activation, double x) {
   return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
 }
 
+double gated_value(Activation activation, double gate, double up) {
+  if (activation != Activation::kClampedSwiglu) return activate(activation, gate) * up;
+  gate = std::min<double>(gate, kSwigluLimit);
+  return gate * sigmoid(kSwigluGain * gate) * (std::clamp<double>(up, -kSwigluLimit, kSwigluLimit) + 1);
+}
+
+Matrix expert_matrix(const MatrixLayout& layout, DevicePtr<const std::byte> start, size_t offset, size_t bias_offset) {
+  return {layout, start + offset,
+          bias_offset == 0 ? DevicePtr<const float>{} : (start + bias_offset).as<const float>()};
+}
+
 }  // namespace
 
 void ReferenceBackend::sum_rows(const RowSum& sum) {
@@ -92,7 +103,7 @@ void ReferenceBackend::project(const Input& input, std::span<const Projection> p
 void ReferenceBackend::project_gated(const Input& input, const Matrix& gate, const Matrix& up, Activation activation,
                                      DevicePtr<float> out) {
   std::ranges::transform(product(input, gate), product(input, up), out.address,
-                         [&](float g, float u) { return static_cast<float>(activate(activation, g) * u); });
+                         [&](float g, float u) { return static_cast<float>(gated_value(activation, g, u)); });
 }
 
 void ReferenceBackend::apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) {
@@ -100,13 +111,15 @@ void ReferenceBackend::apply_experts(const ExpertPass& pass, std::span<const Exp
   const size_t width = layout.in.cols;
   std::vector<float> hidden(layout.in.rows);
   for (const auto& [expert, start] : experts) {
-    const Matrix down{layout.down, start + layout.down_offset, {}};
+    const Matrix gate = expert_matrix(layout.in, start, 0, layout.gate_bias_offset);
+    const Matrix up = expert_matrix(layout.in, start, layout.up_offset, layout.up_bias_offset);
+    const Matrix down = expert_matrix(layout.down, start, layout.down_offset, layout.down_bias_offset);
     for (int pair = 0; pair < pass.input.rows * pass.active; ++pair) {
       const Route route = pass.routes.address[pair];
       if (route.expert != expert) continue;
       const size_t row = pair / pass.active;
-      project_gated({pass.input.values + row * width, 1, pass.input.norm, pass.input.epsilon}, {layout.in, start, {}},
-                    {layout.in, start + layout.up_offset, {}}, pass.activation, {hidden.data()});
+      project_gated({pass.input.values + row * width, 1, pass.input.norm, pass.input.epsilon}, gate, up,
+                    pass.activation, {hidden.data()});
       const size_t out_row = row + (pass.apart ? pair % pass.active * pass.input.rows : 0);
       project({{hidden.data()}, 1}, std::array{Projection{&down, pass.out + out_row * width, true, route.weight}});
     }

@@ -30,6 +30,7 @@ AttentionMixer::AttentionMixer(const BlockParts& parts, const AttentionSpec& spe
                  : parts.matrix("mixer.value", key_.layout.rows, model_.width, spec.bias)),
       query_norm_(parts.vector("mixer.query_norm", spec.head_dim, spec.head_norms)),
       key_norm_(parts.vector("mixer.key_norm", spec.head_dim, spec.head_norms && has_own_kv())),
+      sinks_(parts.vector("mixer.sinks", spec.heads, spec.sinks)),
       out_(parts.matrix("mixer.out", model_.width, spec.heads * spec.head_dim, spec.out_bias)) {}
 
 std::unique_ptr<MixerState> AttentionMixer::new_state() const {
@@ -108,7 +109,8 @@ void AttentionMixer::attend(const Chunk& chunk, const Input& rows, BlockScratch&
                      .query_norm = query_norm_,
                      .key_norm = shared != nullptr ? shared->key_norm : key_norm_,
                      .value_norm = spec_.value_norm,
-                     .epsilon = model_.norm_epsilon});
+                     .epsilon = model_.norm_epsilon,
+                     .sinks = sinks_});
     // Pages that later layers will read stay until the pass ends.
     if (segment.is_prompt && shared == nullptr) cache.drop_passed(segment.length, segment.end_slot());
   }

@@ -27,6 +27,7 @@ class AttentionMixer final : public Mixer {
   Matrix value_;
   DevicePtr<const float> query_norm_;
   DevicePtr<const float> key_norm_;
+  DevicePtr<const float> sinks_;
   Matrix out_;
 };
 

@@ -11,7 +11,7 @@ RoutedBranch::RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm)
       layer_(parts.layer),
       router_norm_(parts.spec().branch_norms ? parts.vector("ffn.router_norm", model_.width) : norm),
       norm_(parts.spec().branch_norms ? parts.vector("ffn.routed_norm", model_.width) : norm),
-      router_(parts.matrix("ffn.router", spec_.experts, model_.width)),
+      router_(parts.matrix("ffn.router", spec_.experts, model_.width, spec_.bias)),
       selection_bias_(parts.vector("ffn.selection_bias", spec_.experts, spec_.selection_bias)),
       expert_scales_(parts.vector("ffn.expert_scales", spec_.experts, spec_.expert_scales)),
       override_(parts.route_override),
@@ -19,7 +19,7 @@ RoutedBranch::RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm)
   std::vector<ExpertRange> ranges;
   for (int expert = 0; expert < spec_.experts; ++expert) {
     const std::string name = parts.name("ffn.experts." + std::to_string(expert) + ".");
-    const WeightLoader::Expert found = parts.weights.expert(name, spec_.width, model_.width);
+    const WeightLoader::Expert found = parts.weights.expert(name, spec_.width, model_.width, spec_.bias);
     if (expert > 0 && found.layout != layout_)
       parts.weights.reject(name + "gate", "is not stored as the other experts are");
     layout_ = found.layout;

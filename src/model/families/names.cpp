@@ -9,6 +9,10 @@ namespace {
 
 std::string_view without_bias(std::string_view kind) { return kind.substr(0, kind.rfind(".bias")); }
 
+std::string bias_of(const std::string& source) {
+  return source.ends_with(".weight") ? source.substr(0, source.rfind('.')) + ".bias" : source + "_bias";
+}
+
 class TensorLocator {
  public:
   TensorLocator(const ModelSpec& spec, std::vector<TensorSpec> tensors, const NameScheme& scheme)
@@ -39,11 +43,12 @@ class TensorLocator {
     uint64_t rows = 0;
     uint64_t first_row = 0;
     for (const NameRule& part : rules) {
-      if (&part == &rule) first_row = rows;
+      if (&part == &rule && rule.order.rows == SourceOrder::kAll) first_row = rows;
       if (part.source != rule.source) continue;
       if (const auto found = rows_.find({tensor.layer, part.kind}); found != rows_.end()) rows += found->second;
     }
-    SourceSlice slice{std::string(rule.source), {rows, cols}};
+    SourceSlice slice{std::string(rule.source), {rows, cols}, 0, {rule.order.rows, rule.order.transposed && !is_bias}};
+    if (slice.order.transposed) slice.shape = {cols, rows};
     if (is_bias || (rows == 1 && !tensor.is_matrix())) slice.shape = {rows * cols};
     if (rule.stacks_layers) {
       return {
@@ -56,7 +61,7 @@ class TensorLocator {
       first_row += rows * tensor.expert;
     }
     slice.first_value = first_row * cols;
-    if (is_bias) slice.tensor.replace(slice.tensor.rfind('.'), std::string::npos, ".bias");
+    if (is_bias) slice.tensor = bias_of(slice.tensor);
     slice.tensor.insert(0, tensor.layer < 0 ? std::string(scheme_.others)
                                             : fmt::format("{}{}.", scheme_.layers, scheme_.first_layer + tensor.layer));
     return slice;

@@ -8,13 +8,15 @@
 namespace coppice {
 
 // Where checkpoints keep one kind of tensor. Several rules for a kind are alternatives. Kinds whose rules
-// have the same source are runs of its rows, in the rules' order.
+// have the same source are runs of its rows, in the rules' order, unless they alternate.
 struct NameRule {
-  std::string_view kind;  // As TensorSpec has it. The bias of X.weight is X.bias, and needs no rule.
+  std::string_view kind;  // As TensorSpec has it. The bias of X.weight is X.bias, that of any other X is X_bias, and
+                          // neither needs a rule.
   // After the layer's prefix, for a layer's tensor. "#" is the expert's number; without it, experts are stacked.
   std::string_view source;
   Transform transform = Transform::kNone;
   bool stacks_layers = false;  // The source belongs to no layer, and has each layer's rows in turn.
+  SourceOrder order{};
 };
 
 using NameRules = std::vector<NameRule>;

@@ -14,8 +14,8 @@ COPPICE_INLINE int first_seen(const Attention& call, const RowPlace& place) {
   return call.window == 0 ? 0 : larger(0, place.shared + __builtin_popcountll(place.branch) - call.window);
 }
 
-// Turns a query's scores by slot into weights by position, and returns their sum.
-inline float weigh_scores(const Attention& call, const RowPlace& place, int base, float* scores) {
+// Turns a query's scores by slot into weights by position, and returns their sum with its head's sink.
+inline float weigh_scores(const Attention& call, const RowPlace& place, int head, int base, float* scores) {
   const int shared = place.shared - base;
   int count = shared;
   for (uint64_t bits = place.branch; bits != 0; bits &= bits - 1) {
@@ -35,7 +35,9 @@ inline float weigh_scores(const Attention& call, const RowPlace& place, int base
     total += weights;  // The padding adds e^-60 each to a sum of at least 1, which is nothing.
   }
   std::memset(scores, 0, first * sizeof(float));
-  return lane_sum(total)[0];
+  total = lane_sum(total);
+  if (call.sinks.address != nullptr) total += exponential(call.sinks.address[head] - largest * call.scale);
+  return total[0];
 }
 
 // Multiplies up to a page of each query's scores or weights by the scales of an 8-bit cache.
@@ -121,7 +123,9 @@ void attend_pages(const Attention& call, int kv_head, int first, int count, floa
     if (kScaled) apply_kv_scales(kv_scale(call, kv_head, false, slot), filled, page_scores, count, score_stride);
   }
   float totals[kMaxKernelRows];
-  for (int i = 0; i < count; ++i) totals[i] = weigh_scores(call, *places[i], base, scores + i * score_stride);
+  for (int i = 0; i < count; ++i) {
+    totals[i] = weigh_scores(call, *places[i], kv_head * group + (first + i) % group, base, scores + i * score_stride);
+  }
 
   std::memset(sums, 0, count * padded * sizeof(float));
   for (int slot = base; slot < common; slot += kPageSlots) {

@@ -50,7 +50,8 @@ inline void multiply(const Product& product, int first_tile, int end_tile) {
       for (int row = 0; row < product.rows; ++row) {
         float* out = product.targets[row].out + output;
         Floats value = (results[row * stride + i / kParts][i % kParts] + bias) * product.targets[row].scale;
-        if (gated) value *= activate(product.activation, gates[row * stride + i / kParts][i % kParts] + gate_bias);
+        if (gated)
+          value = gated_value(product.activation, gates[row * stride + i / kParts][i % kParts] + gate_bias, value);
         if (product.cap != 0) value = (sigmoid(value * (2 / product.cap)) - 0.5F) * (2 * product.cap);
         if (product.accumulate) value += load_first(out, left);
         store_first(out, value, left);

@@ -134,6 +134,13 @@ COPPICE_INLINE Floats activate(Activation activation, Floats x) {
   return x / (1 + exponential(-steepened));
 }
 
+COPPICE_INLINE Floats gated_value(Activation activation, Floats gate, Floats up) {
+  if (activation != Activation::kClampedSwiglu) return up * activate(activation, gate);
+  const Floats limit = splat(kSwigluLimit);
+  gate = smaller(limit, gate);
+  return (smaller(limit, larger(-limit, up)) + 1) * (gate / (1 + exponential(-kSwigluGain * gate)));
+}
+
 inline float dot(const float* a, const float* b, int count) {
   Floats sums{};
   for (int i = 0; i < count; i += kLanes) sums += load_first(a + i, count - i) * load_first(b + i, count - i);
