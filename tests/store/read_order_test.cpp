@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include <map>
 #include <set>
 
 namespace coppice {
@@ -26,12 +25,12 @@ TEST(ReadOrderTest, AFileIsReadWholeOnlyIfItHasAHashToCheck) {
   PublishedFile file;
   const std::vector<ConversionJob> jobs = {
       {0, 0, 1, {{0, 900, 990}}}, {1, 0, 1, {{0, 100, 200}}}, {2, 0, 1, {{0, 224, 300}}}};
-  const std::vector<PlannedRead> whole = order_reads({{&file, "used"}, {&file, "unused"}}, jobs);
+  const std::vector<PlannedRead> whole = order_reads({{&file, "used"}, {&file, "unused"}}, jobs).reads;
   EXPECT_TRUE(std::ranges::all_of(whole, &PlannedRead::is_hashed));
   EXPECT_THAT(edges_of(whole),
               testing::ElementsAre(0, 100, 100, 200, 200, 224, 224, 300, 300, 900, 900, 990, 990, file.size()));
   file.digest.clear();
-  const std::vector<PlannedRead> partial = order_reads({{&file, ""}}, jobs);
+  const std::vector<PlannedRead> partial = order_reads({{&file, ""}}, jobs).reads;
   EXPECT_TRUE(std::ranges::none_of(partial, &PlannedRead::is_hashed));
   EXPECT_THAT(edges_of(partial), testing::ElementsAre(100, 200, 200, 224, 224, 300, 900, 990));
 }
@@ -55,23 +54,40 @@ TEST(ReadOrderTest, ScatteredRangesMakeFewRequestsAndLittleWaits) {
   uint64_t reached = UINT64_MAX;
   uint64_t waiting = 0;
   std::array<uint64_t, 2> hashed_to{};
-  std::map<PlannedRead::Check, std::set<uint64_t>> starts;
-  for (const PlannedRead& read : order_reads({{&file, ""}, {&file, ""}}, jobs)) {
+  std::set<uint64_t> aside;
+  std::set<uint64_t> echoed;
+  const ReadOrder order = order_reads({{&file, ""}, {&file, ""}}, jobs);
+  for (const PlannedRead& read : order.reads) {
     requests += read.begin != reached ? 1 : 0;
     reached = read.end;
-    starts[read.check].insert(read.begin);
-    if (read.is_hashed()) {
+    if (read.is_hashed) {
       ASSERT_EQ(std::exchange(hashed_to[read.input], read.end), read.begin);
     }
-    if (read.job != PlannedRead::kNoJob) waiting += read.end - read.begin;
+    if (read.extent == PlannedRead::kNoExtent) continue;
+    const bool ends_job = !order.extents[read.extent].leads.empty();
+    if (!ends_job) (read.is_aside ? aside : echoed).insert(read.begin);
+    if (ends_job || read.is_aside) waiting += read.end - read.begin;
     ASSERT_LT(waiting, 20'000'000U);
-    if (read.ends_job) waiting -= kCodes + 2 * kScales;
+    if (ends_job) waiting -= kCodes + 2 * kScales;
   }
   EXPECT_EQ(waiting, 0U);
   EXPECT_LT(requests, 30);
   EXPECT_THAT(hashed_to, testing::Each(file.size()));
-  EXPECT_EQ(starts[PlannedRead::Check::kAside].size(), 2 * jobs.size());
-  EXPECT_EQ(starts[PlannedRead::Check::kAside], starts[PlannedRead::Check::kEcho]);
+  EXPECT_EQ(aside.size(), 2 * jobs.size());
+  EXPECT_EQ(aside, echoed);
+}
+
+TEST(ReadOrderTest, RangesThatOverlapAreReadOnce) {
+  PublishedFile file;
+  file.digest.clear();
+  const SourceRange scales{0, 100, 200};
+  const ReadOrder order = order_reads({{&file, ""}}, {{0, 0, 1, {{0, 1000, 1500}, scales}},
+                                                      {1, 0, 1, {{0, 1400, 2000}, scales, {0, 1000, 1100}}},
+                                                      {2, 0, 1, {{0, 2000, 2500}, {0, 150, 250}}}});
+  EXPECT_THAT(edges_of(order.reads), testing::ElementsAre(100, 250, 1000, 2000, 2000, 2500));
+  EXPECT_THAT(order.extents[0].sides, testing::ElementsAre(0, 1, 2));
+  EXPECT_THAT(order.extents[1].leads, testing::ElementsAre(0, 1));
+  EXPECT_TRUE(order.extents[1].sides.empty());
 }
 
 }  // namespace

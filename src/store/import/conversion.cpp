@@ -49,7 +49,8 @@ class Conversion {
         writer_(writer),
         journal_(journal),
         meter_(meter),
-        reads_(order_reads(inputs, jobs)),
+        order_(order_reads(inputs, jobs)),
+        reads_(std::move(order_.reads)),
         queue_(most_weights_in_a_job(jobs, writer.header()) * kTaskBytesPerWeight, meter) {}
 
   void run() {
@@ -67,32 +68,53 @@ class Conversion {
   }
 
  private:
+  using SharedBytes = std::shared_ptr<std::vector<std::byte>>;
+
+  // An extent that was read aside, until the last job that needs it.
+  struct Aside {
+    size_t jobs_left = 0;
+    SharedBytes bytes;
+    uint64_t checksum = 0;  // 0 if its file has no published SHA-256.
+  };
+
+  std::span<const size_t> jobs_ended_by(const PlannedRead& read) const {
+    if (read.is_aside || read.extent == PlannedRead::kNoExtent) return {};
+    return order_.extents[read.extent].leads;
+  }
+
   void skip_finished_jobs() {
-    std::vector<bool> finished(jobs_.size());
     size_t reached = 0;
     for (size_t index = 0; index < reads_.size(); ++index) {
-      const PlannedRead& read = reads_[index];
-      if (!read.ends_job) continue;
-      if (!adopt(jobs_[read.job])) break;
-      finished[read.job] = true;
+      if (jobs_ended_by(reads_[index]).empty()) continue;
+      if (!adopt(jobs_ended_by(reads_[index]))) break;
       reached = index + 1;
+    }
+    for (const PlannedRead& read : std::span(reads_).subspan(reached)) {
+      for (const size_t job : jobs_ended_by(read)) {
+        for (const size_t extent : order_.side_extents(jobs_[job])) asides_[extent].jobs_left += 1;
+      }
     }
     std::vector<PlannedRead> left;
     for (size_t index = 0; const PlannedRead& read : reads_) {
-      if (index++ >= reached || (read.job != PlannedRead::kNoJob && !finished[read.job])) left.push_back(read);
+      if (index++ >= reached || (read.is_aside && asides_.contains(read.extent))) left.push_back(read);
     }
     reads_ = std::move(left);
   }
 
-  bool adopt(const ConversionJob& job) {
+  // All of them or none.
+  bool adopt(std::span<const size_t> jobs) {
     meter_.beat();
     Journal::SourceCheck check;
-    for (size_t piece = 0; piece < job.pieces; ++piece) {
-      const std::optional<Journal::Record> record = journal_.read(slot_ + piece);
-      if (!record || !writer_.adopt_piece(job.entry, job.first_piece + piece, record->piece_checksum)) return false;
-      check = record->source;
+    size_t slot = slot_;
+    for (const size_t index : jobs) {
+      const ConversionJob& job = jobs_[index];
+      for (size_t piece = 0; piece < job.pieces; ++piece) {
+        const std::optional<Journal::Record> record = journal_.read(slot++);
+        if (!record || !writer_.adopt_piece(job.entry, job.first_piece + piece, record->piece_checksum)) return false;
+        check = record->source;
+      }
     }
-    slot_ += job.pieces;
+    slot_ = slot;
     check_ = check;
     return true;
   }
@@ -117,13 +139,10 @@ class Conversion {
   size_t take(std::span<const std::byte> bytes) {
     const PlannedRead& read = reads_[next_];
     bytes = bytes.first(std::min<uint64_t>(bytes.size(), read.end - read.begin - taken_));
-    if (read.is_hashed()) check_.hash.update(bytes);
-    if (read.check == PlannedRead::Check::kEcho) echo_.insert(echo_.end(), bytes.begin(), bytes.end());
-    if (read.job != PlannedRead::kNoJob) {
-      std::vector<std::byte>& part =
-          gathered_.try_emplace(read.job, jobs_[read.job].ranges.size()).first->second[read.part];
-      part.reserve(read.end - read.begin);
-      part.insert(part.end(), bytes.begin(), bytes.end());
+    if (read.is_hashed) check_.hash.update(bytes);
+    if (read.extent != PlannedRead::kNoExtent) {
+      arriving_.reserve(read.end - read.begin);
+      arriving_.insert(arriving_.end(), bytes.begin(), bytes.end());
     }
     taken_ += bytes.size();
     done_bytes_ += bytes.size();
@@ -136,20 +155,50 @@ class Conversion {
   }
 
   void finish_read(const PlannedRead& read) {
-    if (read.check == PlannedRead::Check::kEcho) check_.balance -= checksum_in_place(read, std::exchange(echo_, {}));
-    if (const ConversionInput& input = inputs_[read.input]; read.is_hashed() && read.end == input.file->size()) {
+    const ConversionInput& input = inputs_[read.input];
+    if (read.is_hashed && read.end == input.file->size()) {
       std::exchange(check_.hash, {}).expect(input.file->sha256(), input.origin);
     }
-    if (read.ends_job) submit(jobs_[read.job], std::move(gathered_.extract(read.job).mapped()));
+    if (read.extent == PlannedRead::kNoExtent) return;
+    const SourceExtent& extent = order_.extents[read.extent];
+    const auto bytes = std::make_shared<std::vector<std::byte>>(std::exchange(arriving_, {}));
+    const bool is_compared = !extent.sides.empty() && !input.file->sha256().empty();
+    const uint64_t sum = is_compared ? checksum_in_place(read, *bytes) : 0;
+    if (read.is_aside) {
+      asides_.at(read.extent).bytes = bytes;
+      asides_.at(read.extent).checksum = sum;
+      return;
+    }
+    check_.balance -= sum * extent.sides.size();
+    for (const size_t job : extent.leads) submit(jobs_[job], {{read.extent, bytes}});
   }
 
-  void submit(const ConversionJob& job, JobBytes bytes) {
-    // Only now, because a resumed pull reads these ranges again for every job that had not ended.
-    for (size_t part = 1; part < job.ranges.size(); ++part) {
-      const SourceRange& range = job.ranges[part];
-      if (!inputs_[range.input].file->sha256().empty()) check_.balance += checksum_in_place(range, bytes[part]);
+  JobBytes bytes_for(const ConversionJob& job, const std::map<size_t, SharedBytes>& extents) const {
+    JobBytes in;
+    for (const SourceRange& range : job.ranges) {
+      const size_t index = order_.extent_of(range);
+      const auto bytes =
+          std::span(*extents.at(index)).subspan(range.begin - order_.extents[index].begin, range.end - range.begin);
+      if (job.borrows) {
+        in.borrowed.emplace_back(bytes);
+      } else {
+        in.emplace_back(bytes.begin(), bytes.end());
+      }
     }
-    queue_.submit([this, &job, slot = slot_, check = check_, in = std::move(bytes)]() mutable {
+    return in;
+  }
+
+  void submit(const ConversionJob& job, std::map<size_t, SharedBytes> extents) {
+    for (const size_t extent : order_.side_extents(job)) {
+      Aside& aside = asides_.at(extent);
+      extents[extent] = aside.bytes;
+      // Only now, because a resumed pull reads the extent again for every job that had not ended.
+      check_.balance += aside.checksum;
+      if (--aside.jobs_left == 0) asides_.erase(extent);
+    }
+    queue_.submit([this, &job, slot = slot_, check = check_, held = std::move(extents)]() mutable {
+      JobBytes in = bytes_for(job, held);
+      if (!job.borrows) held.clear();
       const PackedEntry& entry = writer_.header().entries[job.entry];
       std::vector<std::byte> out(output_bytes_of(job, entry));
       converter_(job, in, out);
@@ -168,15 +217,16 @@ class Conversion {
   PackedWriter& writer_;
   const Journal& journal_;
   Meter& meter_;
+  ReadOrder order_;
   std::vector<PlannedRead> reads_;
   size_t next_ = 0;     // Of the reads,
   uint64_t taken_ = 0;  // and how many of its bytes have arrived.
   size_t slot_ = 0;     // The journal's next.
   uint64_t done_bytes_ = 0;
   Journal::SourceCheck check_;
-  std::vector<std::byte> echo_;
-  std::map<size_t, JobBytes> gathered_;
-  WorkQueue queue_;  // Last, so that its tasks end before what they use.
+  std::vector<std::byte> arriving_;  // Of the next read.
+  std::map<size_t, Aside> asides_;   // By extent.
+  WorkQueue queue_;                  // Last, so that its tasks end before what they use.
 };
 
 }  // namespace

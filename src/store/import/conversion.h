@@ -7,8 +7,12 @@
 
 namespace coppice {
 
-// The bytes of each of a job's ranges.
-using JobBytes = std::vector<std::vector<std::byte>>;
+// The bytes of each of a job's ranges. A job that borrows has them in `borrowed` instead.
+struct JobBytes : std::vector<std::vector<std::byte>> {
+  using vector::vector;
+
+  std::vector<std::span<const std::byte>> borrowed;
+};
 
 // Fills `out`, which has the size of the job's pieces, and may spoil `in`. Runs on many threads at once.
 using JobConverter = std::function<void(const ConversionJob&, JobBytes& in, std::span<std::byte> out)>;
