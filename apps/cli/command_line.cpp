@@ -147,9 +147,9 @@ void declare_pull(Arguments add, Options& options) {
            "A catalogue name, a hub repo (owner/name, with @revision or :Q4_K_M), a folder or a GGUF file",
            options.model)
       ->required();
-  add.value("--quant", "q4|q8|f16", "Bits for each weight (default: q4)", [&options](const std::string& text) {
+  add.value("--quant", "q4|q5|q6|q8|f16", "Bits for each weight (default: q4)", [&options](const std::string& text) {
     options.quant = parse_quant(text);
-    if (!options.quant) refuse_choice("--quant", "q4, q8 or f16", text);
+    if (!options.quant) refuse_choice("--quant", "q4, q5, q6, q8 or f16", text);
   });
   add.text("--name", "NAME", "Install it under this name", options.name);
   add.text("--target", "MODEL", "The installed model that this trained drafter is for", options.target);

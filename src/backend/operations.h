@@ -21,8 +21,8 @@ struct RowMove {
 
 // The rows that matrices are applied to. With `norm`, each is first RMS-normalised and multiplied by it.
 // For a quantised matrix a row is then rotated as the matrix is, and rounded to int8 in blocks of 64 values.
-// A block's largest magnitude becomes 127. For q8 it is the largest sum of the magnitudes of columns 2i and 2i + 1:
-// that costs half a bit, and lets a pair of products fit in the 16 bits that AVX2 has for it.
+// A block's largest magnitude becomes 127. For codes that fill a byte it is the largest sum of the magnitudes of
+// columns 2i and 2i + 1: that costs half a bit, and lets a pair of products fit in the 16 bits that AVX2 has for it.
 struct Input {
   DevicePtr<const float> values;  // [rows][cols]
   int rows = 0;

@@ -47,7 +47,7 @@ struct GroupRounding {
     for (int col = kGroupCols - 1; col >= 0; --col) {
       const TileColumn target = with_group_feedback(ideal[col], errors, costs, first, col);
       for (int q = 0; q < kTileQuads; ++q) {
-        codes[col][q] = q4_code(target[q], inverse[q], zero[q]);
+        codes[col][q] = nearest_code<Q4Block>(target[q], inverse[q], zero[q]);
         const Quad stored = (codes[col][q] - zero[q] / 8) * step[q];
         errors[col][q] = ideal[col][q] - stored;
         cost[q] += (target[q] - stored) * (target[q] - stored) * costs.weights[first + col];
@@ -141,7 +141,7 @@ class FeedbackRounder {
 
  private:
   size_t at(int row, int col) const { return static_cast<size_t>(col) * rows_ + row; }
-  Q4Header* header(int row) { return reinterpret_cast<Q4Header*>(&tiles_[row / kTileRows * layout_.tile_bytes()]); }
+  TileHeader* header(int row) { return reinterpret_cast<TileHeader*>(&tiles_[row / kTileRows * layout_.tile_bytes()]); }
 
   // Gives the columns from `begin` to `end` the feedback of the rounded ones from `end` to `last`.
   void gather_feedback(int begin, int end, int last) {
@@ -178,7 +178,7 @@ class FeedbackRounder {
         const Quad error = weights[col][q] - (codes[col] - best.zero[q] / 8) * best.scale[q] * unit[q];
         std::memcpy(&errors_[at(row + q * kQuadRows, first + col)], &error, sizeof error);
       }
-      put_q4_group(codes, best.scale[q], best.zero[q], block, group % 2, q * kQuadRows);
+      put_quad_group(codes, best.scale[q], best.zero[q], block, group % 2, q * kQuadRows);
     }
   }
 

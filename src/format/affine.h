@@ -14,11 +14,11 @@ struct AffineRows {
   std::span<const float> biases;
 };
 
-// The columns that share a scale, in q8, q4g32 and q4g64.
-constexpr int group_cols(Encoding encoding) { return encoding == Encoding::kQ4G32 ? kBlockCols / 2 : kBlockCols; }
+// The columns that share a scale.
+inline int group_cols(Encoding encoding) { return code_traits(encoding).group; }
 
-// As pack_rows, for one of those three encodings, but the codes move unchanged. Scales and biases are rounded to f16,
-// which holds any BF16 value from 2^-17 up exactly; one too large for it is kCorrupt.
+// As pack_rows, but for levels that the encoding can hold, so that the codes move unchanged. Scales and biases are
+// rounded as it stores them. An f16 holds any BF16 value from 2^-17 up exactly; one too large for it is kCorrupt.
 void pack_codes(const MatrixLayout& layout, const AffineRows& rows, std::span<std::byte> tiles);
 
 // Rounds a tile's floats, as in quantize.h, to q4g32 or q4g64 by each group's range.

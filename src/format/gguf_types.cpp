@@ -6,6 +6,7 @@
 
 #include "base/half.h"
 #include "format/gguf_codebook_types.h"
+#include "format/tile_codes.h"
 
 namespace coppice {
 namespace {
@@ -85,39 +86,32 @@ void decode_q6_k(const uint8_t* block, uint8_t* codes, float* scales, float* bia
   for (int at = 0; at < 256; ++at) codes[at] |= two_bits_at(block + 128, at) << 4;
 }
 
-// The IQ4 types choose among 16 uneven levels, which makes them 8-bit codes to us.
-void decode_uneven_group(const uint8_t* nibbles, float scale, uint8_t* codes, float* scales, float* biases) {
-  static constexpr std::array kLevels = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+// Each nibble chooses one of 16 uneven levels, which makes them wider codes to us.
+template <class Levels>
+void decode_table_group(const uint8_t* nibbles, int count, float scale, uint8_t* codes, float* scales, float* biases) {
   *scales = scale;
-  *biases = -128 * scale;
-  split_nibbles(nibbles, 16, codes);
-  for (int at = 0; at < 32; ++at) codes[at] = kLevels[codes[at]] + 128;
+  *biases = -Levels::kCentre * scale;
+  split_nibbles(nibbles, count / 2, codes);
+  for (int at = 0; at < count; ++at) codes[at] = level_of(BlockType<TableBlock<Levels>>{}, codes[at]) + Levels::kCentre;
 }
 
 void decode_iq4_nl(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
-  decode_uneven_group(block + 2, half_at(block), codes, scales, biases);
+  decode_table_group<Iq4Levels>(block + 2, 32, half_at(block), codes, scales, biases);
 }
 
 void decode_iq4_xs(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
   for (int group = 0; group < 8; ++group) {
     const int low = block[4 + group / 2] >> (group % 2 * 4) & 15;
     const int high = block[2 + group / 4] >> (group % 4 * 2) & 3;
-    decode_uneven_group(block + 8 + group * 16, half_at(block) * static_cast<float>((low | high << 4) - 32),
-                        codes + group * 32, scales + group, biases + group);
+    decode_table_group<Iq4Levels>(block + 8 + group * 16, 32,
+                                  half_at(block) * static_cast<float>((low | high << 4) - 32), codes + group * 32,
+                                  scales + group, biases + group);
   }
 }
 
-// MXFP4 and NVFP4 hold 4-bit floats: a sign over one of eight magnitudes, which are whole numbers of halves.
-void decode_fp4_group(const uint8_t* nibbles, int count, float scale, uint8_t* codes, float* scales, float* biases) {
-  static constexpr std::array kHalves = {0, 1, 2, 3, 4, 6, 8, 12};
-  *scales = scale / 2;
-  *biases = -kHalves.back() * *scales;
-  split_nibbles(nibbles, count / 2, codes);
-  for (int at = 0; at < count; ++at) codes[at] = kHalves.back() + (codes[at] < 8 ? 1 : -1) * kHalves[codes[at] % 8];
-}
-
+// MXFP4 and NVFP4 hold 4-bit floats. Their levels count in halves, so each scale is halved.
 void decode_mxfp4(const uint8_t* block, uint8_t* codes, float* scales, float* biases) {
-  decode_fp4_group(block + 1, 32, std::ldexp(1.0F, block[0] - 127), codes, scales, biases);
+  decode_table_group<Fp4Levels>(block + 1, 32, std::ldexp(1.0F, block[0] - 128), codes, scales, biases);
 }
 
 // Each of its four scales is a float with 4 bits of exponent and 3 of mantissa, where all ones stands for zero.
@@ -125,8 +119,9 @@ void decode_nvfp4(const uint8_t* block, uint8_t* codes, float* scales, float* bi
   for (int group = 0; group < 4; ++group) {
     const int exponent = block[group] >> 3 & 15;
     const int mantissa = block[group] == 0x7F ? 0 : (block[group] & 7) + (exponent > 0 ? 8 : 0);
-    decode_fp4_group(block + 4 + group * 8, 16, std::ldexp(static_cast<float>(mantissa), std::max(exponent, 1) - 10),
-                     codes + group * 16, scales + group, biases + group);
+    decode_table_group<Fp4Levels>(block + 4 + group * 8, 16,
+                                  std::ldexp(static_cast<float>(mantissa), std::max(exponent, 1) - 11),
+                                  codes + group * 16, scales + group, biases + group);
   }
 }
 
@@ -164,31 +159,31 @@ constexpr std::array<GgufType, 28> kGgufTypes = {{
     {0, "F32", 1, 4, FloatType::kF32},
     {1, "F16", 1, 2, FloatType::kF16},
     {30, "BF16", 1, 2, FloatType::kBF16},
-    {2, "Q4_0", 32, 18, {}, 4, 32, decode_small_block<4, true>},
-    {3, "Q4_1", 32, 20, {}, 4, 32, decode_small_block<4, false>},
-    {6, "Q5_0", 32, 22, {}, 5, 32, decode_small_block<5, true>},
-    {7, "Q5_1", 32, 24, {}, 5, 32, decode_small_block<5, false>},
-    {8, "Q8_0", 32, 34, {}, 8, 32, decode_q8_0},
+    {2, "Q4_0", 32, 18, {}, 4, 32, decode_small_block<4, true>, Encoding::kQ4S},
+    {3, "Q4_1", 32, 20, {}, 4, 32, decode_small_block<4, false>, Encoding::kQ4G32},
+    {6, "Q5_0", 32, 22, {}, 5, 32, decode_small_block<5, true>, Encoding::kQ5},
+    {7, "Q5_1", 32, 24, {}, 5, 32, decode_small_block<5, false>, Encoding::kQ5},
+    {8, "Q8_0", 32, 34, {}, 8, 32, decode_q8_0, Encoding::kQ8S},
     {10, "Q2_K", 256, 84, {}, 2, 16, decode_q2_k},
-    {11, "Q3_K", 256, 110, {}, 3, 16, decode_q3_k},
-    {12, "Q4_K", 256, 144, {}, 4, 32, decode_large_block<4>},
-    {13, "Q5_K", 256, 176, {}, 5, 32, decode_large_block<5>},
-    {14, "Q6_K", 256, 210, {}, 6, 16, decode_q6_k},
-    {20, "IQ4_NL", 32, 18, {}, 8, 32, decode_iq4_nl},
-    {23, "IQ4_XS", 256, 136, {}, 8, 32, decode_iq4_xs},
-    {19, "IQ1_S", 256, 50, {}, 2, 32, decode_iq1_s},
-    {29, "IQ1_M", 256, 56, {}, 2, 8, decode_iq1_m, true},
-    {16, "IQ2_XXS", 256, 66, {}, 8, 32, decode_iq2_xxs, true},
-    {17, "IQ2_XS", 256, 74, {}, 8, 16, decode_iq2_xs, true},
-    {22, "IQ2_S", 256, 82, {}, 8, 16, decode_iq2_s, true},
-    {18, "IQ3_XXS", 256, 98, {}, 8, 32, decode_iq3_xxs, true},
-    {21, "IQ3_S", 256, 110, {}, 4, 32, decode_iq3_s},
-    {34, "TQ1_0", 256, 54, {}, 2, 256, decode_tq1_0},
-    {35, "TQ2_0", 256, 66, {}, 2, 256, decode_tq2_0},
-    {39, "MXFP4", 32, 17, {}, 5, 32, decode_mxfp4},
-    {40, "NVFP4", 64, 36, {}, 5, 16, decode_nvfp4},
-    {41, "Q1_0", 128, 18, {}, 1, 128, decode_tiny_codes<1>},
-    {42, "Q2_0", 64, 18, {}, 2, 64, decode_tiny_codes<2>},
+    {11, "Q3_K", 256, 110, {}, 3, 16, decode_q3_k, Encoding::kQ4G16},
+    {12, "Q4_K", 256, 144, {}, 4, 32, decode_large_block<4>, Encoding::kQ4},
+    {13, "Q5_K", 256, 176, {}, 5, 32, decode_large_block<5>, Encoding::kQ5},
+    {14, "Q6_K", 256, 210, {}, 6, 16, decode_q6_k, Encoding::kQ6},
+    {20, "IQ4_NL", 32, 18, {}, 8, 32, decode_iq4_nl, Encoding::kIq4},
+    {23, "IQ4_XS", 256, 136, {}, 8, 32, decode_iq4_xs, Encoding::kIq4},
+    {19, "IQ1_S", 256, 50, {}, 2, 32, decode_iq1_s, Encoding::kQ4},
+    {29, "IQ1_M", 256, 56, {}, 2, 8, decode_iq1_m, Encoding::kQ4, true},
+    {16, "IQ2_XXS", 256, 66, {}, 8, 32, decode_iq2_xxs, Encoding::kQ4, true},
+    {17, "IQ2_XS", 256, 74, {}, 8, 16, decode_iq2_xs, Encoding::kQ4, true},
+    {22, "IQ2_S", 256, 82, {}, 8, 16, decode_iq2_s, Encoding::kQ4, true},
+    {18, "IQ3_XXS", 256, 98, {}, 8, 32, decode_iq3_xxs, Encoding::kQ4, true},
+    {21, "IQ3_S", 256, 110, {}, 4, 32, decode_iq3_s, Encoding::kQ4},
+    {34, "TQ1_0", 256, 54, {}, 2, 256, decode_tq1_0, Encoding::kQ4G64},
+    {35, "TQ2_0", 256, 66, {}, 2, 256, decode_tq2_0, Encoding::kQ4G64},
+    {39, "MXFP4", 32, 17, {}, 5, 32, decode_mxfp4, Encoding::kFp4},
+    {40, "NVFP4", 64, 36, {}, 5, 16, decode_nvfp4, Encoding::kQ6},
+    {41, "Q1_0", 128, 18, {}, 1, 128, decode_tiny_codes<1>, Encoding::kQ4G64},
+    {42, "Q2_0", 64, 18, {}, 2, 64, decode_tiny_codes<2>, Encoding::kQ4G64},
 }};
 
 constexpr std::array<std::pair<uint32_t, std::string_view>, 8> kUnreadGgufTypes = {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "format/coded_values.h"
+#include "format/matrix.h"
 #include "format/safetensors.h"
 
 namespace coppice {
@@ -19,6 +20,7 @@ struct GgufType {
   int bits = 0;  // Of the codes that `decode` gives.
   int group = 0;
   void (*decode)(const uint8_t* block, uint8_t* codes, float* scales, float* biases) = nullptr;
+  std::optional<Encoding> encoding{};  // The narrowest that holds those codes, if any does.
   // Its codes are not 4-bit ones in groups of 32, but it is so coarse that rounding to those adds little to its error.
   bool is_coarse = false;
 };

@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "format/tiles.h"
+#include "format/tile_codes.h"
 
-// The 4-bit quantisers work on four rows at once, a lane each: the width that every CPU has.
+// The quantisers for q4 and q5 work on four rows at once, a lane each: the width that every CPU has.
 namespace coppice {
 
 using Quad = float __attribute__((vector_size(16)));
@@ -21,15 +21,20 @@ inline Quad round_within(Quad value, float low, float high) {
   return (lesser(greater(value, splat(low)), splat(high)) + kDropsFraction) - kDropsFraction;
 }
 
-inline Quad q4_code(Quad value, Quad inverse_step, Quad zero) {
-  return round_within(value * inverse_step + zero / 8, 0, 15);
+template <class Block>
+constexpr float kTopCode = 2 * Block::kCentre - 1;
+
+template <class Block>
+Quad nearest_code(Quad value, Quad inverse_step, Quad zero) {
+  return round_within(value * inverse_step + zero / 8, 0, kTopCode<Block>);
 }
 
 // Writes one group of four rows to half of a block whose codes there are still zero.
-inline void put_q4_group(const QuadGroup& codes, Quad scale, Quad zero, Q4Block& block, int half, int first_row) {
+template <class Block>
+void put_quad_group(const QuadGroup& codes, Quad scale, Quad zero, Block& block, int half, int first_row) {
   for (int lane = 0; lane < kQuadRows; ++lane) {
     for (int col = 0; col < kGroupCols; ++col) {
-      block.codes[half * 4 + col / 8][first_row + lane][col % 4] |= static_cast<int>(codes[col][lane]) << (col & 4);
+      put_code(block, first_row + lane, half * kGroupCols + col, static_cast<int>(codes[col][lane]));
     }
     block.groups[first_row + lane][half] = {static_cast<uint8_t>(scale[lane]), static_cast<uint8_t>(zero[lane])};
   }

@@ -12,7 +12,7 @@
 namespace coppice {
 namespace {
 
-// The 16 levels origin + step * code, and the squared error they leave.
+// The levels origin + step * code, and the squared error they leave.
 struct Levels {
   Quad step{};
   Quad origin{};
@@ -28,13 +28,13 @@ struct Levels {
 
 // Rounds the group to the given levels, then fits levels to those codes by least squares. The group must have zero
 // mean; the error leaves out the constant sum of its squares.
-Levels refit(const QuadGroup& group, Quad step, Quad origin) {
+Levels refit(const QuadGroup& group, Quad step, Quad origin, float top) {
   const Quad inverse = reciprocal(step);
   Quad codes{};
   Quad squares{};
   Quad products{};
   for (const Quad value : group) {
-    const Quad code = round_within((value - origin) * inverse, 0, 15);
+    const Quad code = round_within((value - origin) * inverse, 0, top);
     codes += code;
     squares += code * code;
     products += code * value;
@@ -44,7 +44,7 @@ Levels refit(const QuadGroup& group, Quad step, Quad origin) {
   return {fitted, -fitted * mean_code, -fitted * products};
 }
 
-Levels search_levels(QuadGroup group) {
+Levels search_levels(QuadGroup group, float top) {
   Quad mean{};
   for (const Quad value : group) mean += value / kGroupCols;
   Quad low{};
@@ -56,50 +56,66 @@ Levels search_levels(QuadGroup group) {
   }
   // Each end of the range moves inward by a fraction of a step: clipping one extreme can refine all the rest.
   constexpr std::array kInsets = {-0.2F, 0.1F, 0.4F, 0.7F};
-  const Quad full_step = (high - low) / 15;
+  const Quad full_step = (high - low) / top;
   Levels best;
   for (const float low_inset : kInsets) {
     for (const float high_inset : kInsets) {
-      best.keep_better(refit(group, full_step * (1 - (low_inset + high_inset) / 15), low + full_step * low_inset));
+      best.keep_better(
+          refit(group, full_step * (1 - (low_inset + high_inset) / top), low + full_step * low_inset, top));
     }
   }
-  best.keep_better(refit(group, best.step, best.origin));
+  best.keep_better(refit(group, best.step, best.origin, top));
   best.origin += mean;
-  // A stored zero point lies among the codes, so the levels of a group that is all of one sign must stretch to zero.
-  const Quad top = greater(best.origin + 15 * best.step, Quad{});
-  best.origin = lesser(best.origin, Quad{});
-  best.step = (top - best.origin) / 15;
   return best;
 }
 
+// Of the same group in four rows, which are `stride` groups apart. A negative scale runs its codes backwards.
+Levels known_levels(const KnownLevels& known, size_t first, size_t stride, float top) {
+  Levels levels;
+  for (int lane = 0; lane < kQuadRows; ++lane) {
+    const float scale = known.scales[first + lane * stride];
+    levels.step[lane] = std::abs(scale);
+    levels.origin[lane] = known.biases[first + lane * stride] + std::min(scale, 0.0F) * top;
+  }
+  return levels;
+}
+
+// A stored zero point lies among the codes, so the levels of a group that is all of one sign must stretch to zero.
+Levels stretched_to_zero(const Levels& levels, float top) {
+  const Quad origin = lesser(levels.origin, Quad{});
+  return {(greater(levels.origin + top * levels.step, Quad{}) - origin) / top, origin};
+}
+
 // Writes one group of four rows, with its levels moved to the best that the two stored bytes can express.
-void store_q4_group(const QuadGroup& group, const Levels& ideal, Quad unit, Q4Block& block, int half, int first_row) {
+template <class Block>
+void store_group(const QuadGroup& group, const Levels& ideal, Quad unit, Block& block, int half, int first_row) {
+  constexpr float kMiddle = kTopCode<Block> / 2;
   const Quad scale = round_within(ideal.step * reciprocal(unit), 1, 255);
   const Quad step = scale * unit;
   const Quad inverse = reciprocal(step);
-  const Quad centre = ideal.origin + 7.5F * ideal.step;
+  const Quad centre = ideal.origin + kMiddle * ideal.step;
   Levels best;  // Its origin holds the zero point.
-  for (const float nudge : {-0.5F, 0.5F}) {
-    const Quad zero = round_within((7.5F - centre * inverse) * 8 + nudge, 0, 127);
+  for (const float nudge : {-0.49F, 0.49F}) {
+    const Quad zero = round_within((kMiddle - centre * inverse) * 8 + nudge, 0, 16 * Block::kCentre - 1);
     Quad error{};
     for (const Quad value : group) {
-      const Quad miss = (q4_code(value, inverse, zero) - zero / 8) * step - value;
+      const Quad miss = (nearest_code<Block>(value, inverse, zero) - zero / 8) * step - value;
       error += miss * miss;
     }
     best.keep_better({step, zero, error});
   }
   QuadGroup codes;
-  for (int col = 0; col < kGroupCols; ++col) codes[col] = q4_code(group[col], inverse, best.origin);
-  put_q4_group(codes, scale, best.origin, block, half, first_row);
+  for (int col = 0; col < kGroupCols; ++col) codes[col] = nearest_code<Block>(group[col], inverse, best.origin);
+  put_quad_group(codes, scale, best.origin, block, half, first_row);
 }
 
-}  // namespace
-
-void encode_q4_tile(std::span<const float> rows, std::byte* tile) {
+template <class Block>
+void encode_with_zero_points(std::span<const float> rows, const KnownLevels& known, std::byte* tile) {
+  constexpr float kTop = kTopCode<Block>;
   const size_t cols = rows.size() / kTileRows;
-  auto* header = reinterpret_cast<Q4Header*>(tile);
-  auto* blocks = reinterpret_cast<Q4Block*>(header + 1);
-  std::memset(blocks, 0, cols / kBlockCols * sizeof(Q4Block));
+  auto* header = reinterpret_cast<TileHeader*>(tile);
+  auto* blocks = reinterpret_cast<Block*>(header + 1);
+  std::memset(blocks, 0, cols / kBlockCols * sizeof(Block));
   std::vector<QuadGroup> groups(cols / kGroupCols);
   std::vector<Levels> levels(groups.size());
   for (int row = 0; row < kTileRows; row += kQuadRows) {
@@ -109,14 +125,23 @@ void encode_q4_tile(std::span<const float> rows, std::byte* tile) {
     }
     Quad unit{};
     for (size_t g = 0; g < groups.size(); ++g) {
-      levels[g] = search_levels(groups[g]);
+      const Levels found = known.scales.empty() ? search_levels(groups[g], kTop)
+                                                : known_levels(known, row * groups.size() + g, groups.size(), kTop);
+      levels[g] = stretched_to_zero(found, kTop);
       unit = greater(unit, levels[g].step / 255);
     }
     for (size_t g = 0; g < groups.size(); ++g) {
-      store_q4_group(groups[g], levels[g], unit, blocks[g / 2], static_cast<int>(g % 2), row);
+      store_group(groups[g], levels[g], unit, blocks[g / 2], static_cast<int>(g % 2), row);
     }
     for (int lane = 0; lane < kQuadRows; ++lane) header->row_scales[row + lane] = unit[lane] / 8;
   }
+}
+
+}  // namespace
+
+void encode_zero_point_tile(Encoding encoding, std::span<const float> rows, const KnownLevels& known, std::byte* tile) {
+  if (encoding == Encoding::kQ5) return encode_with_zero_points<Q5Block>(rows, known, tile);
+  encode_with_zero_points<Q4Block>(rows, known, tile);
 }
 
 void encode_q8_tile(std::span<const float> rows, std::byte* tile) {

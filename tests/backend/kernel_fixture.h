@@ -25,8 +25,6 @@ auto device(Container& values) {
   return DevicePtr<std::remove_reference_t<decltype(values[0])>>{values.data()};
 }
 
-constexpr std::array kEncodings = {Encoding::kQ4, Encoding::kQ8, Encoding::kF16, Encoding::kQ4G32, Encoding::kQ4G64};
-
 // A value may round to the other int8 than the reference's did.
 inline double tolerance(Encoding encoding) { return encoding == Encoding::kF16 ? 2e-6 : 1e-3; }
 

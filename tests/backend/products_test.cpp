@@ -40,7 +40,7 @@ TEST_P(BackendKernels, ProductsMatchTheReferenceAtOddSizes) {
 }
 
 TEST_P(BackendKernels, TheLargestCodesDoNotOverflow) {
-  for (const Encoding encoding : {Encoding::kQ4, Encoding::kQ8, Encoding::kQ4G32, Encoding::kQ4G64}) {
+  for (const Encoding encoding : kEncodings) {
     Values weights;
     for (const float value : {1.0F, -1.0F}) {
       for (int col = 0; col < 128; ++col) weights.push_back(col % 32 == 0 ? 0 : value);
@@ -51,6 +51,24 @@ TEST_P(BackendKernels, TheLargestCodesDoNotOverflow) {
     values.resize(256, -1);
     EXPECT_THAT(projected(tested_, {device(values), 2, {}, 0}, {layout, device(tiles), {}}),
                 testing::Pointwise(testing::FloatNear(1.1F), Values{124, -124, -124, 124}));
+  }
+}
+
+// A quantiser gives a group's largest magnitude the lowest level, so the highest must be written by hand.
+TEST_P(BackendKernels, CodesOfAllOnesDoNotOverflow) {
+  Values values(128, 1);
+  values.resize(256, -1);
+  for (const Encoding encoding : kEncodings) {
+    if (encoding == Encoding::kF16) continue;
+    const MatrixLayout layout{16, 128, encoding, {}};
+    auto tiles = packed_matrix(layout, normal_values(random_, 16 * 128));
+    visit_block_type(encoding, [&]<class Block>(BlockType<Block>) {
+      for (Block& block : std::span(reinterpret_cast<Block*>(tiles.data() + tiles.size()) - 2, 2)) {
+        std::memset(block.codes, encoding == Encoding::kFp4 ? 0x77 : 0xFF, sizeof block.codes);
+      }
+    });
+    const Matrix matrix{layout, device(tiles), {}};
+    expect_agreement(1e-3, [&](Backend& backend) { return projected(backend, {device(values), 2, {}, 0}, matrix); });
   }
 }
 

@@ -26,14 +26,22 @@ WIDE = {"hidden_size": 256, "intermediate_size": 256}  # Rows of whole K blocks.
 
 # The encoding that each type becomes, and the relative error that this may add.
 TYPES = {
-    **dict.fromkeys(["Q4_0", "Q4_1", "Q4_K"], ("q4g32", 1e-3)),
-    **dict.fromkeys(["Q8_0", "Q5_0", "Q5_1", "Q5_K", "Q6_K", "Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS"], ("q8-rotated", 7e-3)),
-    **dict.fromkeys(["MXFP4", "NVFP4"], ("q8-rotated", 7e-3)),
-    **dict.fromkeys(["IQ3_S", "IQ1_S"], ("q4g32", 1e-3)),
+    "Q8_0": ("q8s", 1e-5),
+    "Q4_0": ("q4s", 1e-5),
+    "Q4_1": ("q4g32", 1e-5),
+    "Q6_K": ("q6", 1e-5),
+    "Q3_K": ("q4g16", 1e-5),
+    "MXFP4": ("fp4", 1e-5),
+    "NVFP4": ("q6", 5e-3),
+    "Q2_K": ("q5-rotated", 0.04),
+    **dict.fromkeys(["IQ4_NL", "IQ4_XS"], ("iq4", 1e-3)),
+    **dict.fromkeys(["Q5_0", "Q5_1", "Q5_K"], ("q5", 8e-3)),
+    **dict.fromkeys(["Q4_K", "IQ3_S", "IQ1_S"], ("q4", 0.012)),
     **dict.fromkeys(["TQ1_0", "TQ2_0", "Q1_0", "Q2_0"], ("q4g64", 1e-5)),
-    **dict.fromkeys(["IQ3_XXS", "IQ2_XXS"], ("q4g32", 0.025)),
-    **dict.fromkeys(["IQ2_XS", "IQ2_S", "IQ1_M"], ("q4g32", 0.07)),
+    **dict.fromkeys(["IQ3_XXS", "IQ2_XXS"], ("q4", 0.025)),
+    **dict.fromkeys(["IQ2_XS", "IQ2_S", "IQ1_M"], ("q4", 0.07)),
 }
+AT_THEIR_OWN_SIZE = {"Q8_0", "Q4_0", "Q4_1", "Q4_K", "Q5_0", "Q5_1", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"}
 
 
 @pytest.fixture(scope="session")
@@ -133,7 +141,35 @@ def test_each_type_decodes_as_in_llama_cpp(cli, tools, llama, tmp_path, name):
         model = Imported(cli, path, "own")
         assert {kind for kind, _ in model.tensors().values()} == {encoding, "f32"}
         assert model.worst_error(expected) < error
-        assert name in ("Q8_0", "Q4_1") or f"{name} as {encoding[:2]}" in model.messages
+        assert (f"{name} as {encoding[:2]}" in model.messages) == (name not in AT_THEIR_OWN_SIZE)
+
+
+@pytest.mark.parametrize(
+    ("gate", "up", "encoding", "error"),
+    [("Q4_K", "Q5_K", "q5", 0.012), ("IQ4_XS", "Q4_K", "q6-rotated", 0.02), ("Q5_K", "Q6_K", "q8-rotated", 7e-3)],
+)
+def test_a_gate_and_up_of_two_types_share_an_encoding(cli, tools, llama, tmp_path, gate, up, encoding, error):
+    def quantise(tensors):
+        for key, (data, _) in tensors.items():
+            if data.ndim > 1:
+                kind = tools.gguf.GGMLQuantizationType[gate if "gate" in key else up]
+                tensors[key] = (tools.quantise(data, kind), kind)
+
+    path = tools.rewrite(llama, tmp_path / "mixed.gguf", quantise)
+    expected = Imported(cli, tools.dequantise(path, tmp_path / "floats.gguf"), "floats", "--quant", "f16")
+    model = Imported(cli, path, "own")
+    assert {model.tensors()[f"layers.0.ffn.{name}"][0] for name in ("gate", "up")} == {encoding}
+    assert model.worst_error(expected) < error
+
+
+def test_floats_that_were_trained_for_q4_0_keep_their_levels(cli, tools, llama, tmp_path):
+    trained = tools.dequantise(retype(tools, llama, tmp_path / "q4.gguf", "Q4_0"), tmp_path / "floats.gguf")
+    expected = Imported(cli, trained, "floats", "--quant", "f16")
+    model = Imported(cli, retype(tools, trained, tmp_path / "bf16.gguf", "BF16"), "m")
+    assert {kind for kind, _ in model.tensors().values()} == {"q4s", "f32"}
+    assert model.worst_error(expected) < 1e-3
+    assert "trained for 4 bits" in model.messages
+    assert "q4s" not in {kind for kind, _ in Imported(cli, llama, "plain").tensors().values()}
 
 
 def test_a_narrower_width_says_that_it_rounds_twice(cli, tools, llama, tmp_path):
@@ -152,7 +188,7 @@ def test_files_from_llama_quantize(cli, tools, tmp_path, mix):
         subprocess.run(command, capture_output=True, check=True)
         expected = Imported(cli, tools.dequantise(path, tmp_path / "floats.gguf"), "floats", "--quant", "f16")
         model = Imported(cli, path, "own")
-        assert model.worst_error(expected) < 7e-3, family
+        assert model.worst_error(expected) < 0.012, family
         # What remains is from 8-bit activations, whose rounding a random DeltaNet magnifies.
         assert model.divergences(expected.logits()).median() < (0.2 if family == "qwen3_5_moe" else 0.05), family
 

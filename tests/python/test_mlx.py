@@ -87,7 +87,6 @@ def llama(tmp_path_factory):
     [
         (8, 64, "q8"),
         (6, 64, "q8"),
-        (5, 128, "q8"),
         (4, 128, "q4g64"),
         (4, 32, "q4g32"),
         (3, 64, "q4g64"),
@@ -97,6 +96,13 @@ def llama(tmp_path_factory):
 def test_other_widths_and_groups_move_exactly(cli, llama, tmp_path, bits, group, encoding):
     folder = quantise(llama, tmp_path / "mlx", bits, group)
     assert_codes_moved_exactly(Imported(cli, folder, "m"), folder, encoding)
+
+
+def test_five_bits_keep_their_size(cli, llama, tmp_path):
+    folder = quantise(llama, tmp_path, 5, 64)
+    model = Imported(cli, folder, "m")
+    assert {kind for kind, _ in model.tensors().values()} == {"q5", "f32"}
+    assert model.worst_error(Imported(cli, folder, "floats", "--quant", "f16")) < 8e-3
 
 
 def test_a_broken_download_resumes(cli, hub, llama, tmp_path):

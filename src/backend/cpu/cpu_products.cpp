@@ -49,7 +49,8 @@ void run_item(const Kernels& kernels, const Product& product, int item) {
 // Puts rows into the form that the products of one layout read.
 class RowPreparer {
  public:
-  RowPreparer(const Kernels& kernels, const MatrixLayout& layout) : kernels_(kernels), layout_(layout) {
+  RowPreparer(const Kernels& kernels, const MatrixLayout& layout)
+      : kernels_(kernels), layout_(layout), codes_(code_traits(layout.encoding)) {
     if (layout.rotation) signs_ = rotation_factors(*layout.rotation);
   }
 
@@ -61,12 +62,9 @@ class RowPreparer {
 
   // Row `row` of the input becomes row `index` of the `count` at `out`.
   void prepare(const Input& input, size_t row, std::byte* out, int index, int count) const {
-    const InputRow source{input.values.address + row * layout_.cols,
-                          layout_.cols,
-                          input.norm.address,
-                          input.epsilon,
-                          layout_.rotation ? signs_.data() : nullptr,
-                          layout_.encoding == Encoding::kQ8};
+    const InputRow source{
+        input.values.address + row * layout_.cols,  layout_.cols,         input.norm.address, input.epsilon,
+        layout_.rotation ? signs_.data() : nullptr, codes_.fills_bytes(), codes_.group,       codes_.centre};
     if (layout_.encoding == Encoding::kF16) {
       kernels_.float_row(source, reinterpret_cast<float*>(out + index * row_bytes()));
     } else {
@@ -77,6 +75,7 @@ class RowPreparer {
  private:
   const Kernels& kernels_;
   const MatrixLayout& layout_;
+  CodeTraits codes_;
   std::array<float, kBlockCols> signs_{};
 };
 

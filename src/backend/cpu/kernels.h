@@ -19,8 +19,10 @@ struct InputBlock {
   int8_t codes[kBlockCols];  // NOLINT(modernize-avoid-c-arrays)
   float scale;
   float sum;                // Of the values that the codes stand for.
-  int16_t negated_sums[2];  // NOLINT(modernize-avoid-c-arrays): of each group's codes.
-  int32_t centring[2];      // NOLINT(modernize-avoid-c-arrays): 8 * negated_sums.
+  int16_t negated_sums[2];  // NOLINT(modernize-avoid-c-arrays): of each half's codes.
+  // For each of the matrix's groups of 16 or 32 columns: what a sum of products gains if its codes count from their
+  // centre, which is -centre times the sum of these codes.
+  int32_t centring[4];  // NOLINT(modernize-avoid-c-arrays)
 };
 
 struct InputRow {
@@ -29,7 +31,9 @@ struct InputRow {
   const float* norm;  // Or null.
   float epsilon;
   const float* signs;  // 64 of +-1/sqrt(32), or null for no rotation.
-  bool by_pairs;       // Round for a q8 matrix.
+  bool by_pairs;       // Round for codes that fill a byte.
+  int group;           // These two are the matrix's CodeTraits.
+  int centre;
 };
 
 struct KernelMatrix {

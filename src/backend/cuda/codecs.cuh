@@ -24,43 +24,174 @@ __device__ inline uint2 lane_q4_codes(const std::byte* block, int half) {
   return lane_rows<uint2>(block + (4 * half + lane_index() % 4) * kLineBytes);
 }
 
+// One row's eight codes, a byte each: the lane's first four columns, and its next four.
+struct CodeBytes {
+  uint32_t first;
+  uint32_t second;
+};
+
+// Joins a row's nibbles to their `Count` high bits, which start at the bottom of each byte of `high`.
+template <int Count>
+__device__ CodeBytes joined_codes(uint32_t nibbles, uint32_t high) {
+  constexpr uint32_t kMask = (((1 << Count) - 1) << 4) * 0x01010101;
+  return {(nibbles & 0x0F0F0F0F) | (high << 4 & kMask), (nibbles >> 4 & 0x0F0F0F0F) | (high << (4 - Count) & kMask)};
+}
+
+// Calls `weights` on each two codes, which it gets in the low bytes of two f16.
+template <class Weights>
+__device__ uint4 each_pair(CodeBytes codes, const Weights& weights) {
+  return {weights(codes.first & 0x00FF00FF), weights(__byte_perm(codes.first, 0, 0x4341)),
+          weights(codes.second & 0x00FF00FF), weights(__byte_perm(codes.second, 0, 0x4341))};
+}
+
+// One group of a row of q4 or q5. Masked codes and zero points are subnormal f16 as they stand, so 8 * code - zero
+// takes one exact operation.
+struct ZeroPointGroup {
+  static constexpr float kUnit = 1 << 19;  // What its weights must be multiplied by, besides the row's scale.
+
+  __half2 scale;
+  __half2 zero;
+
+  // The block's two scales and zero points are unpacked together.
+  __device__ ZeroPointGroup(uint32_t groups, int half) {
+    const __half2 scales = __hsub2(as_halves((groups & 0x00FF00FF) | 0x78007800), as_halves(0x78007800));  // Times 32.
+    const __half2 zeros = as_halves(__byte_perm(groups, 0, 0x4341));
+    scale = half == 0 ? __low2half2(scales) : __high2half2(scales);
+    zero = __hneg2(half == 0 ? __low2half2(zeros) : __high2half2(zeros));
+  }
+
+  __device__ uint32_t operator()(uint32_t bits, float factor = 8) const {
+    return as_bits(__hmul2(__hfma2(as_halves(bits), __float2half2_rn(factor), zero), scale));
+  }
+};
+
 struct Q4Codec {
   static constexpr int kTiles = 2;
   static constexpr int kPlanes = 2;
   static constexpr int kMostBytes = sizeof(Q4Block);
-  static constexpr float kUnit = 1 << 19;  // What its weights must be multiplied by, besides the row's scale.
 
   __device__ int bytes() const { return kMostBytes; }
 
   __device__ RowPair unpack(const std::byte* block, int half) const {
     const uint2 codes = lane_q4_codes(block, half);
     const uint2 groups = lane_rows<uint2>(block + offsetof(Q4Block, groups));
-    return {unpack_row(codes.x, groups.x, half), unpack_row(codes.y, groups.y, half)};
+    return {unpack_row(codes.x, {groups.x, half}), unpack_row(codes.y, {groups.y, half})};
   }
 
-  // Masked codes and zero points are subnormal f16 as they stand, so 8 * code - zero takes one exact operation. The
-  // two groups' scales and zero points are unpacked together.
-  __device__ static uint4 unpack_row(uint32_t codes, uint32_t groups, int half) {
-    const __half2 scales = __hsub2(as_halves((groups & 0x00FF00FF) | 0x78007800), as_halves(0x78007800));  // Times 32.
-    const __half2 zeros = as_halves(__byte_perm(groups, 0, 0x4341));
-    const __half2 scale = half == 0 ? __low2half2(scales) : __high2half2(scales);
-    const __half2 zero = __hneg2(half == 0 ? __low2half2(zeros) : __high2half2(zeros));
-    const auto weights = [&](uint32_t bits, float factor) {
-      return as_bits(__hmul2(__hfma2(as_halves(bits), __float2half2_rn(factor), zero), scale));
-    };
-    return {weights(codes & 0x000F000F, 8), weights(codes >> 8 & 0x000F000F, 8), weights(codes & 0x00F000F0, 0.5F),
+  __device__ static uint4 unpack_row(uint32_t codes, const ZeroPointGroup& weights) {
+    return {weights(codes & 0x000F000F), weights(codes >> 8 & 0x000F000F), weights(codes & 0x00F000F0, 0.5F),
             weights(codes >> 8 & 0x00F000F0, 0.5F)};
+  }
+};
+
+struct Q5Codec {
+  static constexpr int kTiles = 2;
+  static constexpr int kPlanes = 2;
+  static constexpr int kMostBytes = sizeof(Q5Block);
+
+  __device__ int bytes() const { return kMostBytes; }
+
+  __device__ RowPair unpack(const std::byte* block, int half) const {
+    const uint2 nibbles = lane_q4_codes(block, half);
+    const uint2 high = lane_rows<uint2>(block + (kNibbleLines + half) * kLineBytes);
+    const uint2 groups = lane_rows<uint2>(block + offsetof(Q5Block, groups));
+    const int shift = lane_index() % 4 * 2;
+    return {each_pair(joined_codes<1>(nibbles.x, high.x >> shift), ZeroPointGroup(groups.x, half)),
+            each_pair(joined_codes<1>(nibbles.y, high.y >> shift), ZeroPointGroup(groups.y, half))};
+  }
+};
+
+constexpr uint32_t kHalves1024 = 0x64006400;  // Each f16's low byte then counts in ones.
+
+// Two codes become scale * (code - centre), given 1024 + centre.
+struct CentredGroup {
+  __half2 scale;
+  __half2 origin;
+
+  __device__ uint32_t operator()(uint32_t bits) const {
+    return as_bits(__hmul2(__hsub2(as_halves(bits | kHalves1024), origin), scale));
+  }
+};
+
+__device__ inline __half2 origin_of(int centre) { return as_halves(kHalves1024 + centre * 0x10001); }
+
+// For q6 and q4g16.
+struct FactorCodec {
+  static constexpr int kTiles = 2;
+  static constexpr int kPlanes = 2;
+  static constexpr int kMostBytes = sizeof(FactorBlock<6>);
+  static constexpr int kScaleBytes = kMostBytes - sizeof(CodeLines<6>);
+
+  bool has_six_bits;
+
+  __device__ int bytes() const { return has_six_bits ? kMostBytes : sizeof(FactorBlock<4>); }
+
+  __device__ RowPair unpack(const std::byte* block, int half) const {
+    const int group = 2 * half + lane_index() % 4 / 2;
+    const uint2 nibbles = lane_q4_codes(block, half);
+    const uint2 high = has_six_bits ? lane_rows<uint2>(block + (kNibbleLines + group) * kLineBytes) : uint2{};
+    const std::byte* scale_line = block + bytes() - kScaleBytes;
+    const uint2 scale_bytes = lane_rows<uint2>(scale_line);
+    // The group's signed byte of each row, moved up by 128, goes in the low byte of an f16.
+    const uint32_t both = __byte_perm(scale_bytes.x, scale_bytes.y, group * 0x101 + 0x400) & 0x00FF00FF;
+    const __half2 scales =
+        as_halves(CentredGroup{lane_rows<__half2>(scale_line + kLineBytes), origin_of(128)}(both ^ 0x00800080));
+    const __half2 origin = origin_of(has_six_bits ? FactorBlock<6>::kCentre : FactorBlock<4>::kCentre);
+    const int shift = lane_index() % 2 * 4;
+    return {each_pair(joined_codes<2>(nibbles.x, high.x >> shift), CentredGroup{__low2half2(scales), origin}),
+            each_pair(joined_codes<2>(nibbles.y, high.y >> shift), CentredGroup{__high2half2(scales), origin})};
+  }
+};
+
+// For iq4 and fp4.
+struct TableCodec {
+  static constexpr int kTiles = 2;
+  static constexpr int kPlanes = 2;
+  static constexpr int kMostBytes = sizeof(TableBlock<Iq4Levels>);
+
+  uint64_t first_levels;
+  uint64_t second_levels;
+  int centre;
+
+  template <class Levels>
+  __device__ static TableCodec of() {
+    return {Levels::kFirst, Levels::kSecond, Levels::kCentre};
+  }
+
+  __device__ int bytes() const { return kMostBytes; }
+
+  __device__ RowPair unpack(const std::byte* block, int half) const {
+    const uint2 codes = lane_q4_codes(block, half);
+    const auto scales = lane_rows<__half2>(block + sizeof(CodeLines<4>) + half * kTileRows * sizeof(uint16_t));
+    return {unpack_row(codes.x, __low2half2(scales)), unpack_row(codes.y, __high2half2(scales))};
+  }
+
+  // A byte permutation's selector is four nibbles, each of which picks one of eight bytes.
+  __device__ uint32_t look_up(uint32_t low_bits, uint32_t which_half) const {
+    return __byte_perm(__byte_perm(first_levels, first_levels >> 32, low_bits),
+                       __byte_perm(second_levels, second_levels >> 32, low_bits), which_half);
+  }
+
+  __device__ uint4 unpack_row(uint32_t codes, __half2 scale) const {
+    const uint32_t low_bits = codes & 0x77777777;
+    const uint32_t which_half = (codes >> 1 & 0x44444444) | 0x32103210;
+    const uint32_t front = look_up(low_bits, which_half);             // Columns 0, 4, 1 and 5.
+    const uint32_t back = look_up(low_bits >> 16, which_half >> 16);  // Columns 2, 6, 3 and 7.
+    const auto weights = [&](uint32_t selector) {
+      return CentredGroup{scale, origin_of(centre)}(__byte_perm(front, back, selector) & 0x00FF00FF);
+    };
+    return {weights(0x400), weights(0x602), weights(0x501), weights(0x703)};
   }
 };
 
 // Two codes, each times `step`, in the low bytes of two f16 become scale * code + bias.
 __device__ inline uint32_t affine_weights(uint32_t bits, float step, __half2 scale, __half2 bias) {
-  constexpr uint32_t kHalves1024 = 0x64006400;
   const __half2 codes =
       __hfma2(as_halves(bits | kHalves1024), __float2half2_rn(1 / step), __float2half2_rn(-1024 / step));
   return as_bits(__hfma2(codes, scale, bias));
 }
 
+// For q4g32, q4g64 and q4s, whose bias is -8 scales.
 struct Q4AffineCodec {
   static constexpr int kTiles = 2;
   static constexpr int kPlanes = 2;
@@ -69,14 +200,16 @@ struct Q4AffineCodec {
   static constexpr int kGroupBytes = kTileRows * sizeof(uint16_t);
 
   int groups;
+  bool has_biases;
 
-  __device__ int bytes() const { return kCodeBytes + 2 * groups * kGroupBytes; }
+  __device__ int bytes() const { return kCodeBytes + (has_biases ? 2 : 1) * groups * kGroupBytes; }
 
   __device__ RowPair unpack(const std::byte* block, int half) const {
     const uint2 codes = lane_q4_codes(block, half);
     const std::byte* line = block + kCodeBytes + half * (groups - 1) * kGroupBytes;
     const auto scales = lane_rows<__half2>(line);
-    const auto biases = lane_rows<__half2>(line + groups * kGroupBytes);
+    const __half2 biases =
+        has_biases ? lane_rows<__half2>(line + groups * kGroupBytes) : __hmul2(scales, __float2half2_rn(-8));
     return {unpack_row(codes.x, __low2half2(scales), __low2half2(biases)),
             unpack_row(codes.y, __high2half2(scales), __high2half2(biases))};
   }
@@ -88,10 +221,14 @@ struct Q4AffineCodec {
   }
 };
 
+// For q8, and for q8s, whose bias is -128 scales.
 struct Q8Codec {
   static constexpr int kTiles = 2;
   static constexpr int kPlanes = 2;
   static constexpr int kMostBytes = sizeof(Q8Block);
+  static_assert(sizeof(Q8CentredBlock) == kMostBytes);
+
+  bool has_biases;
 
   __device__ int bytes() const { return kMostBytes; }
 
@@ -99,8 +236,12 @@ struct Q8Codec {
     const std::byte* line = block + (8 * half + lane_index() % 4 * 2) * kLineBytes;
     const auto first = lane_rows<uint2>(line);
     const auto second = lane_rows<uint2>(line + kLineBytes);
-    const auto scales = lane_rows<__half2>(block + offsetof(Q8Block, scales));
-    const auto biases = lane_rows<__half2>(block + offsetof(Q8Block, biases));
+    auto scales = lane_rows<__half2>(block + offsetof(Q8Block, scales));
+    auto biases = lane_rows<__half2>(block + offsetof(Q8Block, biases));
+    if (!has_biases) {  // That line then has the second half's scales.
+      if (half == 1) scales = biases;
+      biases = __hmul2(scales, __float2half2_rn(-Q8CentredBlock::kCentre));
+    }
     return {unpack_row(first.x, second.x, __low2half2(scales), __low2half2(biases)),
             unpack_row(first.y, second.y, __high2half2(scales), __high2half2(biases))};
   }
@@ -140,14 +281,24 @@ struct Lone : Codec {
   static constexpr int kTiles = 1;
 };
 
+__device__ inline bool has_tile_header(Encoding encoding) {
+  return encoding == Encoding::kQ4 || encoding == Encoding::kQ5;
+}
+
 template <class Run>
 __device__ __forceinline__ void with_codec(Encoding encoding, const Run& run) {
   if (encoding == Encoding::kQ4) {
     run(Q4Codec{});
-  } else if (encoding == Encoding::kQ8) {
-    run(Q8Codec{});
+  } else if (encoding == Encoding::kQ8 || encoding == Encoding::kQ8S) {
+    run(Q8Codec{encoding == Encoding::kQ8});
+  } else if (encoding == Encoding::kQ5) {
+    run(Q5Codec{});
+  } else if (encoding == Encoding::kQ6 || encoding == Encoding::kQ4G16) {
+    run(FactorCodec{encoding == Encoding::kQ6});
+  } else if (encoding == Encoding::kIq4 || encoding == Encoding::kFp4) {
+    run(encoding == Encoding::kIq4 ? TableCodec::of<Iq4Levels>() : TableCodec::of<Fp4Levels>());
   } else if (encoding != Encoding::kF16) {
-    run(Q4AffineCodec{encoding == Encoding::kQ4G32 ? 2 : 1});
+    run(Q4AffineCodec{encoding == Encoding::kQ4G64 ? 1 : 2, encoding != Encoding::kQ4S});
   } else {
     run(F16Codec{});
   }

@@ -132,9 +132,9 @@ __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid
 }
 
 Form form_for(const MatrixLayout& layout) {
-  const Rounding rounding = layout.encoding == Encoding::kF16  ? Rounding::kNone
-                            : layout.encoding == Encoding::kQ8 ? Rounding::kInt8ByPairs
-                                                               : Rounding::kInt8;
+  const Rounding rounding = layout.encoding == Encoding::kF16            ? Rounding::kNone
+                            : code_traits(layout.encoding).fills_bytes() ? Rounding::kInt8ByPairs
+                                                                         : Rounding::kInt8;
   return {layout.rotation.value_or(0), layout.rotation.has_value(), rounding, {}};
 }
 

@@ -62,7 +62,7 @@ __device__ inline const std::byte* tile_start(const Job& job, const std::byte* w
 }
 
 __device__ inline const std::byte* tile_blocks(const Job& job, const std::byte* weights, int pair, int side) {
-  return tile_start(job, weights, pair, side) + (job.encoding == Encoding::kQ4 ? sizeof(Q4Header) : 0);
+  return tile_start(job, weights, pair, side) + (has_tile_header(job.encoding) ? sizeof(TileHeader) : 0);
 }
 
 // Where the blocks of a pair's first tile start, and for the second half of a warp its second's.
@@ -99,7 +99,7 @@ __device__ inline float gated_value(Activation activation, float x, float up) {
 // One row of each tile of a pair.
 struct Outputs {
   int first = 0;
-  float factors[2] = {};  // To be multiplied by Q4Codec::kUnit.
+  float factors[2] = {};  // To be multiplied by ZeroPointGroup::kUnit.
   float biases[2] = {};
 
   __device__ void read(const Job& job, const std::byte* weights, int pair) {
@@ -108,8 +108,8 @@ struct Outputs {
     COPPICE_UNROLL
     for (int side = 0; side < 2; ++side) {
       const int output = tile_index(job, pair, side) * kTileRows + row;
-      const auto* header = reinterpret_cast<const Q4Header*>(tile_start(job, weights, pair, side));
-      factors[side] = job.encoding == Encoding::kQ4 ? header->row_scales[row] : 1 / Q4Codec::kUnit;
+      const auto* header = reinterpret_cast<const TileHeader*>(tile_start(job, weights, pair, side));
+      factors[side] = has_tile_header(job.encoding) ? header->row_scales[row] : 1 / ZeroPointGroup::kUnit;
       if (job.biases[side] != 0 && output < job.outputs) {
         biases[side] = reinterpret_cast<const float*>(weights + job.biases[side])[output];
       }
@@ -158,7 +158,7 @@ struct Endings {
   __device__ void store(const Job& job, const Outputs& outputs, int place, const float (&sums)[2]) const {
     float* out = job.out + static_cast<size_t>(out_rows[place]) * job.outputs;
     const auto value = [&](int side) {
-      return sums[side] * (outputs.factors[side] * Q4Codec::kUnit) * row_scales[place] + outputs.biases[side];
+      return sums[side] * (outputs.factors[side] * ZeroPointGroup::kUnit) * row_scales[place] + outputs.biases[side];
     };
     const int output = outputs.first;
     if (job.gated) {

@@ -1,5 +1,5 @@
 #include "backend/cuda/kernel.cuh"
-#include "format/tiles.h"
+#include "format/tile_codes.h"
 
 namespace coppice::cuda {
 namespace {
@@ -16,44 +16,20 @@ struct Embedding {
   int width;
   float scale;
   int rotated;
-  int encoding;
+  int unused;
 };
 
-__device__ float from_half(uint16_t bits) { return __half2float(__ushort_as_half(bits)); }
+struct WidenHalf {
+  __device__ float operator()(uint16_t bits) const { return __half2float(__ushort_as_half(bits)); }
+};
 
 template <class Block>
-__device__ int q4_code(const Block& block, int row, int col) {
-  return (block.codes[col / 8][row][col % 4] >> (col & 4)) & 15;
-}
-
-template <int Groups>
-__device__ float affine_weight(const std::byte* tile, int row, int block, int col) {
-  const auto& q4 = reinterpret_cast<const Q4AffineBlock<Groups>*>(tile)[block];
-  const int group = col * Groups / kBlockCols;
-  return from_half(q4.scales[group][row]) * q4_code(q4, row, col) + from_half(q4.biases[group][row]);
-}
-
-__device__ float stored_weight(Encoding encoding, const std::byte* tile, int row, int block, int col) {
-  if (encoding == Encoding::kF16) return from_half(reinterpret_cast<const F16Block*>(tile)[block].values[col][row]);
-  if (encoding == Encoding::kQ8) {
-    const Q8Block& q8 = reinterpret_cast<const Q8Block*>(tile)[block];
-    return from_half(q8.scales[row]) * q8.codes[col / 4][row][col % 4] + from_half(q8.biases[row]);
-  }
-  if (encoding == Encoding::kQ4G32) return affine_weight<2>(tile, row, block, col);
-  if (encoding == Encoding::kQ4G64) return affine_weight<1>(tile, row, block, col);
-  const auto* header = reinterpret_cast<const Q4Header*>(tile);
-  const Q4Block& q4 = reinterpret_cast<const Q4Block*>(header + 1)[block];
-  const Q4Block::Group group = q4.groups[row][col / kGroupCols];
-  return header->row_scales[row] * (group.scale * (8 * q4_code(q4, row, col) - group.zero));
-}
-
 __global__ void embed_kernel(const Embedding e) {
   await_earlier_kernels();
   const int col = blockIdx.y * kEmbedThreads + threadIdx.x;
   if (col - lane_index() >= e.width) return;
   const TokenId token = e.tokens[blockIdx.x];
-  float value = stored_weight(static_cast<Encoding>(e.encoding), e.tiles + token / kTileRows * e.tile_bytes,
-                              token % kTileRows, col / kBlockCols, col % kBlockCols);
+  float value = tile_weight<Block>(e.tiles + token / kTileRows * e.tile_bytes, token % kTileRows, col, WidenHalf{});
   if (e.rotated) {
     for (int step = 1; step < kGroupCols; step *= 2) value = lane_butterfly(value, step);
     value *= rotation_factor(e.signs, col % kBlockCols);
@@ -66,8 +42,7 @@ struct RowCopying {
   std::byte* to;
   const RowMove* moves;
   size_t tile_bytes;
-  int block_bytes;
-  int code_bytes;  // As block_code_bytes gives them.
+  RowLines lines;
 };
 
 // One thread block for each row.
@@ -77,9 +52,11 @@ __global__ void copy_rows_kernel(const RowCopying c) {
   const std::byte* from = c.from + move.from / kTileRows * c.tile_bytes;
   std::byte* to = c.to + move.to / kTileRows * c.tile_bytes;
   for (int at = threadIdx.x * 2 * kTileRows; at < c.tile_bytes; at += blockDim.x * 2 * kTileRows) {
+    const int in_part = at % static_cast<int>(c.lines.part_bytes);
     const auto place = [&](int row) {
-      if (at % c.block_bytes >= c.code_bytes) return at + row % kTileRows * 2;
-      return at / (4 * kTileRows) * (4 * kTileRows) + row % kTileRows * 4 + at / (2 * kTileRows) % 2 * 2;
+      if (in_part >= c.lines.wide_bytes) return at + row % kTileRows * 2;
+      const int half = in_part / (2 * kTileRows) % 2;  // Two threads share a line in which a row has four bytes.
+      return at - half * 2 * kTileRows + row % kTileRows * 4 + half * 2;
     };
     *reinterpret_cast<uint16_t*>(to + place(move.to)) = *reinterpret_cast<const uint16_t*>(from + place(move.from));
   }
@@ -90,17 +67,17 @@ __global__ void copy_rows_kernel(const RowCopying c) {
 
 void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, float scale, float* out) {
   const MatrixLayout& layout = table.layout;
-  queue.launch(embed_kernel, dim3(rows, ceil_div(layout.cols, kEmbedThreads)), kEmbedThreads,
+  const auto kernel =
+      visit_any_block_type(layout.encoding, []<class Block>(BlockType<Block>) { return &embed_kernel<Block>; });
+  queue.launch(kernel, dim3(rows, ceil_div(layout.cols, kEmbedThreads)), kEmbedThreads,
                {table.tiles.address, tokens, out, layout.tile_bytes(), layout.rotation.value_or(0), layout.cols, scale,
-                layout.rotation.has_value(), static_cast<int>(layout.encoding)});
+                layout.rotation.has_value(), 0});
 }
 
 void copy_rows(Queue& queue, const Matrix& from, std::span<const RowMove> moves, std::byte* to) {
   const MatrixLayout& layout = from.layout;
-  const int block_bytes = static_cast<int>(layout.tile_bytes() / layout.blocks());
   queue.launch(copy_rows_kernel, dim3(1, moves.size()), kRowCopyThreads,
-               {from.tiles.address, to, moves.data(), layout.tile_bytes(), block_bytes,
-                static_cast<int>(block_code_bytes(layout))});
+               {from.tiles.address, to, moves.data(), layout.tile_bytes(), row_lines(layout)});
   queue.fence();  // Products read their matrices early.
 }
 

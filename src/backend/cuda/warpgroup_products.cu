@@ -161,7 +161,7 @@ __global__ void __launch_bounds__((2 * most_block_pairs(Rows) + 1) * kWarp, 1)
   Outputs outputs;
   float totals[Rows / 2] = {};
   with_codec(job.encoding, [&]<class Codec>(Codec codec) {
-    constexpr int kStageBlocks = Codec::kMostBytes < sizeof(Q8Block) ? StageBlocks : 2;
+    constexpr int kStageBlocks = Codec::kMostBytes <= sizeof(Q5Block) ? StageBlocks : 2;
     using Ring = StageRing<Rows, Codec, kStageBlocks>;
     static_assert(2 * (Ring::tile_offset(2 * most_block_pairs(Rows, Codec::kPlanes > 2)) + kSwizzleBytes) <=
                   kRingBytes);

@@ -35,7 +35,7 @@ std::vector<float> prepared_row(const Input& input, int row, const MatrixLayout&
   if (layout.rotation) rotate(values, *layout.rotation);
   if (layout.encoding != Encoding::kF16) {
     for (size_t i = 0; i < values.size(); i += kBlockCols) {
-      round_to_int8(std::span(values).subspan(i, kBlockCols), layout.encoding == Encoding::kQ8);
+      round_to_int8(std::span(values).subspan(i, kBlockCols), code_traits(layout.encoding).fills_bytes());
     }
   }
   return values;

@@ -15,10 +15,10 @@ std::vector<uint64_t> without_ones(std::vector<uint64_t> shape) {
 
 }  // namespace
 
-std::vector<float> Checkpoint::read_floats(const ImportPlan& plan, size_t index) const {
+std::vector<float> Checkpoint::read_floats(const ImportPlan& plan, size_t index, std::optional<int> rows) const {
   const TensorPlan& tensor = plan.tensors[index];
   JobBytes bytes;
-  for (const SourceRange& range : tensors[index].ranges(0, uint64_t{1} * tensor.rows * tensor.cols)) {
+  for (const SourceRange& range : tensors[index].ranges(0, uint64_t{1} * rows.value_or(tensor.rows) * tensor.cols)) {
     std::vector<std::byte>& run = bytes.emplace_back();
     run.reserve(range.end - range.begin);
     shards[range.input].file->stream({{range.begin, range.end}}, [&](std::span<const std::byte> part) {

@@ -20,8 +20,8 @@ struct Checkpoint {
   std::optional<std::string> drafter_fault{};
   bool lacks_head = false;  // Only if the plan allows it.
 
-  // All of the plan's tensor `index`, row after row, as the model uses it.
-  std::vector<float> read_floats(const ImportPlan& plan, size_t index) const;
+  // The plan's tensor `index`, or only its first rows, as the model uses it.
+  std::vector<float> read_floats(const ImportPlan& plan, size_t index, std::optional<int> rows = {}) const;
 };
 
 // Fills in a checkpoint's tensors from those that its files list. A tensor that is missing, repeated, unused, or of the

@@ -79,7 +79,7 @@ class CheckpointImporter final : public Importer {
     const TensorPlan& plan = model_.plan.tensors[entry];
     const std::optional<MatrixLayout>& layout = model_.outline.tensors[entry].matrix;
     try {
-      if (layout && takes_codes(*layout)) return store_codes(*layout, decode_codes(plan, stored, in), out);
+      if (layout && takes_codes(*layout, stored.type)) return store_codes(*layout, decode_codes(plan, stored, in), out);
       store_floats(layout, decode_floats(plan, stored, in), out);
     } catch (const Error& error) {
       fail(error.kind(), "{}: tensor {}: {}", checkpoint_.shards[stored.runs.front().shard].origin, stored.name,

@@ -8,6 +8,7 @@
 #define _mm512_maskz_cvtepi8_epi32 emulated::widen_bytes
 #define _mm512_maskz_cvtph_ps emulated::widen_halves
 #define _mm512_maskz_cvtps_ph emulated::narrow_floats
+#define _mm512_shuffle_epi8 emulated::shuffle_bytes
 #define _mm512_dpbusd_epi32 emulated::dot<uint8_t, int8_t>
 #define _mm512_dpwssd_epi32 emulated::dot<int16_t, int16_t>
 #define kAvx512VnniKernels kEmulatedAvx512VnniKernels

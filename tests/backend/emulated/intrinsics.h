@@ -27,6 +27,17 @@ Register dot(Register sums, Register a, Register b) {
   return Register(totals);
 }
 
+// Looks each byte up in its own 16 bytes of the table. A set top bit gives 0.
+template <class Register>
+Register shuffle_bytes(Register table, Register indices) {
+  using Bytes = Vector<int8_t, sizeof table>;
+  Bytes out{};
+  for (unsigned i = 0; i < sizeof table; ++i) {
+    if (const int index = Bytes(indices)[i]; index >= 0) out[i] = Bytes(table)[i / 16 * 16 + index % 16];
+  }
+  return Register(out);
+}
+
 template <class Register>
 Register fused_multiply_add(Register a, Register b, Register c) {
   for (unsigned i = 0; i < sizeof a / 4; ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);

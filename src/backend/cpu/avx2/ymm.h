@@ -22,6 +22,10 @@ COPPICE_INLINE void store_bytes(int8_t* to, const Ints (&values)[4]) {  // NOLIN
   store(to, _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
+COPPICE_INLINE Ints look_up(Ints table, Ints indices) {
+  return Ints(_mm256_shuffle_epi8(__m256i(table), __m256i(indices)));
+}
+
 COPPICE_INLINE void pin(Ints& value) { asm("" : "+x"(value)); }
 
 }  // namespace

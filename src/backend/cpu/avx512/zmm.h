@@ -33,6 +33,10 @@ COPPICE_INLINE void store_bytes(int8_t* to, const Ints (&values)[4]) {  // NOLIN
   for (size_t i = 0; i < 4; ++i) store(to + i * kLanes, __builtin_convertvector(values[i], Bytes));
 }
 
+COPPICE_INLINE Ints look_up(Ints table, Ints indices) {
+  return Ints(_mm512_shuffle_epi8(__m512i(table), __m512i(indices)));
+}
+
 COPPICE_INLINE void pin([[maybe_unused]] Ints& value) {
 #ifndef COPPICE_EMULATED
   asm("" : "+v"(value));

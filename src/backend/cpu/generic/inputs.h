@@ -8,7 +8,6 @@ namespace coppice {
 namespace {
 
 constexpr int kBlockVectors = kBlockCols / kLanes;
-constexpr int kGroupVectors = kGroupCols / kLanes;
 
 inline float norm_scale(const InputRow& row) {
   return row.norm == nullptr ? 1 : rms_scale(row.values, row.cols, row.epsilon);
@@ -76,7 +75,7 @@ COPPICE_INLINE void quantize_block(const InputRow& row, int start, float scale, 
   }
   const float largest = lane_max(magnitudes)[0];
 
-  Ints sums[2] = {};
+  Ints quarters[4] = {};
   COPPICE_UNROLL
   for (int i = 0; i < kBlockVectors; i += 4) {
     Ints codes[4];
@@ -84,16 +83,22 @@ COPPICE_INLINE void quantize_block(const InputRow& row, int start, float scale, 
     for (int j = 0; j < 4; ++j) {
       // Only the low byte counts, so that even a NaN gives sums that cannot overflow.
       codes[j] = Ints(block[i + j] * (127 / largest) + kRounder) << 24 >> 24;
-      sums[(i + j) / kGroupVectors] += codes[j];
+      quarters[(i + j) * 4 / kBlockVectors] += codes[j];
     }
     store_bytes(&out->codes[static_cast<ptrdiff_t>(i) * kLanes], codes);
   }
-  const int32_t totals[2] = {lane_sum(sums[0])[0], lane_sum(sums[1])[0]};
+  const int32_t totals[2] = {lane_sum(quarters[0] + quarters[1])[0], lane_sum(quarters[2] + quarters[3])[0]};
   out->scale = largest / 127;
   out->sum = out->scale * static_cast<float>(totals[0] + totals[1]);
-  for (int group = 0; group < 2; ++group) {
-    out->negated_sums[group] = static_cast<int16_t>(-totals[group]);
-    out->centring[group] = -8 * totals[group];
+  for (ptrdiff_t half = 0; half < 2; ++half) {
+    out->negated_sums[half] = static_cast<int16_t>(-totals[half]);
+    if (row.group >= kGroupCols) {
+      out->centring[half] = -row.centre * totals[half];
+      continue;
+    }
+    const int32_t first = lane_sum(quarters[2 * half])[0];
+    out->centring[2 * half] = -row.centre * first;
+    out->centring[2 * half + 1] = -row.centre * (totals[half] - first);
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/cpu/generic/vectors.h"
+#include "backend/cpu/generic/unpackers.h"
 
 // Quantised tiles times int8 rows. Within a block the arithmetic is exact, and blocks are added in order, so a row's
 // result is the same however many rows share the call.
@@ -35,10 +35,6 @@ inline Ints dot_bytes(Ints sums, Ints unsigned_bytes, const int8_t* inputs);
 inline Ints dot_shorts(Ints sums, Ints a, Ints b);  // Adds each lane's two products of signed 16-bit halves.
 // Hides a value's history from the compiler, which would otherwise reorder a long integer sum and run out of registers.
 inline void pin(Ints& value);
-
-COPPICE_INLINE Ints load_part(const void* line, ptrdiff_t part) {
-  return load<Ints>(static_cast<const std::byte*>(line) + part % kParts * static_cast<ptrdiff_t>(sizeof(Ints)));
-}
 
 constexpr int kNibbles = 0x0F0F0F0F;
 constexpr int kBytes = -1;
@@ -127,9 +123,8 @@ COPPICE_INLINE void add_block(Panel<Q4AffineBlock<Groups>> panel, const InputBlo
     }
     COPPICE_UNROLL
     for (int part = 0; part < kPanelParts; ++part) {
-      const Floats scales = load_halves(&panel[part].scales[half % Groups][size_t{kLanes} * (part % kParts)]);
-      const Floats biases = load_halves(&panel[part].biases[half % Groups][size_t{kLanes} * (part % kParts)]) *
-                            (Groups == 1 ? 1 : -0.125F);
+      const Floats scales = load_half_part(panel[part].scales[half % Groups], part);
+      const Floats biases = load_half_part(panel[part].biases[half % Groups], part) * (Groups == 1 ? 1 : -0.125F);
       COPPICE_UNROLL
       for (int row = 0; row < Rows; ++row) {
         Ints total = Groups == 1 ? totals[row][part] : kWideSums ? sums[row][part] : Ints{};
@@ -157,12 +152,81 @@ COPPICE_INLINE void add_block(Panel<Q8Block> panel, const InputBlock* in, PanelR
   for (int col = 0; col < kBlockCols; col += 4) add_columns<kBytes>(panel, col / 4, 0, in, col, totals);
   COPPICE_UNROLL
   for (int part = 0; part < kPanelParts; ++part) {
-    const Floats scales = load_halves(&panel[part].scales[size_t{kLanes} * (part % kParts)]);
-    const Floats biases = load_halves(&panel[part].biases[size_t{kLanes} * (part % kParts)]);
+    const Floats scales = load_half_part(panel[part].scales, part);
+    const Floats biases = load_half_part(panel[part].biases, part);
     COPPICE_UNROLL
     for (int row = 0; row < Rows; ++row) {
       const Floats biased = multiply_add(biases, splat(in[row].sum), out[row][part]);
       out[row][part] = multiply_add(to_floats(totals[row][part]) * scales, splat(in[row].scale), biased);
+    }
+  }
+}
+
+// Adds the products of `Cols` columns from `start` to sums that are whole lanes.
+template <int Cols, int Rows, class Block>
+COPPICE_INLINE void add_levels(Panel<Block> panel, const InputBlock* in, int start, Ints (&sums)[Rows][kPanelParts]) {
+  // As many lines of levels as one sum takes at a time. For narrow sums, no more than 16 bits can hold.
+  constexpr int kLargest = kLargestLevel<Block>;
+  constexpr int kRun = kWideSums || kLargest > 63 ? 1 : kLargest > 31 ? 2 : 4;
+  constexpr int kHeld = kWideSums ? 1 : 4;
+  COPPICE_UNROLL
+  for (int col = start; col < start + Cols; col += 4 * kHeld) {
+    Ints levels[kHeld][kPanelParts];
+    COPPICE_UNROLL
+    for (int i = 0; i < kHeld * kPanelParts; ++i) {
+      const int part = i % kPanelParts;
+      levels[i / kPanelParts][part] = unsigned_levels(panel[part], part, col + i / kPanelParts * 4);
+    }
+    COPPICE_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      COPPICE_UNROLL
+      for (int run = 0; run < kHeld; run += kRun) {
+        COPPICE_UNROLL
+        for (int part = 0; part < kPanelParts; ++part) {
+          Ints& sum = sums[row][part];
+          Ints products = kWideSums ? sum : Ints{};
+          COPPICE_UNROLL
+          for (int i = run; i < run + kRun; ++i) {
+            products = dot_bytes(products, levels[i][part], &in[row].codes[col + 4 * i]);
+          }
+          sum = kWideSums ? products : dot_shorts(sum, products, Ints{} + 0x10001);
+          pin(sum);
+        }
+      }
+    }
+  }
+}
+
+// Any other block goes through its unpackers. A group's sum starts at the inputs' centring, and so comes out as if
+// the levels were signed.
+template <int Rows, class Block>
+COPPICE_INLINE void add_block(Panel<Block> panel, const InputBlock* in, PanelRow* out) {
+  constexpr int kGroups = kBlockCols / Block::kGroup;
+  constexpr bool kHasZeros = kHasTileHeader<Block>;
+  Floats totals[Rows][kPanelParts];
+  COPPICE_UNROLL
+  for (int group = 0; group < kGroups; ++group) {
+    Ints sums[Rows][kPanelParts];
+    COPPICE_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      COPPICE_UNROLL
+      for (Ints& sum : sums[row]) sum = splat_word(&in[row].centring[group]);
+    }
+    add_levels<Block::kGroup>(panel, in, group * Block::kGroup, sums);
+    COPPICE_UNROLL
+    for (int part = 0; part < kPanelParts; ++part) {
+      const Floats scales = group_scales(panel[part], part, group);
+      COPPICE_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        Floats& total = totals[row][part];
+        if constexpr (kHasZeros) {
+          const Ints offsets = zero_offsets(panel[part], part);
+          if (group == 0) total = to_floats(dot_shorts(Ints{}, offsets, splat_word(in[row].negated_sums)));
+        }
+        const Floats sum = to_floats(sums[row][part]);
+        total = group == 0 && !kHasZeros ? sum * scales : multiply_add(sum, scales, total);
+        if (group == kGroups - 1) out[row][part] = multiply_add(total, splat(in[row].scale), out[row][part]);
+      }
     }
   }
 }
@@ -222,11 +286,12 @@ inline void multiply_int8_tiles(const Product& product, const std::byte* tile, i
   auto* sums = reinterpret_cast<PanelRow*>(out);
   const size_t stride = tiles > 1 ? product.tile_bytes : 0;
   std::memset(sums, 0, product.rows * sizeof(PanelRow));
-  if (product.encoding == Encoding::kQ8) return multiply_blocks<Q8Block>(product, tile, stride, sums);
-  if (product.encoding == Encoding::kQ4G32) return multiply_blocks<Q4AffineBlock<2>>(product, tile, stride, sums);
-  if (product.encoding == Encoding::kQ4G64) return multiply_blocks<Q4AffineBlock<1>>(product, tile, stride, sums);
-  __builtin_prefetch(tile + kPrefetchBytes);
-  multiply_blocks<Q4Block>(product, tile + sizeof(Q4Header), stride, sums);
+  const bool has_row_scales = visit_block_type(product.encoding, [&]<class Block>(BlockType<Block>) {
+    if (kHasTileHeader<Block>) __builtin_prefetch(tile + kPrefetchBytes);
+    multiply_blocks<Block>(product, tile + (kHasTileHeader<Block> ? sizeof(TileHeader) : 0), stride, sums);
+    return kHasTileHeader<Block>;
+  });
+  if (!has_row_scales) return;
   for (int row = 0; row < product.rows; ++row) {
     for (int part = 0; part < kPanelParts; ++part) {
       sums[row][part] *= Floats(load_part(tile + part / kParts * stride, part));

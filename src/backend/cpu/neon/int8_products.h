@@ -14,7 +14,7 @@ constexpr int kLineBytes = 64;
 constexpr int kCentredRows = COPPICE_CENTRED_ROWS;  // From this many, CentredQ4Weights takes fewer instructions.
 
 // A primitive: to each lane, adds the products of its four bytes in codes[i] and the four inputs in word i.
-template <bool Nibbles>
+template <bool SmallCodes>
 COPPICE_INLINE Ints dot_chunk(Ints sums, const ChunkCodes& codes, int8x16_t inputs);
 
 // Groups take turns, so that neighbouring instructions do not wait for each other.
@@ -52,8 +52,8 @@ struct ByRows {
       COPPICE_UNROLL
       for (int row = 0; row < Rows; ++row) {
         Ints& sum = sums[row][chunk * Weights::kGroups / kChunks];
-        sum = dot_chunk<Weights::kNibbles>(sum, weights.codes[chunk],
-                                           load<int8x16_t>(&in[row].codes[chunk * kChunkCols]));
+        sum = dot_chunk<Weights::kSmallCodes>(sum, weights.codes[chunk],
+                                              load<int8x16_t>(&in[row].codes[chunk * kChunkCols]));
       }
     }
     COPPICE_UNROLL
@@ -112,17 +112,28 @@ COPPICE_INLINE void multiply_blocks(const Product& product, const void* blocks, 
   Form::finish(out, product.rows);
 }
 
+template <class Form, class Block>
+COPPICE_INLINE void multiply_blocks_of(const Product& product, const std::byte* blocks, TileRow* out) {
+  if constexpr (std::is_same_v<Block, Q4Block>) {
+    if (product.rows < kCentredRows) return multiply_blocks<Form, Q4Weights<Form>>(product, blocks, out);
+    multiply_blocks<Form, CentredQ4Weights<Form>>(product, blocks, out);
+  } else if constexpr (std::is_same_v<Block, Q8Block>) {
+    multiply_blocks<Form, Q8Weights<Form>>(product, blocks, out);
+  } else if constexpr (requires { &Block::biases; }) {
+    multiply_blocks<Form, Q4AffineWeights<Form, kBlockCols / Block::kGroup>>(product, blocks, out);
+  } else {
+    multiply_blocks<Form, LevelWeights<Form, Block>>(product, blocks, out);
+  }
+}
+
 template <class Form>
 COPPICE_INLINE void multiply_tile_as(const Product& product, const std::byte* tile, TileRow* out) {
-  if (product.encoding == Encoding::kQ8) return multiply_blocks<Form, Q8Weights<Form>>(product, tile, out);
-  if (product.encoding == Encoding::kQ4G32) return multiply_blocks<Form, Q4AffineWeights<Form, 2>>(product, tile, out);
-  if (product.encoding == Encoding::kQ4G64) return multiply_blocks<Form, Q4AffineWeights<Form, 1>>(product, tile, out);
-  __builtin_prefetch(tile + kPrefetchBytes);
-  if (product.rows < kCentredRows) {
-    multiply_blocks<Form, Q4Weights<Form>>(product, tile + sizeof(Q4Header), out);
-  } else {
-    multiply_blocks<Form, CentredQ4Weights<Form>>(product, tile + sizeof(Q4Header), out);
-  }
+  const bool has_row_scales = visit_block_type(product.encoding, [&]<class Block>(BlockType<Block>) {
+    if (kHasTileHeader<Block>) __builtin_prefetch(tile + kPrefetchBytes);
+    multiply_blocks_of<Form, Block>(product, tile + (kHasTileHeader<Block> ? sizeof(TileHeader) : 0), out);
+    return kHasTileHeader<Block>;
+  });
+  if (!has_row_scales) return;
   for (int row = 0; row < product.rows; ++row) {
     for (int part = 0; part < kParts; ++part) out[row][part] *= Floats(load_part(tile, part));
   }

@@ -22,10 +22,10 @@ COPPICE_INLINE int16x8x2_t multiply_words(const ChunkCodes& codes, int8x16_t inp
   }
 }
 
-// A 16-bit lane holds eight products of a nibble, or two of a byte: no input is -128.
-template <bool Nibbles>
+// A 16-bit lane holds eight products of a small code, or two of a byte: no input is -128.
+template <bool SmallCodes>
 COPPICE_INLINE Ints dot_chunk(Ints sums, const ChunkCodes& codes, int8x16_t inputs) {
-  if constexpr (Nibbles) {
+  if constexpr (SmallCodes) {
     const int16x8x2_t all = multiply_words<0, 4>(codes, inputs);
     return vpadalq_s16(sums, vpaddq_s16(all.val[0], all.val[1]));
   } else {

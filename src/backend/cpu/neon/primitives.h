@@ -6,6 +6,7 @@
 #define COPPICE_LANES 4
 #define COPPICE_F16_SUMS 28
 #include "backend/cpu/generic/table.h"
+#include "backend/cpu/generic/unpackers.h"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays, misc-definitions-in-headers)
 namespace coppice {
@@ -21,6 +22,10 @@ COPPICE_INLINE Floats load_bytes(const int8_t* from) {
   uint8x16_t word;  // GCC 12 would spend an instruction on the lanes that are never read.
   asm("ldr %s0, %1" : "=w"(word) : "m"(*reinterpret_cast<const Unaligned<float>*>(from)));
   return vcvtq_n_f32_s32(Ints(vqtbl1q_u8(word, uint8x16_t(kToTop))), 24);
+}
+
+COPPICE_INLINE Ints look_up(Ints table, Ints indices) {
+  return Ints(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(indices)));
 }
 
 COPPICE_INLINE void store_bytes(int8_t* to, const Ints (&values)[4]) {

@@ -7,7 +7,7 @@
 namespace coppice {
 namespace {
 
-template <bool Nibbles>
+template <bool SmallCodes>
 COPPICE_INLINE Ints dot_chunk(Ints sums, const ChunkCodes& codes, int8x16_t inputs) {
   sums = vdotq_laneq_s32(sums, codes[0], inputs, 0);
   sums = vdotq_laneq_s32(sums, codes[1], inputs, 1);

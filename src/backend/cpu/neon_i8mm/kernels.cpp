@@ -14,6 +14,7 @@ struct InputPair {
   float scales[2][2];  // In these three, the last index is the row. A repeat saves a shuffle.
   int16_t negated_sums[2][2][2];
   float sums[2];
+  int32_t unused[4];
 };
 static_assert(sizeof(InputPair) == 2 * sizeof(InputBlock));
 

@@ -38,6 +38,13 @@ COPPICE_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
   return sums + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
 }
 
+inline Ints look_up(Ints table, Ints indices) {
+  using Bytes = uint8_t __attribute__((vector_size(sizeof(Ints))));
+  Bytes found{};
+  for (size_t i = 0; i < sizeof(Bytes); ++i) found[i] = Bytes(table)[Bytes(indices)[i]];
+  return Ints(found);
+}
+
 COPPICE_INLINE void pin(Ints& /*value*/) {}
 
 }  // namespace
