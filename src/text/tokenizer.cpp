@@ -73,6 +73,11 @@ Tokenizer Tokenizer::from_json(std::string_view tokenizer_json, std::string_view
   return {read_tokenizer_json(tokenizer_json, origin), origin};
 }
 
+std::pair<Tokenizer, std::string> Tokenizer::from_tekken(std::string_view tekken_json, std::string_view origin) {
+  TekkenTables tekken = read_tekken_json(tekken_json, origin);
+  return {Tokenizer(std::move(tekken.tables), origin), std::move(tekken.version)};
+}
+
 Tokenizer Tokenizer::bytes() {
   TokenizerTables tables;
   tables.bpe.byte_level = 1;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/types.h"
@@ -19,6 +20,8 @@ class Tokenizer {
  public:
   // Throws kUnsupported, naming the part, for what we do not implement, and kCorrupt for a malformed file.
   static Tokenizer from_json(std::string_view tokenizer_json, std::string_view origin);
+  // The same for Mistral's tekken.json. Also gives the file's version, such as "v11".
+  static std::pair<Tokenizer, std::string> from_tekken(std::string_view tekken_json, std::string_view origin);
   // 256 tokens, each id standing for that byte.
   static Tokenizer bytes();
 

@@ -39,6 +39,7 @@ TEST_F(ReplyGrammar, HoldsEachSyntaxToTheToolsSchema) {
       {&kLfm, R"(<|tool_call_start|>[read(path="a", all=True)]<|tool_call_end|>)"},
       {&kGranite, R"(<|tool_call|>[{"name": "read", "arguments": {"path": "a"}}])"},
       {&kMistral, R"([TOOL_CALLS]read[ARGS]{"path": "a"})"},
+      {&kMistral, R"([TOOL_CALLS]read[CALL_ID]a1B2c3D4e[ARGS]{"path": "a"})"},
       {&kBare, R"({"name": "read", "arguments": {"path": "a"}})"}};
   for (const auto& [syntax, call] : calls) {
     SCOPED_TRACE(call);

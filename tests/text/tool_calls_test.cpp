@@ -121,8 +121,10 @@ TEST(ToolCalls, SeveralCallsFollowASentence) {
   EXPECT_EQ(
       parsed(kGranite, "I will look.<|tool_call|>[" + json + R"(, {"arguments": {"path": "a"}, "name": "read"}])"),
       expected);
-  EXPECT_EQ(parsed(kMistral, R"(I will look.[TOOL_CALLS]read[ARGS]{"path": "a"}[TOOL_CALLS]read[ARGS]{"path": "a"})"),
-            expected);
+  EXPECT_EQ(
+      parsed(kMistral,
+             R"(I will look.[TOOL_CALLS]read[ARGS]{"path": "a"}[TOOL_CALLS]read[CALL_ID]a1B2c3D4e[ARGS]{"path": "a"})"),
+      expected);
   EXPECT_EQ(parsed(kBare, "I will look. " + json + "\n" + json), expected);
 }
 

@@ -5,12 +5,14 @@
 
 #include "base/error.h"
 #include "text/chat_template.h"
+#include "text/mistral_template.h"
 
 namespace coppice {
 namespace {
 
 constexpr size_t kMaxTokenizerBytes = size_t{64} << 20;
 constexpr const char* kTokenizerFile = "tokenizer.json";
+constexpr const char* kTekkenFile = "tekken.json";
 
 // A JSON object in which null means absent.
 struct SettingsFile {
@@ -142,21 +144,46 @@ std::optional<TokenId> end_of_turn(const ModelInfo& info, const Tokenizer& token
   return std::nullopt;
 }
 
+// Mistral's own library needs neither a template nor names for the special tokens, so its repos may lack both.
+Tokenizer read_tekken(Source& source, std::string_view text, PlannedModel& model) {
+  ModelInfo& info = model.outline.info;
+  auto [tokenizer, version] = Tokenizer::from_tekken(text, source.origin(kTekkenFile));
+  check_tokenizer_fits(tokenizer, info.spec.vocab, source.origin(kTekkenFile));
+  info.special_tokens.insert({{"bos_token", "<s>"}, {"eos_token", "</s>"}});
+  const bool thinks = tokenizer.find("[/THINK]").has_value();
+  if (thinks) {
+    model.plan.conventions.thought_open = "[THINK]";
+    model.plan.conventions.thought_close = "[/THINK]";
+  }
+  if (info.chat_template.empty()) info.chat_template = mistral_template(version, thinks);
+  if (info.chat_template.empty()) {
+    info.import_note = fmt::format("it has no chat template, and none is known for {} {:.20}", kTekkenFile, version);
+  }
+  return tokenizer;
+}
+
+Tokenizer read_model_tokenizer(Source& source, PlannedModel& model) {
+  if (const auto text = read_text_file(source, kTokenizerFile, kMaxTokenizerBytes)) {
+    Tokenizer tokenizer = Tokenizer::from_json(*text, source.origin(kTokenizerFile));
+    check_tokenizer_fits(tokenizer, model.outline.info.spec.vocab, source.origin(kTokenizerFile));
+    return tokenizer;
+  }
+  const auto text = read_text_file(source, kTekkenFile, kMaxTokenizerBytes);
+  if (!text) fail(ErrorKind::kNotFound, "{} has no {}", source.name(), kTokenizerFile);
+  return read_tekken(source, *text, model);
+}
+
 }  // namespace
 
 void read_text_settings(Source& source, PlannedModel& model) {
   ModelInfo& info = model.outline.info;
-  const std::string tokenizer_origin = source.origin(kTokenizerFile);
-  const Tokenizer tokenizer =
-      Tokenizer::from_json(read_required_file(source, kTokenizerFile, kMaxTokenizerBytes), tokenizer_origin);
-  check_tokenizer_fits(tokenizer, info.spec.vocab, tokenizer_origin);
-  model.outline.tokenizer = tokenizer.serialize();
-
   const SettingsFile tokenizer_config(source, "tokenizer_config.json");
   const SettingsFile generation(source, "generation_config.json");
   info.chat_template = read_chat_template(source, tokenizer_config);
   info.special_tokens = read_special_tokens(tokenizer_config, SettingsFile(source, "special_tokens_map.json"));
   info.sampling = read_sampling_defaults(generation);
+  const Tokenizer tokenizer = read_model_tokenizer(source, model);
+  model.outline.tokenizer = tokenizer.serialize();
 
   const SettingsFile config(model.config, source.origin(kConfigFile));
   add_stop_ids(config, config.fields, info);

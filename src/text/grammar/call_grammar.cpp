@@ -123,8 +123,12 @@ Expr CallGrammar::call() {
       return named("call:", kEmptyText);
     case Form::kPython:
       return named("", kEmptyText);
-    case Form::kNamedJson:
-      return named("", automaton_.then(automaton_.text("[ARGS]"), optional_space(automaton_)));
+    case Form::kNamedJson: {
+      const Expr symbol =
+          automaton_.either({automaton_.range('0', '9'), automaton_.range('A', 'Z'), automaton_.range('a', 'z')});
+      const Expr id = automaton_.maybe(automaton_.text("[CALL_ID]", automaton_.repeat(symbol, 9, 9)));
+      return named("", automaton_.sequence({id, automaton_.text("[ARGS]"), optional_space(automaton_)}));
+    }
     default:
       return json_call();
   }

@@ -109,6 +109,13 @@ struct TokenizerTables {
 
 TokenizerTables read_tokenizer_json(std::string_view text, std::string_view origin);
 
+struct TekkenTables {
+  TokenizerTables tables;
+  std::string version;  // Such as "v11". It decides the chat format.
+};
+
+TekkenTables read_tekken_json(std::string_view text, std::string_view origin);
+
 std::string serialize_tables(const TokenizerTables& tables);
 TokenizerTables deserialize_tables(std::string_view bytes, std::string_view origin);
 

@@ -80,6 +80,7 @@ class BlockReader {
       named_call("{", ":", "}");
     } else if (syntax_.form == Form::kNamedJson) {
       std::string name = in_.word("[", kLongestToolName);
+      if (in_.next_is("[CALL_ID]")) in_.word("[", kLongestToolName);  // The call gets an id of ours, which is unique.
       in_.expect("[ARGS]");
       json_arguments(open_call(std::move(name)));
     } else {

@@ -36,7 +36,7 @@ std::vector<std::string> ToolSyntax::markup() const {
   std::vector<std::string> markers = openers;
   if (!closer.empty()) markers.push_back(closer);
   if (form == Form::kBareKeys) markers.emplace_back(kQuote);
-  if (form == Form::kNamedJson) markers.emplace_back("[ARGS]");
+  if (form == Form::kNamedJson) markers.insert(markers.end(), {"[CALL_ID]", "[ARGS]"});
   return markers;
 }
 

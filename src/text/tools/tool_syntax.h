@@ -14,7 +14,7 @@ struct ToolSyntax {
   enum class Form {
     kJson,       // {"name": "f", "arguments": {"a": 1}}
     kJsonList,   // A list of those.
-    kNamedJson,  // f[ARGS]{"a": 1}
+    kNamedJson,  // f[ARGS]{"a": 1}, with or without [CALL_ID] and an id after the name.
     kXml,        // <function=f><parameter=a>1</parameter></function>, with strings bare.
     kBareKeys,   // call:f{a:1}, with strings between two kQuote.
     kPython,     // [f(a=1), g()]
