@@ -58,6 +58,14 @@ bool is_gguf_model(const std::string& file) {
          std::ranges::none_of(kinds, is_named) && !as_dashed_words(file).ends_with("-imatrix-gguf-");
 }
 
+// Models have such words in their names too, so they tell only beside a model that has none.
+bool may_be_drafter(const std::string& file) {
+  std::string spaced = file;
+  std::ranges::replace(spaced, '_', '-');
+  const auto words = {"assistant", "draft", "drafter", "speculator"};
+  return std::ranges::any_of(words, [&](const char* word) { return has_words(spaced, word); });
+}
+
 }  // namespace
 
 std::string gguf_title(const std::string& file) {
@@ -74,6 +82,8 @@ std::vector<std::string> choose_gguf_files(Source& source) {
     if (file.ends_with("/" + asked)) return all_gguf_parts(file);
     models.emplace(gguf_title(file), file);
   }
+  const auto is_drafter = [](const auto& model) { return may_be_drafter(model.second); };
+  if (!may_be_drafter(asked) && !std::ranges::all_of(models, is_drafter)) std::erase_if(models, is_drafter);
   if (asked.empty() && models.size() <= 1) {
     return models.empty() ? std::vector<std::string>() : all_gguf_parts(models.begin()->second);
   }
