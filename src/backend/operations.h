@@ -69,7 +69,7 @@ struct Attention {
   DevicePtr<const RowPlace> places;
   DevicePtr<const float> turns;    // From Backend::rope_turns.
   DevicePtr<const float> queries;  // [rows][heads][head_dim, and as much again if gated]
-  DevicePtr<const float> keys;     // [rows][kv heads][head_dim]
+  DevicePtr<const float> keys;     // [rows][kv heads][head_dim]. With none, the rows only read the cache.
   DevicePtr<const float> values;
   KvPages cache;
   DevicePtr<float> out;  // [rows][heads][head_dim]

@@ -9,7 +9,9 @@ Decoder::Decoder(Model& target, int vocab, Drafters drafters)
       draft_traits_(drafters.model != nullptr ? drafters.model->traits() : DraftModel::Traits{}),
       sequence_(target.new_sequence()),
       sampler_(vocab),
-      grower_(std::move(drafters), sampler_) {}
+      grower_(std::move(drafters), sampler_) {
+  if (ModelDrafter* drafter = grower_.model()) drafter->watch(sequence_);
+}
 
 void Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling) {
   if (prompt.empty()) fail(ErrorKind::kInvalidArgument, "the prompt is empty");

@@ -132,9 +132,11 @@ class Planner {
                            const EngineOptions& options) {
     trained_ = spec;
     prefill_rows_ = Model::prefill_rows(backend_, {spec.taps});
-    // A text holds the features that wait, as does their pass, and an MTP head the results of a tree.
+    // A text holds the features that wait, as does their pass, and an MTP head or an assistant the results of a tree.
     const uint64_t text_rows = 2 * FeatureDrafter::kMostWaiting * spec.taps.size() + 2 * TokenTree::kMaxNodes;
-    base_.drafter = loaded_bytes(file, kDrafterPrefix) + head_bytes(target, spec_, options) +
+    const uint64_t head =
+        spec.assistant ? assistant_head_bytes(file, spec, options.draft_vocab) : head_bytes(target, spec_, options);
+    base_.drafter = loaded_bytes(file, kDrafterPrefix) + head +
                     scratch_bytes({backend_, spec.stack, KvType::kF16}, backend_.chunk_rows(), 2) +
                     options.parallel * text_rows * spec_.width * sizeof(float);
   }

@@ -23,23 +23,41 @@ struct WeaverSpec {
   bool operator==(const WeaverSpec&) const = default;
 };
 
-// A drafter that reads its target's hidden states, and borrows its embedding and head: DFlash, or else an MTP head.
-struct DrafterSpec {
-  ModelSpec stack;  // Attention layers, with the target's width and vocabulary.
+// Gemma 4's assistant. Its stack has a width and a head of its own, and attends to the target's keys and values.
+struct AssistantSpec {
+  int target_width = 0;
+  int clusters = 0;         // If set, the vocabulary is cut into so many equal parts, each with a centroid,
+  int active_clusters = 0;  // and only the tokens of the best few have logits.
 
-  int block = 0;  // DFlash's rows: the root, then masks. 0 for an MTP head.
+  bool operator==(const AssistantSpec&) const = default;
+};
+
+// A drafter that reads its target's hidden states and borrows its embedding: DFlash, an assistant, or else an MTP head.
+struct DrafterSpec {
+  ModelSpec stack;  // Attention layers, with the target's vocabulary.
+
+  int block = 0;  // DFlash's rows: the root, then masks. 0 for the others.
   int mask_token = 0;
   int target_layers = 0;
   std::vector<int> taps{};  // The target's layers whose outputs DFlash reads.
   std::optional<WeaverSpec> weaver{};
+  std::optional<AssistantSpec> assistant{};
 
   bool is_dflash() const { return block > 0; }
-  const char* kind() const { return !is_dflash() ? "MTP" : weaver ? "DFlash and Weaver" : "DFlash"; }
+  const char* kind() const {
+    if (is_dflash()) return weaver ? "DFlash and Weaver" : "DFlash";
+    return assistant ? "assistant" : "MTP";
+  }
+  int target_width() const { return assistant ? assistant->target_width : stack.width; }
   bool operator==(const DrafterSpec&) const = default;
 };
 
 // Throws kCorrupt, naming `origin`, for impossible sizes.
 void check_spec(const DrafterSpec& spec, std::string_view origin);
+
+// For each layer of an assistant, the target's last layer of the same kind that has keys and values. If there is none,
+// or theirs have another shape, it throws kInvalidArgument with a reason that starts with "it".
+std::vector<int> assistant_sources(const ModelSpec& stack, const ModelSpec& target);
 
 Json spec_to_json(const DrafterSpec& spec);
 DrafterSpec drafter_spec_from_json(const Json& json, std::string_view origin);

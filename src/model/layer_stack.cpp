@@ -22,9 +22,11 @@ WeightTraffic LayerStack::traffic(uint64_t bytes) const {
   return traffic;
 }
 
-void LayerStack::forward(std::span<const PassItem> trees, DevicePtr<float> rows) {
+void LayerStack::forward(std::span<const PassItem> trees, DevicePtr<float> rows, std::span<const int> sources) {
   rows_.lay_out(trees);
-  for (int i = 0; i < std::ssize(layers_); ++i) layers_[i].forward(rows_, i, rows, scratch_);
+  for (int i = 0; i < std::ssize(layers_); ++i) {
+    layers_[i].forward(rows_, sources.empty() ? i : sources[i], rows, scratch_);
+  }
 }
 
 void LayerStack::read(std::span<const PassItem> prompts, DevicePtr<float> rows) {

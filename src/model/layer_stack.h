@@ -15,7 +15,8 @@ class LayerStack {
   WeightTraffic traffic(uint64_t bytes) const;
 
   // Turns the rows of trees into their results, before the final norm.
-  void forward(std::span<const PassItem> trees, DevicePtr<float> rows);
+  // With cross-attention the sequences are the target's, and `sources` says which of its layers each of these reads.
+  void forward(std::span<const PassItem> trees, DevicePtr<float> rows, std::span<const int> sources = {});
   Input normalized(DevicePtr<const float> results, int rows) const { return {results, rows, norm_, epsilon_}; }
   // Appends prompts to their sequences. It spoils the rows, and stops at the last layer's keys and values.
   void read(std::span<const PassItem> prompts, DevicePtr<float> rows);

@@ -32,6 +32,7 @@ bool has_expert_biases(const ModelInfo& info) {
 constexpr std::array kFeatures = {
     InfoFeature{"rope_scales", [](const ModelInfo& info) { return !info.spec.rope_scales.empty(); }},
     InfoFeature{"query_growth", any_attention_has<&AttentionSpec::query_growth>},
+    InfoFeature{"cross_attention", any_attention_has<&AttentionSpec::cross>},
     InfoFeature{"attention_sinks", any_attention_has<&AttentionSpec::sinks>},
     InfoFeature{"expert_biases", has_expert_biases},
     InfoFeature{"clamped_swiglu",
@@ -109,6 +110,9 @@ ModelInfo info_from_json(const Json& json, std::string_view origin) {
   if (json.contains("drafter")) info.drafter = drafter_spec_from_json(json["drafter"], origin);
   info.is_drafter = info.drafter && json.contains("target");
   if (info.is_drafter) json["target"].get_to(info.target);
+  if (!info.is_drafter && (info.spec.has_cross_attention() || (info.drafter && info.drafter->assistant))) {
+    fail(ErrorKind::kCorrupt, "{}: only a drafter in a file of its own can have cross-attention", origin);
+  }
   return info;
 }
 
@@ -121,9 +125,14 @@ void check_drafter_fits(const ModelInfo& drafter, const ModelInfo& target) {
          target.source, what, expected, found);
   };
   const DrafterSpec& spec = drafter.drafter.value();
-  require_same("width", spec.stack.width, target.spec.width);
+  require_same("width", spec.target_width(), target.spec.width);
   require_same("vocabulary", spec.stack.vocab, target.spec.vocab);
   if (spec.is_dflash()) require_same("layer count", spec.target_layers, std::ssize(target.spec.layers));
+  try {
+    if (spec.assistant) assistant_sources(spec.stack, target.spec);
+  } catch (const Error& error) {
+    fail(error.kind(), "{} cannot draft for {}: {}", drafter.source, target.source, error.what());
+  }
   if (drafter.target.empty() || drafter.target == target.source) return;
   fail(ErrorKind::kInvalidArgument,
        "{} cannot draft for {}: it was made for {:.300}. If those are the same model, pull the drafter with --target",

@@ -141,6 +141,13 @@ bool ModelSpec::has_linked_layers() const {
          std::ranges::any_of(layers, [](const LayerSpec& layer) { return kv_layer_of(layer) >= 0; });
 }
 
+bool ModelSpec::has_cross_attention() const {
+  return std::ranges::any_of(layers, [](const LayerSpec& layer) {
+    const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+    return attention != nullptr && attention->cross;
+  });
+}
+
 bool ModelSpec::can_rewind() const {
   return std::ranges::all_of(layers, [](const LayerSpec& layer) {
     const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);

@@ -42,7 +42,9 @@ struct AttentionSpec {
   int growth_period = 0;
   int kv_layer = -1;   // If set, it has no keys or values of its own, and attends to that earlier layer's.
   bool sinks = false;  // Each head's softmax has one more score, a learned one, which weighs no value.
+  bool cross = false;  // It only reads the keys and values of another model's text. For drafters alone.
 
+  bool has_own_kv() const { return kv_layer < 0 && !cross; }
   bool operator==(const AttentionSpec&) const = default;
 };
 
@@ -139,6 +141,7 @@ struct ModelSpec {
   bool shares_kv_of(int layer) const;  // Whether a later layer attends to this one's keys and values.
   // Whether a layer needs more than the residual and its own state.
   bool has_linked_layers() const;
+  bool has_cross_attention() const;
   bool can_rewind() const;  // Whether a sequence of any length can be truncated to any other.
   bool operator==(const ModelSpec&) const = default;
 };

@@ -10,7 +10,7 @@ namespace coppice {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AttentionSpec, heads, kv_heads, head_dim, scale, rope, window, bias,
                                                 out_bias, head_norms, value_norm, key_is_value, gated, both_ways,
-                                                query_growth, growth_period, kv_layer, sinks)
+                                                query_growth, growth_period, kv_layer, sinks, cross)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeltaNetShape, key_heads, value_heads, key_dim, value_dim, tiled)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeltaNetSpec, shape, taps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ConvolutionSpec, taps, bias)
@@ -54,6 +54,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelSpec, vocab, width, context
                                                 rope_scales, long_rope, layer_embedding)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeaverSpec, stack, pool, depth)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AssistantSpec, target_width, clusters, active_clusters)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DrafterSpec, stack, block, mask_token, target_layers, taps)
 
 namespace {
@@ -65,6 +66,7 @@ Spec read_spec(const Json& json, std::string_view origin) {
     nlohmann::json(json).get_to(spec);
     if constexpr (std::is_same_v<Spec, DrafterSpec>) {
       if (json.contains("weaver")) nlohmann::json(json["weaver"]).get_to(spec.weaver.emplace());
+      if (json.contains("assistant")) nlohmann::json(json["assistant"]).get_to(spec.assistant.emplace());
     }
   } catch (const nlohmann::json::exception& error) {
     fail(ErrorKind::kCorrupt, "{}: the model's description is damaged: {}", origin, error.what());
@@ -82,6 +84,7 @@ Json spec_to_json(const ModelSpec& spec) { return nlohmann::json(spec); }
 Json spec_to_json(const DrafterSpec& spec) {
   nlohmann::json json(spec);
   if (spec.weaver) json["weaver"] = *spec.weaver;
+  if (spec.assistant) json["assistant"] = *spec.assistant;
   return json;
 }
 

@@ -34,6 +34,18 @@ class TensorLister {
     return std::move(tensors_);
   }
 
+  std::vector<TensorSpec> of_assistant(const AssistantSpec& assistant) && {
+    linear("in", width_, 2 * assistant.target_width);
+    list_stack();
+    linear("out", assistant.target_width, width_);
+    linear("head", spec_.vocab, width_);  // It only guesses, so it is no wider than the other matrices.
+    if (assistant.clusters > 0) {
+      add("centroids", TensorRole::kSteering, assistant.clusters, width_);
+      add("clusters", TensorRole::kTokens, 1, spec_.vocab);
+    }
+    return std::move(tensors_);
+  }
+
   std::vector<TensorSpec> of_weaver(int target_width) && {
     for (const std::string input : {"feature", "token"}) {
       norm(input + "_norm", target_width);
@@ -48,7 +60,7 @@ class TensorLister {
     const int query_width = attention.heads * attention.head_dim;
     const int kv_width = attention.kv_heads * attention.head_dim;
     linear("mixer.query", (attention.gated ? 2 : 1) * query_width, width_, attention.bias);
-    const bool has_kv = attention.kv_layer < 0;
+    const bool has_kv = attention.has_own_kv();
     if (has_kv) linear("mixer.key", kv_width, width_, attention.bias);
     if (has_kv && !attention.key_is_value) linear("mixer.value", kv_width, width_, attention.bias);
     if (attention.head_norms) {
@@ -162,6 +174,7 @@ class TensorLister {
 std::vector<TensorSpec> tensors_of(const ModelSpec& spec) { return TensorLister(spec, {}).of_model(); }
 
 std::vector<TensorSpec> tensors_of(const DrafterSpec& spec) {
+  if (spec.assistant) return TensorLister(spec.stack, kDrafterPrefix).of_assistant(*spec.assistant);
   std::vector<TensorSpec> tensors = TensorLister(spec.stack, kDrafterPrefix).of_drafter(spec);
   if (spec.weaver) std::ranges::move(tensors_of(*spec.weaver, spec.stack.width), std::back_inserter(tensors));
   return tensors;

@@ -17,10 +17,11 @@ enum class TensorRole {
   kSteering,    // A small matrix that decides routes or gates, and is kept at f16.
   kVocabulary,  // The embedding table or the output head.
   // The rest are stored as f32, row after row.
-  kNorm,   // Its neutral value is 1.
-  kBias,   // Its neutral value is 0.
-  kTaps,   // A row for each channel, oldest input first.
-  kDecay,  // Negative.
+  kNorm,    // Its neutral value is 1.
+  kBias,    // Its neutral value is 0.
+  kTaps,    // A row for each channel, oldest input first.
+  kDecay,   // Negative.
+  kTokens,  // A list of token ids.
 };
 
 // A tensor of a packed model.

@@ -31,6 +31,8 @@ std::vector<CatalogueEntry> read_catalogue() {
                        item.value("tested", false),
                        item.value("drafter", ""),
                        item.value("gpu_drafter", ""),
+                       item.value("assistant", ""),
+                       item.value("qat_assistant", ""),
                        shape.at(0),
                        shape.at(1),
                        shape.at(2)});
@@ -89,11 +91,16 @@ std::vector<std::string> default_drafters(const ModelInfo& target, bool on_gpu) 
   if (target.drafter) names.emplace_back(kOwnHead);
   if (target.drafter || target.random_weights) return names;
   for (const CatalogueEntry& entry : catalogue()) {
-    const CatalogueEntry* drafter = catalogue_entry(entry.drafter);
-    if (drafter == nullptr || entry.vocab != target.spec.vocab || entry.width != target.spec.width ||
+    if (entry.vocab != target.spec.vocab || entry.width != target.spec.width ||
         entry.layers != std::ssize(target.spec.layers)) {
       continue;
     }
+    // Gemma 3 has a size with the same shape.
+    if (!entry.assistant.empty() && target.family.starts_with(entry.family())) {
+      return {in_lower_case(target.source).find("qat") != std::string::npos ? entry.qat_assistant : entry.assistant};
+    }
+    const CatalogueEntry* drafter = catalogue_entry(entry.drafter);
+    if (drafter == nullptr) continue;
     if (drafter->size.total() <= kMostCalibratedBytes) names.push_back(drafter->name + std::string(kCalibratedSuffix));
     names.push_back(drafter->source);
     break;

@@ -22,6 +22,8 @@ struct CatalogueEntry {
   bool tested = false;          // It has been run on its real weights.
   std::string drafter;          // Another entry's name, or empty.
   std::string gpu_drafter;      // A trained drafter's repo, if that is better on a GPU.
+  std::string assistant;        // The repo of a Gemma 4 model's assistant,
+  std::string qat_assistant;    // and of the one for its quantisation-aware weights.
   // A model with these is taken for this one when a drafter is chosen: they survive renaming and fine-tuning.
   int vocab = 0;
   int width = 0;
@@ -48,8 +50,8 @@ std::string catalogue_sizes_for(std::string_view name);
 constexpr std::string_view kCalibratedSuffix = "-calibrated";
 constexpr std::string_view kOwnHead = "mtp";
 
-// What may draft for this model, best first: names for Store::resolve, or kOwnHead. A small model is found whatever
-// name or folder the target was installed from.
+// What may draft for this model, best first: names for Store::resolve, or kOwnHead. A small model or an assistant is
+// found whatever name or folder the target was installed from.
 std::vector<std::string> default_drafters(const ModelInfo& target, bool on_gpu = false);
 // The repo that the catalogue pairs with this trained drafter's, or empty.
 std::string catalogue_target_of(std::string_view drafter_source);

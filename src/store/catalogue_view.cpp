@@ -38,6 +38,7 @@ Json CatalogueView::json() const {
     json["estimated"] = entry.estimated;
     json["tested"] = entry.tested;
     if (!entry.drafter.empty()) json["draft_model"] = entry.drafter;
+    if (!entry.qat_assistant.empty()) json["draft_model"] = entry.qat_assistant;
     json["installed"] = is_installed(entry);
     json["fits"] = lacking(entry).empty();
     json["streams"] = streams(entry);

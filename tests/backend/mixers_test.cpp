@@ -24,13 +24,15 @@ struct AttentionCase {
   bool norms_and_gates = false;
   bool block = false;  // The prompt is only stored, and each node sees all the others.
   bool sinks = false;
+  bool cross = false;  // The nodes store nothing, and see only the prompt.
 };
 
 Values attended(Backend& backend, const AttentionCase& test) {
-  const auto& [heads, shape, pairs, prompt, nodes, window, extras, block, has_sinks] = test;
+  const auto& [heads, shape, pairs, prompt, nodes, window, extras, block, has_sinks, cross] = test;
   std::mt19937 random(prompt);
   std::vector<RowPlace> places = prompt_and_tree(random, prompt, nodes);
   for (int i = prompt; block && i < prompt + nodes; ++i) places[i] = {i, i, prompt + nodes, 0};
+  if (cross) std::fill(places.begin() + prompt, places.end(), RowPlace{prompt, prompt - 1, prompt, 0});
   std::vector<std::vector<std::byte>> pages(ceil_div(prompt + nodes, kPageSlots));
   std::vector<DevicePtr<std::byte>> table;
   for (auto& page : pages) {
@@ -47,17 +49,18 @@ Values attended(Backend& backend, const AttentionCase& test) {
     Values keys = normal_values(random, rows * shape.heads * shape.head_dim);
     Values values = normal_values(random, keys.size());
     Values turns(2 * pairs * rows);
+    const bool stores = !cross || first == 0;
     backend.rope_turns(device(frequencies), pairs, device(places) + first, rows, device(turns));
     backend.attend({.rows = rows,
-                    .slots = first + rows,
+                    .slots = stores ? first + rows : first,
                     .heads = block && first == 0 ? 0 : heads,
                     .scale = 0.3F,
                     .rope_pairs = pairs,
                     .places = device(places) + first,
                     .turns = device(turns),
                     .queries = device(queries),
-                    .keys = device(keys),
-                    .values = device(values),
+                    .keys = stores ? device(keys) : DevicePtr<float>{},
+                    .values = stores ? device(values) : DevicePtr<float>{},
                     .cache = {shape, device(table)},
                     .out = device(out) + first * heads * shape.head_dim,
                     .window = window,
@@ -83,6 +86,8 @@ TEST_P(BackendKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
                                             {2, {1, 300}, 20, 5, 3, 0, true},
                                             {1, {1, 8}, 4, 370, 33, 130},
                                             {16, {4, 8}, 4, 900, 32},
+                                            {8, {1, 290}, 36, 128, 5, 0, true, false, false, true},
+                                            {4, {2, 32, KvType::kQ8}, 16, 193, 16, 65, false, false, false, true},
                                             {8, {2, 64}, 32, 150, 20, 0, false, false, true},
                                             {6, {2, 16}, 8, 45, 9, 20, false, false, true},
                                             {8, {1, 290, KvType::kQ8}, 4, 70, 24},

@@ -109,7 +109,7 @@ TEST_P(GpuEngine, GivesTheSameTokensWithDraftsFromTheCacheAndWithExpertsStreamed
     Engine drafting = load();
     EXPECT_EQ(tokens_of(drafting), expected) << size;
   }
-  for (const ModelInfo& info : tiny_drafters()) {
+  for (const ModelInfo& info : tiny_drafters(tiny_spec(GetParam()))) {
     options_.draft_model = folder_ / info.drafter.value().kind();
     options_.draft_vocab = 40;
     write_tiny_model(folder_ / info.drafter.value().kind(), Encoding::kQ4, 3, info);

@@ -115,7 +115,7 @@ TEST_P(Scheduling, AConstraintIsPreparedOnItsOwnThreadWhileOthersGoOn) {
 TEST_P(Scheduling, ATrainedDrafterDraftsAlikeInABatchAndFromThePrefixCache) {
   std::vector requests = {asking(150, 50), asking(3, 50), asking(40, 50)};
   for (Request& request : requests) request.sampling.temperature = 4;  // The shared noise makes even random drafts hit.
-  for (const ModelInfo& info : tiny_drafters()) {
+  for (const ModelInfo& info : tiny_drafters(tiny_spec(GetParam()))) {
     const DrafterSpec& spec = info.drafter.value();
     SCOPED_TRACE(spec.kind());
     options_.draft_model = folder_ / spec.kind();

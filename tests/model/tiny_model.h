@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "format/packed_writer.h"
 #include "format/random_values.h"
@@ -58,7 +59,11 @@ inline void write_tiny_model(const std::filesystem::path& path, Encoding quant, 
   if (info.drafter) std::ranges::move(tensors_of(*info.drafter), std::back_inserter(tensors));
   for (const TensorSpec& tensor : tensors) {
     const float mean = tensor.role == TensorRole::kNorm ? 1.0F : tensor.role == TensorRole::kDecay ? -1.0F : 0.0F;
-    const auto values = normal_values(random, tensor.rows * tensor.cols, 0.2F, mean);
+    auto values = normal_values(random, tensor.rows * tensor.cols, 0.2F, mean);
+    if (tensor.role == TensorRole::kTokens) {
+      std::iota(values.begin(), values.end(), 0.0F);
+      std::ranges::shuffle(values, random);
+    }
     const auto layout = stored_layout(tensor, quant);
     const auto tiles = layout ? packed_matrix(*layout, values) : std::vector<std::byte>();
     const auto bytes = layout ? std::span(tiles) : std::as_bytes(std::span(values));
@@ -71,8 +76,9 @@ inline void write_tiny_model(const std::filesystem::path& path, Encoding quant, 
   writer.finish();
 }
 
-// For a tiny model: an MTP head with experts, DFlash with a window, and DFlash with Weaver.
-inline std::vector<ModelInfo> tiny_drafters() {
+// For a tiny model: an MTP head with experts, DFlash with a window, and DFlash with Weaver. For the tiny Gemma
+// mixture also an assistant, with clusters.
+inline std::vector<ModelInfo> tiny_drafters(const ModelSpec& target = {}) {
   Json dflash = tiny_config();
   dflash.update(parse_json(R"({"num_target_layers": 2, "block_size": 5, "dflash_config": {"mask_token_id": 9,
       "target_layer_ids": [1, 0]}})",
@@ -86,8 +92,18 @@ inline std::vector<ModelInfo> tiny_drafters() {
   mtp.update(parse_json(kTinyQwenMixture, "mtp"));
   mtp["mtp_num_hidden_layers"] = 1;
   std::vector<ModelInfo> infos;
-  for (const auto& spec : {plan_import(mtp, "mtp").drafter, plan_import(dflash, "dflash").drafter,
-                           plan_weaver_import(weaver, plain, "weaver").drafter}) {
+  std::vector specs = {plan_import(mtp, "mtp").drafter, plan_import(dflash, "dflash").drafter,
+                       plan_weaver_import(weaver, plain, "weaver").drafter};
+  if (target == tiny_spec(kTinyGemmaMixture)) {
+    Json assistant = tiny_config();
+    assistant.update(parse_json(kTinyGemmaMixture, "assistant"));
+    assistant.update(parse_json(R"({"model_type": "gemma4_assistant", "backbone_hidden_size": 72, "hidden_size": 40,
+        "num_attention_heads": 6, "enable_moe_block": false, "use_ordered_embeddings": true, "num_centroids": 10,
+        "centroid_intermediate_top_k": 7})",
+                                "assistant"));
+    specs.push_back(plan_import(assistant, "assistant").drafter);
+  }
+  for (const auto& spec : specs) {
     ModelInfo& info = infos.emplace_back();
     info.spec = spec.value().stack;
     info.drafter = spec;

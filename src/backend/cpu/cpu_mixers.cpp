@@ -72,9 +72,9 @@ void CpuBackend::attend(const Attention& attention) {
   const size_t floats = count * (score_stride + 2 * kv_padded_dim(attention.cache.shape.head_dim));
   auto* memory = reinterpret_cast<float*>(scratch(pool().threads() * floats * sizeof(float)));
 
-  if (parts > 1) pool().for_each(kv_heads, store);
+  if (attention.keys && parts > 1) pool().for_each(kv_heads, store);
   pool().for_each(kv_heads * parts, [&](int item, int thread) {
-    if (parts == 1) kernels_.store_kv(attention, item);
+    if (attention.keys && parts == 1) kernels_.store_kv(attention, item);
     const int first = item % parts * count;
     kernels_.attend(attention, item / parts, first, std::min(count, queries - first), memory + thread * floats,
                     score_stride);

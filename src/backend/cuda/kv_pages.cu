@@ -33,7 +33,7 @@ struct Storing {
   int pairs;
   int value_norm;
   float epsilon;
-  int unused;
+  int first_head;  // Past the keys and values, if there are none to store.
 };
 
 // One thread block for each head of each row's keys, values and queries, and a thread for each dimension.
@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(kMostHeadDim) store_kernel(const Storing s) {
   __shared__ float warp_results[2][kMostHeadDim / kWarp];
   const KvLayout& cache = s.cache;
   const size_t row = blockIdx.x;
-  const int head = blockIdx.y;
+  const int head = s.first_head + blockIdx.y;
   const int dim = threadIdx.x;
   const int query_head = head - 2 * cache.heads;
   const bool is_query = query_head >= 0;
@@ -118,10 +118,11 @@ void rope_turns(Queue& queue, const float* frequencies, int pairs, const RowPlac
 
 void store_heads(Queue& queue, const Attention& a, __half* queries) {
   const KvLayout cache = kv_layout(a.cache);
-  queue.launch(store_kernel, dim3(a.rows, 2 * cache.heads + a.heads), cache.padded_dims,
+  const int first_head = a.keys ? 0 : 2 * cache.heads;
+  queue.launch(store_kernel, dim3(a.rows, 2 * cache.heads + a.heads - first_head), cache.padded_dims,
                {cache, a.places.address, a.turns.address, a.queries.address, a.keys.address, a.values.address,
                 a.query_norm.address, a.key_norm.address, queries, a.heads, cache.dims * (a.gated ? 2 : 1),
-                a.rope_pairs, a.value_norm, a.epsilon, 0});
+                a.rope_pairs, a.value_norm, a.epsilon, first_head});
 }
 
 void compact_kv(Queue& queue, const KvPages& cache, int base, uint64_t path) {

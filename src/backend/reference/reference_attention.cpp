@@ -121,7 +121,7 @@ void attend_head(const Attention& attention, int row, int head) {
 }  // namespace
 
 void ReferenceBackend::attend(const Attention& attention) {
-  for (int row = 0; row < attention.rows; ++row) store_row(attention, row);
+  for (int row = 0; attention.keys && row < attention.rows; ++row) store_row(attention, row);
   for (int row = 0; row < attention.rows; ++row) {
     for (int head = 0; head < attention.heads; ++head) attend_head(attention, row, head);
   }

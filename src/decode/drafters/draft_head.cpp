@@ -19,11 +19,11 @@ int core_size(int vocab, int asked) {
 
 }  // namespace
 
-DraftHead::DraftHead(const Model& owner, int vocab, int core_tokens)
-    : backend_(owner.backend()),
+DraftHead::DraftHead(Backend& backend, const ModelSpec& spec, const Matrix& head, int vocab, int core_tokens)
+    : backend_(backend),
       device_(backend_.accelerator()),
-      spec_(owner.spec()),
-      whole_(owner.head()),
+      spec_(spec),
+      whole_(head),
       core_(whole_),
       extra_(whole_),
       slots_(vocab, kAbsent) {

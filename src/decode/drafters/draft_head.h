@@ -10,7 +10,9 @@ namespace coppice {
 class DraftHead {
  public:
   // No token from `vocab` up is drafted. With no `core_tokens`, their number follows from the vocabulary.
-  DraftHead(const Model& owner, int vocab, int core_tokens);
+  DraftHead(Backend& backend, const ModelSpec& spec, const Matrix& head, int vocab, int core_tokens);
+  DraftHead(const Model& owner, int vocab, int core_tokens)
+      : DraftHead(owner.backend(), owner.spec(), owner.head(), vocab, core_tokens) {}
   static uint64_t bytes(const MatrixLayout& head, int core_tokens);  // That it holds, at most.
   uint64_t traffic() const { return core_.layout.bytes() + extra_bytes(core_.layout); }
 

@@ -12,6 +12,8 @@ class ModelDrafter {
  public:
   virtual ~ModelDrafter() = default;
 
+  // Where the target keeps its state of the text, for as long as the drafter lives.
+  virtual void watch(Sequence& /*target*/) {}
   // The accepted text is now `text`, of which the first `kept` tokens are as before. Ends the current tree.
   virtual void follow(std::span<const TokenId> text, size_t kept) = 0;
   // Reads some of the text's first `end` tokens, and says whether there were any to read.
@@ -90,15 +92,20 @@ class DraftModel {
 
 // A small model with the target's vocabulary.
 std::unique_ptr<DraftModel> make_small_draft_model(std::unique_ptr<Model> model, int vocab, int core_tokens = 0);
-// These two take a file with the spec's tensors.
+// These take a file with the spec's tensors.
 std::unique_ptr<DraftModel> load_mtp_head(Model& target, const PackedFile& file, const DrafterSpec& spec, int vocab,
                                           int core_tokens = 0);
 std::unique_ptr<DraftModel> load_dflash(Model& target, const PackedFile& file, const DrafterSpec& spec, int vocab,
                                         int core_tokens = 0);
+std::unique_ptr<DraftModel> load_assistant(Model& target, const PackedFile& file, const DrafterSpec& spec, int vocab,
+                                           int core_tokens = 0);
+// What an assistant's head holds beside its weights, at most.
+uint64_t assistant_head_bytes(const PackedFile& file, const DrafterSpec& spec, int core_tokens);
 
 inline std::unique_ptr<DraftModel> load_trained_drafter(Model& target, const PackedFile& file, const DrafterSpec& spec,
                                                         int vocab, int core_tokens = 0) {
-  return (spec.is_dflash() ? load_dflash : load_mtp_head)(target, file, spec, vocab, core_tokens);
+  const auto load = spec.is_dflash() ? load_dflash : spec.assistant ? load_assistant : load_mtp_head;
+  return load(target, file, spec, vocab, core_tokens);
 }
 
 }  // namespace coppice

@@ -39,7 +39,7 @@ std::unique_ptr<MixerState> AttentionMixer::new_state() const {
 }
 
 size_t AttentionMixer::state_bytes(const Backend& backend, const AttentionSpec& spec, KvType type, int tokens) {
-  if (spec.kv_layer >= 0) return 0;
+  if (!spec.has_own_kv()) return 0;
   // Until a prompt is through, the window before it is held as well as the one after.
   const int held = spec.window == 0 ? tokens : std::min(tokens, 2 * (spec.window + kPageSlots) + backend.chunk_rows());
   return backend.kv_page_bytes({spec.kv_heads, spec.head_dim, type}) * ceil_div(held, kPageSlots);
@@ -89,28 +89,31 @@ void AttentionMixer::attend(const Chunk& chunk, const Input& rows, BlockScratch&
   backend_.project(rows, std::span(projections).first(projected).subspan(mixed ? 0 : 1));
   if (mixed && spec_.query_growth != 0) grow_queries(chunk, queries);
   const int pairs = static_cast<int>(model_.ropes[spec_.rope].size());
+  const bool cross = spec_.cross;
+  const int window = cross && spec_.window > 0 ? spec_.window - 1 : spec_.window;  // The row's own place holds no key.
   for (const Segment& segment : chunk.segments) {
     auto& cache = static_cast<KvCache&>(*segment.state);
     const size_t row = segment.first_row;
-    backend_.attend({.rows = segment.rows,
-                     .slots = segment.end_slot(),
-                     .heads = mixed ? spec_.heads : 0,
-                     .scale = spec_.scale,
-                     .rope_pairs = pairs,
-                     .places = (spec_.both_ways ? chunk.open_places : chunk.places) + row,
-                     .turns = chunk.turns[spec_.rope] + row * 2 * pairs,
-                     .queries = queries + row * query_width,
-                     .keys = keys + row * kv_width,
-                     .values = values + row * kv_width,
-                     .cache = cache.reserve(segment.length + segment.first_node, segment.end_slot()),
-                     .out = mixed + row * mixed_width,
-                     .window = spec_.window,
-                     .gated = spec_.gated,
-                     .query_norm = query_norm_,
-                     .key_norm = shared != nullptr ? shared->key_norm : key_norm_,
-                     .value_norm = spec_.value_norm,
-                     .epsilon = model_.norm_epsilon,
-                     .sinks = sinks_});
+    backend_.attend(
+        {.rows = segment.rows,
+         .slots = cross ? segment.length : segment.end_slot(),
+         .heads = mixed ? spec_.heads : 0,
+         .scale = spec_.scale,
+         .rope_pairs = pairs,
+         .places = (spec_.both_ways ? chunk.open_places : chunk.places) + row,
+         .turns = chunk.turns[spec_.rope] + row * 2 * pairs,
+         .queries = queries + row * query_width,
+         .keys = cross ? DevicePtr<float>{} : keys + row * kv_width,
+         .values = cross ? DevicePtr<float>{} : values + row * kv_width,
+         .cache = cross ? cache.pages() : cache.reserve(segment.length + segment.first_node, segment.end_slot()),
+         .out = mixed + row * mixed_width,
+         .window = window,
+         .gated = spec_.gated,
+         .query_norm = query_norm_,
+         .key_norm = shared != nullptr ? shared->key_norm : key_norm_,
+         .value_norm = spec_.value_norm,
+         .epsilon = model_.norm_epsilon,
+         .sinks = sinks_});
     // Pages that later layers will read stay until the pass ends.
     if (segment.is_prompt && shared == nullptr) cache.drop_passed(segment.length, segment.end_slot());
   }

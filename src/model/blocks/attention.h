@@ -15,7 +15,7 @@ class AttentionMixer final : public Mixer {
   void store(const Chunk& chunk, BlockScratch& scratch, bool normalized) const;
 
  private:
-  bool has_own_kv() const { return spec_.kv_layer < 0; }
+  bool has_own_kv() const { return spec_.has_own_kv(); }
   // Without `mixed` the rows ask nothing.
   void attend(const Chunk& chunk, const Input& rows, BlockScratch& scratch, DevicePtr<float> mixed) const;
   void grow_queries(const Chunk& chunk, DevicePtr<float> queries) const;

@@ -14,6 +14,10 @@ KvPages KvCache::reserve(int first, int end) {
     if (pages_[index]) backend_.copy_kv_page(shape_, *pages_[index], *page);
     pages_[index] = std::move(page);
   }
+  return pages();
+}
+
+KvPages KvCache::pages() {
   if (table_is_stale_) {
     std::vector<DevicePtr<std::byte>> addresses(pages_.size());
     std::ranges::transform(pages_, addresses.begin(),

@@ -15,6 +15,7 @@ class KvCache final : public MixerState {
 
   // Makes the slots from `first` to `end` ready to be written.
   KvPages reserve(int first, int end);
+  KvPages pages();  // As they are, to be read.
   // Gives back the pages that a prompt, passed at `length`, has itself added and left behind on its way to `end`.
   void drop_passed(int length, int end) { drop(ceil_div(length, kPageSlots), end); }
 

@@ -39,13 +39,15 @@ void PassRows::lay_out(std::span<const PassItem> items, const std::function<bool
   has_prompt_ = std::ranges::any_of(items, [](const PassItem& item) { return item.tree == nullptr; });
   tokens_.clear();
   places_.clear();
+  const bool only_reads = model_.has_cross_attention();  // Every node then stands where the root does.
   for (const PassItem& item : items) {
     assert(item.rows() > 0 && item.logit_rows <= item.rows() && (item.tree == nullptr || item.prompt.empty()));
     const int length = item.sequence->length();
     for (int node = item.first_node; item.tree != nullptr && node < item.tree->size(); ++node) {
       tokens_.push_back(item.tree->token(node));
-      places_.push_back(
-          {length + item.shift + item.tree->depth(node), length + node, length, item.tree->lineage(node)});
+      places_.push_back(only_reads ? RowPlace{length, length - 1, length, 0}
+                                   : RowPlace{length + item.shift + item.tree->depth(node), length + node, length,
+                                              item.tree->lineage(node)});
     }
     for (int i = 0; i < std::ssize(item.prompt); ++i) {
       tokens_.push_back(item.prompt[i]);

@@ -30,6 +30,7 @@ struct FamilyModel {
 FamilyModel describe_dflash(const Config& config);
 FamilyModel describe_gemma3(const Config& config);
 FamilyModel describe_gemma4(const Config& config);
+FamilyModel describe_gemma4_assistant(const Config& config);
 FamilyModel describe_gpt_oss(const Config& config);
 FamilyModel describe_granite(const Config& config);
 FamilyModel describe_lfm2(const Config& config);
@@ -53,8 +54,10 @@ inline constexpr std::array kFamilies = {
     Family{"gemma3", describe_gemma3},
     Family{"gemma3_text", describe_gemma3},
     Family{"gemma4", describe_gemma4},
+    Family{"gemma4_assistant", describe_gemma4_assistant},
     Family{"gemma4_text", describe_gemma4},
     Family{"gemma4_unified", describe_gemma4},
+    Family{"gemma4_unified_assistant", describe_gemma4_assistant},
     Family{"gemma4_unified_text", describe_gemma4},
     Family{"gpt_oss", describe_gpt_oss},
     Family{"granite", describe_granite},
@@ -79,6 +82,7 @@ inline constexpr std::array kFamilies = {
 
 FamilyModel describe_gemma3_gguf(GgufConfig& gguf);
 FamilyModel describe_gemma4_gguf(GgufConfig& gguf);
+FamilyModel describe_gemma4_assistant_gguf(GgufConfig& gguf);
 FamilyModel describe_gpt_oss_gguf(GgufConfig& gguf);
 FamilyModel describe_granite_gguf(GgufConfig& gguf);
 FamilyModel describe_lfm2_gguf(GgufConfig& gguf);
@@ -99,6 +103,7 @@ struct GgufFamily {
 inline constexpr std::array kGgufFamilies = {
     GgufFamily{"gemma3", "gemma3", describe_gemma3_gguf},
     GgufFamily{"gemma4", "gemma4", describe_gemma4_gguf},
+    GgufFamily{"gemma4-assistant", "gemma4_assistant", describe_gemma4_assistant_gguf},
     GgufFamily{"gpt-oss", "gpt_oss", describe_gpt_oss_gguf},
     GgufFamily{"granite", "granite", describe_granite_gguf},
     GgufFamily{"granitemoe", "granitemoe", describe_granite_gguf},

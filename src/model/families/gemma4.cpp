@@ -1,3 +1,5 @@
+#include "model/families/gemma4.h"
+
 #include <charconv>
 #include <cmath>
 
@@ -12,12 +14,13 @@ namespace coppice {
 namespace {
 
 // Each of the last layers attends to the last layer of its kind that has keys and values.
-void share_gemma_kv(const Config& text, const std::vector<int>& kinds, ModelSpec& spec) {
-  const int layers = static_cast<int>(kinds.size());
+void share_gemma_kv(const Config& text, ModelSpec& spec) {
+  const int layers = static_cast<int>(spec.layers.size());
+  const auto slides = [&](int layer) { return std::get<AttentionSpec>(spec.layers[layer].mixer).window > 0; };
   const int first = layers - text.index("num_kv_shared_layers", layers - 1, 0);
   for (int layer = first; layer < layers; ++layer) {
     int source = first - 1;
-    while (source >= 0 && kinds[source] != kinds[layer]) --source;
+    while (source >= 0 && slides(source) != slides(layer)) --source;
     if (source < 0) {
       fail(ErrorKind::kCorrupt, "{}: \"num_kv_shared_layers\" leaves layer {} nothing to share", text.origin(), layer);
     }
@@ -78,6 +81,28 @@ int add_gemma_rope(const Config& text, bool full, int head_dim, ModelSpec& spec)
   return add_rope(*settings, head_dim, spec);
 }
 
+// A GGUF file says that all of a full layer's pairs turn, and then divides the still ones' frequencies by 1e30.
+void copy_gemma_ropes(GgufConfig& gguf) {
+  const std::vector<float> divisors = gguf.take_rope_divisors();
+  Json share = std::exchange(gguf["partial_rotary_factor"], nullptr);
+  if (!divisors.empty()) {
+    const auto still = std::ranges::find_if(divisors, [](float divisor) { return divisor != 1; });
+    if (std::any_of(still, divisors.end(), [](float divisor) { return divisor < 1e20F; })) {
+      fail(ErrorKind::kUnsupported, "{}: rope_freqs.weight is not proportional RoPE", gguf.config().origin());
+    }
+    share =
+        std::min(1.0, (static_cast<double>(still - divisors.begin()) + 0.25) / static_cast<double>(divisors.size()));
+  }
+  gguf["rope_parameters"] = {
+      {"full_attention",
+       {{"rope_type", "proportional"}, {"rope_theta", gguf.take("rope.freq_base")}, {"partial_rotary_factor", share}}},
+      {"sliding_attention", {{"rope_theta", gguf.take("rope.freq_base_swa")}}}};
+  gguf.expect("rope.dimension_count_swa", gguf.take("attention.key_length_swa"));
+  gguf.expect("rope.scaling.type", "none");
+}
+
+}  // namespace
+
 NameRules gemma4_names() {
   return {
       {"mixer.post_norm", "post_attention_layernorm.weight"},
@@ -125,29 +150,7 @@ NameRules gemma4_gguf_names() {
   };
 }
 
-// A GGUF file says that all of a full layer's pairs turn, and then divides the still ones' frequencies by 1e30.
-void copy_gemma_ropes(GgufConfig& gguf) {
-  const std::vector<float> divisors = gguf.take_rope_divisors();
-  Json share = std::exchange(gguf["partial_rotary_factor"], nullptr);
-  if (!divisors.empty()) {
-    const auto still = std::ranges::find_if(divisors, [](float divisor) { return divisor != 1; });
-    if (std::any_of(still, divisors.end(), [](float divisor) { return divisor < 1e20F; })) {
-      fail(ErrorKind::kUnsupported, "{}: rope_freqs.weight is not proportional RoPE", gguf.config().origin());
-    }
-    share =
-        std::min(1.0, (static_cast<double>(still - divisors.begin()) + 0.25) / static_cast<double>(divisors.size()));
-  }
-  gguf["rope_parameters"] = {
-      {"full_attention",
-       {{"rope_type", "proportional"}, {"rope_theta", gguf.take("rope.freq_base")}, {"partial_rotary_factor", share}}},
-      {"sliding_attention", {{"rope_theta", gguf.take("rope.freq_base_swa")}}}};
-  gguf.expect("rope.dimension_count_swa", gguf.take("attention.key_length_swa"));
-  gguf.expect("rope.scaling.type", "none");
-}
-
-}  // namespace
-
-FamilyModel describe_gemma4(const Config& config) {
+ModelSpec read_gemma4_layers(const Config& config) {
   const Json defaults = {{"sliding_window", config.text("model_type").starts_with("gemma4_unified") ? 1024 : 512}};
   const Config text = config.object("text_config").value_or(config).with_defaults(defaults);
   text.choice("use_bidirectional_attention", {"vision"});
@@ -172,8 +175,13 @@ FamilyModel describe_gemma4(const Config& config) {
     layer.mixer = attention;
     spec.layers.push_back(layer);
   }
-  share_gemma_kv(text, full, spec);
   spec.layer_embedding = text.index("hidden_size_per_layer_input", kMaxHeadDim, 0);
+  return spec;
+}
+
+FamilyModel describe_gemma4(const Config& config) {
+  ModelSpec spec = read_gemma4_layers(config);
+  share_gemma_kv(config.object("text_config").value_or(config), spec);
   FamilyModel model{spec, gemma4_names()};
   model.redundant = unused_kv_tensors(spec, "model.layers.", "self_attn.");
   for (const std::string part :
@@ -185,7 +193,7 @@ FamilyModel describe_gemma4(const Config& config) {
   return model;
 }
 
-FamilyModel describe_gemma4_gguf(GgufConfig& gguf) {
+void copy_gemma4_settings(GgufConfig& gguf) {
   gguf.copy("embedding_length_per_layer_input", "hidden_size_per_layer_input");
   gguf.copy("attention.shared_kv_layers", "num_kv_shared_layers");
   gguf["sliding_window"] = gguf.count("attention.sliding_window", kMaxContext);  // It differs between sizes.
@@ -206,6 +214,10 @@ FamilyModel describe_gemma4_gguf(GgufConfig& gguf) {
         {"num_key_value_heads", kv_heads[layer]}};
   }
   copy_gemma_ropes(gguf);
+}
+
+FamilyModel describe_gemma4_gguf(GgufConfig& gguf) {
+  copy_gemma4_settings(gguf);
   FamilyModel model = describe_gemma4(gguf.config());
   model.names = gemma4_gguf_names();
   model.redundant = unused_kv_tensors(model.spec, "blk.", "attn_");

@@ -42,7 +42,9 @@ GgufConfig::GgufConfig(const GgufFacts& facts, const Json& settings, std::string
 
 void GgufConfig::copy_sizes() {
   const int blocks = count("block_count", kMaxLayers);
-  draft_layers_ = take("nextn_predict_layers") == 0 ? 0 : count("nextn_predict_layers", blocks - 1, 0);
+  // A drafter in a file of its own says that all its layers are such.
+  const Json drafting = take("nextn_predict_layers");
+  draft_layers_ = drafting == 0 || drafting == blocks ? 0 : count("nextn_predict_layers", blocks - 1, 0);
   config_["num_hidden_layers"] = layers_ = blocks - draft_layers_;
   config_["hidden_size"] = count("embedding_length", kMaxWidth);
   const auto embedding = facts_.shapes.find("token_embd.weight");

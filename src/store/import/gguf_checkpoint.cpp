@@ -108,7 +108,7 @@ OpenedModel open_gguf_model(Source& source, const std::vector<std::string>& file
     matcher.place(locate_gguf_tensor(tensor, checkpoint.shards[tensor.shard].origin), tensor.shape);
   }
   matcher.finish(source.name());
-  read_gguf_text_settings(header, model);
+  if (!model.plan.is_drafter) read_gguf_text_settings(header, model);
   return {std::move(model), std::move(checkpoint)};
 }
 

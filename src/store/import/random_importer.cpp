@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -112,7 +113,8 @@ class RandomImporter final : public Importer {
       meter.reach(entry.offset);
       if (!entry.matrix) {
         const TensorPlan& plan = model_.plan.tensors[index];
-        const std::vector<float> neutral(entry.size / sizeof(float), neutral_value(plan));
+        std::vector<float> neutral(entry.size / sizeof(float), neutral_value(plan));
+        if (plan.role == TensorRole::kTokens) std::iota(neutral.begin(), neutral.end(), 0.0F);
         writer.write_entry(index, {reinterpret_cast<const char*>(neutral.data()), entry.size});
         continue;
       }

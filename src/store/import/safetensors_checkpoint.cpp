@@ -67,7 +67,7 @@ class SafetensorsReader {
       if (tensor.type == "U32" && name.ends_with(".weight") && mlx_) {
         place_mlx_matrix(tensor, *mlx_);
       } else if (!is_beside_codes(name)) {
-        matcher_.place({name, float_type_of(tensor), {{tensor.shard, tensor.offset}}}, tensor.shape);
+        matcher_.place({name, plain_type_of(tensor), {{tensor.shard, tensor.offset}}}, tensor.shape);
       }
     }
     matcher_.finish(source.name());
@@ -112,6 +112,18 @@ class SafetensorsReader {
            checkpoint_.shards[tensor.shard].origin, tensor.name, tensor.type);
     }
     return *type;
+  }
+
+  // Only a list of token ids may be of integers.
+  SourceType plain_type_of(const Listed& tensor) const {
+    const auto is_this_list = [&](const TensorPlan& planned) {
+      return planned.role == TensorRole::kTokens && planned.sources.front().tensor == tensor.name &&
+             tensor.size == uint64_t{tensor.type == "I64" ? 8U : 4U} * planned.cols;
+    };
+    if ((tensor.type == "I64" || tensor.type == "I32") && std::ranges::any_of(plan_.tensors, is_this_list)) {
+      return IntegerType{tensor.type == "I64" ? 8 : 4};
+    }
+    return float_type_of(tensor);
   }
 
   const Listed& beside(const Listed& codes, const char* suffix) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "base/error.h"
 #include "format/narrow_codes.h"
@@ -11,6 +12,7 @@ namespace {
 
 uint64_t source_bytes_of(const SourceType& type, size_t run, uint64_t values) {
   if (const auto* floats = std::get_if<FloatType>(&type)) return values * float_type_bytes(*floats);
+  if (const auto* integers = std::get_if<IntegerType>(&type)) return values * integers->bytes;
   if (const auto* mlx = std::get_if<MlxType>(&type)) {
     return run == 0 ? values * mlx->bits / 8 : values / mlx->group * float_type_bytes(mlx->floats);
   }
@@ -35,6 +37,13 @@ CodedValues decode_own_codes(const TensorPlan& plan, const SourceType& type, Job
   split_rope_pairs(plan, type, bytes);
   if (const auto* mlx = std::get_if<MlxType>(&type)) return decode_mlx_rows(*mlx, bytes[0], bytes[1], bytes[2]);
   return decode_gguf_blocks(*std::get<const GgufType*>(type), bytes[0]);
+}
+
+template <class Integer>
+std::vector<float> integers_as_floats(std::span<const std::byte> bytes) {
+  std::vector<Integer> integers(bytes.size() / sizeof(Integer));
+  std::memcpy(integers.data(), bytes.data(), bytes.size());
+  return {integers.begin(), integers.end()};
 }
 
 bool is_coarse_type(const SourceType& type) {
@@ -79,6 +88,8 @@ std::vector<float> decode_floats(const TensorPlan& plan, const StoredTensor& sto
     split_rope_pairs(plan, stored.type, bytes);
     values.resize(bytes[0].size() / float_type_bytes(*floats));
     widen_floats(*floats, bytes[0], values);
+  } else if (const auto* integers = std::get_if<IntegerType>(&stored.type)) {
+    values = integers->bytes == 8 ? integers_as_floats<int64_t>(bytes[0]) : integers_as_floats<int32_t>(bytes[0]);
   } else {
     values = decode_own_codes(plan, stored.type, bytes).floats();
   }

@@ -9,7 +9,12 @@
 
 namespace coppice {
 
-using SourceType = std::variant<FloatType, const GgufType*, MlxType>;  // A GgufType here is never floats.
+// Signed, and read as floats, which hold every token id exactly.
+struct IntegerType {
+  int bytes;
+};
+
+using SourceType = std::variant<FloatType, const GgufType*, MlxType, IntegerType>;  // A GgufType here is never floats.
 
 struct CodeShape {
   int bits;

@@ -42,6 +42,7 @@ void probe(const PackedFile& target_file, const PackedFile& draft_file, int prom
       load_trained_drafter(target, draft_file, read_model_info(draft_file).drafter.value(), target.spec().vocab);
   const auto drafter = model->new_drafter();
   Sequence sequence = target.new_sequence();
+  drafter->watch(sequence);
   for (int count = prompt, turn = 0; sequence.length() + count < std::ssize(text); count = 1 + 2 * (turn++ % 4)) {
     const int kept = sequence.length();
     const PassResult pass = target.forward({.sequence = &sequence, .prompt = text.subspan(kept, count)},
