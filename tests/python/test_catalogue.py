@@ -62,7 +62,7 @@ def installed(cli):
 def test_a_short_name_takes_the_smaller_source_at_q4(cli, hub, tools, tmp_path):  # noqa: F811
     floats, _ = convert_family(tools, "qwen3", tmp_path, num_hidden_layers=1, head_dim=64, **WIDE)
     hub.repo = SMALLER.partition(":")[0]
-    hub.publish({"m-Q6_K.gguf": retype(tools, floats, tmp_path / "q6.gguf", "Q6_K").read_bytes(), "m-Q8_0.gguf": b""})
+    hub.publish({"m-Q4_K_M.gguf": retype(tools, floats, tmp_path / "q4.gguf", "Q4_K").read_bytes(), "m-Q8_0.gguf": b""})
     for _ in range(2):
         cli("pull", "qwen3", "--force")
     assert installed(cli) == {SHORT: (SMALLER, "q4")}
@@ -94,7 +94,7 @@ def test_the_makers_checkpoint_stands_in_and_then_stays_the_source(cli, hub):
 
 def test_a_file_that_cannot_be_imported_falls_back_but_a_failing_host_does_not(cli, hub):
     hub.repo = SMALLER.partition(":")[0]
-    hub.publish({"m-Q6_K.gguf": b"This is no GGUF file, whatever its name says."})
+    hub.publish({"m-Q4_K_M.gguf": b"This is no GGUF file, whatever its name says."})
     assert "Falling back" in cli.error("pull", SHORT, "--force")
     hub.statuses = [400]
     assert "Falling back" not in cli.error("pull", SHORT, "--force")
