@@ -10,9 +10,9 @@
 
 namespace coppice {
 
-constexpr std::array kEncodings = {Encoding::kQ4,    Encoding::kQ5,  Encoding::kQ6,    Encoding::kQ8,
-                                   Encoding::kF16,   Encoding::kQ8S, Encoding::kQ4G16, Encoding::kQ4G32,
-                                   Encoding::kQ4G64, Encoding::kQ4S, Encoding::kIq4,   Encoding::kFp4};
+inline constexpr std::array kEncodings = {Encoding::kQ4,    Encoding::kQ5,  Encoding::kQ6,    Encoding::kQ8,
+                                          Encoding::kF16,   Encoding::kQ8S, Encoding::kQ4G16, Encoding::kQ4G32,
+                                          Encoding::kQ4G64, Encoding::kQ4S, Encoding::kIq4,   Encoding::kFp4};
 
 inline std::vector<float> normal_values(std::mt19937& random, size_t count, float deviation = 1, float mean = 0) {
   std::normal_distribution<float> normal(mean, deviation);
