@@ -95,7 +95,9 @@ void HostBackend::embed(const Matrix& table, DevicePtr<const TokenId> tokens, in
   pool_.for_each(rows, [&](int row, int /*thread*/) {
     const std::span values(out.address + row * width, width);
     unpack_row(table.layout, table.tiles.address, tokens.address[row], values);
-    for (float& value : values) value *= scale;
+    for (size_t col = 0; col < width; ++col) {
+      values[col] *= table.input_signs ? scale * table.input_signs.address[col] : scale;
+    }
   });
 }
 

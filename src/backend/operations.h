@@ -12,6 +12,11 @@ struct Matrix {
   MatrixLayout layout;
   DevicePtr<const std::byte> tiles;
   DevicePtr<const float> bias;  // Optional.
+  // Optional: 1 or -1 for each column. They multiply an input before its rotation, and a row that is looked up after.
+  DevicePtr<const float> input_signs{};
+  // Optional: 1 or -1 for each row of a quantised matrix that has a multiple of 32. Each run of 32 sums then goes
+  // through the orthonormal Hadamard transform and is multiplied by them, before the bias is added.
+  DevicePtr<const float> output_signs{};
 };
 
 struct RowMove {

@@ -38,9 +38,8 @@ void flip_and_scale(std::span<float> values, uint64_t signs) {
 }  // namespace
 
 std::array<float, kBlockCols> rotation_factors(uint64_t signs) {
-  constexpr float kScale = 0.17677669529663687F;
   std::array<float, kBlockCols> factors{};
-  for (int i = 0; i < kBlockCols; ++i) factors[i] = ((signs >> i) & 1U) != 0 ? -kScale : kScale;
+  for (int i = 0; i < kBlockCols; ++i) factors[i] = ((signs >> i) & 1U) != 0 ? -kHadamardScale : kHadamardScale;
   return factors;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "format/checked_reads.h"
+#include "format/tiles.h"
 #include "model/model_info.h"
 #include "model/tensors.h"
 
@@ -94,7 +95,19 @@ DevicePtr<std::byte> WeightLoader::load(const PackedEntry& entry) {
 
 Matrix WeightLoader::matrix(const std::string& name, int rows, int cols, bool bias) {
   const PackedEntry& entry = claim_matrix(name, rows, cols);
-  return {*entry.matrix, load(entry), bias ? vector(name + ".bias", rows) : DevicePtr<const float>{}};
+  Matrix matrix{*entry.matrix, load(entry), bias ? vector(name + ".bias", rows) : DevicePtr<const float>{}};
+  if (unused_.contains(name + kInputSignsSuffix)) matrix.input_signs = input_signs(name + kInputSignsSuffix, cols);
+  if (!unused_.contains(name + kOutputSignsSuffix)) return matrix;
+  if (rows % kGroupCols != 0 || matrix.layout.encoding == Encoding::kF16) reject(name, "cannot have output signs");
+  matrix.output_signs = vector(name + kOutputSignsSuffix, rows);
+  return matrix;
+}
+
+DevicePtr<const float> WeightLoader::input_signs(const std::string& name, int size) {
+  const PackedEntry& entry = claim_floats(name, size);
+  DevicePtr<const float>& address = input_signs_[file_.read(name)];
+  if (!address) address = load(entry).as<const float>();
+  return address;
 }
 
 DevicePtr<const float> WeightLoader::vector(const std::string& name, int size) {

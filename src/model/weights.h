@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 
@@ -8,6 +9,10 @@
 #include "model/model_spec.h"
 
 namespace coppice {
+
+// After a matrix's name, these name its signs, if it has any.
+constexpr const char* kInputSignsSuffix = ".input_signs";
+constexpr const char* kOutputSignsSuffix = ".output_signs";
 
 // Moves a packed file's tensors into one buffer as the blocks ask for them, checking their shapes and checksums.
 class WeightLoader {
@@ -36,6 +41,7 @@ class WeightLoader {
  private:
   const PackedEntry& claim_matrix(const std::string& name, int rows, int cols);
   const PackedEntry& claim_floats(const std::string& name, size_t count);
+  DevicePtr<const float> input_signs(const std::string& name, int size);
   DevicePtr<std::byte> take(uint64_t bytes, bool for_matrix);
   DevicePtr<std::byte> load(const PackedEntry& entry);
 
@@ -47,6 +53,8 @@ class WeightLoader {
   size_t front_ = 0;
   size_t back_;
   std::set<std::string> unused_;
+  // By their bytes. Matrices with the same signs get one address, which lets a backend prepare their input once.
+  std::map<std::string, DevicePtr<const float>> input_signs_;
 };
 
 // Reads the model's experts for streaming, and checks each the first time. It keeps the file open, so a model that is

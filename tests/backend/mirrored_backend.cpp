@@ -54,7 +54,7 @@ Input MirroredBackend::moved(Input input) {
 }
 
 Matrix MirroredBackend::moved(Matrix matrix) {
-  move_all(matrix.tiles, matrix.bias);
+  move_all(matrix.tiles, matrix.bias, matrix.input_signs, matrix.output_signs);
   return matrix;
 }
 

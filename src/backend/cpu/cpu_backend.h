@@ -32,8 +32,8 @@ class CpuBackend final : public HostBackend {
     int input_job;  // The first job with the same rows.
   };
 
-  // The matrices all take their input in the form that `layout` does.
-  void multiply(const Input& input, const MatrixLayout& layout, std::span<Product> products,
+  // The matrices all take their input in the form that `first` does.
+  void multiply(const Input& input, const Matrix& first, std::span<Product> products,
                 std::span<const RowTarget> first_rows);
   void run_expert_jobs(const ExpertPass& pass);
   void run_delta_steps(const DeltaNet& net);

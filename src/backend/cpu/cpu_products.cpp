@@ -12,14 +12,17 @@ constexpr size_t kMaxFusedProducts = 4;
 constexpr size_t kItemBytes = 16 << 10;  // Weights per item: about a microsecond, so threads end together.
 constexpr size_t kMostExpertPairs = 96;  // Of row and expert at a time, so that their inputs stay in L2.
 
-bool takes_same_input(const MatrixLayout& a, const MatrixLayout& b) {
-  return a.rotation == b.rotation && a.encoding == b.encoding;
+bool takes_same_input(const Matrix& a, const Matrix& b) {
+  return a.layout.rotation == b.layout.rotation && a.layout.encoding == b.layout.encoding &&
+         a.input_signs.address == b.input_signs.address;
 }
 
-KernelMatrix for_kernel(const Matrix& matrix) { return {matrix.tiles.address, matrix.bias.address}; }
+KernelMatrix for_kernel(const Matrix& matrix) {
+  return {matrix.tiles.address, matrix.bias.address, matrix.output_signs.address};
+}
 
 KernelMatrix expert_part(const std::byte* start, size_t offset, size_t bias_offset) {
-  return {start + offset, bias_offset == 0 ? nullptr : reinterpret_cast<const float*>(start + bias_offset)};
+  return {start + offset, bias_offset == 0 ? nullptr : reinterpret_cast<const float*>(start + bias_offset), nullptr};
 }
 
 Product product_of(const MatrixLayout& layout, KernelMatrix matrix) {
@@ -34,7 +37,8 @@ Product product_of(const MatrixLayout& layout, KernelMatrix matrix) {
 
 int tiles_per_item(const Kernels& kernels, const Product& product) {
   if (product.encoding == Encoding::kF16) return kF16PanelTiles;
-  return round_up(static_cast<int>(ceil_div(kItemBytes, product.tile_bytes)), kernels.int8_tiles);
+  return round_up(static_cast<int>(ceil_div(kItemBytes, product.tile_bytes)),
+                  product.matrix.output_signs != nullptr ? kGroupTiles : kernels.int8_tiles);
 }
 
 int item_count(const Kernels& kernels, const Product& product) {
@@ -49,8 +53,8 @@ void run_item(const Kernels& kernels, const Product& product, int item) {
 // Puts rows into the form that the products of one layout read.
 class RowPreparer {
  public:
-  RowPreparer(const Kernels& kernels, const MatrixLayout& layout)
-      : kernels_(kernels), layout_(layout), codes_(code_traits(layout.encoding)) {
+  RowPreparer(const Kernels& kernels, const MatrixLayout& layout, const float* input_signs = nullptr)
+      : kernels_(kernels), layout_(layout), input_signs_(input_signs), codes_(code_traits(layout.encoding)) {
     if (layout.rotation) signs_ = rotation_factors(*layout.rotation);
   }
 
@@ -62,9 +66,15 @@ class RowPreparer {
 
   // Row `row` of the input becomes row `index` of the `count` at `out`.
   void prepare(const Input& input, size_t row, std::byte* out, int index, int count) const {
-    const InputRow source{
-        input.values.address + row * layout_.cols,  layout_.cols,         input.norm.address, input.epsilon,
-        layout_.rotation ? signs_.data() : nullptr, codes_.fills_bytes(), codes_.group,       codes_.centre};
+    const InputRow source{input.values.address + row * layout_.cols,
+                          layout_.cols,
+                          input.norm.address,
+                          input.epsilon,
+                          input_signs_,
+                          layout_.rotation ? signs_.data() : nullptr,
+                          codes_.fills_bytes(),
+                          codes_.group,
+                          codes_.centre};
     if (layout_.encoding == Encoding::kF16) {
       kernels_.float_row(source, reinterpret_cast<float*>(out + index * row_bytes()));
     } else {
@@ -75,6 +85,7 @@ class RowPreparer {
  private:
   const Kernels& kernels_;
   const MatrixLayout& layout_;
+  const float* input_signs_;
   CodeTraits codes_;
   std::array<float, kBlockCols> signs_{};
 };
@@ -86,18 +97,18 @@ int batch_rows(int left) { return ceil_div(left, ceil_div(left, kMaxKernelRows))
 
 void CpuBackend::project(const Input& input, std::span<const Projection> projections) {
   while (!projections.empty()) {
-    const MatrixLayout& layout = projections.front().matrix->layout;
+    const Matrix& first = *projections.front().matrix;
     std::array<Product, kMaxFusedProducts> products{};
     std::array<RowTarget, kMaxFusedProducts> first_rows{};
     size_t count = 0;
     for (const Projection& next : projections) {
-      if (count == products.size() || !takes_same_input(layout, next.matrix->layout)) break;
+      if (count == products.size() || !takes_same_input(first, *next.matrix)) break;
       products[count] = product_of(next.matrix->layout, for_kernel(*next.matrix));
       products[count].accumulate = next.accumulate;
       products[count].cap = next.cap;
       first_rows[count++] = {next.out.address, next.scale};
     }
-    multiply(input, layout, std::span(products).first(count), first_rows);
+    multiply(input, first, std::span(products).first(count), first_rows);
     projections = projections.subspan(count);
   }
 }
@@ -107,20 +118,21 @@ void CpuBackend::project_gated(const Input& input, const Matrix& gate, const Mat
   Product product = product_of(up.layout, for_kernel(up));
   product.gate = for_kernel(gate);
   product.activation = activation;
-  multiply(input, up.layout, {&product, 1}, std::array{RowTarget{out.address, 1}});
+  multiply(input, up, {&product, 1}, std::array{RowTarget{out.address, 1}});
 }
 
 // With many rows the arithmetic hides the reading of the weights, so a prompt simply takes one sweep per batch.
-void CpuBackend::multiply(const Input& input, const MatrixLayout& layout, std::span<Product> products,
+void CpuBackend::multiply(const Input& input, const Matrix& first, std::span<Product> products,
                           std::span<const RowTarget> first_rows) {
-  const RowPreparer preparer(kernels_, layout);
+  const RowPreparer preparer(kernels_, first.layout, first.input_signs.address);
   std::array<int, kMaxFusedProducts + 1> first_items{};
   for (size_t i = 0; i < products.size(); ++i) first_items[i + 1] = first_items[i] + item_count(kernels_, products[i]);
   targets_.resize(kMaxFusedProducts * kMaxKernelRows);
   for (int first_row = 0, rows = 0; first_row < input.rows; first_row += rows) {
     rows = batch_rows(input.rows - first_row);
     std::byte* prepared = scratch(rows * preparer.row_bytes());
-    for_each_row(rows, layout.cols, [&](int row) { preparer.prepare(input, first_row + row, prepared, row, rows); });
+    for_each_row(rows, first.layout.cols,
+                 [&](int row) { preparer.prepare(input, first_row + row, prepared, row, rows); });
     for (size_t i = 0; i < products.size(); ++i) {
       RowTarget* targets = &targets_[i * kMaxKernelRows];
       for (int row = 0; row < rows; ++row) {

@@ -12,7 +12,8 @@ namespace coppice {
 
 // The most rows of one product or attention call. Their prepared inputs should fit in L2.
 constexpr int kMaxKernelRows = 32;
-constexpr int kF16PanelTiles = 4;  // That an f16 product takes at once.
+constexpr int kF16PanelTiles = 4;                    // That an f16 product takes at once.
+constexpr int kGroupTiles = kGroupCols / kTileRows;  // Whose outputs are rotated together.
 
 // 64 values of one input row, rounded to int8.
 struct InputBlock {
@@ -30,15 +31,17 @@ struct InputRow {
   int cols;
   const float* norm;  // Or null.
   float epsilon;
-  const float* signs;  // 64 of +-1/sqrt(32), or null for no rotation.
-  bool by_pairs;       // Round for codes that fill a byte.
-  int group;           // These two are the matrix's CodeTraits.
+  const float* input_signs;  // Or null.
+  const float* signs;        // 64 of +-1/sqrt(32), or null for no rotation.
+  bool by_pairs;             // Round for codes that fill a byte.
+  int group;                 // These two are the matrix's CodeTraits.
   int centre;
 };
 
 struct KernelMatrix {
   const std::byte* tiles;
-  const float* bias;  // Or null.
+  const float* bias;          // Or null.
+  const float* output_signs;  // Or null. With them, a call takes whole groups of tiles.
 };
 
 // Where one row's results go.

@@ -118,7 +118,8 @@ void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces&
 
   const auto start_job = [&](const Input& input, const MatrixLayout* matrix, size_t offset, float* out) -> Job& {
     Operand operand{};
-    prepare_inputs(context, input, {&matrix, 1}, &operand, products);
+    const Matrix any_expert{*matrix, {}, {}};
+    prepare_inputs(context, input, std::array{&any_expert}, &operand, products);
     products.routes_per_input = route_count / input.rows;
     return products.jobs[0] = plain_job(*matrix, offset, operand, out);
   };

@@ -11,6 +11,7 @@ constexpr int kMostInputThreads = 1024;
 enum class Rounding : int { kNone, kInt8, kInt8ByPairs };
 
 struct Form {
+  const float* input_signs;
   uint64_t signs;
   int rotated;
   Rounding rounding;
@@ -79,6 +80,7 @@ __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid
   const int quad = threadIdx.x % kBlockLanes;
   const int first = is_inside ? block * kBlockCols + 4 * quad : p.cols;
   float4 factors = p.norm != nullptr ? load_quad(p.norm, first, p.cols) : float4{1, 1, 1, 1};
+  if (form.input_signs != nullptr) factors = times(factors, load_quad(form.input_signs, first, p.cols));
   if (form.rotated) {
     const uint64_t signs = form.signs >> (4 * quad);
     factors = times(factors, {rotation_factor(signs, 0), rotation_factor(signs, 1), rotation_factor(signs, 2),
@@ -131,20 +133,21 @@ __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid
   if (threadIdx.x == 0) form.operand.slices[blockIdx.x] = {__uint_as_float((127 + exponent) << 23), total};
 }
 
-Form form_for(const MatrixLayout& layout) {
+Form form_for(const Matrix& matrix) {
+  const MatrixLayout& layout = matrix.layout;
   const Rounding rounding = layout.encoding == Encoding::kF16            ? Rounding::kNone
                             : code_traits(layout.encoding).fills_bytes() ? Rounding::kInt8ByPairs
                                                                          : Rounding::kInt8;
-  return {layout.rotation.value_or(0), layout.rotation.has_value(), rounding, {}};
+  return {matrix.input_signs.address, layout.rotation.value_or(0), layout.rotation.has_value(), rounding, {}};
 }
 
 }  // namespace
 
-void prepare_inputs(Context& context, const Input& input, std::span<const MatrixLayout* const> layouts,
-                    Operand* operands, Products& products) {
-  const int cols = layouts[0]->cols;
+void prepare_inputs(Context& context, const Input& input, std::span<const Matrix* const> matrices, Operand* operands,
+                    Products& products) {
+  const int cols = matrices[0]->layout.cols;
   check_at_most(cols, kSlices * kMostInputThreads * 4, "the columns of a matrix");
-  products.blocks = layouts[0]->blocks();
+  products.blocks = matrices[0]->layout.blocks();
   products.slice_blocks = ceil_div(products.blocks, kSlices);
   products.input_rows = input.rows;
   products.normed_cols = input.norm ? cols : 0;
@@ -156,10 +159,11 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
   int form_of[kMostJobs] = {};
   size_t offsets[kMostJobs + 1] = {};
   int count = 0;
-  for (size_t i = 0; i < layouts.size(); ++i) {
-    const Form form = form_for(*layouts[i]);
+  for (size_t i = 0; i < matrices.size(); ++i) {
+    const Form form = form_for(*matrices[i]);
     const auto is_same = [&](const Form& other) {
-      return other.signs == form.signs && other.rotated == form.rotated && other.rounding == form.rounding;
+      return other.input_signs == form.input_signs && other.signs == form.signs && other.rotated == form.rotated &&
+             other.rounding == form.rounding;
     };
     while (form_of[i] < count && !is_same(p.forms[form_of[i]])) ++form_of[i];
     if (form_of[i] < count) continue;
@@ -174,7 +178,7 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
     p.forms[i].operand = {reinterpret_cast<uint4*>(memory + offsets[i] + note_bytes),
                           reinterpret_cast<SliceNote*>(memory + offsets[i])};
   }
-  for (size_t i = 0; i < layouts.size(); ++i) operands[i] = p.forms[form_of[i]].operand;
+  for (size_t i = 0; i < matrices.size(); ++i) operands[i] = p.forms[form_of[i]].operand;
   // If each warp has a whole head, it saves a launch.
   if (count == 1 && cols % (kSlices * kGatedRun) == 0) {
     p.gating = take_over_gating(context.queue(), p.values, static_cast<size_t>(input.rows) * cols);

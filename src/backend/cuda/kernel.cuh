@@ -3,6 +3,7 @@
 #include <cuda_fp16.h>
 
 #include "backend/cuda/launches.h"
+#include "format/rotation.h"
 
 #define COPPICE_UNROLL _Pragma("unroll")
 
@@ -114,8 +115,7 @@ __device__ inline float lane_butterfly(float value, int step) {
 }
 
 __device__ inline float rotation_factor(uint64_t signs, int col) {
-  constexpr float kScale = 0.17677669529663687F;
-  return ((signs >> col) & 1) != 0 ? -kScale : kScale;
+  return ((signs >> col) & 1) != 0 ? -kHadamardScale : kHadamardScale;
 }
 
 __device__ inline float sigmoid(float x) { return __fdividef(1, 1 + expf(-x)); }

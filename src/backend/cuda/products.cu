@@ -10,6 +10,8 @@ int packed_pairs(const MatrixLayout& layout, int pair_outputs) {
   return layout.encoding == Encoding::kF16 ? 0 : ceil_div(layout.rows, pair_outputs);
 }
 
+bool rotates_outputs(const Projection& projection) { return static_cast<bool>(projection.matrix->output_signs); }
+
 bool lists(const Projection& projection) { return projection.wanted_count > 0; }
 
 // Marks the pairs with no wanted output. The jobs are those of the projections, from the last to the first.
@@ -56,17 +58,21 @@ void multiply_groups(Context& context, Products products, int groups) {
 void project(Context& context, const Input& input, std::span<const Projection> projections) {
   for (size_t first = 0; first < projections.size(); first += kMostJobs) {
     const auto some = projections.subspan(first, std::min<size_t>(kMostJobs, projections.size() - first));
-    const MatrixLayout* layouts[kMostJobs] = {};
+    if (std::ranges::any_of(some, rotates_outputs)) {
+      project_rotated(context, input, some);
+      continue;
+    }
+    const Matrix* matrices[kMostJobs] = {};
     int pairs = 0;
     for (size_t i = 0; i < some.size(); ++i) {
-      layouts[i] = &some[i].matrix->layout;
-      pairs += packed_pairs(*layouts[i], 2 * kTileRows);
+      matrices[i] = some[i].matrix;
+      pairs += packed_pairs(matrices[i]->layout, 2 * kTileRows);
     }
     Operand operands[kMostJobs] = {};
     Products products{};
     products.job_count = static_cast<int>(some.size());
     if (std::ranges::none_of(some, lists)) products.swizzled_rows = warpgroup_rows(context, input.rows, pairs);
-    prepare_inputs(context, input, {layouts, some.size()}, operands, products);
+    prepare_inputs(context, input, {matrices, some.size()}, operands, products);
     for (size_t i = 0; i < some.size(); ++i) {
       // The last come first: they tend to be small matrices in wide encodings, whose thread blocks take longest.
       Job& job = products.jobs[some.size() - 1 - i];
@@ -85,13 +91,14 @@ void project(Context& context, const Input& input, std::span<const Projection> p
 
 void project_gated(Context& context, const Input& input, const Matrix& gate, const Matrix& up, Activation activation,
                    float* out) {
-  const MatrixLayout* layout = &gate.layout;
+  if (gate.output_signs) return project_rotated_gated(context, input, gate, up, activation, out);
+  const Matrix* matrix = &gate;
   Operand operand{};
   Products products{};
   products.job_count = 1;
-  products.swizzled_rows = warpgroup_rows(context, input.rows, packed_pairs(*layout, kTileRows));
-  prepare_inputs(context, input, {&layout, 1}, &operand, products);
-  Job& job = products.jobs[0] = plain_job(*layout, reinterpret_cast<uintptr_t>(gate.tiles.address), operand, out);
+  products.swizzled_rows = warpgroup_rows(context, input.rows, packed_pairs(gate.layout, kTileRows));
+  prepare_inputs(context, input, {&matrix, 1}, &operand, products);
+  Job& job = products.jobs[0] = plain_job(gate.layout, reinterpret_cast<uintptr_t>(gate.tiles.address), operand, out);
   job.tiles[1] = reinterpret_cast<uintptr_t>(up.tiles.address);
   job.biases[0] = reinterpret_cast<uintptr_t>(gate.bias.address);
   job.biases[1] = reinterpret_cast<uintptr_t>(up.bias.address);

@@ -91,10 +91,10 @@ __device__ inline const std::byte* expert_start(const ExpertPlaces& places, int 
 constexpr int kNarrowGroup = 8;
 constexpr int kWideGroup = 64;
 
-// Gives each of the layouts, which have the same columns, its operand, and tells `products` of the input. They say
+// Gives each of the matrices, which have the same columns, its operand, and tells `products` of the input. They say
 // whether to swizzle. Operands last until the next call.
-void prepare_inputs(Context& context, const Input& input, std::span<const MatrixLayout* const> layouts,
-                    Operand* operands, Products& products);
+void prepare_inputs(Context& context, const Input& input, std::span<const Matrix* const> matrices, Operand* operands,
+                    Products& products);
 // Called just after that, for operands that are not swizzled. No later kernel starts until those before the inputs' own
 // have ended.
 void settle_before_inputs(Queue& queue);
@@ -102,5 +102,10 @@ void settle_before_inputs(Queue& queue);
 void multiply(Context& context, Products products);
 // Applies them to that many groups of routes, whose size is 1 or one of the two above.
 void multiply_groups(Context& context, Products products, int groups);
+
+// What project and project_gated do if a matrix has output signs. The first takes at most kMostJobs projections.
+void project_rotated(Context& context, const Input& input, std::span<const Projection> projections);
+void project_rotated_gated(Context& context, const Input& input, const Matrix& gate, const Matrix& up,
+                           Activation activation, float* out);
 
 }  // namespace coppice::cuda

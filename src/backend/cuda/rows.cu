@@ -9,6 +9,7 @@ constexpr int kRowCopyThreads = 1024;
 
 struct Embedding {
   const std::byte* tiles;
+  const float* input_signs;
   const TokenId* tokens;
   float* out;
   size_t tile_bytes;
@@ -34,7 +35,9 @@ __global__ void embed_kernel(const Embedding e) {
     for (int step = 1; step < kGroupCols; step *= 2) value = lane_butterfly(value, step);
     value *= rotation_factor(e.signs, col % kBlockCols);
   }
-  if (col < e.width) e.out[size_t{blockIdx.x} * e.width + col] = value * e.scale;
+  if (col >= e.width) return;
+  if (e.input_signs != nullptr) value *= e.input_signs[col];
+  e.out[size_t{blockIdx.x} * e.width + col] = value * e.scale;
 }
 
 struct RowCopying {
@@ -70,8 +73,8 @@ void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, f
   const auto kernel =
       visit_any_block_type(layout.encoding, []<class Block>(BlockType<Block>) { return &embed_kernel<Block>; });
   queue.launch(kernel, dim3(rows, ceil_div(layout.cols, kEmbedThreads)), kEmbedThreads,
-               {table.tiles.address, tokens, out, layout.tile_bytes(), layout.rotation.value_or(0), layout.cols, scale,
-                layout.rotation.has_value(), 0});
+               {table.tiles.address, table.input_signs.address, tokens, out, layout.tile_bytes(),
+                layout.rotation.value_or(0), layout.cols, scale, layout.rotation.has_value(), 0});
 }
 
 void copy_rows(Queue& queue, const Matrix& from, std::span<const RowMove> moves, std::byte* to) {

@@ -1,12 +1,14 @@
 #include "backend/reference/reference_backend.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <vector>
 
 #include "backend/reference/formulas.h"
 #include "format/rotation.h"
+#include "format/tiles.h"
 
 namespace coppice {
 namespace {
@@ -29,8 +31,10 @@ std::vector<float> input_row(const Input& input, size_t row, size_t cols) {
 }
 
 // The row as the matrix sees it, padded to whole blocks.
-std::vector<float> prepared_row(const Input& input, int row, const MatrixLayout& layout) {
+std::vector<float> prepared_row(const Input& input, int row, const Matrix& matrix) {
+  const MatrixLayout& layout = matrix.layout;
   std::vector<float> values = input_row(input, row, layout.cols);
+  for (int col = 0; matrix.input_signs && col < layout.cols; ++col) values[col] *= matrix.input_signs.address[col];
   values.resize(round_up(layout.cols, kBlockCols));
   if (layout.rotation) rotate(values, *layout.rotation);
   if (layout.encoding != Encoding::kF16) {
@@ -41,17 +45,32 @@ std::vector<float> prepared_row(const Input& input, int row, const MatrixLayout&
   return values;
 }
 
+void rotate_outputs(std::span<double> sums, const float* signs) {
+  const std::vector<double> bare(sums.begin(), sums.end());
+  for (size_t output = 0; output < sums.size(); ++output) {
+    const size_t first = output - output % kGroupCols;
+    double sum = 0;
+    for (size_t i = 0; i < kGroupCols; ++i)
+      sum += std::popcount(output & i) % 2 == 0 ? bare[first + i] : -bare[first + i];
+    sums[output] = sum * signs[output] / std::sqrt(kGroupCols);
+  }
+}
+
 std::vector<float> product(const Input& input, const Matrix& matrix) {
   const MatrixLayout stored{matrix.layout.rows, round_up(matrix.layout.cols, kBlockCols), matrix.layout.encoding, {}};
   std::vector<std::vector<float>> rows(input.rows);
-  for (int row = 0; row < input.rows; ++row) rows[row] = prepared_row(input, row, matrix.layout);
-  std::vector<float> out(rows.size() * stored.rows);
+  for (int row = 0; row < input.rows; ++row) rows[row] = prepared_row(input, row, matrix);
+  std::vector<std::vector<double>> sums(rows.size(), std::vector<double>(stored.rows));
   std::vector<float> weights(stored.cols);
   for (int output = 0; output < stored.rows; ++output) {
     unpack_row(stored, matrix.tiles.address, output, weights);
-    const float bias = matrix.bias ? matrix.bias.address[output] : 0;
-    for (size_t row = 0; row < rows.size(); ++row) {
-      out[row * stored.rows + output] = static_cast<float>(dot(weights, rows[row]) + bias);
+    for (size_t row = 0; row < rows.size(); ++row) sums[row][output] = dot(weights, rows[row]);
+  }
+  std::vector<float> out;
+  for (std::vector<double>& row : sums) {
+    if (matrix.output_signs) rotate_outputs(row, matrix.output_signs.address);
+    for (int output = 0; output < stored.rows; ++output) {
+      out.push_back(static_cast<float>(row[output] + (matrix.bias ? matrix.bias.address[output] : 0)));
     }
   }
   return out;

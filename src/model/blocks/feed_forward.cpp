@@ -16,7 +16,8 @@ FeedForward::FeedForward(const BlockParts& parts)
     up_ = parts.matrix("ffn.up", dense.width, model_.width, dense.bias);
     down_ = parts.matrix("ffn.down", model_.width, dense.width, dense.bias);
     if (dense.has_share) share_ = parts.matrix("ffn.share", 1, model_.width);
-    if (gate_.layout != up_.layout)
+    if (gate_.layout != up_.layout || gate_.input_signs.address != up_.input_signs.address ||
+        !gate_.output_signs != !up_.output_signs)
       parts.weights.reject(parts.name("ffn.gate"), "is not stored as its up projection is");
   }
   if (spec_.routed.experts > 0) routed_.emplace(parts, norm_);

@@ -28,10 +28,11 @@ inline void sum_row(const RowSum& sum, int row) {
   }
 }
 
-template <int Distance = 1>
-COPPICE_INLINE void hadamard(Floats (&block)[kBlockVectors]) {
+// Of each run of 32 values, and not yet scaled.
+template <int Distance = 1, int Vectors>
+COPPICE_INLINE void hadamard(Floats (&block)[Vectors]) {
   COPPICE_UNROLL
-  for (int i = 0; i < kBlockVectors; ++i) {
+  for (int i = 0; i < Vectors; ++i) {
     if constexpr (Distance < kLanes) {
       const Floats signs = (lane_numbers(AllLanes{}) & Distance) != 0 ? splat(-1) : splat(1);
       block[i] = multiply_add(block[i], signs, swap_lanes<Distance>(block[i], AllLanes{}));
@@ -50,6 +51,7 @@ COPPICE_INLINE void load_block(const InputRow& row, int start, float scale, Floa
     const int at = start + i * kLanes;
     block[i] = load_first(row.values + at, row.cols - at);
     if (row.norm != nullptr) block[i] = block[i] * scale * load_first(row.norm + at, row.cols - at);
+    if (row.input_signs != nullptr) block[i] *= load_first(row.input_signs + at, row.cols - at);
     if (row.signs != nullptr) block[i] *= load<Floats>(row.signs + at - start);
   }
   if (row.signs != nullptr) hadamard(block);

@@ -1,18 +1,16 @@
 #pragma once
 
 #include "backend/cpu/generic/f16_products.h"
+#include "backend/cpu/generic/rotated_outputs.h"
 
 // Runs a Product over some of its tiles, and applies the bias, the gate and the residual while they are in cache.
 // NOLINTBEGIN(modernize-avoid-c-arrays, misc-definitions-in-headers)
 namespace coppice {
 namespace {
 
-// Fills out[rows][kInt8Tiles]; `out` has room for an even number of rows. An instruction set includes int8_products.h
-// or has its own.
-inline void multiply_int8_tiles(const Product& product, const std::byte* tile, int tiles, TileRow* out);
-
-// At f16, fills out[rows][tiles].
+// At f16 or with output signs, fills out[rows][tiles].
 inline void multiply_tiles(const Product& product, const KernelMatrix& matrix, int first, int tiles, TileRow* out) {
+  if (matrix.output_signs != nullptr) return multiply_rotated_tiles(product, matrix, first, out);
   const std::byte* start = matrix.tiles + first * product.tile_bytes;
   if (product.encoding != Encoding::kF16) return multiply_int8_tiles(product, start, tiles, out);
   // Slices of 128 columns stay in L1 while each batch of rows uses them, and the next slice is fetched meanwhile.
@@ -32,12 +30,14 @@ inline void multiply(const Product& product, int first_tile, int end_tile) {
   TileRow gates[kMaxKernelRows * kF16PanelTiles];
   const bool gated = product.gate.tiles != nullptr;
   const bool f16 = product.encoding == Encoding::kF16;
+  const int int8_tiles = product.matrix.output_signs != nullptr ? kGroupTiles : kInt8Tiles;
   for (int tile = first_tile, tiles = 0; tile < end_tile; tile += tiles) {
-    tiles = smaller(f16 ? kF16PanelTiles : kInt8Tiles, end_tile - tile);
-    const int stride = f16 ? tiles : kInt8Tiles;
+    tiles = smaller(f16 ? kF16PanelTiles : int8_tiles, end_tile - tile);
+    const int stride = f16 ? tiles : int8_tiles;
     // The rows' lines of output lie far apart, and another core has often just read them.
     for (int row = 0; row < product.rows; ++row) {
-      for (size_t i = 0; i < kInt8Tiles; ++i) __builtin_prefetch(product.targets[row].out + (tile + i) * kTileRows, 1);
+      for (ptrdiff_t i = 0; i < int8_tiles; ++i)
+        __builtin_prefetch(product.targets[row].out + (tile + i) * kTileRows, 1);
     }
     if (gated) multiply_tiles(product, product.gate, tile, tiles, gates);
     multiply_tiles(product, product.matrix, tile, tiles, results);
