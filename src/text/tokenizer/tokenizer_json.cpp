@@ -1,5 +1,5 @@
-// Reads the tokenizer.json of Hugging Face's `tokenizers`. Its truncation and padding are a caller's settings rather
-// than the model's, and are ignored.
+// Reads the tokenizer.json of Hugging Face's `tokenizers`, in versions 1.0 and 2.0 of its format. Its truncation and
+// padding are a caller's settings rather than the model's, and are ignored.
 
 #include <algorithm>
 #include <charconv>
@@ -61,7 +61,11 @@ class TokenizerJsonReader {
     for_each_step("pre_tokenizer", "pretokenizers", &TokenizerJsonReader::read_pre_tokenizer);
     for_each_step("post_processor", "processors", &TokenizerJsonReader::read_post_processor);
     for_each_step("decoder", "decoders", &TokenizerJsonReader::read_decoder);
+    if (const Node& step = member(root_, "piece_normalizer"); !step.is_null()) {
+      refuse("piece_normalizer", text(step, "type"));
+    }
     const Node& model = member(root_, "model");
+    if (flag(model, "byte_level", false)) tables_.bpe.byte_level = 1;
     read_vocabulary(model);
     read_added_tokens();
     read_pieces();
@@ -172,13 +176,14 @@ class TokenizerJsonReader {
                                                       {"MergedWithPrevious", Matches::kJoinPrevious},
                                                       {"MergedWithNext", Matches::kJoinNext},
                                                       {"Contiguous", Matches::kJoinEachOther}};
-    const auto behavior = behaviors.find(text(step, "behavior"));
+    const auto behavior = behaviors.find(step.contains("behavior") ? text(step, "behavior") : "Isolated");
     if (behavior == behaviors.end()) refuse("Split behavior", text(step, "behavior"));
     const Node& pattern = member(step, "pattern");
     const bool is_regex = pattern.contains("Regex");
+    const Node& given = member(pattern, is_regex ? "Regex" : "String");
     tables_.pre_tokenizer.push_back({is_regex ? Kind::kSplitByRegex : Kind::kSplitByString,
-                                     text(pattern, is_regex ? "Regex" : "String"), behavior->second,
-                                     flag(step, "invert", false) ? 1U : 0U});
+                                     given.is_object() ? text(given, "pattern") : as_text(given, "pattern"),
+                                     behavior->second, flag(step, "invert", false) ? 1U : 0U});
   }
 
   void read_metaspace(const Node& step) {
@@ -199,12 +204,12 @@ class TokenizerJsonReader {
     std::vector<TokenId> before;
     int sequences = 0;
     for (const Node& item : list(step, "single")) {
-      if (item.contains("Sequence")) {
+      if (item.contains("Sequence") || item.contains("seq")) {
         ++sequences;
         continue;
       }
-      const std::string& name = text(member(item, "SpecialToken"), "id");
-      for (const Node& id : list(member(member(step, "special_tokens"), name), "ids")) {
+      const std::string name = item.contains("ids") ? "single" : text(member(item, "SpecialToken"), "id");
+      for (const Node& id : list(item.contains("ids") ? item : member(member(step, "special_tokens"), name), "ids")) {
         (sequences == 0 ? before : tables_.suffix).push_back(as_id(id, name));
       }
     }
