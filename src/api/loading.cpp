@@ -35,6 +35,11 @@ void check_pairing(const ModelInfo& drafter, const ModelInfo& model) {
   fail(ErrorKind::kInvalidArgument, "{} cannot draft for {}: it was made for {}", drafter.source, model.source, target);
 }
 
+std::string own_drafter_label(const ModelInfo& model) {
+  const DrafterSpec& drafter = model.drafter.value();
+  return drafter.is_dflash() ? drafter.kind() : "MTP head";
+}
+
 Drafting drafting_with(const std::string& name, const InstalledModel& model, const LoadOptions& options) {
   Drafting drafting = without_draft_model(options);
   if (name == "off" || name == "lookup" || name == "recycle") return drafting;
@@ -42,7 +47,7 @@ Drafting drafting_with(const std::string& name, const InstalledModel& model, con
   if (name == kOwnHead) {
     if (!model.info.drafter) fail(ErrorKind::kInvalidArgument, "--draft mtp: {} has no MTP head", model.name);
     drafting.settings.mtp = true;
-    drafting.label = "its MTP head";
+    drafting.label = "its " + own_drafter_label(model.info);
   } else {
     const bool from_catalogue = automatic && catalogue_entry_from(name) != nullptr;
     const InstalledModel drafter = options.resolve(name, from_catalogue ? std::optional(Encoding::kQ4) : std::nullopt);
@@ -92,7 +97,7 @@ auto with_drafter(const InstalledModel& model, const LoadOptions& options,
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kCancelled) throw;
       warning = fmt::format("warning: going on without the {}: {}",
-                            name == kOwnHead ? "MTP head" : "draft model " + name, error.what());
+                            name == kOwnHead ? own_drafter_label(model.info) : "draft model " + name, error.what());
     }
   }
   return attempt(without_draft_model(options));

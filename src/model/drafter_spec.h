@@ -16,9 +16,10 @@ constexpr int kMaxDraftPool = 4096;
 
 // Corrects DFlash's marginals for the tokens above each node.
 struct WeaverSpec {
-  ModelSpec stack;  // It has a width of its own.
-  int pool = 0;     // The tokens of each marginal that it chooses among.
-  int depth = 0;    // Of the deepest node that it proposes.
+  ModelSpec stack;                 // It has a width of its own.
+  int pool = 0;                    // The tokens of each marginal that it chooses among.
+  int depth = 0;                   // Of the deepest node that it proposes.
+  bool learned_positions = false;  // A vector for each depth is added to its inputs, in place of RoPE.
 
   bool operator==(const WeaverSpec&) const = default;
 };

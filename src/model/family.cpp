@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "model/families/families.h"
+#include "model/families/lalamo.h"
 
 namespace coppice {
 
@@ -51,6 +52,7 @@ bool ImportPlan::is_redundant(std::string_view canonical_name) const {
 }
 
 ImportPlan plan_import(const Json& config, std::string_view origin) {
+  if (is_lalamo_config(config)) return plan_lalamo_import(config, origin);
   const Config fields(config, std::string(origin));
   // DFlash calls itself a Qwen3 model.
   const Family family = fields.has("dflash_config") || fields.has("num_target_layers")

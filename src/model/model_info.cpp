@@ -29,6 +29,10 @@ bool has_expert_biases(const ModelInfo& info) {
   return std::ranges::any_of(info.spec.layers, [](const LayerSpec& layer) { return layer.routed.bias; });
 }
 
+bool has_weaver_positions(const ModelInfo& info) {
+  return info.drafter && info.drafter->weaver && info.drafter->weaver->learned_positions;
+}
+
 constexpr std::array kFeatures = {
     InfoFeature{"rope_scales", [](const ModelInfo& info) { return !info.spec.rope_scales.empty(); }},
     InfoFeature{"query_growth", any_attention_has<&AttentionSpec::query_growth>},
@@ -38,6 +42,8 @@ constexpr std::array kFeatures = {
     InfoFeature{"clamped_swiglu",
                 [](const ModelInfo& info) { return info.spec.activation == Activation::kClampedSwiglu; }},
     InfoFeature{"linked_layers", [](const ModelInfo& info) { return info.spec.has_linked_layers(); }},
+    InfoFeature{"matrix_signs", [](const ModelInfo& info) { return info.has_signs; }},
+    InfoFeature{"weaver_positions", has_weaver_positions},
     InfoFeature{"suppressed_ids", [](const ModelInfo& info) { return !info.suppressed_ids.empty(); }},
 };
 
@@ -90,6 +96,7 @@ ModelInfo info_from_json(const Json& json, std::string_view origin) {
   json.at("source").get_to(info.source);
   json.at("revision").get_to(info.revision);
   json.at("random_weights").get_to(info.random_weights);
+  info.has_signs = std::ranges::count(json.value("needs", std::vector<std::string>()), "matrix_signs") > 0;
   info.import_note = json.value("import_note", "");
   json.at("chat_template").get_to(info.chat_template);
   json.at("special_tokens").get_to(info.special_tokens);

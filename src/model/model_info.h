@@ -33,8 +33,9 @@ struct ModelInfo {
   SamplingOptions sampling;             // As the model's own files give it.
   TextConventions conventions;
   int calibration_tokens = 0;  // How many the quantiser was calibrated on.
+  bool has_signs = false;      // Some matrix has input or output signs.
 
-  std::optional<DrafterSpec> drafter;  // The model's own MTP head, unless
+  std::optional<DrafterSpec> drafter;  // The model's own MTP head or DFlash, unless
   bool is_drafter = false;             // the file holds nothing else. `spec` is then the drafter's stack,
   std::string target;                  // and this the source of the model that it was made for, if that is known.
 };

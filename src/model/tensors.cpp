@@ -46,11 +46,12 @@ class TensorLister {
     return std::move(tensors_);
   }
 
-  std::vector<TensorSpec> of_weaver(int target_width) && {
+  std::vector<TensorSpec> of_weaver(const WeaverSpec& weaver, int target_width) && {
     for (const std::string input : {"feature", "token"}) {
       norm(input + "_norm", target_width);
       linear(input + "_in", width_, target_width, true);
     }
+    if (weaver.learned_positions) add("positions", TensorRole::kSteering, width_, weaver.depth);
     list_stack();
     linear("out", target_width, width_, true);
     return std::move(tensors_);
@@ -181,7 +182,7 @@ std::vector<TensorSpec> tensors_of(const DrafterSpec& spec) {
 }
 
 std::vector<TensorSpec> tensors_of(const WeaverSpec& spec, int target_width) {
-  return TensorLister(spec.stack, kWeaverPrefix).of_weaver(target_width);
+  return TensorLister(spec.stack, kWeaverPrefix).of_weaver(spec, target_width);
 }
 
 std::optional<MatrixLayout> stored_layout(const TensorSpec& tensor, Encoding quant) {

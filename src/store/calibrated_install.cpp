@@ -43,6 +43,9 @@ void check_calibration(const ModelOutline& wide, std::string_view text, const St
     fail(ErrorKind::kUnsupported, "{} has per-layer embeddings or shared KV, so it cannot be calibrated",
          wide.info.source);
   }
+  if (wide.info.has_signs) {
+    fail(ErrorKind::kUnsupported, "{} is already quantised and rotated, so it cannot be calibrated", wide.info.source);
+  }
   require_linear_algebra();
   samples_for(wide.info, wide.tokenizer, text);
   const ModelSize size = model_size(wide.info.spec, Encoding::kQ4);

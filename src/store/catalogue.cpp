@@ -31,6 +31,8 @@ std::vector<CatalogueEntry> read_catalogue() {
                        item.value("tested", false),
                        item.value("drafter", ""),
                        item.value("gpu_drafter", ""),
+                       item.value("weaver", ""),
+                       item.value("woven_revision", ""),
                        item.value("assistant", ""),
                        item.value("qat_assistant", ""),
                        shape.at(0),
@@ -64,6 +66,10 @@ const CatalogueEntry* catalogue_entry_from(std::string_view source) {
   return entry_with(&CatalogueEntry::source, source);
 }
 
+const CatalogueEntry* catalogue_entry_woven_by(std::string_view weaver) {
+  return entry_with(&CatalogueEntry::weaver, weaver);
+}
+
 const CatalogueEntry* catalogue_entry_of(const ModelInfo& model) {
   const auto found =
       std::ranges::find_if(catalogue(), [&](const CatalogueEntry& entry) { return entry.has_source(model.source); });
@@ -81,6 +87,7 @@ std::string catalogue_sizes_for(std::string_view name) {
 
 std::string catalogue_target_of(std::string_view drafter_source) {
   const CatalogueEntry* entry = entry_with(&CatalogueEntry::gpu_drafter, drafter_source);
+  if (entry == nullptr) entry = catalogue_entry_woven_by(drafter_source);
   return entry != nullptr ? entry->source : "";
 }
 

@@ -22,6 +22,8 @@ struct CatalogueEntry {
   bool tested = false;          // It has been run on its real weights.
   std::string drafter;          // Another entry's name, or empty.
   std::string gpu_drafter;      // A trained drafter's repo, if that is better on a GPU.
+  std::string weaver;           // The repo of a Weaver that is published without that drafter,
+  std::string woven_revision;   // and the drafter's commit that it was trained on.
   std::string assistant;        // The repo of a Gemma 4 model's assistant,
   std::string qat_assistant;    // and of the one for its quantisation-aware weights.
   // A model with these is taken for this one when a drafter is chosen: they survive renaming and fine-tuning.
@@ -40,6 +42,8 @@ const std::vector<CatalogueEntry>& catalogue();
 const CatalogueEntry* catalogue_entry(std::string_view name);
 // By the maker's repo.
 const CatalogueEntry* catalogue_entry_from(std::string_view source);
+// By the repo of its Weaver.
+const CatalogueEntry* catalogue_entry_woven_by(std::string_view weaver);
 // By either of its sources.
 const CatalogueEntry* catalogue_entry_of(const ModelInfo& model);
 

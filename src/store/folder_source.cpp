@@ -13,6 +13,15 @@ namespace {
 
 constexpr uint64_t kFolderReadBytes = 1 << 20;
 
+// With those of the folders in which Mirai keeps drafters.
+std::vector<std::filesystem::directory_entry> files_in(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::directory_entry> files;
+  for (const std::filesystem::path& part : {folder, folder / "speculator", folder / "weaver"}) {
+    if (part == folder || is_directory(part)) files.insert(files.end(), std::filesystem::directory_iterator(part), {});
+  }
+  return files;
+}
+
 class FolderFile final : public SourceFile {
  public:
   FolderFile(const std::filesystem::path& path, std::string sha256, const Heartbeat& heartbeat)
@@ -59,7 +68,7 @@ class FolderSource final : public Source {
 
   std::vector<std::string> list() override {
     std::vector<std::string> names;
-    for (const auto& file : std::filesystem::directory_iterator(folder_)) names.push_back(file.path().filename());
+    for (const auto& file : files_in(folder_)) names.push_back(file.path().lexically_relative(folder_));
     return names;
   }
 
@@ -109,7 +118,7 @@ std::string folder_stamp(const std::filesystem::path& path) {
                                      extension == ".gguf" || extension == ".pth");
   };
   std::set<std::string> files;
-  for (const auto& file : std::filesystem::directory_iterator(whole_folder ? path : path.parent_path())) {
+  for (const auto& file : files_in(whole_folder ? path : path.parent_path())) {
     if (!could_be_read(file.path()) || !file.is_regular_file()) continue;
     files.insert(fmt::format("{} {} {}", file.path().filename().string(), file.file_size(),
                              static_cast<int64_t>(file.last_write_time().time_since_epoch().count())));

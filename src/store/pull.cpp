@@ -11,8 +11,22 @@
 #include "store/hub/offline_source.h"
 #include "store/lookup.h"
 #include "store/suggestions.h"
+#include "store/woven_source.h"
 
 namespace coppice {
+namespace {
+
+// Drafters are retrained in place. A Weaver does best with the one that it knows, and no harm to the text with another.
+std::unique_ptr<Source> open_woven_dflash(const CatalogueEntry& entry, const Heartbeat& heartbeat) {
+  try {
+    return open_hub_source(entry.gpu_drafter, entry.woven_revision, heartbeat);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+    return open_hub_source(entry.gpu_drafter, "main", heartbeat);
+  }
+}
+
+}  // namespace
 
 Pull::Pull(const Store& store, const std::string& source, PullOptions options)
     : store_(store), options_(std::move(options)), from_(parse_or_suggest(store, source)) {
@@ -120,7 +134,10 @@ std::unique_ptr<Source> Pull::open(const std::string& location, Meter& meter) co
   const Heartbeat heartbeat = [&meter](std::string_view waiting) { meter.beat(waiting); };
   if (from_.is_folder) return open_folder_source(location, heartbeat);
   try {
-    return open_hub_source(location, from_.revision.empty() ? "main" : from_.revision, heartbeat);
+    auto source = open_hub_source(location, from_.revision.empty() ? "main" : from_.revision, heartbeat);
+    const CatalogueEntry* woven = catalogue_entry_woven_by(location);
+    if (woven == nullptr) return source;
+    return join_weaver_and_dflash(std::move(source), open_woven_dflash(*woven, heartbeat));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kNotFound || from_.entry != nullptr) throw;
     fail(error.kind(), "{}{}", error.what(), suggest_any_model(location, store_.list().models_and_drafters()));

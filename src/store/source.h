@@ -56,7 +56,7 @@ class Source {
   // Which GGUF file the user asked for: its name, or a part of it such as "Q4_K_M". Empty if they did not say.
   virtual std::string variant() const { return {}; }
 
-  // A folder's own files, or all of a repo's.
+  // A folder's own files and its drafters', or all of a repo's.
   virtual std::vector<std::string> list() { return {}; }
 
   // Both give nothing for a file that is not there.

@@ -9,7 +9,16 @@ import pytest
 import safetensors.torch
 import torch
 from imports import VOCAB, files_of, save_checkpoint
-from tiny_drafters import add_mtp_head, assert_drafts_match, engine_drafts, saved, tiny_dflash, tiny_mtp, tiny_woven
+from tiny_drafters import (
+    FirstWeaver,
+    add_mtp_head,
+    assert_drafts_match,
+    engine_drafts,
+    saved,
+    tiny_dflash,
+    tiny_mtp,
+    tiny_woven,
+)
 
 from training.blocks import LayerShape
 
@@ -57,6 +66,7 @@ def edit_config(folder, change):
         ("granite", tiny_mtp),
         ("granite", lambda: tiny_woven(2)),
         ("gemma4", lambda: tiny_woven(3)),
+        ("llama", lambda: tiny_woven(2, FirstWeaver)),
         ("qwen3_5", lambda: tiny_dflash(4, layer_types=("sliding_attention", "full_attention"), sliding_window=9)),
     ],
 )
@@ -131,6 +141,22 @@ def test_a_drafter_is_pulled_from_a_hub_and_serves_its_target_by_default(with_ll
     assert "drafts from" not in cli("run", "m", *REPLY).stderr
 
 
+def test_the_published_weaver_is_pulled_with_the_dflash_that_it_was_trained_on(with_llama, hub, tmp_path):
+    cli, folder = with_llama, saved(tiny_woven(2, FirstWeaver), tmp_path / "drafter")
+    (folder / "weaver").mkdir()
+    (folder / "weaver.pth").rename(folder / "weaver/qwen36_27b_weaver.pth")
+    files = files_of(folder)
+    hub.repo = "(?:trymirai/weaver|z-lab/Qwen3.6-27B-DFlash)"  # Their commits tell them apart.
+    hub.publish({name: files.pop(name) for name in ["weaver/qwen36_27b_weaver.pth"]})
+    hub.publish(files, ref="old", commit="0919688658996800f86b895034249700e9481106")
+    cli("pull", "trymirai/weaver", "--name", "hub")
+    cli("pull", folder, "--name", "folder")
+    assert cli.json("show", "hub")["drafter"] == "DFlash and Weaver"
+    for one, other in zip(engine_drafts(cli, "m", "hub"), engine_drafts(cli, "m", "folder"), strict=True):
+        assert torch.equal(one[-1], other[-1]) and one[-1].isfinite().all()
+    assert "has a Weaver without its DFlash" in cli.error("pull", folder / "weaver")
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -181,7 +207,8 @@ def test_a_bad_weaver_checkpoint_is_refused_with_the_cause(cli, tmp_path):
     good, data = torch.load(path), path.read_bytes()
     state, config = good["state_dict"], good["config"]
     for change, message in [
-        ({"config": {key: value for key, value in config.items() if key != "rope_base"}}, "first format"),
+        ({"config": {key: value for key, value in config.items() if key != "rope_base"}}, "fc1.weight is missing"),
+        ({"config": config | {"score_head": 2}}, '"score_head" is 2'),
         ({"config": config | {"d_model": 32}}, "DFlash's width is 64"),
         ({"state_dict": state | {"token_in.weight": state["token_in.weight"].T.contiguous().T}}, "not contiguous"),
         ({"state_dict": state | {"out_norm.bias": torch.zeros(3)}}, "do not fit"),

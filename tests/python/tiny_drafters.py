@@ -1,14 +1,17 @@
 """Small trained drafters in the published layouts, with every parameter random."""
 
+import dataclasses
 import functools
 import subprocess
 
 import safetensors.torch
 import torch
 from imports import IDS, VOCAB
+from torch import nn
+from torch.nn import functional
 from transformers import AutoModelForCausalLM
 
-from training.blocks import LayerShape
+from training.blocks import LayerShape, split_heads
 from training.dflash import DFlash, DFlashConfig
 from training.mtp import Mtp, MtpConfig
 from training.target import Target
@@ -35,9 +38,42 @@ def tiny_dflash(target_layers, **changes):
     return randomised(DFlash(DFlashConfig(SHAPE, VOCAB, target_layers, **settings)))
 
 
-def tiny_woven(target_layers):
-    weaver = Weaver(WeaverConfig(64, 64, 48, num_layers=2, num_heads=3, mlp_dim=40, K=4, candidate_pool_size=50))
+def tiny_woven(target_layers, kind=Weaver):
+    weaver = kind(WeaverConfig(64, 64, 48, num_layers=2, num_heads=3, mlp_dim=40, K=4, candidate_pool_size=50))
     return Woven(tiny_dflash(target_layers), randomised(weaver))
+
+
+class FirstWeaver(Weaver):
+    """Weaver's first format: learned positions in place of RoPE, and a GELU with no gate."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        width, hidden = config.d_rank, config.mlp_dim
+        self.pos_emb = nn.Parameter(torch.zeros(config.K, width))
+        for block in self.blocks:
+            del block.qkv_proj, block.gate_up_proj, block.down_proj
+            block.q_proj, block.k_proj, block.v_proj = (nn.Linear(width, width, bias=False) for _ in range(3))
+            block.fc1, block.fc2 = nn.Linear(width, hidden), nn.Linear(hidden, width)
+
+    def forward(self, last_state, proposals, embeddings):
+        first = self.proposal_in(self.output_norm(last_state[:, None]))
+        prefix = self.proposal_in(self.output_norm(proposals)) + self.pos_emb[: proposals.shape[1]]
+        nodes = self.token_in(self.embed_norm(embeddings)) + self.pos_emb[: embeddings.shape[1]]
+        x = torch.cat([first, prefix, nodes], 1)
+        for block in self.blocks:
+            heads = (
+                split_heads(part(block.norm_attn(x)), block.heads)
+                for part in (block.q_proj, block.k_proj, block.v_proj)
+            )
+            mixed = functional.scaled_dot_product_attention(*heads, is_causal=True)
+            x = x + block.o_proj(mixed.transpose(1, 2).flatten(2))
+            x = x + block.fc2(functional.gelu(block.fc1(block.norm_mlp(x))))
+        return self.lm_head_query_in(self.out_norm(x[:, -nodes.shape[1] :]))
+
+    def save(self, path):
+        config = dataclasses.asdict(self.config) | {"encoder_mode": 3, "score_head": 4}
+        del config["rope_base"]
+        torch.save({"config": config, "state_dict": self.state_dict()}, path)
 
 
 def saved(drafter, folder):

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "format/tiles.h"
 #include "model/drafter_spec.h"
 
 namespace coppice {
@@ -29,7 +30,12 @@ DraftHead::DraftHead(Backend& backend, const ModelSpec& spec, const Matrix& head
       slots_(vocab, kAbsent) {
   core_.layout.rows = core_size(vocab, core_tokens);
   extra_.layout.rows = 0;
-  if (core_.layout.rows == vocab) return;
+  if (whole_.output_signs) {
+    // Its rows are rotated in groups, so none can be copied alone, and there are no extra tokens.
+    core_.layout.rows = std::max(core_.layout.rows / kGroupCols, 1) * kGroupCols;
+    slots_.clear();
+  }
+  if (core_.layout.rows >= std::ssize(slots_)) return;
   extra_memory_ = backend_.allocate(extra_bytes(whole_.layout));
   extra_.tiles = extra_memory_.as<const std::byte>();
 }

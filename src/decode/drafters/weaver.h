@@ -27,7 +27,8 @@ class Weaver {
   };
 
   Inlet load_inlet(WeightLoader& weights, const std::string& name) const;
-  DevicePtr<float> let_in(const Inlet& inlet, DevicePtr<const float> values, int rows);
+  // A row for each of `depths_`.
+  DevicePtr<float> let_in(const Inlet& inlet, DevicePtr<const float> values);
 
   Model& target_;
   Backend& backend_;
@@ -36,8 +37,12 @@ class Weaver {
   Inlet tokens_;
   LayerStack stack_;
   Matrix out_;
+  std::optional<Matrix> positions_;  // Learned ones: a column for each depth.
 
   std::vector<TokenId> ids_;
+  std::vector<int> depths_;  // Of the nodes whose children the rows predict; -1 for the target's own hidden state.
+  std::vector<float> one_hot_;
+  GrowingArray<float> device_one_hot_;
   GrowingArray<TokenId> device_ids_;
   GrowingArray<float> wide_;  // Rows of the target's width.
   GrowingArray<float> rows_;

@@ -17,6 +17,27 @@ std::vector<int> usual_taps(int target_layers, int count) {
   return taps;
 }
 
+// In the first format the MLP has no gate. Its first matrix serves as ours, and the importer adds an up matrix that
+// gives ones, and turns the table of positions into a matrix.
+NameRules weaver_names(const WeaverSpec& weaver) {
+  NameRules names = {
+      {"feature_norm", "output_norm.weight"}, {"feature_in", "proposal_in.weight"}, {"token_norm", "embed_norm.weight"},
+      {"token_in", "token_in.weight"},        {"mixer.norm", "norm_attn.weight"},   {"mixer.query", "qkv_proj.weight"},
+      {"mixer.key", "qkv_proj.weight"},       {"mixer.value", "qkv_proj.weight"},   {"mixer.query", "q_proj.weight"},
+      {"mixer.key", "k_proj.weight"},         {"mixer.value", "v_proj.weight"},     {"mixer.out", "o_proj.weight"},
+      {"ffn.norm", "norm_mlp.weight"},        {"norm", "out_norm.weight"},          {"out", "lm_head_query_in.weight"}};
+  if (weaver.learned_positions) {
+    names.insert(
+        names.end(),
+        {{"ffn.gate", "fc1.weight"}, {"ffn.up", "ones.weight"}, {"ffn.down", "fc2.weight"}, {"positions", "pos_emb"}});
+  } else {
+    names.insert(
+        names.end(),
+        {{"ffn.gate", "gate_up_proj.weight"}, {"ffn.up", "gate_up_proj.weight"}, {"ffn.down", "down_proj.weight"}});
+  }
+  return names;
+}
+
 }  // namespace
 
 FamilyModel describe_dflash(const Config& config) {
@@ -51,15 +72,19 @@ FamilyModel describe_dflash(const Config& config) {
       .drafter = {{spec, locate_tensors(spec.stack, tensors_of(spec), names, {"layers.", safetensors_names().usual})}}};
 }
 
+void require_dflash_width(const Config& weaver, const char* key, const DrafterSpec& dflash) {
+  const int width = weaver.count(key, kMaxWidth);
+  if (width == dflash.stack.width) return;
+  fail(ErrorKind::kInvalidArgument, "{}: \"{}\" is {}, but DFlash's width is {}", weaver.origin(), key, width,
+       dflash.stack.width);
+}
+
 ImportPlan plan_weaver_import(const Json& config, const DrafterSpec& dflash, std::string_view origin) {
   const Config fields(config, std::string(origin));
-  if (!fields.has("rope_base")) {
-    fail(ErrorKind::kUnsupported, "{}: Weaver's first format, which has no \"rope_base\", is not supported", origin);
-  }
-  for (const char* key : {"d_model", "d_embed"}) {
-    if (const int width = fields.count(key, kMaxWidth); width != dflash.stack.width) {
-      fail(ErrorKind::kInvalidArgument, "{}: \"{}\" is {}, but DFlash's width is {}", origin, key, width,
-           dflash.stack.width);
+  for (const char* key : {"d_model", "d_embed"}) require_dflash_width(fields, key, dflash);
+  for (const auto& [key, known] : {std::pair{"encoder_mode", 3}, {"score_head", 4}}) {
+    if (const int value = fields.index(key, kMaxWidth, known); value != known) {
+      fail(ErrorKind::kUnsupported, "{}: \"{}\" is {}, and only {} is supported", origin, key, value, known);
     }
   }
   const Json as_llama = {{"vocab_size", dflash.stack.vocab},
@@ -67,25 +92,24 @@ ImportPlan plan_weaver_import(const Json& config, const DrafterSpec& dflash, std
                          {"num_hidden_layers", fields.count("num_layers", kMaxLayers)},
                          {"num_attention_heads", fields.count("num_heads", kMaxWidth)},
                          {"intermediate_size", fields.count("mlp_dim", kMaxWidth)},
-                         {"rope_theta", fields.positive("rope_base")},
+                         {"rope_theta", fields.positive("rope_base", 1)},
                          {"mlp_bias", true}};
   const Config sizes(as_llama, std::string(origin));
   AttentionSpec attention = read_attention(sizes);
   attention.bias = true;
-  const WeaverSpec weaver{read_plain_decoder(sizes, attention), fields.count("candidate_pool_size", kMaxDraftPool),
-                          std::min(fields.count("K", kMaxContext), dflash.block - 1)};
+  WeaverSpec weaver{read_plain_decoder(sizes, attention), fields.count("candidate_pool_size", kMaxDraftPool),
+                    std::min(fields.count("K", kMaxContext), dflash.block - 1), !fields.has("rope_base")};
+  if (weaver.learned_positions) {
+    std::ranges::fill(weaver.stack.ropes.front(), 0.0F);
+    weaver.stack.activation = Activation::kGelu;
+  }
   ImportPlan plan{"Weaver", weaver.stack, {}, {}};
   plan.drafter = dflash;
   plan.drafter->weaver = weaver;
   plan.is_drafter = true;
   check_spec(*plan.drafter, origin);
-  const NameRules names = {
-      {"feature_norm", "output_norm.weight"}, {"feature_in", "proposal_in.weight"}, {"token_norm", "embed_norm.weight"},
-      {"token_in", "token_in.weight"},        {"mixer.norm", "norm_attn.weight"},   {"mixer.query", "qkv_proj.weight"},
-      {"mixer.key", "qkv_proj.weight"},       {"mixer.value", "qkv_proj.weight"},   {"mixer.out", "o_proj.weight"},
-      {"ffn.norm", "norm_mlp.weight"},        {"ffn.gate", "gate_up_proj.weight"},  {"ffn.up", "gate_up_proj.weight"},
-      {"ffn.down", "down_proj.weight"},       {"norm", "out_norm.weight"},          {"out", "lm_head_query_in.weight"}};
-  plan.tensors = locate_tensors(weaver.stack, tensors_of(weaver, dflash.stack.width), names, {"blocks.", {}});
+  plan.tensors =
+      locate_tensors(weaver.stack, tensors_of(weaver, dflash.stack.width), weaver_names(weaver), {"blocks.", {}});
   return plan;
 }
 

@@ -28,6 +28,7 @@ struct FamilyModel {
 };
 
 FamilyModel describe_dflash(const Config& config);
+void require_dflash_width(const Config& weaver, const char* key, const DrafterSpec& dflash);
 FamilyModel describe_gemma3(const Config& config);
 FamilyModel describe_gemma4(const Config& config);
 FamilyModel describe_gemma4_assistant(const Config& config);
@@ -43,6 +44,7 @@ FamilyModel describe_qwen2(const Config& config);
 FamilyModel describe_qwen3(const Config& config);
 FamilyModel describe_qwen3_5(const Config& config);
 FamilyModel describe_qwen3_5_mtp(const Config& config);
+TextConventions qwen3_5_conventions();
 FamilyModel describe_smollm3(const Config& config);
 
 struct Family {

@@ -67,12 +67,6 @@ NameRules qwen3_5_gguf_names() {
   };
 }
 
-TextConventions qwen3_5_conventions() {
-  return {.plain = {.temperature = 0.7F, .top_k = 20, .top_p = 0.8F, .presence_penalty = 1.5F},
-          .thinking = {.temperature = 1, .top_k = 20, .top_p = 0.95F, .presence_penalty = 1.5F},
-          .stop_tokens = {"<|im_end|>", "<|endoftext|>"}};
-}
-
 // With one layer, of attention.
 ModelSpec read_attention_stack(const Config& config, const Config& text) {
   ModelSpec spec = read_model_sizes(text);
@@ -112,6 +106,12 @@ FamilyDrafter safetensors_mtp_head(const Config& config) {
 }
 
 }  // namespace
+
+TextConventions qwen3_5_conventions() {
+  return {.plain = {.temperature = 0.7F, .top_k = 20, .top_p = 0.8F, .presence_penalty = 1.5F},
+          .thinking = {.temperature = 1, .top_k = 20, .top_p = 0.95F, .presence_penalty = 1.5F},
+          .stop_tokens = {"<|im_end|>", "<|endoftext|>"}};
+}
 
 FamilyModel describe_qwen3_5_mtp(const Config& config) { return {.spec = {}, .drafter = safetensors_mtp_head(config)}; }
 

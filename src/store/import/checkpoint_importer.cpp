@@ -1,34 +1,16 @@
 #include <algorithm>
-#include <cmath>
-#include <cstring>
+#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "base/error.h"
-#include "format/affine.h"
+#include "model/families/lalamo.h"
+#include "store/import/lalamo_importer.h"
 #include "store/import/opened_model.h"
+#include "store/import/stored_values.h"
 #include "store/import/widths.h"
 
 namespace coppice {
 namespace {
-
-void store_floats(const std::optional<MatrixLayout>& matrix, std::span<const float> values, std::span<std::byte> out) {
-  if (matrix) return pack_rows(*matrix, values, out);
-  if (!std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); })) {
-    fail(ErrorKind::kCorrupt, "a weight is not finite");
-  }
-  std::memcpy(out.data(), values.data(), out.size());
-}
-
-void store_codes(const MatrixLayout& layout, const CodedValues& values, std::span<std::byte> out) {
-  const size_t repeats = values.group / group_cols(layout.encoding);
-  std::vector<float> scales;
-  std::vector<float> biases;
-  for (size_t group = 0; group < values.scales.size(); ++group) {
-    scales.insert(scales.end(), repeats, values.scales[group]);
-    biases.insert(biases.end(), repeats, values.biases[group]);
-  }
-  pack_codes(layout, {values.codes, scales, biases}, out);
-}
 
 class CheckpointImporter final : public Importer {
  public:
@@ -94,7 +76,11 @@ class CheckpointImporter final : public Importer {
 }  // namespace
 
 std::unique_ptr<Importer> make_checkpoint_importer(Source& source, std::optional<Encoding> quant) {
-  return std::make_unique<CheckpointImporter>(open_model(source), quant);
+  if (auto gguf = open_gguf_if_chosen(source)) return std::make_unique<CheckpointImporter>(std::move(*gguf), quant);
+  PlannedModel model = plan_model(source, Encoding::kQ4);
+  if (is_lalamo_config(parse_json(model.config, kConfigFile)))
+    return make_lalamo_importer(source, std::move(model), quant);
+  return std::make_unique<CheckpointImporter>(open_safetensors_model(source, std::move(model)), quant);
 }
 
 }  // namespace coppice

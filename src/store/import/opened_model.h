@@ -10,7 +10,8 @@ struct OpenedModel {
   Checkpoint checkpoint;
 };
 
-// Reads and checks all but the weights: of the source's safetensors checkpoint, else of its GGUF model.
-OpenedModel open_model(Source& source);
+// These read and check all but the weights. A GGUF file is chosen if the user named one, or there are no safetensors.
+std::optional<OpenedModel> open_gguf_if_chosen(Source& source);
+OpenedModel open_safetensors_model(Source& source, PlannedModel model);
 
 }  // namespace coppice

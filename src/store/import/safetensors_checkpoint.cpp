@@ -34,10 +34,7 @@ std::vector<Checkpoint::Shard> open_shards(Source& source) {
 }
 
 std::vector<SafetensorsTensor> read_shard_header(const Checkpoint::Shard& shard) {
-  SourceFile& file = *shard.file;
-  const std::string prefix = file.read(0, std::min<uint64_t>(kSafetensorsPrefixBytes, file.size()));
-  const size_t size = safetensors_header_size(prefix, file.size(), shard.origin);
-  return parse_safetensors_header(file.read(prefix.size(), prefix.size() + size), file.size(), shard.origin);
+  return parse_safetensors_header(read_safetensors_header(*shard.file, shard.origin), shard.file->size(), shard.origin);
 }
 
 // MLX's defaults, with overrides keyed by module. Other tools' quantisation is refused by name.
@@ -189,6 +186,11 @@ class SafetensorsReader {
 };
 
 }  // namespace
+
+std::string read_safetensors_header(SourceFile& file, std::string_view origin) {
+  const std::string prefix = file.read(0, std::min<uint64_t>(kSafetensorsPrefixBytes, file.size()));
+  return file.read(prefix.size(), prefix.size() + safetensors_header_size(prefix, file.size(), origin));
+}
 
 bool has_safetensors(Source& source) {
   return source.open(kWeightsFile) || source.read(kIndexFile, kMaxSafetensorsHeaderBytes);

@@ -29,6 +29,10 @@ struct SettingsFile {
     return found == fields.end() || found->is_null() ? nullptr : &*found;
   }
 
+  SettingsFile part(const char* key) const {
+    return {find(key) != nullptr ? find(key)->dump() : "{}", fmt::format("{}: {}", origin, key)};
+  }
+
   [[noreturn]] void reject(const char* key, std::string_view expected) const {
     fail(ErrorKind::kCorrupt, "{}: \"{}\" must be {}", origin, key, expected);
   }
@@ -190,6 +194,27 @@ void read_text_settings(Source& source, PlannedModel& model) {
   if (const nlohmann::json* text = config.find("text_config")) add_stop_ids(config, *text, info);
   add_stop_ids(generation, generation.fields, info);
   add_token_ids(generation, generation.fields, "suppress_tokens", info.spec.vocab, info.suppressed_ids);
+  complete_text_settings(model.plan.conventions, tokenizer, info);
+}
+
+void read_lalamo_text_settings(Source& source, PlannedModel& model) {
+  ModelInfo& info = model.outline.info;
+  const SettingsFile config(model.config, source.origin(kConfigFile));
+  const SettingsFile codec = config.part("token_codec_config");
+  const SettingsFile generation = config.part("generation_config");
+  if (const std::string* text = string_member(codec.fields, "prompt_template")) {
+    if (const std::string* prompt = string_member(codec.fields, "default_system_prompt")) {
+      info.chat_template = "{% if not messages or messages[0].role != 'system' %}{% set messages = [" +
+                           json_text({{"role", "system"}, {"content", *prompt}}) + "] + messages %}{% endif %}";
+    }
+    info.chat_template += *text;
+  }
+  add_special_tokens(codec.fields, info.special_tokens);
+  info.sampling = read_sampling_defaults(generation);
+  const Tokenizer tokenizer = read_model_tokenizer(source, model);
+  model.outline.tokenizer = tokenizer.serialize();
+  add_token_ids(generation, generation.fields, "stop_token_ids", info.spec.vocab, info.stop_ids);
+  add_token_ids(generation, generation.fields, "banned_tokens", info.spec.vocab, info.suppressed_ids);
   complete_text_settings(model.plan.conventions, tokenizer, info);
 }
 

@@ -4,7 +4,7 @@
 
 namespace coppice {
 
-// Adds the source's weaver.pth, if it has one, to its DFlash.
+// Adds the source's weaver.pth to its DFlash, or else its only other Weaver checkpoint, if it has one.
 void add_weaver_if_there(Source& source, OpenedModel& dflash);
 
 }  // namespace coppice

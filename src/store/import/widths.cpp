@@ -167,14 +167,14 @@ WidthChoice choose_widths(const ImportPlan& plan, const Checkpoint& checkpoint, 
   for (const TensorPlan& tensor : plan.tensors) {
     choice.layouts.push_back(layout_from_codes(tensor, group_of(tensor), *own, choice.quant));
   }
-  if (choice.quant == *own) {
-    choice.note = describe_cost(plan, checkpoint, choice);
-  } else if (choice.quant > *own) {
-    choice.note = "its source was already quantised, so it has been rounded twice; a BF16 source loses less";
-  } else {
-    choice.note = "its source was already quantised, so the extra width adds size and no accuracy";
-  }
+  choice.note =
+      choice.quant == *own ? describe_cost(plan, checkpoint, choice) : describe_other_width(*own, choice.quant);
   return choice;
+}
+
+std::string describe_other_width(Encoding own, Encoding asked) {
+  return asked > own ? "its source was already quantised, so it has been rounded twice; a BF16 source loses less"
+                     : "its source was already quantised, so the extra width adds size and no accuracy";
 }
 
 bool takes_codes(const MatrixLayout& layout, const SourceType& type) {

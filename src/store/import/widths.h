@@ -15,6 +15,9 @@ struct WidthChoice {
 // codes that fit an encoding move unchanged, and the rest are rounded to a wider one.
 WidthChoice choose_widths(const ImportPlan& plan, const Checkpoint& checkpoint, std::optional<Encoding> asked);
 
+// The note for a quantised checkpoint that is given another width than its own.
+std::string describe_other_width(Encoding own, Encoding asked);
+
 // Whether a matrix in this layout takes the source's own codes.
 bool takes_codes(const MatrixLayout& layout, const SourceType& type);
 
