@@ -34,7 +34,7 @@ class CpuBackend final : public HostBackend {
 
   // The matrices all take their input in the form that `first` does.
   void multiply(const Input& input, const Matrix& first, std::span<Product> products,
-                std::span<const RowTarget> first_rows);
+                std::span<const RowTarget> first_rows, std::span<const int> only_items = {});
   void run_expert_jobs(const ExpertPass& pass);
   void run_delta_steps(const DeltaNet& net);
   // Calls body(index) for each row, on as many threads as their values are worth. Each takes a run of neighbours.
@@ -46,6 +46,7 @@ class CpuBackend final : public HostBackend {
   std::vector<ExpertJob> jobs_;
   std::vector<int> pairs_;  // Indices of routes.
   std::vector<RowTarget> targets_;
+  std::vector<int> wanted_items_;
   std::vector<DeltaStep> steps_;
 };
 

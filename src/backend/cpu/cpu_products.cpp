@@ -45,6 +45,16 @@ int item_count(const Kernels& kernels, const Product& product) {
   return ceil_div(product.outputs, kTileRows * tiles_per_item(kernels, product));
 }
 
+// Those with a wanted output, in order. None if all outputs are wanted.
+void list_wanted_items(const Kernels& kernels, const Projection& projection, const Product& product,
+                       std::vector<int>& items) {
+  items.assign(projection.wanted_count > 0 ? item_count(kernels, product) : 0, -1);
+  const int outputs = kTileRows * tiles_per_item(kernels, product);
+  for (const int output : std::span(projection.wanted, projection.wanted_count))
+    items[output / outputs] = output / outputs;
+  std::erase(items, -1);
+}
+
 void run_item(const Kernels& kernels, const Product& product, int item) {
   const int tiles = tiles_per_item(kernels, product);
   kernels.multiply(product, item * tiles, std::min((item + 1) * tiles, ceil_div(product.outputs, kTileRows)));
@@ -103,12 +113,14 @@ void CpuBackend::project(const Input& input, std::span<const Projection> project
     size_t count = 0;
     for (const Projection& next : projections) {
       if (count == products.size() || !takes_same_input(first, *next.matrix)) break;
+      if (count > 0 && projections.front().wanted_count > 0) break;
       products[count] = product_of(next.matrix->layout, for_kernel(*next.matrix));
       products[count].accumulate = next.accumulate;
       products[count].cap = next.cap;
       first_rows[count++] = {next.out.address, next.scale};
     }
-    multiply(input, first, std::span(products).first(count), first_rows);
+    list_wanted_items(kernels_, projections.front(), products.front(), wanted_items_);
+    multiply(input, first, std::span(products).first(count), first_rows, wanted_items_);
     projections = projections.subspan(count);
   }
 }
@@ -123,7 +135,7 @@ void CpuBackend::project_gated(const Input& input, const Matrix& gate, const Mat
 
 // With many rows the arithmetic hides the reading of the weights, so a prompt simply takes one sweep per batch.
 void CpuBackend::multiply(const Input& input, const Matrix& first, std::span<Product> products,
-                          std::span<const RowTarget> first_rows) {
+                          std::span<const RowTarget> first_rows, std::span<const int> only_items) {
   const RowPreparer preparer(kernels_, first.layout, first.input_signs.address);
   std::array<int, kMaxFusedProducts + 1> first_items{};
   for (size_t i = 0; i < products.size(); ++i) first_items[i + 1] = first_items[i] + item_count(kernels_, products[i]);
@@ -143,7 +155,9 @@ void CpuBackend::multiply(const Input& input, const Matrix& first, std::span<Pro
       products[i].rows = rows;
       products[i].targets = targets;
     }
-    pool().for_each(first_items[products.size()], [&](int item, int /*thread*/) {
+    const int items = only_items.empty() ? first_items[products.size()] : static_cast<int>(only_items.size());
+    pool().for_each(items, [&](int index, int /*thread*/) {
+      const int item = only_items.empty() ? index : only_items[index];
       size_t i = 0;
       while (item >= first_items[i + 1]) ++i;
       run_item(kernels_, products[i], item - first_items[i]);
