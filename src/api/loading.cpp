@@ -56,8 +56,9 @@ Drafting drafting_with(const std::string& name, const InstalledModel& model, con
     drafting.label = model_label(drafter);
   }
   if (!automatic || !model.info.spec.has_experts()) return drafting;
+  // It is the slots at the start that count: beside the longest window that fits, next to none are left.
   if (const MemoryPlan plan = plan_memory(model.path, drafting.settings);
-      plan.streams && plan.drafter * kSlotsPerDrafter > plan.experts) {
+      plan.streams && plan.drafter * kSlotsPerDrafter > plan.experts / plan.slots * plan.slots_at_start) {
     fail(ErrorKind::kOutOfMemory, "its {} are better spent on streamed experts", format_size(plan.drafter));
   }
   return drafting;

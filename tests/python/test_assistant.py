@@ -170,3 +170,18 @@ def test_a_model_of_a_catalogued_shape_fetches_its_assistant(cli, hub, tmp_path,
     tight = sum(plans[1][part] for part in ("program", "weights", "state", "scratch"))
     cramped = cli("run", "m", "ab", "--raw", "--max-tokens", 1, "--ctx", 100, "--memory", f"{-(-tight >> 10)}K")
     assert f"going on without the draft model {entry[key]}" in cramped.stderr
+
+
+def test_while_experts_stream_it_drafts_only_if_they_can_spare_its_memory(cli, tmp_path):
+    save_checkpoint(
+        "gemma4_moe", tmp_path / "target", num_experts=128, moe_intermediate_size=512, max_position_embeddings=2**22
+    )
+    save_assistant(tmp_path / "assistant")
+    install(cli, tmp_path / "target", "m")
+    install(cli, tmp_path / "assistant", "d", "--target", "m")
+    plan = cli.json("show", "m", "--ctx", 256)["memory_plan"]
+    fixed = sum(plan[part] for part in ("program", "weights", "drafter", "state", "scratch"))
+    # Either way the longest window would leave next to no slots, so it is those at the start that count.
+    for slots, message in [(24, "drafts from d"), (6, "better spent on streamed experts")]:
+        log = cli("run", "m", *REPLY, "--memory", f"{fixed + slots * plan['drafter'] >> 10}K").stderr
+        assert "Experts stream" in log and message in log
