@@ -129,8 +129,8 @@ def test_a_wrong_bit_fails_the_published_hash(cli, hub, llama, tmp_path, part, o
 
 
 def test_what_cannot_be_imported_is_named(cli, llama, tmp_path):
-    convert(str(llama), str(tmp_path / "fp4"), quantize=True, q_mode="mxfp4")
-    assert 'mode "mxfp4" is not supported' in cli.error("pull", tmp_path / "fp4")
+    convert(str(llama), str(tmp_path / "fp4"), quantize=True, q_mode="nvfp4")
+    assert 'mode "nvfp4" is not supported' in cli.error("pull", tmp_path / "fp4")
 
     folder = quantise(llama, tmp_path / "mlx")
     config = json.loads((folder / "config.json").read_text())

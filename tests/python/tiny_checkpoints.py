@@ -95,6 +95,14 @@ PHI3 = {
         "long_factor": [1.2, 2.0, 3.0, 5.0, 8.0, 9.0],
     },
 }
+GPT_OSS = {
+    **PLAIN,
+    "head_dim": 32,
+    "sliding_window": WINDOW,
+    "num_local_experts": 6,
+    "num_experts_per_tok": 2,
+    "rope_parameters": {**YARN, "truncate": False},
+}
 SMOLLM3 = {**PLAIN, "num_hidden_layers": 4, "pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 2}
 
 # By name: the model type, and its settings.
@@ -117,6 +125,7 @@ FAMILIES = {
     "gemma3": ("gemma3_text", GEMMA3),
     "ministral3": ("ministral3", MINISTRAL3),
     "phi3": ("phi3", PHI3),
+    "gpt_oss": ("gpt_oss", GPT_OSS),
 }
 # These are published only inside a multimodal checkpoint.
 WRAPPED = {"gemma4_unified": ("gemma4_unified_text", {**GEMMA4, "use_bidirectional_attention": "vision"})}

@@ -17,8 +17,10 @@ std::vector<uint64_t> without_ones(std::vector<uint64_t> shape) {
 
 std::vector<float> Checkpoint::read_floats(const ImportPlan& plan, size_t index, std::optional<int> rows) const {
   const TensorPlan& tensor = plan.tensors[index];
+  if (tensors[index].order.transposed) rows.reset();
   JobBytes bytes;
-  for (const SourceRange& range : tensors[index].ranges(0, uint64_t{1} * rows.value_or(tensor.rows) * tensor.cols)) {
+  for (const SourceRange& range :
+       tensors[index].ranges_to_read(0, uint64_t{1} * rows.value_or(tensor.rows) * tensor.cols)) {
     std::vector<std::byte>& run = bytes.emplace_back();
     run.reserve(range.end - range.begin);
     shards[range.input].file->stream({{range.begin, range.end}}, [&](std::span<const std::byte> part) {
@@ -73,11 +75,11 @@ void TensorMatcher::place_one(const StoredTensor& whole, const std::vector<uint6
     fail(ErrorKind::kCorrupt, "{}: tensor {} has shape [{}], but {} calls for [{}]", origin, whole.name,
          fmt::join(shape, ", "), settings_, fmt::join(slice.shape, ", "));
   }
-  if (code_shape(whole.type) && !planned.is_matrix()) {
+  if (code_shape(whole.type) && (!planned.is_matrix() || slice.order.transposed)) {
     fail(ErrorKind::kUnsupported, "{}: tensor {} is {}, but only matrices may be quantised", origin, whole.name,
          source_type_name(whole.type));
   }
-  stored = {whole.name, whole.type, {}, planned.transform};
+  stored = {whole.name, whole.type, {}, planned.transform, slice.order};
   for (const SourceRange& range : whole.ranges(slice.first_value, 0)) stored.runs.push_back({range.input, range.begin});
 }
 

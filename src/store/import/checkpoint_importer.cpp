@@ -42,17 +42,19 @@ class CheckpointImporter final : public Importer {
   }
 
  private:
-  // A job is a whole vector, or one piece of a matrix, or as few as end with a whole head.
+  // A job is a whole vector, or one piece of a matrix, or as few as end with a whole head, or all of one that
+  // is transposed.
   void add_jobs(size_t index, const PackedHeader& header, std::vector<ConversionJob>& jobs) const {
     const PackedEntry& entry = header.entries[index];
     const TensorPlan& plan = model_.plan.tensors[index];
     const uint64_t rows = plan.rows;
     const uint64_t piece_rows = entry.matrix ? entry.piece_bytes / entry.matrix->tile_bytes() * kTileRows : rows;
-    const uint64_t step = entry.matrix ? std::lcm(piece_rows, std::max(plan.paired_head, 1)) : rows;
+    const bool is_cut = entry.matrix && !checkpoint_.tensors[index].order.transposed;
+    const uint64_t step = is_cut ? std::lcm(piece_rows, std::max(plan.paired_head, 1)) : rows;
     for (uint64_t row = 0; row < rows; row += step) {
       const uint64_t count = std::min(step, rows - row);
       jobs.push_back({index, row / piece_rows, entry.matrix ? ceil_div(count, piece_rows) : entry.pieces(),
-                      checkpoint_.tensors[index].ranges(row * plan.cols, count * plan.cols)});
+                      checkpoint_.tensors[index].ranges_to_read(row * plan.cols, count * plan.cols)});
     }
   }
 

@@ -154,7 +154,8 @@ class GgufTokenizerReader {
     root_["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", steps}};
     root_["decoder"]["type"] = "ByteLevel";
     // SmolLM3 has Llama 3's tokenizer without its BOS, which the converter takes for Smaug's.
-    root_["model"]["ignore_merges"] = split->whole_words || (name == "smaug-bpe" && architecture_ == "smollm3");
+    root_["model"]["ignore_merges"] =
+        split->whole_words || (name == "smaug-bpe" && architecture_ == "smollm3") || architecture_ == "gpt-oss";
     if (settings_.flag("normalizer.nfc", split->nfc)) root_["normalizer"]["type"] = "NFC";
     return split->adds_bos;
   }

@@ -1,6 +1,7 @@
 #include "store/import/safetensors_checkpoint.h"
 
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 
 #include "base/error.h"
@@ -10,6 +11,8 @@ namespace coppice {
 namespace {
 
 constexpr const char* kWeightsFile = "model.safetensors";
+constexpr std::string_view kBlocksSuffix = "_blocks";  // Of OpenAI's MXFP4 codes,
+constexpr std::string_view kScalesSuffix = "_scales";  // and of their scales.
 constexpr const char* kIndexFile = "model.safetensors.index.json";
 
 std::vector<Checkpoint::Shard> open_shards(Source& source) {
@@ -42,12 +45,13 @@ std::optional<Config> read_mlx_settings(const Config& config) {
   std::optional<Config> settings = config.object("quantization");
   if (!settings) settings = config.object("quantization_config");
   if (!settings) return std::nullopt;
+  if (settings->text("quant_method", "") == "mxfp4") return std::nullopt;  // The tensors tell all of that.
   if (settings->has("quant_method")) {
     fail(ErrorKind::kUnsupported,
          "{}: quant_method \"{:.40}\" is not supported; use the model's BF16, MLX or GGUF version", settings->origin(),
          settings->text("quant_method"));
   }
-  settings->choice("mode", {"affine"});
+  settings->choice("mode", {"affine", "mxfp4"});
   return settings;
 }
 
@@ -63,6 +67,8 @@ class SafetensorsReader {
     for (const auto& [name, tensor] : listed_) {
       if (tensor.type == "U32" && name.ends_with(".weight") && mlx_) {
         place_mlx_matrix(tensor, *mlx_);
+      } else if (tensor.type == "U8" && name.ends_with(kBlocksSuffix)) {
+        place_mxfp4_blocks(tensor);
       } else if (!is_beside_codes(name)) {
         matcher_.place({name, plain_type_of(tensor), {{tensor.shard, tensor.offset}}}, tensor.shape);
       }
@@ -96,6 +102,7 @@ class SafetensorsReader {
   }
 
   bool is_beside_codes(const std::string& name) const {
+    if (name.ends_with(kScalesSuffix)) return listed_.contains(name.substr(0, name.rfind('_')).append(kBlocksSuffix));
     if (!mlx_ || !(name.ends_with(".scales") || name.ends_with(".biases"))) return false;
     const auto codes = listed_.find(module_of(name) + ".weight");
     return codes != listed_.end() && codes->second.type == "U32";
@@ -105,7 +112,7 @@ class SafetensorsReader {
     const std::optional<FloatType> type = parse_float_type(tensor.type);
     if (!type) {
       fail(ErrorKind::kUnsupported,
-           "{}: tensor {} is {}, and only BF16, F16, F32 and MLX's affine codes can be imported",
+           "{}: tensor {} is {}, and only BF16, F16, F32, MXFP4 and MLX's affine codes can be imported",
            checkpoint_.shards[tensor.shard].origin, tensor.name, tensor.type);
     }
     return *type;
@@ -123,8 +130,8 @@ class SafetensorsReader {
     return float_type_of(tensor);
   }
 
-  const Listed& beside(const Listed& codes, const char* suffix) const {
-    const std::string name = module_of(codes.name) + suffix;
+  const Listed& beside(const Listed& codes, std::string_view suffix) const {
+    const std::string name = codes.name.substr(0, codes.name.rfind(suffix.front())).append(suffix);
     const auto found = listed_.find(name);
     if (found == listed_.end()) {
       fail(ErrorKind::kCorrupt, "{}: tensor {} is missing", checkpoint_.shards[codes.shard].origin, name);
@@ -132,18 +139,44 @@ class SafetensorsReader {
     return found->second;
   }
 
-  static MlxType mlx_type_of(const Config& defaults, const std::string& module, FloatType floats) {
-    const char* key = module.c_str();
-    const Config own = defaults.is_object(key) ? defaults.object(key).value_or(defaults) : defaults;
-    own.choice("mode", {"affine"});
+  // `expected` is the shape that the codes must have beside these scales.
+  void place_mxfp4(const Listed& codes, const Listed& scales, const std::vector<uint64_t>& expected) {
+    std::vector<uint64_t> shape = scales.shape;
+    const uint64_t blocks = std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies());
+    if (shape.empty() || scales.type != "U8" || scales.size != blocks || codes.shape != expected ||
+        codes.size != scales.size * kMxfp4CodeBytes) {
+      fail(ErrorKind::kCorrupt, "{}: tensor {} and its scales do not hold MXFP4 blocks",
+           checkpoint_.shards[codes.shard].origin, codes.name);
+    }
+    shape.back() *= 2 * kMxfp4CodeBytes;
+    matcher_.place(
+        {codes.name, find_gguf_type(kMxfp4TypeId), {{codes.shard, codes.offset}, {scales.shard, scales.offset}}},
+        shape);
+  }
+
+  void place_mxfp4_blocks(const Listed& codes) {
+    const Listed& scales = beside(codes, kScalesSuffix);
+    std::vector<uint64_t> expected = scales.shape;
+    expected.push_back(kMxfp4CodeBytes);
+    place_mxfp4(codes, scales, expected);
+  }
+
+  static MlxType mlx_type_of(const Config& own, const Config& defaults, FloatType floats) {
     return {own.count("bits", 8, defaults.count("bits", 8)),
             own.count("group_size", kMaxWidth, defaults.count("group_size", kMaxWidth)), floats};
   }
 
   void place_mlx_matrix(const Listed& codes, const Config& settings) {
     const Listed& scales = beside(codes, ".scales");
+    const std::string key = module_of(codes.name);
+    const Config own = settings.is_object(key.c_str()) ? settings.object(key.c_str()).value_or(settings) : settings;
+    if (own.choice("mode", {"affine", "mxfp4"}) == "mxfp4") {
+      std::vector<uint64_t> expected = scales.shape;
+      if (!expected.empty()) expected.back() *= kMxfp4CodeBytes / sizeof(uint32_t);
+      return place_mxfp4(codes, scales, expected);
+    }
     const Listed& biases = beside(codes, ".biases");
-    const MlxType type = mlx_type_of(settings, module_of(codes.name), float_type_of(scales));
+    const MlxType type = mlx_type_of(own, settings, float_type_of(scales));
     std::vector<uint64_t> shape = scales.shape;
     std::vector<uint64_t> words = shape;
     if (!shape.empty()) {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "format/narrow_codes.h"
+#include "store/import/source_rows.h"
 
 namespace coppice {
 namespace {
@@ -67,22 +68,32 @@ std::string source_type_name(const SourceType& type) {
 }
 
 std::vector<SourceRange> StoredTensor::ranges(uint64_t first, uint64_t count) const {
+  const auto bytes_of = [&](size_t run, uint64_t values) {
+    if (has_scales_apart()) return values / (2 * kMxfp4CodeBytes) * (run == 0 ? kMxfp4CodeBytes : 1);
+    return source_bytes_of(type, run, values);
+  };
   std::vector<SourceRange> result;
   result.reserve(runs.size());
   for (size_t run = 0; run < runs.size(); ++run) {
-    const uint64_t begin = runs[run].offset + source_bytes_of(type, run, first);
-    result.push_back({runs[run].shard, begin, begin + source_bytes_of(type, run, count)});
+    const uint64_t begin = runs[run].offset + bytes_of(run, first);
+    result.push_back({runs[run].shard, begin, begin + bytes_of(run, count)});
   }
   return result;
 }
 
+std::vector<SourceRange> StoredTensor::ranges_to_read(uint64_t first, uint64_t count) const {
+  return order.rows == SourceOrder::kAll ? ranges(first, count) : ranges(2 * first, 2 * count);
+}
+
 CodedValues decode_codes(const TensorPlan& plan, const StoredTensor& stored, JobBytes& bytes) {
+  gather_own_rows(plan, stored, bytes);
   CodedValues values = decode_own_codes(plan, stored.type, bytes);
   if (is_coarse_type(stored.type)) return narrow_codes(values.floats());
   return values;
 }
 
 std::vector<float> decode_floats(const TensorPlan& plan, const StoredTensor& stored, JobBytes& bytes) {
+  gather_own_rows(plan, stored, bytes);
   std::vector<float> values;
   if (const auto* floats = std::get_if<FloatType>(&stored.type)) {
     split_rope_pairs(plan, stored.type, bytes);
