@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/completions.h"
 #include "cli/numbers.h"
+#include "text/chat_request.h"
 
 namespace coppice::cli {
 namespace {
@@ -117,6 +118,12 @@ void add_generation_options(Arguments& add, Options& options) {
     if (text != "on" && text != "off") refuse_choice("--thinking", "on or off", text);
     options.thinking = text == "on";
   });
+  add.value("--reasoning-effort", "LEVEL", "How long the model thinks, if it has levels: low, medium or high",
+            [&options](const std::string& text) {
+              if (std::ranges::count(kReasoningEfforts, text) == 0)
+                refuse_choice("--reasoning-effort", "minimal, low, medium, high, xhigh or max", text);
+              options.reasoning_effort = text;
+            });
   add.integer("--ctx", "The window in tokens (default: the model's)", 2, kMaxContext, options.engine.context);
 
   add.heading("Sampling (defaults come from the model)");

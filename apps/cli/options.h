@@ -32,6 +32,7 @@ struct Options {
   std::optional<int> max_tokens;
   std::vector<std::string> stop;
   std::optional<bool> thinking;
+  std::string reasoning_effort;
   bool ignore_eos = false;
 
   // run and chat

@@ -54,6 +54,9 @@ void apply_flags(ChatRequest& request, const Options& options, bool flags_win) {
   Json& variables = request.template_variables;
   if (options.thinking && (flags_win || !variables.contains("enable_thinking")))
     variables["enable_thinking"] = *options.thinking;
+  if (options.reasoning_effort.empty()) return;
+  variables.emplace("enable_thinking", true);
+  if (flags_win || !variables.contains("reasoning_effort")) variables["reasoning_effort"] = options.reasoning_effort;
 }
 
 }  // namespace

@@ -22,6 +22,7 @@ export interface ReplySettings {
   stop?: string | readonly string[] | null;
   ignoreEos?: boolean | null;
   thinking?: boolean | null;
+  reasoningEffort?: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max" | null;
   /** The answer is JSON of this JSON Schema, */
   schema?: object | null;
   /** or follows this GBNF grammar. */

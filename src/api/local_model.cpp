@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "text/chat_messages.h"
 #include "text/grammar/reply_constraint.h"
+#include "text/harmony.h"
 #include "text/reply_text.h"
 #include "text/schema/schema_check.h"
 #include "text/tools/call_history.h"
@@ -14,6 +15,12 @@ namespace {
 
 bool thinking_is_off(const ChatRequest& chat) {
   return chat.continues_reply || chat.template_variables.value("enable_thinking", Json()) == false;
+}
+
+// A template for channels has no switch, so thinking is turned off by the header that follows its prompt.
+ThoughtState start_on_channels(const ChatRequest& chat) {
+  if (!thinking_is_off(chat)) return ThoughtState::kUndecided;
+  return chat.continues_reply || chat.tools.is_null() ? ThoughtState::kInAnswer : ThoughtState::kClosed;
 }
 
 Request settings_of(const ChatRequest& chat) {
@@ -60,7 +67,10 @@ LocalModel::LocalModel(const std::filesystem::path& model, const EngineOptions& 
   const ModelInfo& info = engine_.info();
   const Tokenizer& tokenizer = engine_.tokenizer();
   const TextConventions& family = info.conventions;
-  if (info.chat_template.find(family.thought_close) != std::string::npos || tokenizer.find(family.thought_close)) {
+  if (harmony::is_used_by(info.chat_template)) {
+    markers_.channels = true;
+  } else if (info.chat_template.find(family.thought_close) != std::string::npos ||
+             tokenizer.find(family.thought_close)) {
     markers_ = {family.thought_open, family.thought_close};
   }
   syntax_ =
@@ -102,10 +112,14 @@ PromptText LocalModel::render(const ChatRequest& chat) const {
   }
   if (chat.verbosity == "low") add_instruction(messages, "Keep your answers short.");
   if (chat.verbosity == "high") add_instruction(messages, "Give full and detailed answers.");
+  if (markers_.channels && !chat.schema.is_null()) add_instruction(messages, harmony::response_format(chat.schema));
   Json variables = chat.template_variables;
   if (chat.continues_reply) variables["enable_thinking"] = false;
   const auto apply = [&](const Json& given) { return chat_template.render(given, chat.tools, variables); };
-  PromptText prompt = chat_template.renders_calls() ? apply(messages) : render_with_calls(messages, syntax_, apply);
+  PromptText prompt = markers_.channels               ? harmony::render_as_text(messages, apply)
+                      : chat_template.renders_calls() ? apply(messages)
+                                                      : render_with_calls(messages, syntax_, apply);
+  if (markers_.channels) prompt.text += harmony::opening_for(start_on_channels(chat));
   if (thinking_is_off(chat) && thought_state_after(prompt, markers_) == ThoughtState::kOpen)
     prompt.text += markers_.close;
   if (!begun.empty()) prompt.literal_ranges.emplace_back(prompt.text.size(), prompt.text.size() + begun.size());
@@ -127,7 +141,7 @@ int LocalModel::count_tokens(const ChatRequest& request) {
 void LocalModel::set_prompt(const ChatRequest& chat, const PromptText& prompt, bool may_continue,
                             Request& request) const {
   const bool off = thinking_is_off(chat);
-  const ThoughtState start = thought_state_after(prompt, markers_);
+  const ThoughtState start = markers_.channels ? start_on_channels(chat) : thought_state_after(prompt, markers_);
   request.prompt = engine_.tokenizer().encode(prompt);
   request.thinking.markers = markers_;
   request.thinking.start = start;
@@ -150,19 +164,24 @@ void LocalModel::constrain(const ChatRequest& chat, const ToolSet* tools, Reques
   } else if (chat.forbids_calls || !chat.schema.is_null() || !chat.grammar.empty()) {
     for (const TokenId token : markup_tokens_) request.logit_bias.push_back({token, -INFINITY});
   }
-  if (!grammar::needs_constraint(chat)) return;
+  // Left to itself, a model with channels may call a tool that it was not given, and so never answer.
+  const bool on_channels = request.thinking.markers.channels;
+  if (!on_channels && !grammar::needs_constraint(chat)) return;
   std::call_once(vocabulary_made_, [&] {
     const Tokenizer& tokenizer = engine_.tokenizer();
     const std::vector<std::string> markup = syntax_.markup();
-    std::vector<std::string_view> pieces(engine_.vocab());
+    std::vector<std::string> pieces(engine_.vocab());
     for (TokenId token = 0; token < std::ssize(pieces); ++token) {
-      if (is_shown(tokenizer, token, markers_, markup)) pieces[token] = tokenizer.piece(token);
+      const std::string_view piece = tokenizer.piece(token);
+      if (!is_shown(tokenizer, token, markers_, markup) && !(markers_.channels && harmony::is_control(piece))) continue;
+      pieces[token] = markers_.channels ? grammar::harmony_grammar_piece(piece) : std::string(piece);
     }
-    vocabulary_.emplace(pieces, engine_.info().stop_ids);
+    vocabulary_.emplace(std::vector<std::string_view>(pieces.begin(), pieces.end()), engine_.info().stop_ids);
   });
-  const ThoughtState thought =
-      thinking_is_off(chat) || !chat.prompt.is_null() ? ThoughtState::kClosed : request.thinking.start;
-  request.constraint = grammar::constrain_reply(*vocabulary_, {chat, tools, syntax_, markers_, thought});
+  const bool is_closed = !on_channels && (thinking_is_off(chat) || !chat.prompt.is_null());
+  const ThoughtState thought = is_closed ? ThoughtState::kClosed : request.thinking.start;
+  request.constraint =
+      grammar::constrain_reply(*vocabulary_, {chat, tools, syntax_, request.thinking.markers, thought});
 }
 
 ChatTurn LocalModel::generate(const ChatRequest& chat, Request request, const ReplyControls& controls) {

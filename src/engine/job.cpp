@@ -95,7 +95,8 @@ bool Job::operator()(const Settled& settled) {
   stopped_ = !request_.ignore_stop_ids && std::ranges::count(stop_ids_, settled.token) > 0;
   const ReplyPiece text = stopped_ ? ReplyPiece{} : text_.push(settled.token);
   token.in_thought = (was_in_thought || text_.in_thought()) && text.answer.empty();
-  stopped_ = stopped_ || text_.stopped() || (request_.thinking.forbidden && text_.in_thought()) ||
+  stopped_ = stopped_ || text_.stopped() || (text_.is_over() && !request_.ignore_stop_ids) ||
+             (request_.thinking.forbidden && text_.in_thought()) ||
              (request_.constraint && request_.constraint->is_over());
   post(&token, text);
   return room() > 0;

@@ -36,6 +36,7 @@ class DialectTrials {
     dialect_.tools = shows({ask}, {"zq_tool"}, tools) && shows({rule, ask}, {"zq_tool"}, tools);
     dialect_.lone_system =
         dialect_.system && shows({rule}, {"zq-rule"}) && (!dialect_.tools || shows({rule}, {"zq_tool"}, tools));
+    if (dialect_.tools) try_odd_tools(ask, tools);
     try_tool_history(ask, dialect_.tools ? tools : Json());
     dialect_.stray_results = dialect_.results && shows({ask, reply, result("zqcall001"), again}, {"zq-result"});
     return dialect_;
@@ -51,6 +52,15 @@ class DialectTrials {
   }
 
   static Json result(std::string_view id) { return {{"role", "tool"}, {"content", "zq-result"}, {"tool_call_id", id}}; }
+
+  void try_odd_tools(const Json& ask, const Json& tools) {
+    Json odd = tools;
+    odd[0]["function"].erase("description");
+    dialect_.undescribed_tools = shows({ask}, {"zq_tool"}, odd);
+    odd = tools;
+    odd[0]["function"]["parameters"]["properties"]["zq_key"].update({{"enum", {1, 2}}, {"default", 1}});
+    dialect_.typed_defaults = shows({ask}, {"zq_tool"}, odd);
+  }
 
   void try_tool_history(const Json& ask, const Json& tools) {
     const auto arguments = [&](std::string_view value, bool as_object) {
@@ -75,6 +85,11 @@ class DialectTrials {
         shows({ask, talking, answer, make_message("assistant", "zq-reply"), ask}, {"zq-aside"}, tools);
     const Json before = dialect_.calls ? calling("", {first}) : make_message("assistant", "zq-reply");
     dialect_.results = shows({ask, before, answer}, {"zq-result"}, tools);
+    Json other = second;
+    other["function"]["name"] = "zq_other";
+    dialect_.grouped_results =
+        dialect_.parallel_calls || !shows({ask, before, calling("", {other}), answer, result("zqcall002")},
+                                          {"zq-two", "zq_other", "zq-result"}, tools);
     for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
       Json thinking = before;
       thinking[key] = "zq-thought";

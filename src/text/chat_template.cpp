@@ -30,20 +30,24 @@ ChatTemplate::ChatTemplate(std::string_view source, std::map<std::string, std::s
   if (source.find("reasoning_effort") != std::string_view::npos) efforts_ = discover_efforts();
 }
 
-// A template may refuse a level, or treat it as it treats nonsense. The latter proves nothing about the three common
-// levels, one of which is its default.
+// A template may refuse a level, or treat it as it treats nonsense, which it may just print. The latter proves nothing
+// about the three common levels, one of which is its default.
 std::map<std::string, std::string> ChatTemplate::discover_efforts() const {
   const auto prompt_at = [&](std::string_view effort) {
     return try_render(Json::array({make_message("user", "zq-ask")}),
                       {{"enable_thinking", true}, {"reasoning_effort", effort}});
   };
-  const std::string with_nonsense = prompt_at("zq-effort");
+  constexpr std::string_view kNonsense = "zq-effort";
+  const std::string with_nonsense = prompt_at(kNonsense);
   std::vector<int> known;  // The highest first, which wins a tie.
   for (int level = std::ssize(kReasoningEfforts) - 1; level >= 0; --level) {
     const std::string_view effort = kReasoningEfforts[level];
     const std::string prompt = prompt_at(effort);
     const bool is_common = effort == "low" || effort == "medium" || effort == "high";
-    if (!prompt.empty() && (is_common || prompt != with_nonsense)) known.push_back(level);
+    std::string if_unknown = with_nonsense;
+    if (const size_t at = if_unknown.find(kNonsense); at != std::string::npos)
+      if_unknown.replace(at, kNonsense.size(), effort);
+    if (!prompt.empty() && (is_common || prompt != if_unknown)) known.push_back(level);
   }
   std::map<std::string, std::string> nearest;
   for (int level = 0; const std::string_view effort : kReasoningEfforts) {
@@ -65,7 +69,7 @@ Json ChatTemplate::with_known_effort(Json variables) const {
 
 PromptText ChatTemplate::render(const Json& messages, const Json& tools, const Json& variables,
                                 bool add_generation_prompt) const {
-  const Json offered = normalize_tools(tools);
+  const Json offered = translate_tools(normalize_tools(tools), dialect_);
   check_template_variables(variables, "variables");
   const Json settings = with_known_effort(variables);
   const Json no_tools;

@@ -1,5 +1,6 @@
 #include "text/chat_translation.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "text/chat_messages.h"
@@ -71,6 +72,38 @@ Json fit_roles(Json messages, const ChatDialect& dialect) {
   return out;
 }
 
+// Each message has one call by now. Where several follow one another, each gets its result straight after it.
+Json pair_results_with_calls(Json messages) {
+  Json out = Json::array();
+  for (Json& message : messages) {
+    auto place = out.end();
+    if (message["role"] == "tool" && message.contains("tool_call_id")) {
+      const auto is_its_call = [&](const Json& earlier) {
+        return earlier.contains("tool_calls") &&
+               earlier["tool_calls"][0].value("id", Json()) == message["tool_call_id"];
+      };
+      const auto ends_search = [&](const Json& earlier) {
+        return is_its_call(earlier) || !(earlier.contains("tool_calls") || earlier["role"] == "tool");
+      };
+      const auto found = std::find_if(out.rbegin(), out.rend(), ends_search);
+      if (found != out.rend() && is_its_call(*found)) {
+        place = std::find_if(found.base(), out.end(), [](const Json& later) { return later["role"] != "tool"; });
+      }
+    }
+    out.insert(place, std::move(message));
+  }
+  return out;
+}
+
+void spell_out_defaults(Json& function) {
+  if (!function.contains("parameters") || !function["parameters"].contains("properties")) return;
+  for (Json& parameter : function["parameters"]["properties"]) {
+    const bool has_choices = parameter.contains("enum") || parameter.contains("oneOf");
+    if (!has_choices || !parameter.contains("default") || parameter["default"].is_string()) continue;
+    parameter["default"] = json_text(parameter["default"]);
+  }
+}
+
 // Joins neighbours of one role, and lets the user speak first.
 Json take_turns(Json messages) {
   Json out = Json::array();
@@ -92,9 +125,19 @@ Json take_turns(Json messages) {
 Json translate_messages(Json messages, const Json& tools, const ChatDialect& dialect) {
   if (!tools.is_null() && !dialect.tools) describe_tools(messages, tools);
   messages = fit_roles(std::move(messages), dialect);
+  if (!dialect.grouped_results) messages = pair_results_with_calls(std::move(messages));
   if (!dialect.free_order) messages = take_turns(std::move(messages));
   if (!dialect.string_content) wrap_content_in_parts(messages);
   return messages;
+}
+
+Json translate_tools(Json tools, const ChatDialect& dialect) {
+  for (Json& tool : tools) {
+    Json& function = tool["function"];
+    if (!dialect.undescribed_tools && function["description"].is_null()) function["description"] = "";
+    if (!dialect.typed_defaults) spell_out_defaults(function);
+  }
+  return tools;
 }
 
 }  // namespace coppice

@@ -28,6 +28,7 @@ ReplyText::ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_s
       markup_(std::move(markup)),
       calls_(std::move(calls)),
       splitter_(markers, start) {
+  if (markers.channels) channels_.emplace(start);
   for (const std::string& stop : stop_strings_) {
     if (stop.empty()) fail(ErrorKind::kInvalidArgument, "a stop string is empty");
     if (valid_utf8_prefix(stop) < stop.size()) fail(ErrorKind::kInvalidArgument, "a stop string is not UTF-8");
@@ -40,16 +41,20 @@ ReplyText::ReplyText(const Tokenizer& tokenizer, std::vector<std::string> stop_s
 ReplyPiece ReplyText::push(TokenId token) {
   const std::string_view bytes = tokenizer_.piece(token);
   std::string characters;
-  if (is_shown(tokenizer_, token, markers_, markup_)) {
+  const bool is_control = channels_ && harmony::is_control(bytes);
+  if (is_control) {
+    if (!std::exchange(partial_, {}).empty()) characters = kReplyReplacementCharacter;
+  } else if (is_shown(tokenizer_, token, markers_, markup_)) {
     for (const char byte : bytes) add_byte(byte, characters);
   }
-  ReplyPiece piece = splitter_.push(characters);
+  ReplyPiece piece = split(characters);
+  if (is_control) piece.answer += channels_->push_control(bytes).answer;
   piece.answer = pass_stop_strings(piece.answer);
   return piece;
 }
 
 ReplyPiece ReplyText::finish() {
-  ReplyPiece piece = splitter_.push(std::exchange(partial_, {}).empty() ? "" : kReplyReplacementCharacter);
+  ReplyPiece piece = split(std::exchange(partial_, {}).empty() ? "" : kReplyReplacementCharacter);
   const ReplyPiece rest = splitter_.finish();
   piece.thought += rest.thought;
   piece.answer = pass_stop_strings(piece.answer + rest.answer);

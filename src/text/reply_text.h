@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "text/harmony.h"
 #include "text/thoughts.h"
 #include "text/tokenizer.h"
 #include "text/tools/call_markers.h"
@@ -30,11 +32,14 @@ class ReplyText {
   // Whether a stop string has appeared. Neither it nor anything after it is returned.
   bool stopped() const { return stopped_; }
   const std::string& stop_string() const { return stop_string_; }
-  bool in_thought() const { return splitter_.in_thought(); }
+  // Whether the model has ended its final message as it ends the others, rather than with a stop token.
+  bool is_over() const { return channels_ && channels_->is_over(); }
+  bool in_thought() const { return channels_ ? channels_->in_thought() : splitter_.in_thought(); }
   // Ends the reply and returns what was held back.
   ReplyPiece finish();
 
  private:
+  ReplyPiece split(std::string_view text) { return channels_ ? channels_->push(text) : splitter_.push(text); }
   void add_byte(char byte, std::string& characters);
   bool ends_with_stop_string();
   std::string pass_stop_strings(std::string_view answer);
@@ -45,9 +50,10 @@ class ReplyText {
   std::vector<std::string> markup_;
   CallMarkers calls_;
   ThoughtSplitter splitter_;
-  std::string partial_;  // The first bytes of a character.
-  std::string held_;     // Whole characters of the answer, not yet returned.
-  std::string recent_;   // The end of the answer, if there are stop strings.
+  std::optional<harmony::ChannelSplitter> channels_;  // If set, it does the splitting.
+  std::string partial_;                               // The first bytes of a character.
+  std::string held_;                                  // Whole characters of the answer, not yet returned.
+  std::string recent_;                                // The end of the answer, if there are stop strings.
   bool in_call_ = false;
   bool stopped_ = false;
   std::string stop_string_;

@@ -11,6 +11,7 @@ namespace coppice {
 struct ThoughtMarkers {
   std::string open;
   std::string close;
+  bool channels = false;  // In place of those, it puts thought and answer on Harmony's channels.
 };
 
 // Where a prompt leaves the model. Only the template's markup counts, never a marker in a user's text.
@@ -18,6 +19,7 @@ enum class ThoughtState {
   kUndecided,  // It may open a thought.
   kOpen,       // The reply starts inside one.
   kClosed,     // The template has written a whole one, which is how thinking is turned off.
+  kInAnswer,   // With channels: the header of the final message has been written.
 };
 ThoughtState thought_state_after(const PromptText& prompt, const ThoughtMarkers& markers);
 

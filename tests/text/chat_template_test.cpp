@@ -44,6 +44,7 @@ TEST(ChatTemplate, GetsTheNearestEffortThatItHas) {
             "low low medium xhigh xhigh xhigh ");
   EXPECT_EQ(efforts_shown("{{ reasoning_effort if reasoning_effort in ['low', 'high'] else 'usual' }} "),
             "low low usual high high high ");
+  EXPECT_EQ(efforts_shown("{{ reasoning_effort }} "), "low low medium high high high ");
   EXPECT_EQ(efforts_shown("{{ raise_exception('no') if reasoning_effort is defined }}."), "......");
 }
 

@@ -21,6 +21,7 @@ class ReplyOptions(TypedDict, total=False):
     stop: str | Sequence[str] | None
     ignore_eos: bool | None
     thinking: bool | None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None
     schema: Mapping[str, Any] | None
     grammar: str | None
     tool_choice: Literal["auto", "none", "required"] | Mapping[Literal["name"], str] | None

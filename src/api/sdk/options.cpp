@@ -16,20 +16,10 @@ constexpr std::string_view kLoadOptions[] = {"home",       "draft", "device",   
                                              "gpu_memory", "kv",    "tree_size", "skip_experts", "parallel"};
 constexpr std::string_view kOpeningOptions[] = {"system", "messages"};
 // These are as in a Chat Completions request,
-constexpr std::string_view kRequestOptions[] = {"temperature",
-                                                "top_k",
-                                                "top_p",
-                                                "min_p",
-                                                "repetition_penalty",
-                                                "presence_penalty",
-                                                "frequency_penalty",
-                                                "seed",
-                                                "max_tokens",
-                                                "stop",
-                                                "ignore_eos",
-                                                "grammar",
-                                                "tools",
-                                                "tool_choice"};
+constexpr std::string_view kRequestOptions[] = {
+    "temperature",       "top_k", "top_p",      "min_p", "repetition_penalty", "presence_penalty",
+    "frequency_penalty", "seed",  "max_tokens", "stop",  "ignore_eos",         "reasoning_effort",
+    "grammar",           "tools", "tool_choice"};
 // and these are our own.
 constexpr std::string_view kTurnOptions[] = {"schema", "thinking", "max_tool_rounds"};
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "text/chat_template.h"
+#include "text/harmony.h"
 #include "text/mistral_template.h"
 
 namespace coppice {
@@ -227,6 +228,8 @@ void complete_text_settings(const TextConventions& family, const Tokenizer& toke
   if (info.special_tokens.contains("eos_token")) add(tokenizer.find(info.special_tokens.at("eos_token")));
   for (const std::string& token : family.stop_tokens) add(tokenizer.find(token));
   add(end_of_turn(info, tokenizer));
+  // It ends an earlier turn, but in a reply it ends the thought.
+  if (harmony::is_used_by(info.chat_template)) ids.erase(tokenizer.find(harmony::kEnd).value_or(-1));
   info.stop_ids.assign(ids.begin(), ids.end());
   const std::set<TokenId> suppressed(info.suppressed_ids.begin(), info.suppressed_ids.end());
   info.suppressed_ids.assign(suppressed.begin(), suppressed.lower_bound(tokenizer.size()));

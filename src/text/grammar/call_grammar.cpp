@@ -1,5 +1,7 @@
 #include "text/grammar/call_grammar.h"
 
+#include "text/grammar/harmony_grammar.h"
+
 namespace coppice::grammar {
 namespace {
 
@@ -62,6 +64,7 @@ Expr CallGrammar::among_text(Expr first_text) {
 }
 
 Expr CallGrammar::alone() {
+  if (syntax_.form == Form::kHarmony) return automaton_.call(call_rule_, {});  // A call ends its reply.
   const Expr more =
       automaton_.repeat(automaton_.then(optional_space(automaton_), block()), 0, single_ || is_list() ? 0 : kUnbounded);
   return automaton_.then(block(), more);
@@ -110,28 +113,37 @@ Expr CallGrammar::quoted_name(uint32_t tool) {
   return automaton_.sequence({quote, speller_.exactly(tools_.name(tool), Spelling::kJson), quote});
 }
 
+Expr CallGrammar::named_call(std::string_view before, Expr between) {
+  return automaton_.then(automaton_.text(before), each_tool([&](uint32_t tool) {
+                           return automaton_.sequence({automaton_.text(tools_.name(tool)), between, arguments(tool)});
+                         }));
+}
+
 Expr CallGrammar::call() {
-  const auto named = [&](std::string_view before, Expr between) {
-    return automaton_.then(automaton_.text(before), each_tool([&](uint32_t tool) {
-                             return automaton_.sequence({automaton_.text(tools_.name(tool)), between, arguments(tool)});
-                           }));
-  };
   switch (syntax_.form) {
     case Form::kXml:
-      return named("<function=", automaton_.text(">"));
+      return named_call("<function=", automaton_.text(">"));
     case Form::kBareKeys:
-      return named("call:", kEmptyText);
+      return named_call("call:", kEmptyText);
     case Form::kPython:
-      return named("", kEmptyText);
+      return named_call("", kEmptyText);
     case Form::kNamedJson: {
       const Expr symbol =
           automaton_.either({automaton_.range('0', '9'), automaton_.range('A', 'Z'), automaton_.range('a', 'z')});
       const Expr id = automaton_.maybe(automaton_.text("[CALL_ID]", automaton_.repeat(symbol, 9, 9)));
-      return named("", automaton_.sequence({id, automaton_.text("[ARGS]"), optional_space(automaton_)}));
+      return named_call("", automaton_.sequence({id, automaton_.text("[ARGS]"), optional_space(automaton_)}));
     }
+    case Form::kHarmony:
+      return automaton_.either({harmony_call(true), harmony_call(false)});
     default:
       return json_call();
   }
+}
+
+Expr CallGrammar::harmony_call(bool channel_first) {
+  HarmonyGrammar headers(automaton_);
+  const Expr between = automaton_.then(headers.after_name(channel_first), optional_space(automaton_));
+  return automaton_.then(headers.before_name(channel_first), named_call("", between));
 }
 
 Expr CallGrammar::json_call() {

@@ -27,6 +27,8 @@ class CallGrammar {
   Expr start_of_call();
   Expr block();
   Expr call();
+  Expr named_call(std::string_view before, Expr between);
+  Expr harmony_call(bool channel_first);
   Expr json_call();
   Expr bare_opening();
   Expr quoted_name(uint32_t tool);

@@ -2,6 +2,7 @@
 
 #include "text/grammar/call_grammar.h"
 #include "text/grammar/gbnf_grammar.h"
+#include "text/grammar/harmony_grammar.h"
 #include "text/thoughts.h"
 
 namespace coppice::grammar {
@@ -35,11 +36,19 @@ class ReplyGrammar {
   Expr opening_of_thought();
   Expr answer(Expr first_text);
   Expr after_thought();
+  Expr formal_answer();
+  Expr whole_reply();
+  // The same parts of a reply on channels.
+  Expr analysis_messages();
+  Expr final_text();
+  Expr messages_after_analysis();
+  Expr messages_without_analysis();
 
   ReplyRules rules_;
   Automaton automaton_;
   Speller speller_{automaton_};
   NumberGrammar numbers_{automaton_};
+  HarmonyGrammar harmony_{automaton_};
   std::optional<Shapes> shapes_;
   std::optional<ValueGrammar> json_;
   std::optional<GbnfGrammar> gbnf_;

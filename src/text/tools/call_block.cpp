@@ -83,6 +83,11 @@ class BlockReader {
       if (in_.next_is("[CALL_ID]")) in_.word("[", kLongestToolName);  // The call gets an id of ours, which is unique.
       in_.expect("[ARGS]");
       json_arguments(open_call(std::move(name)));
+    } else if (syntax_.form == Form::kHarmony) {
+      std::string name = in_.word("\n", kLongestToolName);
+      if (!tools_.find(name)) name = name.substr(0, name.rfind(' '));  // Its content type follows.
+      if (!tools_.find(name)) throw LiteralReader::Malformed();
+      json_arguments(open_call(std::move(name)));
     } else {
       json_call();
     }

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "text/harmony.h"
+
 namespace coppice {
 namespace {
 
@@ -43,6 +45,7 @@ std::vector<std::string> ToolSyntax::markup() const {
 ToolSyntax find_tool_syntax(std::string_view chat_template, FunctionRef<bool(std::string_view)> has_token) {
   using Form = ToolSyntax::Form;
   const auto uses = [&](std::string_view marker) { return chat_template.find(marker) != std::string_view::npos; };
+  if (harmony::is_used_by(chat_template)) return {Form::kHarmony, {std::string(harmony::kCallOpener)}};
   if (uses("<|tool_call>")) return {Form::kBareKeys, {"<|tool_call>"}, "<tool_call|>"};
   if (uses("<tool_call>")) return {uses("<function=") ? Form::kXml : Form::kJson, {"<tool_call>"}, "</tool_call>"};
   if (uses("<|tool_call|>")) return {Form::kJsonList, {"<|tool_call|>", "<tool_call>"}};

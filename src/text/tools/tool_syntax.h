@@ -18,6 +18,7 @@ struct ToolSyntax {
     kXml,        // <function=f><parameter=a>1</parameter></function>, with strings bare.
     kBareKeys,   // call:f{a:1}, with strings between two kQuote.
     kPython,     // [f(a=1), g()]
+    kHarmony,    // A message to functions.f. The model's spelling and the answer's differ: see harmony.h.
   };
   static constexpr std::string_view kQuote = "<|\"|>";
   // Where there are no openers, a call is JSON that starts with one of these and the name of a declared tool.
