@@ -1,5 +1,6 @@
 #include "model/weights.h"
 
+#include <climits>
 #include <utility>
 
 #include "base/error.h"
@@ -20,6 +21,12 @@ bool is_tensor_under(const std::string& name, std::string_view prefix) {
 }
 
 bool is_expert_tensor(const std::string& name) { return name.find(".ffn.experts.") != std::string::npos; }
+
+// Each sign becomes a float.
+uint64_t loaded_size(const PackedEntry& entry) {
+  const bool is_signs = entry.name.ends_with(kInputSignsSuffix) || entry.name.ends_with(kOutputSignsSuffix);
+  return is_signs ? entry.size * CHAR_BIT * sizeof(float) : entry.size;
+}
 
 }  // namespace
 
@@ -46,7 +53,7 @@ uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix, bool with
   for (const auto& [name, entry] : file.entries()) {
     if (!is_tensor_under(name, prefix)) continue;
     if (!with_experts && is_expert_tensor(name)) continue;
-    total += round_up(entry.size, entry.matrix || is_expert_tensor(name) ? kMatrixAlignment : kTensorAlignment);
+    total += round_up(loaded_size(entry), entry.matrix || is_expert_tensor(name) ? kMatrixAlignment : kTensorAlignment);
   }
   return total;
 }
@@ -96,18 +103,25 @@ DevicePtr<std::byte> WeightLoader::load(const PackedEntry& entry) {
 Matrix WeightLoader::matrix(const std::string& name, int rows, int cols, bool bias) {
   const PackedEntry& entry = claim_matrix(name, rows, cols);
   Matrix matrix{*entry.matrix, load(entry), bias ? vector(name + ".bias", rows) : DevicePtr<const float>{}};
-  if (unused_.contains(name + kInputSignsSuffix)) matrix.input_signs = input_signs(name + kInputSignsSuffix, cols);
-  if (!unused_.contains(name + kOutputSignsSuffix)) return matrix;
-  if (rows % kGroupCols != 0 || matrix.layout.encoding == Encoding::kF16) reject(name, "cannot have output signs");
-  matrix.output_signs = vector(name + kOutputSignsSuffix, rows);
+  matrix.input_signs = signs(name + kInputSignsSuffix, cols);
+  matrix.output_signs = signs(name + kOutputSignsSuffix, rows);
+  if (matrix.output_signs && matrix.layout.encoding == Encoding::kF16) reject(name, "is f16, but has output signs");
   return matrix;
 }
 
-DevicePtr<const float> WeightLoader::input_signs(const std::string& name, int size) {
-  const PackedEntry& entry = claim_floats(name, size);
-  DevicePtr<const float>& address = input_signs_[file_.read(name)];
-  if (!address) address = load(entry).as<const float>();
-  return address;
+DevicePtr<const float> WeightLoader::signs(const std::string& name, int count) {
+  if (unused_.erase(name) == 0) return {};
+  const PackedEntry& entry = file_.entry(name);
+  if (entry.matrix || count % kGroupCols != 0 || entry.size * CHAR_BIT != static_cast<uint64_t>(count)) {
+    reject(name, fmt::format("is not {} signs in groups of {}", count, kGroupCols));
+  }
+  const std::string bits = file_.read(name);
+  if (const auto same = signs_.find(bits); same != signs_.end()) return same->second;
+  std::vector<float> values(count);
+  for (int i = 0; i < count; ++i) values[i] = (bits[i / CHAR_BIT] >> i % CHAR_BIT & 1) != 0 ? -1 : 1;
+  const auto address = take(loaded_size(entry), false).as<float>();
+  backend_.write<float>(values, address);
+  return signs_[bits] = address;
 }
 
 DevicePtr<const float> WeightLoader::vector(const std::string& name, int size) {

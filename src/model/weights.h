@@ -10,7 +10,7 @@
 
 namespace coppice {
 
-// After a matrix's name, these name its signs, if it has any.
+// After a matrix's name, these name its signs, if it has any. Each is a bit, lowest first, that is set for -1.
 constexpr const char* kInputSignsSuffix = ".input_signs";
 constexpr const char* kOutputSignsSuffix = ".output_signs";
 
@@ -41,7 +41,7 @@ class WeightLoader {
  private:
   const PackedEntry& claim_matrix(const std::string& name, int rows, int cols);
   const PackedEntry& claim_floats(const std::string& name, size_t count);
-  DevicePtr<const float> input_signs(const std::string& name, int size);
+  DevicePtr<const float> signs(const std::string& name, int count);  // Null if the file has none.
   DevicePtr<std::byte> take(uint64_t bytes, bool for_matrix);
   DevicePtr<std::byte> load(const PackedEntry& entry);
 
@@ -54,7 +54,7 @@ class WeightLoader {
   size_t back_;
   std::set<std::string> unused_;
   // By their bytes. Matrices with the same signs get one address, which lets a backend prepare their input once.
-  std::map<std::string, DevicePtr<const float>> input_signs_;
+  std::map<std::string, DevicePtr<const float>> signs_;
 };
 
 // Reads the model's experts for streaming, and checks each the first time. It keeps the file open, so a model that is

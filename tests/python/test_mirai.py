@@ -65,7 +65,11 @@ def test_logits_match_lalamo_and_codes_are_kept(cli, name, encoding, rounded_aga
     kept = Imported(cli, FIXTURES / name, "kept")
     for device in ("cpu", "reference"):  # We round each product's input to int8, where lalamo rounds all to BF16.
         assert installed_divergences(cli, "kept", IDS, logits, device).mean() < 3 * expected["rounding"]
-    others = {tensor for tensor, (stored, _) in kept.tensors().items() if stored not in (f"{encoding}-rotated", "f32")}
+    others = {
+        tensor
+        for tensor, (stored, _) in kept.tensors().items()
+        if stored not in (f"{encoding}-rotated", "f32", "signs")
+    }
     assert {tensor.split(".", 2)[2] for tensor in others if "drafter" not in tensor} == set(rounded_again)
     assert b'"needs":["matrix_signs"' in Path(kept.path).read_bytes()
 
@@ -107,7 +111,11 @@ def test_the_speculator_matches_lalamo_and_drafts_by_default(cli):
     cli("pull", folder, "--quant", "f16", "--name", "exact")
     assert_drafts_match_lalamo(cli, "exact", "exact", 0.02)  # lalamo rounds Weaver's corrections to BF16.
     kept = Imported(cli, folder, "m")
-    assert {stored for name, (stored, _) in kept.tensors().items() if "drafter" in name} == {"q4g64-rotated", "f32"}
+    assert {stored for name, (stored, _) in kept.tensors().items() if "drafter" in name} == {
+        "q4g64-rotated",
+        "f32",
+        "signs",
+    }
     assert_drafts_match_lalamo(cli, "m", "m", 0.4)  # Most of that is the rounding of this small target.
     drafted = cli("run", "m", *REPLY, "--draft-vocab", 100)
     assert "drafts from its DFlash and Weaver" in drafted.stderr

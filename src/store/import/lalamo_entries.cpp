@@ -1,5 +1,6 @@
 #include "store/import/lalamo_entries.h"
 
+#include <climits>
 #include <cmath>
 #include <numeric>
 
@@ -98,7 +99,7 @@ class EntryLister {
     const auto add_signs = [&](EntryKind kind, const char* suffix, int count) {
       entries_.push_back(entry);
       entries_.back().kind = kind;
-      entries_.back().plan = {tensor.name + suffix, sizeof(float) * count, std::nullopt};
+      entries_.back().plan = {tensor.name + suffix, static_cast<uint64_t>(count / CHAR_BIT), std::nullopt};
     };
     entry.kind = EntryKind::kCodes;
     entry.plan.matrix = {tensor.rows, tensor.cols, *encoding, std::nullopt};
@@ -189,7 +190,11 @@ void LalamoEntry::convert(RowRun rows, RangeBytes source, std::span<std::byte> o
     if (kind == Kind::kOutputSigns) append_all(all, read_lalamo_signs(source(matrix.output_sign_range(run))));
     if (kind == Kind::kVector) append_all(all, vector_values(*this, run, source));
   }
-  store_floats(plan.matrix, all, out);
+  if (kind == Kind::kWeights || kind == Kind::kVector) return store_floats(plan.matrix, all, out);
+  std::ranges::fill(out, std::byte{0});
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (all[i] < 0) out[i / CHAR_BIT] |= std::byte{1} << i % CHAR_BIT;
+  }
 }
 
 std::optional<Encoding> lalamo_width(const ImportPlan& plan, LalamoFile& file) {

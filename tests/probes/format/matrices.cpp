@@ -9,6 +9,14 @@ int main(int argc, char** argv) {
   for (const auto& [name, entry] : file.entries()) {
     if (name == "info" || name == "tokenizer" || name == "source_stamp") continue;
     const std::string bytes = file.read(name);
+    if (name.ends_with("_signs")) {
+      std::printf("%s signs 1 %zu\n", name.c_str(), bytes.size() * 8);
+      for (size_t i = 0; i < bytes.size() * 8; ++i) {
+        const float sign = (bytes[i / 8] >> i % 8 & 1) != 0 ? -1 : 1;
+        std::fwrite(&sign, sizeof sign, 1, stdout);
+      }
+      continue;
+    }
     if (!entry.matrix) {
       std::printf("%s f32 1 %zu\n", name.c_str(), bytes.size() / sizeof(float));
       std::fwrite(bytes.data(), 1, bytes.size(), stdout);

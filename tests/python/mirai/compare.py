@@ -18,7 +18,7 @@ def log_softmax(logits):
 def main(programs, folder):
     expected = np.load(folder / "expected.npz")
     theirs = log_softmax(expected["logits"])
-    size = sum(path.stat().st_size for path in folder.rglob("*") if path.suffix in (".safetensors", ".json"))
+    size = sum(path.stat().st_size for path in folder.rglob("*.safetensors"))
     print(f"lalamo in BF16: KL {expected['rounding']:.2g}")
     for name, options in (("kept", []), ("f16", ["--quant", "f16"])):
         with tempfile.TemporaryDirectory() as home:
@@ -28,7 +28,7 @@ def main(programs, folder):
             output = subprocess.check_output([programs / "probe_logits", path, "cpu", *map(str, expected["ids"])])
             ours = log_softmax(np.frombuffer(output, np.float32).reshape(theirs.shape))
             divergence = (np.exp(theirs) * (theirs - ours)).sum(-1).mean()
-            print(f"{name}: KL {divergence:.2g}, {Path(path).stat().st_size / size:.3f} times the folder's size")
+            print(f"{name}: KL {divergence:.2g}, {Path(path).stat().st_size / size:.3f} times the size of the weights")
 
 
 if __name__ == "__main__":
