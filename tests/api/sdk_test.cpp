@@ -126,6 +126,7 @@ TEST_F(SdkTest, NamesWhatIsWrongAndKeepsTheConversation) {
   const auto opening = [&](const Options& options) { return failure_of([&] { open(options); }); };
   EXPECT_EQ(opening({{"temprature", 1}}), "invalid_argument: there is no option named \"temprature\"");
   EXPECT_THAT(opening({{"temperature", -1}}), HasSubstr("invalid_argument: temperature"));
+  EXPECT_THAT(opening({{"reasoning_effort", "huge"}}), HasSubstr("low, medium, high"));
   EXPECT_THAT(opening({{"threads", "2"}}), HasSubstr("invalid_argument: threads"));
   EXPECT_THAT(opening({{"memory", "2 gigs"}}), HasSubstr("memory must be a size"));
   EXPECT_THAT(opening({{"top_p", NAN}}), HasSubstr("invalid_argument: options: not valid JSON"));
