@@ -35,6 +35,6 @@ def parse_options(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     add("--device", choices=["auto", "cpu", "cuda"], default="auto")
     add("--threads", type=count, metavar="N", help="CPU threads (default: all cores)")
     add("--name", help="the installed name (default: the model's, with -mtp or -dflash)")
-    add("--quant", choices=["q4", "q8", "f16"], help="the installed width")
+    add("--quant", choices=["q4", "q5", "q6", "q8", "f16"], help="the installed width")
     add("--no-install", action="store_true", help="only write the drafter's folder")
     return parser.parse_args(arguments)

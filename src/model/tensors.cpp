@@ -7,9 +7,25 @@
 namespace coppice {
 namespace {
 
-// In a q4 model, a vocabulary matrix up to this size is q8. Small models lose most by a coarse head, while in large
-// ones the wider head would cost a tenth of the speed and half a gigabyte.
-constexpr int64_t kMostWideVocabularyWeights = int64_t{1} << 28;
+// A head is read for every token, so beyond this size its sixth bit would cost more speed than it gains accuracy.
+constexpr int64_t kMostSixBitVocabularyWeights = int64_t{1} << 28;
+
+// Bits go where a weight's rounding moves the predictions most. docs/format.md has the measurements.
+Encoding narrowest_for(const TensorSpec& tensor, const ModelSpec& spec) {
+  if (tensor.role == TensorRole::kVocabulary) {
+    if (int64_t{tensor.rows} * tensor.cols <= kMostSixBitVocabularyWeights) return Encoding::kQ6;
+    const bool is_head = tensor.kind == "head" || (tensor.kind == "embedding" && spec.tied_head);
+    return is_head ? Encoding::kQ5 : Encoding::kQ4;
+  }
+  if (tensor.role != TensorRole::kProjection || tensor.expert >= 0) return Encoding::kQ4;
+  const auto* attention = std::get_if<AttentionSpec>(&spec.layers[tensor.layer].mixer);
+  const bool makes_values =
+      attention != nullptr && tensor.kind == (attention->key_is_value ? "mixer.key" : "mixer.value");
+  if (makes_values) return Encoding::kQ6;
+  const bool is_first = tensor.layer == 0 && tensor.kind.starts_with("ffn.");
+  const bool is_last = tensor.layer + 2 >= std::ssize(spec.layers) && tensor.kind == "ffn.down";
+  return is_first || is_last ? Encoding::kQ5 : Encoding::kQ4;
+}
 
 class TensorLister {
  public:
@@ -23,6 +39,7 @@ class TensorLister {
     }
     list_stack();
     if (!spec_.tied_head) add("head", TensorRole::kVocabulary, spec_.vocab, width_);
+    for (TensorSpec& tensor : tensors_) tensor.narrowest = narrowest_for(tensor, spec_);
     return std::move(tensors_);
   }
 
@@ -187,12 +204,10 @@ std::vector<TensorSpec> tensors_of(const WeaverSpec& spec, int target_width) {
 
 std::optional<MatrixLayout> stored_layout(const TensorSpec& tensor, Encoding quant) {
   if (!tensor.is_matrix()) return std::nullopt;
-  if (tensor.role == TensorRole::kSteering) quant = Encoding::kF16;
-  if (tensor.role == TensorRole::kVocabulary && quant == Encoding::kQ4 &&
-      int64_t{tensor.rows} * tensor.cols <= kMostWideVocabularyWeights) {
-    quant = Encoding::kQ8;
-  }
-  return default_layout(tensor.rows, tensor.cols, quant);
+  return default_layout(tensor.rows, tensor.cols,
+                        tensor.role == TensorRole::kSteering ? Encoding::kF16
+                        : quant_of(quant) > tensor.narrowest ? tensor.narrowest
+                                                             : quant);
 }
 
 }  // namespace coppice

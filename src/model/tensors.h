@@ -33,6 +33,7 @@ struct TensorSpec {
   int cols;
   int layer = -1;
   int expert = -1;
+  Encoding narrowest = Encoding::kQ4;  // That it is rounded to, whatever the width of its model.
 
   bool is_matrix() const { return role <= TensorRole::kVocabulary; }
   bool is_drafters() const { return name.starts_with(kDrafterPrefix); }
