@@ -7,3 +7,6 @@ if(COPPICE_CUDA AND CUDAToolkit_FOUND)
   target_compile_options(gpu_limits PRIVATE -O0)
   target_link_libraries(gpu_limits PRIVATE coppice_backend)
 endif()
+
+add_executable(products EXCLUDE_FROM_ALL products.cpp)
+target_link_libraries(products PRIVATE coppice_backend)

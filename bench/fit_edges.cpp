@@ -8,6 +8,7 @@
 #include <random>
 #include <sstream>
 
+#include "backend/devices.h"
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
 #include "decode/lone_decoder.h"

@@ -7,9 +7,10 @@ coppice_module(backend coppice_format)
 coppice_module(experts coppice_backend)
 coppice_module(model coppice_experts)
 coppice_module(decode coppice_model)
-coppice_module(engine coppice_decode coppice_text)
+coppice_module(plan coppice_decode)
+coppice_module(engine coppice_plan coppice_text)
 coppice_module(calibration coppice_model coppice_text ${CMAKE_DL_LIBS})
-coppice_module(store coppice_calibration CURL::libcurl OpenSSL::Crypto)
+coppice_module(store coppice_calibration coppice_plan CURL::libcurl OpenSSL::Crypto)
 coppice_module(api coppice_engine coppice_store)
 
 # From fmt 12.2, its light header has fmt::format only on request.

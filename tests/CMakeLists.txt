@@ -7,7 +7,7 @@ endif()
 add_custom_target(unit_tests)
 
 # tests/MODULE/*.cpp becomes the GoogleTest program test_MODULE.
-foreach(module base format text backend experts model decode engine calibration store api)
+foreach(module base format text backend experts model decode plan engine calibration store api)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${module}/*.cpp)
   if(sources)
     add_executable(test_${module} ${sources})

@@ -5,7 +5,6 @@
 #include <CLI/CLI.hpp>
 #include <limits>
 
-#include "backend/gpu.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/completions.h"
@@ -80,11 +79,10 @@ void add_draft(Arguments& add, Options& options) {
 }
 
 void add_memory_options(Arguments& add, EngineOptions& engine) {
-  add.value("--device", "auto|cpu|cuda", "Where the model runs (default: a GPU if it fits one)",
+  add.value("--device", device_choices().c_str(), "Where the model runs (default: a GPU, for as much as fits)",
             [&engine](const std::string& text) {
-              if (text != "auto" && text != "cpu" && text != "cuda" && text != "reference")
-                refuse_choice("--device", "auto, cpu or cuda", text);
-              if (text == "cuda") find_gpu();  // Before anything is downloaded.
+              check_device_choice(text, "--device");
+              choose_devices(text);  // One that cannot be used is refused before anything is downloaded.
               engine.device = text;
             });
   add.value("--gpu-memory", "SIZE", "Limit for the GPU's memory (default: what is free)",
@@ -264,6 +262,8 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   app.get_subcommand("catalogue")->alias("catalog");
   Arguments list = command("list", "List the installed models", list_command);
   add_json_flag(list, options);
+  Arguments devices = command("devices", "List the processors that can run a model", devices_command);
+  devices.flag("--json", "Print a JSON list", options.json);
   Arguments show = command("show", "Describe an installed model", show_command);
   add_name(show, options);
   add_json_flag(show, options);

@@ -8,6 +8,7 @@ namespace coppice::cli {
 void pull_command(const Options& options);
 void catalogue_command(const Options& options);
 void list_command(const Options& options);
+void devices_command(const Options& options);
 void show_command(const Options& options);
 void verify_command(const Options& options);
 void rm_command(const Options& options);

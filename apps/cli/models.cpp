@@ -7,6 +7,15 @@
 #include "cli/terminal.h"
 
 namespace coppice::cli {
+namespace {
+
+Json pool_json(const PoolPlan& pool) {
+  return {{"device", pool.device.id}, {"layers", pool.layers.size()}, {"budget", pool.budget},
+          {"program", pool.program},  {"weights", pool.weights},      {"drafter", pool.drafter},
+          {"state", pool.state},      {"scratch", pool.scratch},      {"experts", pool.experts}};
+}
+
+}  // namespace
 
 InstalledModel resolve_model(const std::string& model, std::optional<Encoding> quant) {
   ProgressLine progress("Pulling");
@@ -25,17 +34,11 @@ Json model_json(const InstalledModel& model) {
 }
 
 Json memory_plan_json(const MemoryPlan& plan) {
-  Json json;
-  json["on_gpu"] = plan.on_gpu;
-  if (plan.on_gpu) json["host_experts"] = plan.host_experts;
-  json["budget"] = plan.budget;
+  Json json = pool_json(plan);
+  json["on_gpu"] = plan.on_gpu();
+  if (plan.on_gpu()) json["host_experts"] = plan.host_experts;
+  if (plan.host_part) json["host_part"] = pool_json(*plan.host_part);
   json["context"] = plan.context;
-  json["program"] = plan.program;
-  json["weights"] = plan.weights;
-  json["drafter"] = plan.drafter;
-  json["state"] = plan.state;
-  json["scratch"] = plan.scratch;
-  json["experts"] = plan.experts;
   json["streams"] = plan.streams;
   json["expert_count"] = plan.expert_count;
   json["slots"] = plan.slots;

@@ -4,10 +4,9 @@
 #include <thread>
 #include <utility>
 
-#include "backend/gpu.h"
 #include "base/error.h"
 #include "base/finally.h"
-#include "engine/budget.h"
+#include "plan/budget.h"
 #include "store/lookup.h"
 #include "store/suggestions.h"
 
@@ -53,18 +52,11 @@ ModelPool::ModelPool(LoadOptions options, const InstalledModel& only)
 }
 
 ModelPool::ModelPool(LoadOptions options, std::string preferred)
-    : options_(std::move(options)),
-      is_open_(true),
-      has_own_budget_(options_.engine.memory > 0),
-      preferred_(std::move(preferred)) {
+    : options_(std::move(options)), is_open_(true), preferred_(std::move(preferred)) {
   options_.resolve = installed_drafter;
-  try {
-    // What is free now, so that a model is planned alike whichever other is loaded.
-    if (options_.engine.device != "cpu" && options_.engine.gpu_memory == 0)
-      options_.engine.gpu_memory = find_gpu().free_bytes;
-  } catch (const Error&) {  // Loading a model says why it uses none.
-  }
-  options_.engine.memory = std::max<uint64_t>(memory_budget(options_.engine), 1);
+  // With what is free now, so that a model is planned alike whichever other is loaded.
+  const Devices& devices = options_.engine.found_devices.emplace(options_.engine.devices());
+  budget_ = std::max<uint64_t>(host_budget(options_.engine.memory, devices.host), 1);
 }
 
 std::optional<ServedModel> ModelPool::use_loaded(const std::string& name) {
@@ -139,12 +131,10 @@ ModelPool::Entry ModelPool::load(const InstalledModel& model, const std::functio
   uint64_t counted = 1;  // A server's only model waits for the one before it, whatever their sizes.
   if (!is_open_) {
     make_room(0, cancelled);
-  } else if (const MemoryPlan alone = plan_to_load(model, options); alone.streams || alone.on_gpu) {
+  } else if (const MemoryPlan alone = plan_to_load(model, options); alone.streams || alone.on_gpu()) {
     // A model that streams, or has the GPU, shares with no other.
     counted = memory();
     make_room(counted, cancelled);
-    // Without a budget from the user, the plan pins less of the host's memory.
-    if (alone.on_gpu && !has_own_budget_) engine.memory = 0;
   } else {
     // All models share what is reserved for requests.
     const uint64_t reserved = std::exchange(engine.reserved, 0);

@@ -25,7 +25,7 @@ class ModelPool {
   ModelPool(LoadOptions options, std::string preferred);
 
   bool is_open() const { return is_open_; }
-  uint64_t memory() const { return options_.engine.memory; }  // If it is open.
+  uint64_t memory() const { return budget_; }  // If it is open.
   const std::string& preferred() const { return preferred_; }
 
   // Waits, in order, while the memory that it needs is in use. Throws kNotFound for an unknown name.
@@ -67,7 +67,7 @@ class ModelPool {
 
   LoadOptions options_;
   bool is_open_ = false;
-  bool has_own_budget_ = false;  // As opposed to the memory that happened to be free.
+  uint64_t budget_ = 0;
   std::string preferred_;
   std::mutex unloading_;  // Held while a model that has left `entries_` still has its memory.
   std::mutex mutex_;      // Guards what follows.

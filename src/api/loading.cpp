@@ -1,17 +1,14 @@
 #include "api/loading.h"
 
-#include "backend/gpu.h"
 #include "base/error.h"
 #include "base/numbers.h"
 
 namespace coppice {
 namespace {
 
-constexpr uint64_t kSlotsPerDrafter = 8;  // While experts stream, a default drafter may cost one slot in this many.
-
-bool may_use_gpu(const EngineOptions& options) {
-  return options.device == "cuda" || (options.device == "auto" && has_gpu_driver());
-}
+// Of the room for streamed experts, or of a GPU that has only some layers, a default drafter may take one part in this
+// many.
+constexpr uint64_t kDrafterShare = 8;
 
 struct Drafting {
   EngineOptions settings;
@@ -40,6 +37,33 @@ std::string own_drafter_label(const ModelInfo& model) {
   return drafter.is_dflash() ? drafter.kind() : "MTP head";
 }
 
+std::optional<MemoryPlan> plan_without_drafter(const InstalledModel& model, EngineOptions options) {
+  options.draft_model.reset();
+  options.mtp = false;
+  try {
+    return plan_memory(model.path, options);
+  } catch (const Error&) {  // Loading it says why.
+    return std::nullopt;
+  }
+}
+
+// Throws if a drafter that nobody asked for would cost more than it gains.
+void check_worth_its_memory(const InstalledModel& model, const EngineOptions& settings) {
+  const MemoryPlan plan = plan_memory(model.path, settings);
+  const std::string size = format_size(plan.drafter);
+  // It is the slots at the start that count: beside the longest window that fits, next to none are left.
+  if (plan.streams && plan.drafter * kDrafterShare > plan.experts / plan.slots * plan.slots_at_start) {
+    fail(ErrorKind::kOutOfMemory, "its {} are better spent on streamed experts", size);
+  }
+  if (plan.is_all_on_gpu() || (!plan.on_gpu() && plan.remark.empty())) return;
+  const std::optional<MemoryPlan> alone = plan_without_drafter(model, settings);
+  if (!alone || !alone->on_gpu()) return;
+  if (alone->is_all_on_gpu() || !plan.on_gpu() || plan.drafter * kDrafterShare > plan.budget) {
+    fail(ErrorKind::kOutOfMemory, "it would push the model's layers off the GPU{}",
+         plan.remark.empty() ? "" : ": " + plan.remark);
+  }
+}
+
 Drafting drafting_with(const std::string& name, const InstalledModel& model, const LoadOptions& options) {
   Drafting drafting = without_draft_model(options);
   if (name == "off" || name == "lookup" || name == "recycle") return drafting;
@@ -55,12 +79,7 @@ Drafting drafting_with(const std::string& name, const InstalledModel& model, con
     drafting.settings.draft_model = drafter.path;
     drafting.label = model_label(drafter);
   }
-  if (!automatic || !model.info.spec.has_experts()) return drafting;
-  // It is the slots at the start that count: beside the longest window that fits, next to none are left.
-  if (const MemoryPlan plan = plan_memory(model.path, drafting.settings);
-      plan.streams && plan.drafter * kSlotsPerDrafter > plan.experts / plan.slots * plan.slots_at_start) {
-    fail(ErrorKind::kOutOfMemory, "its {} are better spent on streamed experts", format_size(plan.drafter));
-  }
+  if (automatic) check_worth_its_memory(model, drafting.settings);
   return drafting;
 }
 
@@ -73,8 +92,9 @@ std::unique_ptr<LocalModel> start_model(const InstalledModel& model, const LoadO
   options.log(fmt::format("{} on {}, window of {} tokens{}", model_label(model), engine.device(), engine.context(),
                           drafting.label.empty() ? "" : ", drafts from " + drafting.label));
   if (const MemoryPlan& plan = engine.memory_plan(); plan.streams) {
-    options.log(fmt::format("Experts stream {}: {} holds {} of {} at first{}", plan.on_gpu ? "to the GPU" : "from disk",
-                            format_size(plan.budget), plan.slots_at_start, plan.expert_count,
+    options.log(fmt::format("Experts stream {}: {} holds {} of {} at first{}",
+                            !plan.device.unified ? "to the GPU" : "from disk", format_size(plan.budget),
+                            plan.slots_at_start, plan.expert_count,
                             settings.skip_below > 0 ? "; light ones are skipped, which is lossy" : ""));
   }
   return loaded;
@@ -108,7 +128,8 @@ auto with_drafter(const InstalledModel& model, const LoadOptions& options,
 
 std::vector<std::string> automatic_drafters(const InstalledModel& model, const EngineOptions& options) {
   if (model.info.is_drafter) return {};
-  std::vector<std::string> names = default_drafters(model.info, may_use_gpu(options));
+  const std::optional<MemoryPlan> alone = plan_without_drafter(model, options);
+  std::vector<std::string> names = default_drafters(model.info, alone && alone->is_all_on_gpu());
   if (const auto own = Store::of(model).drafter_for(model.info)) names.insert(names.begin(), own->name);
   return names;
 }
@@ -123,8 +144,22 @@ MemoryPlan plan_to_load(const InstalledModel& model, const LoadOptions& options)
 }
 
 std::unique_ptr<LocalModel> load_model(const InstalledModel& model, const LoadOptions& options) {
-  return with_drafter(model, options, options.log,
-                      [&](const Drafting& drafting) { return start_model(model, options, drafting); });
+  const auto load = [&](const LoadOptions& chosen) {
+    return with_drafter(model, chosen, chosen.log,
+                        [&](const Drafting& drafting) { return start_model(model, chosen, drafting); });
+  };
+  try {
+    return load(options);
+  } catch (const Error& error) {
+    // A driver may refuse what it seemed to have, such as memory to pin.
+    if (error.kind() != ErrorKind::kOutOfMemory && error.kind() != ErrorKind::kIo) throw;
+    LoadOptions on_host = options;
+    const Devices devices = options.engine.devices();
+    const std::optional<MemoryPlan> plan = plan_without_drafter(model, options.engine);
+    if (devices.gpu_was_asked_for || !plan || !plan->on_gpu()) throw;
+    on_host.engine.found_devices = Devices{.host = devices.host, .problem = error.what()};
+    return load(on_host);
+  }
 }
 
 std::string model_label(const InstalledModel& model) {

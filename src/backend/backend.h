@@ -5,48 +5,87 @@
 #include <span>
 #include <string>
 
-#include "backend/accelerator.h"
-#include "backend/gpu.h"
+#include "backend/device.h"
+#include "backend/device_sampler.h"
 #include "backend/operations.h"
+#include "backend/uploads.h"
 #include "base/function_ref.h"
 #include "base/types.h"
 #include "format/packed_file.h"
 
 namespace coppice {
 
+// A point in a backend's queue. 0 is one that has been passed.
+using Fence = uint64_t;
+
+// Memory on its way to the host, which may read it once the fence has been passed.
+template <class T>
+struct PendingView {
+  std::span<const T> values;
+  Fence fence = 0;
+};
+
 // Runs coarse operations in the order they were queued. The reference backend defines each of them.
 // A row's result must not depend on how many rows share the call, on which they are, or on the thread count.
 class Backend {
  public:
+  explicit Backend(DeviceInfo device) : device_(std::move(device)) {}
   virtual ~Backend() = default;
 
-  virtual std::string description() const = 0;
-  virtual Accelerator* accelerator() { return nullptr; }  // Null if it works in the host's memory.
-  virtual int chunk_rows() const = 0;                     // How many rows of a prompt to give an operation at once.
+  const DeviceInfo& device() const { return device_; }
+  virtual std::string description() const { return device_.kind + " (" + device_.name + ")"; }
+  int chunk_rows() const { return device_.chunk_rows; }
+  size_t kv_page_bytes(const KvShape& shape) const { return device_.kv_page_bytes(shape); }
+  size_t delta_state_bytes(const DeltaNetShape& shape) const { return device_.delta_state_bytes(shape); }
+
+  virtual DeviceSampler* sampler() { return nullptr; }
+  virtual Uploads* uploads() { return nullptr; }  // Null in unified memory.
+  // Where the host can reach unified memory, while nothing queued uses it. Otherwise null.
+  virtual std::byte* host_address(DevicePtr<std::byte> memory) const { return memory.address; }
+
+  // A backend that does its work as it is asked has nothing to add to these.
+  virtual void submit() {}             // Starts on what is queued.
+  virtual Fence fence() { return 0; }  // The same, and marks its end.
+  virtual void wait_for(Fence /*fence*/) {}
+  virtual void wait() {}  // For all that is queued.
+  // These go around the operations of a pass, which tend to repeat those of an earlier one. A pass that throws, or
+  // that lets another run between its layers, begins again without having ended.
+  virtual void begin_pass() {}
+  virtual void end_pass() {}
 
   virtual Buffer allocate(size_t bytes) = 0;  // Zeroed.
   virtual uint64_t bytes_in_use() const = 0;
   // `make_room` is told the size of each allocation beforehand, and may free memory for it.
   virtual void before_allocating(std::function<void(size_t)> make_room) = 0;
-  virtual size_t kv_page_bytes(const KvShape& shape) const = 0;
-  virtual size_t delta_state_bytes(const DeltaNetShape& shape) const = 0;
 
   // Reads an entry of a packed file.
   virtual void load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) = 0;
   virtual void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) = 0;
-  // Waits for all that is queued. The view lasts until the next operation or view of that memory.
-  virtual const std::byte* view_bytes(DevicePtr<const std::byte> from, size_t size) = 0;
-  // Announces a view, which then shows the memory as it is now, and waits for nothing queued later. The memory must
-  // not change before that view, and only the last two announcements count.
-  virtual void expect_view(DevicePtr<const std::byte> /*from*/, size_t /*size*/) {}
+  // Where the host will find these bytes once all that is now queued has run. They last until the next operation or
+  // view of that memory.
+  virtual const std::byte* fetch_bytes(DevicePtr<const std::byte> from, size_t size) = 0;
 
   template <class T>
   void write(std::span<const T> values, DevicePtr<T> to) {
     write_bytes(std::as_bytes(values), to.template as<std::byte>());
   }
+  // Waits for all that is queued.
   template <class T>
   std::span<const T> view(DevicePtr<T> from, size_t count) {
-    return {reinterpret_cast<const T*>(view_bytes(from.template as<const std::byte>(), count * sizeof(T))), count};
+    const std::span<const T> values = fetch(from, count);
+    wait();
+    return values;
+  }
+  // The same in two steps, which wait for nothing that is queued between them.
+  template <class T>
+  PendingView<T> start_view(DevicePtr<T> from, size_t count) {
+    const std::span<const T> values = fetch(from, count);
+    return {values, fence()};
+  }
+  template <class T>
+  std::span<const T> finish_view(const PendingView<T>& pending) {
+    wait_for(pending.fence);
+    return pending.values;
   }
 
   // The operations of `work` may run beside those that follow, until `join`. Neither side may touch what the other
@@ -93,9 +132,14 @@ class Backend {
   virtual void delta_net(const DeltaNet& net) = 0;
   // Steps from `state` through the nodes of the path into `next_state`, with no rows and no results.
   virtual void advance_delta_net(const DeltaNet& net, std::span<const int> path) = 0;
-};
 
-// `device` is "auto" (the CPU), "cpu", "cuda" or "reference". No `threads` means as many as the process may use.
-std::unique_ptr<Backend> make_backend(const std::string& device, int threads = 0);
+ private:
+  template <class T>
+  std::span<const T> fetch(DevicePtr<T> from, size_t count) {
+    return {reinterpret_cast<const T*>(fetch_bytes(from.template as<const std::byte>(), count * sizeof(T))), count};
+  }
+
+  DeviceInfo device_;
+};
 
 }  // namespace coppice

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/host_kv.h"
+#include "base/system.h"
 #include "format/checked_reads.h"
 
 namespace coppice {
@@ -65,20 +66,31 @@ void route_row(const Routing& routing, const float* logits, std::span<Route> rou
   }
 }
 
-}  // namespace
-
-Buffer HostBackend::allocate(size_t bytes) {
-  if (make_room_) make_room_(bytes);
-  return {allocator_.allocate(bytes), bytes};
-}
-
-size_t HostBackend::kv_page_bytes(const KvShape& shape) const {
+size_t host_kv_page_bytes(const KvShape& shape) {
   if (shape.type == KvType::kF16) return 2 * kv_half_size(shape.head_dim) * shape.heads * sizeof(uint16_t);
   return kv_scale_index(shape.head_dim, shape.heads, shape.heads, false, 0) * sizeof(float);
 }
 
-size_t HostBackend::delta_state_bytes(const DeltaNetShape& shape) const {
+size_t host_delta_state_bytes(const DeltaNetShape& shape) {
   return delta_head_size(shape.key_dim, shape.value_dim) * shape.value_heads * sizeof(float);
+}
+
+}  // namespace
+
+DeviceInfo host_device(int threads) {
+  DeviceInfo device;
+  device.memory_bytes = available_memory();
+  device.free_bytes = std::max<int64_t>(spare_memory(), 0);
+  device.threads = threads;
+  device.chunk_rows = kFewestChunkRows;  // Divides into whole batches of every kernel.
+  device.kv_page_bytes = host_kv_page_bytes;
+  device.delta_state_bytes = host_delta_state_bytes;
+  return device;
+}
+
+Buffer HostBackend::allocate(size_t bytes) {
+  if (make_room_) make_room_(bytes);
+  return {allocator_.allocate(bytes), bytes};
 }
 
 void HostBackend::load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) {

@@ -6,20 +6,20 @@
 
 namespace coppice {
 
+// All of a host device but its names and its backend.
+DeviceInfo host_device(int threads);
+
 // What every backend in ordinary memory shares: all but the arithmetic that is worth tuning.
 class HostBackend : public Backend {
  public:
-  explicit HostBackend(int threads) : pool_(threads) {}
+  explicit HostBackend(const DeviceInfo& device) : Backend(device), pool_(device.threads) {}
 
-  int chunk_rows() const final { return 120; }  // Divides into whole batches of every kernel.
   Buffer allocate(size_t bytes) final;
   uint64_t bytes_in_use() const final { return allocator_.bytes_in_use(); }
   void before_allocating(std::function<void(size_t)> make_room) final { make_room_ = std::move(make_room); }
-  size_t kv_page_bytes(const KvShape& shape) const final;
-  size_t delta_state_bytes(const DeltaNetShape& shape) const final;
   void load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) final;
   void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) final;
-  const std::byte* view_bytes(DevicePtr<const std::byte> from, size_t /*size*/) final { return from.address; }
+  const std::byte* fetch_bytes(DevicePtr<const std::byte> from, size_t /*size*/) final { return from.address; }
   void copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) final;
   void embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale, DevicePtr<float> out) final;
   void copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) final;

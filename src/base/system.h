@@ -2,12 +2,15 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 
 namespace coppice {
 
 // How many threads can run at once and at full speed, and at least 1. On Linux that is the smaller of the affinity mask
 // and any container quota; on macOS, the performance cores.
 int available_cpus();
+
+std::string processor_name();  // Such as "Apple M4 Pro".
 
 // The bytes of memory that this process could use with the machine to itself: the smaller of its RAM and any
 // container limit. Swap does not count.

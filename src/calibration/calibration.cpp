@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "backend/devices.h"
 #include "base/system.h"
 #include "calibration/linear_algebra.h"
 #include "calibration/requantizer.h"
@@ -23,7 +24,7 @@ class Calibrator {
         entries_(writer.header().entries),
         tensors_(tensors_of(spec)),
         on_progress_(on_progress),
-        backend_(make_backend("cpu"), [this](const WatchedBackend::Inputs& inputs) { learn(inputs); }),
+        backend_(make_backend(kHostDevice), [this](const WatchedBackend::Inputs& inputs) { learn(inputs); }),
         requantizer_(wide, writer, available_cpus(), [this](uint64_t bytes) { advance(bytes); }) {
     for (size_t index = 0; index < tensors_.size(); ++index) {
       total_work_ += entries_[index].size * (tensors_[index].layer < 0 ? 1 : 2);

@@ -9,7 +9,7 @@
 
 namespace coppice {
 
-// Passes every operation to another backend, and first shows a watcher what each matrix is about to be applied to.
+// Passes every operation to a host backend, and first shows a watcher what each matrix is about to be applied to.
 class WatchedBackend final : public Backend {
  public:
   // What one call applies its matrices to. `norm` is empty unless the rows are to be normalised first.
@@ -22,7 +22,7 @@ class WatchedBackend final : public Backend {
   static constexpr const char* kExperts = "experts";
 
   WatchedBackend(std::unique_ptr<Backend> inner, std::function<void(const Inputs&)> watcher)
-      : inner_(std::move(inner)), watcher_(std::move(watcher)) {}
+      : Backend(inner->device()), inner_(std::move(inner)), watcher_(std::move(watcher)) {}
 
   void load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) override;
   void project(const Input& input, std::span<const Projection> projections) override;
@@ -32,17 +32,14 @@ class WatchedBackend final : public Backend {
   int apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) override;
 
   std::string description() const override { return inner_->description(); }
-  int chunk_rows() const override { return inner_->chunk_rows(); }
   Buffer allocate(size_t bytes) override { return inner_->allocate(bytes); }
   void before_allocating(std::function<void(size_t)> make_room) override { inner_->before_allocating(make_room); }
   uint64_t bytes_in_use() const override { return inner_->bytes_in_use(); }
-  size_t kv_page_bytes(const KvShape& shape) const override { return inner_->kv_page_bytes(shape); }
-  size_t delta_state_bytes(const DeltaNetShape& shape) const override { return inner_->delta_state_bytes(shape); }
   void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) override {
     inner_->write_bytes(bytes, to);
   }
-  const std::byte* view_bytes(DevicePtr<const std::byte> from, size_t size) override {
-    return inner_->view_bytes(from, size);
+  const std::byte* fetch_bytes(DevicePtr<const std::byte> from, size_t size) override {
+    return inner_->fetch_bytes(from, size);
   }
   void copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) override {
     inner_->copy_rows(from, moves, to);

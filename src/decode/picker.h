@@ -5,12 +5,12 @@
 
 namespace coppice {
 
-// Reads the logits of the target's passes. On the host it looks at a row only when asked. An accelerator samples all
+// Reads the logits of the target's passes. On the host it looks at a row only when asked. A DeviceSampler samples all
 // the rows where they are, so that a step brings back a few bytes of each; it must be told of them all beforehand.
 class Picker {
  public:
   explicit Picker(const Model& model)
-      : backend_(model.backend()), device_(backend_.accelerator()), stride_(model.spec().vocab) {}
+      : backend_(model.backend()), device_(backend_.sampler()), stride_(model.spec().vocab) {}
 
   bool needs_notice() const { return device_ != nullptr; }
   // If it does: of each row in turn, with the tokens drafted on the way to it.
@@ -31,7 +31,7 @@ class Picker {
 
  private:
   Backend& backend_;
-  Accelerator* device_;
+  DeviceSampler* device_;
   int stride_;
   DevicePtr<const float> logits_;
   LogitScan scan_;

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "backend/accelerator.h"
+#include "backend/device_sampler.h"
 #include "base/token_constraint.h"
 #include "decode/ranking.h"
 
@@ -60,7 +60,7 @@ class Sampler {
   // What `rank` adds to a token's logit, `depth` drafted tokens after the accepted text.
   float noise(int depth, TokenId token) const;
 
-  // The same steps as data, for an accelerator: all but the edits and the mask,
+  // The same steps as data, for a DeviceSampler: all but the edits and the mask,
   Draw draw_after(size_t depth) const;
   // the edits that the accepted text and the bias make,
   void add_text_edits(std::vector<LogitEdit>& edits) const;

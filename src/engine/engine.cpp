@@ -6,8 +6,8 @@
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
 #include "engine/pass_timer.h"
-#include "engine/placement.h"
 #include "engine/scheduler.h"
+#include "plan/planner.h"
 
 namespace coppice {
 namespace {
@@ -16,21 +16,38 @@ Tokenizer read_tokenizer(const PackedFile& file) {
   return Tokenizer::deserialize(file.read(kTokenizerEntry), file.file().path().string());
 }
 
+MemoryPlan plan_for(const PackedFile& model, const std::optional<PackedFile>& draft_file,
+                    const EngineOptions& options) {
+  const auto draft = draft_file ? std::optional(StoredModel::of(*draft_file)) : std::nullopt;
+  return plan_memory(StoredModel::of(model), draft ? &*draft : nullptr, options, options.devices());
+}
+
+std::optional<PackedFile> open_draft_file(const EngineOptions& options) {
+  return options.draft_model ? std::make_optional<PackedFile>(*options.draft_model) : std::nullopt;
+}
+
+// The page cache makes the next start quicker, but only if there is room for a second copy.
+bool has_room_for_page_cache(const MemoryPlan& plan, const EngineOptions& options) {
+  if (plan.streams) return false;
+  const uint64_t files = plan.weights + plan.experts + plan.drafter;
+  if (plan.host_part) return plan.host_part->total() + plan.host_part->weights + files <= plan.host_part->budget;
+  return plan.device.unified ? plan.total() + files <= plan.budget : options.memory == 0;
+}
+
 }  // namespace
+
+MemoryPlan plan_memory(const std::filesystem::path& model, const EngineOptions& options) {
+  return plan_for(PackedFile(model), open_draft_file(options), options);
+}
 
 struct Engine::Parts {
   Parts(PackedFile file, const EngineOptions& chosen) : options(chosen), info(read_model_info(file)) {
     info.spec.reach_window(options.context);
-    std::optional<PackedFile> draft_file;
-    if (options.draft_model) draft_file.emplace(*options.draft_model);
+    std::optional<PackedFile> draft_file = open_draft_file(options);
     const auto draft_info = draft_file ? std::optional(read_model_info(*draft_file)) : std::nullopt;
-    Placement placement = place_model(file, draft_file ? &*draft_file : nullptr, options);
-    backend = std::move(placement.backend);
-    plan = std::move(placement.plan);
-    // The page cache makes the next start quicker, but only if there is room for a second copy.
-    const bool has_room =
-        plan.on_gpu ? options.memory == 0 : plan.total() + plan.weights + plan.experts + plan.drafter <= plan.budget;
-    if (plan.streams || !has_room) {
+    plan = plan_for(file, draft_file, options);
+    backend = plan.device.make_backend(plan.device);
+    if (!has_room_for_page_cache(plan, options)) {
       file.bypass_cache();
       if (draft_file) draft_file->bypass_cache();
     }
@@ -42,6 +59,11 @@ struct Engine::Parts {
     if (plan.streams)
       model_options.streaming = {
           .memory = plan.budget - plan.program, .skip_below = options.skip_below, .host_bytes = plan.host_experts};
+    if (plan.host_part) {
+      host_backend = plan.host_part->device.make_backend(plan.host_part->device);
+      model_options.first_backend = host_backend.get();
+      model_options.first_layers = plan.host_part->layers.end;
+    }
     target.emplace(*backend, file, info.spec, model_options);
     if (draft_info && !draft_info->is_drafter) {
       auto small =
@@ -91,6 +113,7 @@ struct Engine::Parts {
   std::optional<Tokenizer> tokenizer;
   int vocab = 0;  // Rows of logits beyond the tokenizer's last id are padding.
   std::unique_ptr<Backend> backend;
+  std::unique_ptr<Backend> host_backend;  // For the first layers of a model that is split.
   std::optional<Model> target;
   std::unique_ptr<DraftModel> draft;
   TokenRecycling recycling;
@@ -108,13 +131,20 @@ int Engine::vocab() const { return parts_->vocab; }
 int Engine::context() const { return parts_->plan.context; }
 const MemoryPlan& Engine::memory_plan() const { return parts_->plan; }
 int Engine::expert_slots() const { return parts_->plan.streams ? parts_->target->expert_cache()->slots() : 0; }
-std::string Engine::device() const { return parts_->backend->description(); }
+std::string Engine::device() const {
+  if (!parts_->host_backend) return parts_->backend->description();
+  const LayerRange layers = parts_->plan.layers;
+  return fmt::format("{} for {} of {} layers, and {}", parts_->backend->description(), layers.size(), layers.end,
+                     parts_->host_backend->description());
+}
 uint64_t Engine::weight_bytes() const { return parts_->target->weight_bytes(); }
 uint64_t Engine::token_bytes() const {
   const WeightTraffic traffic = parts_->target->traffic();
   return traffic.shared + traffic.row_experts;
 }
-uint64_t Engine::memory_bytes() const { return parts_->backend->bytes_in_use(); }
+uint64_t Engine::memory_bytes() const {
+  return parts_->backend->bytes_in_use() + (parts_->host_backend ? parts_->host_backend->bytes_in_use() : 0);
+}
 EngineLoad Engine::load() const { return parts_->scheduler->load(); }
 void Engine::reset() { parts_->scheduler->clear(); }
 

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "engine/engine_load.h"
-#include "engine/memory_plan.h"
+#include "engine/engine_options.h"
 #include "engine/request.h"
 #include "model/model_info.h"
 
@@ -25,6 +25,9 @@ struct PassTimings {
   std::map<int, double> pass_ms;  // By tree size: the target's pass,
   std::map<int, double> step_ms;  // and drafting, pass and commit together.
 };
+
+// What an Engine with these options would be given.
+MemoryPlan plan_memory(const std::filesystem::path& model, const EngineOptions& options);
 
 // One loaded model with its drafters. Any number of threads may use it at once.
 class Engine {

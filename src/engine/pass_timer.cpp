@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::array kTimedSizes = {1, 2, 4, 8, 16, 32};
 constexpr int kPlainTokensPerRepeat = 8;
-constexpr int kWarmingRepeats = 4;  // In which an accelerator captures its steps.
+constexpr int kWarmingRepeats = 4;  // In which a GPU captures its steps.
 
 // Proposes anything, so that a timed tree is full even where the real drafters have nothing to say.
 class FillerDrafter final : public Drafter {
@@ -37,7 +37,7 @@ PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_
   const auto go_on = [](const Settled& /*token*/) { return true; };
   const auto stop = [](const Settled& /*token*/) { return false; };
   const Sampling greedy{.temperature = 0};
-  const bool is_accelerated = target.backend().accelerator() != nullptr;
+  const bool on_gpu = target.backend().device().is_gpu;
 
   PassTimings timings;
   std::vector<double> prefill;
@@ -47,7 +47,7 @@ PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_
     for (int i = 0; i < repeats; ++i) {
       const ExpertStats before = target.expert_stats();
       // On a CPU a long prompt's time hardly varies, and repeating it would take minutes.
-      if (i == 0 || prompt_tokens <= 1024 || is_accelerated) {
+      if (i == 0 || prompt_tokens <= 1024 || on_gpu) {
         const Stopwatch reading;
         decoder.start(prompt, greedy, go_on);
         prefill.push_back(reading.seconds());
@@ -66,7 +66,7 @@ PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_
   drafters.cheap.push_back(std::make_unique<FillerDrafter>());
   LoneDecoder decoder(target, vocab, std::move(drafters), 1);
   decoder.start(prompt, greedy, go_on);
-  for (int i = is_accelerated ? -kWarmingRepeats : 0; i < repeats; ++i) {
+  for (int i = on_gpu ? -kWarmingRepeats : 0; i < repeats; ++i) {
     for (const int size : kTimedSizes) {
       decoder.budget().fix_size(size);
       const Stopwatch watch;

@@ -9,10 +9,6 @@ int shared_length(std::span<const TokenId> one, std::span<const TokenId> other) 
 
 }  // namespace
 
-size_t PrefixCache::most_tokens(size_t context) {
-  return std::clamp(size_t{256} << 10, 16 * context, kMostTexts * context);
-}
-
 PrefixCache::Match PrefixCache::find(std::span<const TokenId> text) {
   Match match;
   auto best = entries_.end();
@@ -47,7 +43,7 @@ void PrefixCache::add(std::span<const TokenId> text, TextState state) {
   entries_.push_front(std::move(added));
   size_t tokens = 0;
   for (const Entry& entry : entries_) tokens += entry.tokens.size();
-  for (; entries_.size() > kMostTexts || tokens > most_tokens_; evict()) tokens -= entries_.back().tokens.size();
+  for (; entries_.size() > kMostCachedTexts || tokens > most_tokens_; evict()) tokens -= entries_.back().tokens.size();
 }
 
 bool PrefixCache::evict() {

@@ -3,18 +3,14 @@
 #include <list>
 
 #include "decode/decoder.h"
+#include "plan/budget.h"
 
 namespace coppice {
 
 // The states of earlier texts, which share their pages of KV with each other and with the texts in progress.
 class PrefixCache {
  public:
-  static constexpr size_t kMostTexts = 128;
-
-  // Texts that share their pages still have a list of tokens and page tables each, so their lengths have a limit too.
-  static size_t most_tokens(size_t context);
-
-  explicit PrefixCache(int context) : most_tokens_(most_tokens(context)) {}
+  explicit PrefixCache(int context) : most_tokens_(most_cached_tokens(context)) {}
 
   struct Match {
     std::optional<TextState> state;  // Of the longest start of the text that can be had, short of its last token.

@@ -24,16 +24,15 @@ Scheduler::Scheduler(Model& target, DraftModel* draft, int vocab, std::function<
       make_drafters_(std::move(drafters)),
       draft_(draft),
       can_rewind_(target.spec().can_rewind() && (draft == nullptr || draft->traits().can_rewind)),
-      plan_(plan),
       most_running_(options.parallel),
       most_waiting_(options.queue),
       batch_(target, draft_, options.tree_size, options.tree_rule),
       cache_(plan.context),
+      memory_(target, draft, plan, [this] { return cache_.evict(); }),
       thread_([this] { serve(); }) {
   // So that a turn allocates nothing outside the work of some job, which can then be failed.
   replying_.reserve(most_running_);
   members_.reserve(most_running_);
-  target_.pages().limit(plan_.text_room, [this] { return cache_.evict(); });
 }
 
 Scheduler::~Scheduler() {
@@ -42,8 +41,6 @@ Scheduler::~Scheduler() {
     stopping_ = true;
   }
   has_work_.notify_one();
-  const std::lock_guard lock(working_);
-  target_.pages().limit(0, {});
 }
 
 void Scheduler::submit(Job& job) {
@@ -132,16 +129,12 @@ void Scheduler::take_turn() {
   }
 }
 
-uint64_t Scheduler::state_bytes(size_t tokens) const {
-  const int held = std::min(static_cast<int>(tokens), plan_.context) + TokenTree::kMaxNodes;
-  return target_.footprint().state_bytes(held) + (draft_ != nullptr ? draft_->state_bytes(held) : 0);
-}
-
 // At most, since texts may share pages.
-uint64_t Scheduler::bytes_needed(int more_tokens) const {
-  uint64_t total = 0;
+StateBytes Scheduler::bytes_needed(int more_tokens) const {
+  StateBytes total;
   for (const Task& task : tasks_) {
-    if (task.has_memory) total += state_bytes(task.decoder->text().size() + std::min(more_tokens, task.job->room()));
+    if (task.has_memory)
+      total = total + memory_.of_text(task.decoder->text().size() + std::min(more_tokens, task.job->room()));
   }
   return total;
 }
@@ -150,7 +143,7 @@ size_t Scheduler::running() const { return std::ranges::count_if(tasks_, &Task::
 
 // Jobs start in order, and the oldest never gives way, so each comes to its end.
 void Scheduler::share_memory() {
-  for (auto task = tasks_.rbegin(); running() > 1 && bytes_needed(0) > plan_.text_room; ++task) {
+  for (auto task = tasks_.rbegin(); running() > 1 && !memory_.holds(bytes_needed(0)); ++task) {
     if (!std::exchange(task->has_memory, false)) continue;
     attempt(*task, [&] { save(*task), task->decoder->release(); });
   }
@@ -158,9 +151,9 @@ void Scheduler::share_memory() {
   for (Task& task : tasks_) {
     one_runs_alone = one_runs_alone || task.runs_alone;
     if (task.has_memory) continue;
-    const uint64_t needed =
-        bytes_needed(kRoomToStart) + state_bytes(text_length(*task.job) + std::min(kRoomToStart, task.job->room()));
-    const bool must_be_first = one_runs_alone || needed > plan_.text_room;
+    const StateBytes needed =
+        bytes_needed(kRoomToStart) + memory_.of_text(text_length(*task.job) + std::min(kRoomToStart, task.job->room()));
+    const bool must_be_first = one_runs_alone || !memory_.holds(needed);
     if (task.over || running() == most_running_ || (running() > 0 && must_be_first)) return;
     attempt(task, [&] { start(task); });
   }
@@ -174,7 +167,7 @@ void Scheduler::run_alone_later(std::span<Task* const> tasks) {
     attempt(*task, [&] { task->decoder->release(); });
   }
   cache_.clear();
-  target_.pages().trim();
+  memory_.trim();
 }
 
 void Scheduler::start(Task& task) {
@@ -218,7 +211,7 @@ Scheduler::Task* Scheduler::next_reader(bool is_long) {
   Task* oldest = nullptr;
   for (Task& task : tasks_) {
     if (!task.can_run || task.over || task.decoder->unread() == 0) continue;
-    if ((task.first_unread > Chunk::kMaxRows) != is_long) continue;
+    if ((task.first_unread > kFewestChunkRows) != is_long) continue;
     if (task.decoder->in_pass()) return &task;
     if (oldest == nullptr) oldest = &task;
   }
@@ -237,9 +230,8 @@ void Scheduler::read(Task& task) {
     job.reply().prefill_seconds = task.since_start.seconds();
     return job(settled);
   });
-  // An accelerator would otherwise be given the whole prompt at once, and no reply could come between.
-  Accelerator* device = target_.backend().accelerator();
-  if (device != nullptr && (rows > 0 || !replying_.empty())) device->wait();
+  // A GPU would otherwise be given the whole prompt at once, and no reply could come between.
+  if (rows > 0 || !replying_.empty()) target_.backend().wait();
   const ExpertStats used = target_.expert_stats() - before;
   job.reply().prefill_experts = job.reply().prefill_experts + used;
   if (decoder.in_pass() || rows > 0) task.pass_seconds += watch.seconds() - used.wait_seconds;
@@ -293,17 +285,16 @@ void Scheduler::retire() {
     if (task->decoder != nullptr) attempt(*task, [&] { task->decoder->release(); });
     ended.splice(ended.end(), tasks_, task);
   }
-  PagePool& pages = target_.pages();
   if (!ended.empty()) {
-    const uint64_t kept = bytes_needed(0) + state_bytes(cache_.longest()) + plan_.cache_room;
-    while (cache_.size() > 1 && pages.used_bytes() > kept) cache_.evict();
-    if (plan_.streams) pages.trim();
+    const StateBytes kept = bytes_needed(0) + memory_.of_text(cache_.longest());
+    while (cache_.size() > 1 && memory_.is_cache_too_large(kept)) cache_.evict();
+    if (target_.expert_cache() != nullptr) memory_.trim();
   }
   {
     const std::lock_guard lock(mutex_);
     const auto started = static_cast<int>(running());
     load_ = {started, static_cast<int>(tasks_.size() + arrivals_.size()) - started, static_cast<int>(cache_.size()),
-             pages.used_bytes(), target_.expert_stats().hit_rate()};
+             memory_.used_bytes(), target_.expert_stats().hit_rate()};
   }
   for (Task& task : ended) task.job->finish(task.failure);
 }

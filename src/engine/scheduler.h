@@ -6,9 +6,10 @@
 #include "base/thread.h"
 #include "decode/batch.h"
 #include "engine/engine_load.h"
+#include "engine/engine_options.h"
 #include "engine/job.h"
-#include "engine/memory_plan.h"
 #include "engine/prefix_cache.h"
+#include "engine/text_memory.h"
 
 namespace coppice {
 
@@ -50,8 +51,7 @@ class Scheduler {
   void take_turn();
   template <class Work>
   void attempt(Task& task, const Work& work);
-  uint64_t state_bytes(size_t tokens) const;
-  uint64_t bytes_needed(int more_tokens) const;
+  StateBytes bytes_needed(int more_tokens) const;
   void share_memory();
   void start(Task& task);
   size_t running() const;
@@ -67,13 +67,13 @@ class Scheduler {
   std::function<Drafters()> make_drafters_;
   DraftModel* draft_;
   bool can_rewind_;
-  MemoryPlan plan_;
   size_t most_running_;
   size_t most_waiting_;
 
   std::mutex working_;  // Guards the models and what follows.
   Batch batch_;
   PrefixCache cache_;
+  TextMemory memory_;
   std::list<Decoder> decoders_;
   std::list<Task> tasks_;  // Oldest first.
   std::vector<Task*> replying_;

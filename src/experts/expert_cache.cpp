@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kMostReadsAhead = 12;  // More would flush the cache for a prompt, and not keep the disk any busier.
 constexpr int kLargestOrderedWave = 8;
-constexpr int kDeviceWaveFactor = 4;  // An accelerator needs larger waves to be busy.
+constexpr int kDeviceWaveFactor = 4;  // A GPU needs larger waves to be busy.
 constexpr int kPromptSlots = 12;
 constexpr size_t kCountedPromptRows = 64;  // Earlier rows would have decayed to little.
 constexpr size_t kScoredGuesses = 2;       // Even while none is read, so that guessing can resume.
@@ -21,10 +21,11 @@ constexpr size_t kUploadAlignment = 256;
 
 ExpertCache::ExpertCache(Backend& backend, ExpertReader::Read read, const StreamingOptions& options)
     : backend_(backend),
-      device_(backend.accelerator()),
+      on_gpu_(backend.device().is_gpu),
       skip_below_(options.skip_below),
-      memory_(backend, options.memory, device_ != nullptr ? SlotMemory::Spare() : options.spare),
-      uploader_(device_ != nullptr ? std::make_unique<ExpertUploader>(backend, read, options.host_bytes) : nullptr),
+      memory_(backend, options.memory, backend.device().unified ? options.spare : SlotMemory::Spare()),
+      uploader_(backend.uploads() != nullptr ? std::make_unique<ExpertUploader>(backend, read, options.host_bytes)
+                                             : nullptr),
       reader_(uploader_ ? std::bind_front(&ExpertUploader::read, uploader_.get()) : std::move(read)) {
   backend_.before_allocating([this](size_t bytes) { fit(bytes, false); });
 }
@@ -65,7 +66,7 @@ void ExpertCache::fit(uint64_t more, bool may_grow) {
   drop_guesses();
   for (int slot = count; slot < std::ssize(slots_); ++slot) evict(slot);
   while (reading_ > 0) collect(true);
-  if (device_ != nullptr) device_->finish_uploads();
+  if (uploader_) backend_.uploads()->finish();
   resizing_ = true;
   const Finally done([&] {
     resizing_ = false;
@@ -150,7 +151,7 @@ void ExpertCache::request(int layer, std::span<const Route> routes, bool is_prom
 
   // An upload takes little longer than a forecast, so the first goes by the last layer's.
   const auto missing = std::ranges::find(wanted_, kNone, [&](int expert) { return slot_of(layer, expert); });
-  if (device_ != nullptr && !is_prompt && missing != wanted_.end()) load(layer, *missing, false);
+  if (uploader_ && !is_prompt && missing != wanted_.end()) load(layer, *missing, false);
   count_uses(layer, routes, is_prompt);
   forecast_waits();
   start_reads();
@@ -227,7 +228,7 @@ void ExpertCache::rank_guesses(LookAhead::Source source, float least_weight, siz
 }
 
 void ExpertCache::start_reads() {
-  const int most_ahead = kMostReadsAhead * (device_ != nullptr ? kDeviceWaveFactor : 1);
+  const int most_ahead = kMostReadsAhead * (on_gpu_ ? kDeviceWaveFactor : 1);
   int ahead = 0;
   for (const int expert : wanted_) {
     if (slot_of(layer_, expert) == kNone && (ahead >= most_ahead || load(layer_, expert, false) == kNone)) return;
@@ -246,11 +247,11 @@ int ExpertCache::load(int layer, int expert, bool guess, double share) {
     if (slot.layer == kNone) break;
   }
   if (victim == kNone) return kNone;
-  if (device_ != nullptr && slots_[victim].given_in == request_count_) device_->wait();
+  if (on_gpu_ && slots_[victim].given_in == request_count_) backend_.wait();
   evict(victim);
   const ExpertRange& range = layers_[layer].ranges[expert];
   const size_t size = range.size;
-  const std::span out(memory_.at(victim).address, size);
+  const std::span out(uploader_ ? memory_.at(victim).address : backend_.host_address(memory_.at(victim)), size);
   const size_t sent =
       std::min(round_up(static_cast<size_t>(share * static_cast<double>(size)), kUploadAlignment), out.size());
   const auto upload = uploader_ ? uploader_->start(range.offset, out.first(sent)) : std::nullopt;
@@ -307,14 +308,14 @@ void ExpertCache::release_wave() {
 std::span<const ExpertWeights> ExpertCache::next_wave(bool in_order) {
   release_wave();
   // Half of the slots are left to fill while a prompt's wave is worked on.
-  const int largest = kLargestOrderedWave * (device_ != nullptr ? kDeviceWaveFactor : 1);
+  const int largest = kLargestOrderedWave * (on_gpu_ ? kDeviceWaveFactor : 1);
   const size_t most = in_order ? std::clamp(slots() / 2, 1, largest) : wanted_.size();
-  if (device_ != nullptr && !wanted_.empty() && reading_ > 0) device_->flush();
+  if (on_gpu_ && !wanted_.empty() && reading_ > 0) backend_.submit();
   for (bool wait = false; !wanted_.empty() && wave_.empty(); wait = reading_ > 0) {
     const Stopwatch waiting;
     collect(wait);
-    // Each wave costs an accelerator several kernels, so it waits for a full one.
-    for (; device_ != nullptr && awaits_any_of_first(most); wait = true) collect(true);
+    // Each wave costs a GPU several kernels, so it waits for a full one.
+    for (; on_gpu_ && awaits_any_of_first(most); wait = true) collect(true);
     if (wait) {
       layer_wait_seconds_ += waiting.seconds();
       stats_.wait_seconds += waiting.seconds();

@@ -12,7 +12,7 @@ namespace coppice {
 struct StreamingOptions {
   uint64_t memory = 0;                     // For all that the backend holds. The slots get what the rest leaves.
   float skip_below = 0;                    // Lossy: outside prompts, a miss that no row weighs this much is left out.
-  SlotMemory::Spare spare = spare_memory;  // Ignored on an accelerator,
+  SlotMemory::Spare spare = spare_memory;  // Ignored on a GPU with memory of its own,
   uint64_t host_bytes = 0;  // whose experts are kept in this much of the host's memory once they have been read.
 };
 
@@ -92,7 +92,7 @@ class ExpertCache {
   void fit(uint64_t more, bool may_grow);
 
   Backend& backend_;
-  Accelerator* device_;
+  bool on_gpu_;
   uint64_t request_count_ = 0;
   float skip_below_;
   std::vector<LayerExperts> layers_;
@@ -111,7 +111,7 @@ class ExpertCache {
   int layer_misses_ = 0;
   Stopwatch since_request_;
   Stopwatch since_last_wave_;
-  double upload_wait_seconds_ = 0;  // Of that time, what the accelerator should spend waiting for the wave.
+  double upload_wait_seconds_ = 0;  // Of that time, what the GPU should spend waiting for the wave.
   double layer_wait_seconds_ = 0;
   int guessed_layer_ = kNone;
   std::array<std::vector<int>, LookAhead::kSources> guessed_;  // Likeliest first,
@@ -122,7 +122,7 @@ class ExpertCache {
   bool resizing_ = false;
   std::vector<ExpertReader::Landing> landings_;
   SlotMemory memory_;
-  std::unique_ptr<ExpertUploader> uploader_;  // With an accelerator.
+  std::unique_ptr<ExpertUploader> uploader_;  // Unless memory is unified.
   ExpertReader reader_;                       // Last, so that its threads end before their memory does.
 };
 

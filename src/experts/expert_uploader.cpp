@@ -9,7 +9,7 @@
 namespace coppice {
 
 ExpertUploader::ExpertUploader(Backend& backend, ExpertReader::Read read, uint64_t kept_bytes)
-    : device_(*backend.accelerator()),
+    : device_(*backend.uploads()),
       read_(std::move(read)),
       kept_bytes_(kept_bytes),
       store_(kept_bytes > 0 ? device_.pin(kept_bytes) : nullptr) {
@@ -18,7 +18,7 @@ ExpertUploader::ExpertUploader(Backend& backend, ExpertReader::Read read, uint64
 
 ExpertUploader::~ExpertUploader() {
   try {
-    device_.finish_uploads();
+    device_.finish();
   } catch (const Error&) {  // A device that has failed reads no more.
   }
 }
@@ -28,12 +28,12 @@ void ExpertUploader::time_link(Backend& backend) {
   constexpr int kUploads = 6;
   const std::span piece(store_.get(), std::min<uint64_t>(kept_bytes_, 3 << 20));  // About an expert.
   const Buffer target = backend.allocate(piece.size());
-  device_.wait();
+  backend.wait();
   double best = INFINITY;
   for (int round = 0; round < kRounds; ++round) {
     const Stopwatch watch;
-    for (int i = 0; i < kUploads; ++i) device_.start_upload(piece, target.as<std::byte>());
-    device_.finish_uploads();
+    for (int i = 0; i < kUploads; ++i) device_.start(piece, target.as<std::byte>());
+    device_.finish();
     best = std::min(best, watch.seconds());
   }
   seconds_per_byte_ = best / static_cast<double>(kUploads * piece.size());
@@ -51,14 +51,14 @@ std::optional<ExpertUploader::Upload> ExpertUploader::start(uint64_t offset, std
   if (expert.read_bytes < expert.size) return std::nullopt;
   lock.unlock();
   out = out.subspan(first);
-  const uint64_t ticket = device_.start_upload({expert.place + first, out.size()}, {out.data()});
+  const uint64_t ticket = device_.start({expert.place + first, out.size()}, {out.data()});
   bytes_started_ += out.size();
   link_free_ = std::max(link_free_, clock_.seconds()) + seconds_per_byte_ * static_cast<double>(out.size());
   return Upload{ticket, link_free_};
 }
 
 double ExpertUploader::follow(const Upload& upload) {
-  device_.follow_upload(upload.ticket);
+  device_.follow(upload.ticket);
   const double from = std::max(followed_end_, clock_.seconds());
   followed_end_ = std::max(from, upload.end);
   return followed_end_ - from;
@@ -81,8 +81,8 @@ void ExpertUploader::read(uint64_t offset, std::span<std::byte> out) {
   const bool is_read = expert.pieces.contains(offset);
   lock.unlock();
   if (!is_read) read_(offset, piece);
-  device_.start_upload(piece, {out.data()});
-  device_.finish_uploads();
+  device_.start(piece, {out.data()});
+  device_.finish();
   lock.lock();
   if (spare) return spare_pieces_.push_back(std::move(spare));
   if (expert.pieces.insert(offset).second) expert.read_bytes += out.size();

@@ -9,7 +9,7 @@
 
 namespace coppice {
 
-// Brings experts from a file into an accelerator's memory, by way of pinned memory. As far as `kept_bytes` go they
+// Brings experts from a file into a GPU's own memory, by way of pinned memory. As far as `kept_bytes` go they
 // stay there, and are then uploaded while the host goes on.
 class ExpertUploader {
  public:
@@ -27,7 +27,7 @@ class ExpertUploader {
   void add(uint64_t offset, uint64_t size);
   // Starts uploading the bytes of an expert from `first` to the end of `out`, if all of it is kept.
   std::optional<Upload> start(uint64_t offset, std::span<std::byte> out, size_t first = 0);
-  // Makes the accelerator wait for it, and returns how much longer that should make it wait.
+  // Makes the GPU wait for it, and returns how much longer that should make it wait.
   double follow(const Upload& upload);
   // Reads a piece of an expert, and returns once that is uploaded. Any number of threads may call it.
   void read(uint64_t offset, std::span<std::byte> out);
@@ -46,7 +46,7 @@ class ExpertUploader {
 
   void time_link(Backend& backend);
 
-  Accelerator& device_;
+  Uploads& device_;
   ExpertReader::Read read_;
   uint64_t kept_bytes_;
   std::shared_ptr<std::byte> store_;

@@ -32,7 +32,7 @@ class LookAhead {
     return static_cast<int>(std::min(idle / read_seconds + precision, kMostGuesses));
   }
 
-  // An accelerator's uploads cannot be overtaken, but they can be cut short. So its guesses end a little before the
+  // A GPU's uploads cannot be overtaken, but they can be cut short. So its guesses end a little before the
   // next layer's routes are expected, and the fraction is the part of the last one to upload.
   double uploads(double upload_seconds) const {
     if (precisions_[better_source()] < kLeastPrecision || upload_seconds <= 0) return 0;

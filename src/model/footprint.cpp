@@ -26,13 +26,20 @@ uint64_t mixer_scratch_floats(const MixerSpec& mixer, uint64_t width) {
 
 }  // namespace
 
+Footprint::Footprint(const DeviceInfo& device, const ModelSpec& spec, KvType kv_type, std::optional<LayerRange> layers)
+    : device_(device),
+      spec_(spec),
+      range_(layers.value_or(spec.all_layers())),
+      layers_(std::span(spec.layers).subspan(range_.first, range_.size())),
+      kv_type_(kv_type) {}
+
 uint64_t Footprint::state_bytes(int tokens) const {
   uint64_t total = 0;
-  for (const LayerSpec& layer : spec_.layers) {
+  for (const LayerSpec& layer : layers_) {
     if (const auto* attention = std::get_if<AttentionSpec>(&layer.mixer)) {
-      total += AttentionMixer::state_bytes(backend_, *attention, kv_type_, tokens);
+      total += AttentionMixer::state_bytes(device_, *attention, kv_type_, tokens);
     } else if (const auto* net = std::get_if<DeltaNetSpec>(&layer.mixer)) {
-      total += DeltaNetMixer::state_bytes(backend_, *net);
+      total += DeltaNetMixer::state_bytes(device_, *net);
     } else {
       total += ConvolutionMixer::state_bytes(std::get<ConvolutionSpec>(layer.mixer), spec_.width);
     }
@@ -42,27 +49,27 @@ uint64_t Footprint::state_bytes(int tokens) const {
 
 uint64_t Footprint::chunk_bytes() const {
   uint64_t floats = 0;
-  for (const LayerSpec& layer : spec_.layers) {
+  for (const LayerSpec& layer : layers_) {
     const uint64_t apart = uint64_t{RoutedBranch::kMostRowsApart} * layer.routed.active * spec_.width;
     floats = std::max(
-        floats, backend_.chunk_rows() * (mixer_scratch_floats(layer.mixer, spec_.width) + layer.dense.width) + apart);
+        floats, device_.chunk_rows * (mixer_scratch_floats(layer.mixer, spec_.width) + layer.dense.width) + apart);
   }
   if (const uint64_t size = spec_.layer_embedding; size > 0) {
-    floats += backend_.chunk_rows() * (3 * size + spec_.width) + 2 * size * size;  // The last is its two selectors.
+    floats += device_.chunk_rows * (3 * size + spec_.width) + 2 * size * size;  // The last is its two selectors.
   }
   return array_bytes(floats);
 }
 
 uint64_t Footprint::row_bytes(size_t taps) const {
   uint64_t floats = 0;
-  for (const LayerSpec& layer : spec_.layers) {
+  for (const LayerSpec& layer : layers_) {
     const bool dense_apart = layer.dense.width > 0 && (layer.routed.experts > 0 || layer.post_norms || layer.scaled);
     const int copies = 1 + (dense_apart ? 1 : 0) + (layer.routed.experts > 0 ? 1 : 0);
     floats = std::max<uint64_t>(floats, copies * spec_.width + layer.routed.experts + 2 * layer.routed.active);
   }
   for (const auto& frequencies : spec_.ropes) floats += 2 * frequencies.size();
-  floats += 2 * spec_.layers.size() * spec_.layer_embedding;  // They are gathered on the host first.
-  for (int layer = 0; layer < std::ssize(spec_.layers); ++layer) {
+  floats += 2 * layers_.size() * spec_.layer_embedding;  // They are gathered on the host first.
+  for (int layer = range_.first; layer < range_.end; ++layer) {
     if (!spec_.shares_kv_of(layer)) continue;
     // Shared keys and values are kept as projected, and their pages outlast a sliding window.
     const auto& attention = std::get<AttentionSpec>(spec_.layers[layer].mixer);
@@ -73,10 +80,10 @@ uint64_t Footprint::row_bytes(size_t taps) const {
 
 uint64_t Footprint::logit_bytes() const { return array_bytes(spec_.vocab); }
 
-uint64_t drafter_state_bytes(const Backend& backend, const DrafterSpec& spec, int tokens) {
+uint64_t drafter_state_bytes(const DeviceInfo& device, const DrafterSpec& spec, int tokens) {
   // Saving the state copies its last page.
-  const uint64_t own = Footprint(backend, spec.stack, KvType::kF16).state_bytes(tokens + kPageSlots);
-  return own + (spec.weaver ? Footprint(backend, spec.weaver->stack, KvType::kF16).state_bytes(2 * kPageSlots) : 0);
+  const uint64_t own = Footprint(device, spec.stack, KvType::kF16).state_bytes(tokens + kPageSlots);
+  return own + (spec.weaver ? Footprint(device, spec.weaver->stack, KvType::kF16).state_bytes(2 * kPageSlots) : 0);
 }
 
 }  // namespace coppice

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "model/blocks/layer.h"
+#include "model/stage.h"
 
 namespace coppice {
 
-// A drafter's attention layers and final norm, with no embedding and no head. Rows are [rows][width], in the order of
-// the items, and no token is looked at. The spec and the pages must outlive it.
+// A drafter's stage of attention layers, and its final norm, with no embedding and no head. Rows are [rows][width], in
+// the order of the items, and no token is looked at. The spec and the pages must outlive it.
 class LayerStack {
  public:
   LayerStack(Backend& backend, PagePool& pages, const ModelSpec& spec, WeightLoader& weights, std::string_view prefix);
 
-  Sequence new_sequence() const { return new_sequence_for(layers_); }
+  Sequence new_sequence() const;
   // Of a pass that could read `bytes` in all, these layers' weights among them.
   WeightTraffic traffic(uint64_t bytes) const;
 
@@ -26,11 +26,10 @@ class LayerStack {
  private:
   void store(int layer, DevicePtr<float> rows, bool normalized);
 
-  std::vector<Layer> layers_;
+  Stage stage_;
   DevicePtr<const float> norm_;
   float epsilon_;
   PassRows rows_;
-  BlockScratch scratch_;
 };
 
 }  // namespace coppice

@@ -4,111 +4,188 @@
 #include <utility>
 
 namespace coppice {
+namespace {
 
-Pass::Pass(const Model& model) : rows(model.backend(), model.spec()) {}
+void copy_between(Backend& source, DevicePtr<const float> from, size_t count, Backend& target, DevicePtr<float> to) {
+  target.write<float>(source.view(from, count), to);
+}
+
+}  // namespace
+
+Pass::Pass(const Model& model) {
+  for (size_t i = 0; i < model.stage_count(); ++i) stages.push_back({{model.stage(i).backend(), model.spec()}});
+}
+
+Model::Part::Part(const Model& model, Backend& backend, LayerRange layers, const PackedFile& file, WeightLoader& loader,
+                  const ModelOptions& options)
+    : own_pages(backend),
+      stage({backend, options.pages != nullptr ? *options.pages : own_pages, model.spec_, layers.first, loader,
+             options.kv_type, model.experts_.get(), options.route_override},
+            layers.end) {
+  if (model.spec_.layer_embedding > 0) layer_embedding.emplace(backend, model.spec_, layers, file, loader);
+}
 
 Model::Model(Backend& backend, const PackedFile& file, ModelSpec spec, const ModelOptions& options)
-    : backend_(backend),
-      spec_(std::move(spec)),
-      footprint_(backend, spec_, options.kv_type),
-      own_pages_(backend),
-      pages_(options.pages != nullptr ? *options.pages : own_pages_),
-      pass_(*this) {
-  if (options.streaming)
+    : spec_(std::move(spec)) {
+  assert(options.first_backend == nullptr || (!options.streaming && options.pages == nullptr));
+  if (options.streaming) {
     experts_ = std::make_unique<ExpertCache>(backend, checked_expert_reads(file), *options.streaming);
-  WeightLoader weights(backend, file, {}, !experts_);
-  embedding_ = weights.matrix("embedding", spec_.vocab, spec_.width);
-  if (spec_.layer_embedding > 0) layer_embedding_.emplace(backend, spec_, file, weights);
-  layers_.reserve(spec_.layers.size());
-  for (int i = 0; i < std::ssize(spec_.layers); ++i) {
-    layers_.emplace_back(
-        BlockParts{backend, pages_, spec_, i, weights, options.kv_type, experts_.get(), options.route_override});
   }
-  norm_ = weights.vector("norm", spec_.width);
-  head_ = spec_.tied_head ? embedding_ : weights.matrix("head", spec_.vocab, spec_.width);
-  weights_ = weights.finish();
+  if (options.first_backend != nullptr) add_stage(*options.first_backend, {0, options.first_layers}, file, options);
+  add_stage(backend, {options.first_layers, spec_.all_layers().end}, file, options);
+  pass_.emplace(*this);
+}
+
+void Model::add_stage(Backend& backend, LayerRange layers, const PackedFile& file, const ModelOptions& options) {
+  const TensorChoice choice = TensorChoice::of_stage(spec_, layers, !experts_);
+  WeightLoader loader(backend, file, choice);
+  if (choice.with_embedding) {
+    embedding_backend_ = &backend;
+    embedding_ = loader.matrix("embedding", spec_.vocab, spec_.width);
+  }
+  Part& part = parts_.emplace_back(*this, backend, layers, file, loader, options);
+  if (choice.with_head) {
+    norm_ = loader.vector("norm", spec_.width);
+    head_ = spec_.tied_head ? embedding_ : loader.matrix("head", spec_.vocab, spec_.width);
+  }
+  part.weights = loader.finish();
+}
+
+uint64_t Model::weight_bytes() const {
+  uint64_t total = 0;
+  for (const Part& part : parts_) total += part.weights.size();
+  return total;
 }
 
 WeightTraffic Model::traffic() const {
-  WeightTraffic traffic = expert_traffic_of(layers_);
+  WeightTraffic traffic;
+  for (const Part& part : parts_) part.stage.add_expert_traffic(traffic);
   traffic.shared =
       weight_bytes() - (experts_ ? 0 : traffic.all_experts) - (spec_.tied_head ? 0 : embedding_.layout.bytes());
   return traffic;
 }
 
+Sequence Model::new_sequence() const {
+  Sequence::States states;
+  for (const Part& part : parts_) part.stage.add_states(states);
+  return Sequence(std::move(states));
+}
+
+void Model::embed(std::span<const TokenId> tokens, Backend& to, DevicePtr<float> out) {
+  Backend& owner = *embedding_backend_;
+  const size_t values = tokens.size() * spec_.width;
+  const auto rows = &owner == &to ? out : embedded_.reserve(owner, values);
+  const auto ids = tokens_.assign(owner, tokens);
+  to.begin_pass();
+  owner.embed(embedding_, ids, static_cast<int>(tokens.size()), spec_.embedding_scale, rows);
+  if (&owner != &to) copy_between(owner, rows, values, to, out);
+}
+
 PassResult Model::forward(std::span<const PassItem> items, const PassOptions& options) {
-  begin(pass_, items, options);
-  while (run_layer(pass_)) continue;
-  return finish(pass_);
+  Pass& pass = pass_.value();
+  begin(pass, items, options);
+  while (run_layer(pass)) continue;
+  return finish(pass);
 }
 
 void Model::begin(Pass& pass, std::span<const PassItem> items, const PassOptions& options) {
   if (experts_) experts_->begin_pass();
-  pass.rows.lay_out(items, options.cancelled);
   pass.options = options;
   pass.layer = 0;
   pass.expert_bytes = 0;
-  const size_t values = static_cast<size_t>(pass.rows.count()) * spec_.width;
-  pass.taps.reserve(backend_, options.features.taps.size() * values);
-  embed(pass.tokens.assign(backend_, pass.rows.tokens()), pass.rows.count(), pass.residual.reserve(backend_, values));
-  if (layer_embedding_) layer_embedding_->make_inputs(pass.rows, pass.residual.data(), pass.layer_inputs, scratch_);
+  for (size_t index = 0; index < parts_.size(); ++index) {
+    Part& part = parts_[index];
+    Backend& backend = part.stage.backend();
+    Pass::Rows& own = pass.stages[index];
+    own.rows.lay_out(items, options.cancelled);
+    const size_t values = static_cast<size_t>(own.rows.count()) * spec_.width;
+    own.taps.reserve(backend, options.features.taps.size() * values);
+    const auto residual = own.residual.reserve(backend, values);
+    if (index == 0 || part.layer_embedding) embed(own.rows.tokens(), backend, residual);
+    if (part.layer_embedding)
+      part.layer_embedding->make_inputs(own.rows, residual, own.layer_inputs, part.stage.scratch());
+    if (index > 0) backend.submit();  // That, and the last commit, run beside the stage before.
+  }
 }
 
 bool Model::run_layer(Pass& pass) {
-  if (experts_ && pass.rows.has_prompt()) experts_->begin_pass();  // Another pass may have come between.
   const int layer = pass.layer;
-  Layer* next = layer + 1 < std::ssize(layers_) ? &layers_[layer + 1] : nullptr;
-  pass.expert_bytes += layers_[layer].forward(pass.rows, layer, pass.residual.data(), scratch_, next);
-  if (layer_embedding_) {
-    layer_embedding_->finish_layer(layer, pass.rows, pass.layer_inputs.data(), pass.residual.data(), scratch_);
+  size_t index = 0;
+  while (!parts_[index].stage.layers().contains(layer)) ++index;
+  Part& part = parts_[index];
+  Pass::Rows& own = pass.stages[index];
+  if (experts_ && own.rows.has_prompt()) experts_->begin_pass();  // Another pass may have come between.
+  if (index > 0 && layer == part.stage.layers().first) hand_over(pass, index - 1);
+  pass.expert_bytes += part.stage.run_layer(layer, own.rows, layer, own.residual.data());
+  if (part.layer_embedding) {
+    part.layer_embedding->finish_layer(layer, own.rows, own.layer_inputs.data(), own.residual.data(),
+                                       part.stage.scratch());
   }
   const auto taps = pass.options.features.taps;
   for (size_t tap = 0; tap < taps.size(); ++tap) {
     if (taps[tap] != layer) continue;
-    backend_.sum_rows({.input = {pass.residual.data(), pass.rows.count()},
-                       .width = spec_.width,
-                       .out = pass.taps.data() + tap * spec_.width,
-                       .accumulate = false,
-                       .out_gap = static_cast<int>(taps.size() - 1) * spec_.width});
+    part.stage.backend().sum_rows({.input = {own.residual.data(), own.rows.count()},
+                                   .width = spec_.width,
+                                   .out = own.taps.data() + tap * spec_.width,
+                                   .accumulate = false,
+                                   .out_gap = static_cast<int>(taps.size() - 1) * spec_.width});
   }
-  pass.layer += 1;
-  return next != nullptr;
+  return ++pass.layer < spec_.all_layers().end;
+}
+
+void Model::hand_over(Pass& pass, size_t from) {
+  Backend& source = parts_[from].stage.backend();
+  Backend& target = parts_[from + 1].stage.backend();
+  const Pass::Rows& done = pass.stages[from];
+  const Pass::Rows& next = pass.stages[from + 1];
+  const size_t values = static_cast<size_t>(done.rows.count()) * spec_.width;
+  source.end_pass();
+  copy_between(source, done.residual.data(), values, target, next.residual.data());
+  if (const auto taps = pass.options.features.taps;
+      std::ranges::any_of(taps, [&](int tap) { return tap < pass.layer; })) {
+    copy_between(source, done.taps.data(), taps.size() * values, target, next.taps.data());
+  }
+  target.begin_pass();
 }
 
 PassResult Model::finish(Pass& pass) {
+  const Pass::Rows& last = pass.stages.back();
   size_t rows = 0;
-  for (const PassItem& item : pass.rows.items()) rows += item.logit_rows;
-  const auto logits = rows > 0 ? run_head(pass, rows) : DevicePtr<const float>{};
-  const auto hidden = pass.options.features.hidden ? pass.residual.data() : DevicePtr<float>{};
-  if (hidden) backend_.sum_rows({{hidden, pass.rows.count(), norm_, spec_.norm_epsilon}, spec_.width, hidden, false});
+  for (const PassItem& item : last.rows.items()) rows += item.logit_rows;
+  const auto logits = rows > 0 ? run_head(last, rows) : DevicePtr<const float>{};
+  const auto hidden = pass.options.features.hidden ? last.residual.data() : DevicePtr<float>{};
+  if (hidden) backend().sum_rows({{hidden, last.rows.count(), norm_, spec_.norm_epsilon}, spec_.width, hidden, false});
+  backend().end_pass();
   const auto viewed =
-      logits && pass.options.views_logits ? backend_.view(logits, rows * spec_.vocab) : std::span<const float>();
-  pass.rows.keep_prompts();
-  return {viewed, logits, pass.taps.data(), hidden, pass.expert_bytes};
+      logits && pass.options.views_logits ? backend().view(logits, rows * spec_.vocab) : std::span<const float>();
+  last.rows.keep_prompts();
+  return {viewed, logits, last.taps.data(), hidden, pass.expert_bytes};
 }
 
-int Model::prefill_rows(const Backend& backend, const Features& features) {
-  return std::max((features.taps.empty() ? 8 : 1) * Chunk::kMaxRows, backend.chunk_rows());
+int Model::prefill_rows(const DeviceInfo& device, const Features& features) {
+  return std::max((features.taps.empty() ? 8 : 1) * kFewestChunkRows, device.chunk_rows);
 }
 
 int64_t Model::most_prompt_rows(int tokens, const Features& features) const {
-  if (!experts_) return prefill_rows(backend_, features);
-  const uint64_t needed = footprint_.state_bytes(tokens) + footprint_.chunk_bytes() + footprint_.logit_bytes();
+  if (!experts_) return prefill_rows(backend().device(), features);
+  const Footprint& footprint = parts_.back().stage.footprint();
+  const uint64_t needed = footprint.state_bytes(tokens) + footprint.chunk_bytes() + footprint.logit_bytes();
   const int64_t spare = experts_->lendable_bytes() - static_cast<int64_t>(needed);
-  return std::max<int64_t>(spare / static_cast<int64_t>(footprint_.row_bytes(features.taps.size())), Chunk::kMaxRows);
+  return std::max<int64_t>(spare / static_cast<int64_t>(footprint.row_bytes(features.taps.size())), kFewestChunkRows);
 }
 
 void Model::release_scratch() {
   if (!experts_) return;
-  scratch_ = {};
-  pages_.trim();
+  parts_.back().stage.scratch() = {};
+  pages().trim();
 }
 
-DevicePtr<const float> Model::run_head(const Pass& pass, size_t rows) {
-  const auto gathered = gather_logit_rows(backend_, pass.rows.items(), pass.residual.data(), spec_.width, scratch_[0]);
-  const auto logits = logits_.reserve(backend_, rows * spec_.vocab);
-  backend_.project({gathered, static_cast<int>(rows), norm_, spec_.norm_epsilon},
-                   std::array{Projection{&head_, logits, false, spec_.logit_scale, spec_.logit_cap}});
+DevicePtr<const float> Model::run_head(const Pass::Rows& last, size_t rows) {
+  const auto gathered = gather_logit_rows(backend(), last.rows.items(), last.residual.data(), spec_.width,
+                                          parts_.back().stage.scratch()[0]);
+  const auto logits = logits_.reserve(backend(), rows * spec_.vocab);
+  backend().project({gathered, static_cast<int>(rows), norm_, spec_.norm_epsilon},
+                    std::array{Projection{&head_, logits, false, spec_.logit_scale, spec_.logit_cap}});
   return logits;
 }
 

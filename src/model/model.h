@@ -1,11 +1,11 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 
 #include "experts/expert_cache.h"
-#include "model/blocks/layer.h"
 #include "model/blocks/layer_embedding.h"
-#include "model/footprint.h"
+#include "model/stage.h"
 
 namespace coppice {
 
@@ -35,6 +35,9 @@ struct ModelOptions {
   std::optional<StreamingOptions> streaming{};  // If set, experts stay in the file until they are needed.
   RouteOverride route_override{};
   PagePool* pages = nullptr;  // Another model's, to share.
+  // If set, that many of the first layers are a stage on this other backend. No later layer may read their KV.
+  Backend* first_backend = nullptr;
+  int first_layers = 0;
 };
 
 class Model;
@@ -43,20 +46,28 @@ class Model;
 struct Pass {
   explicit Pass(const Model& model);
 
-  PassRows rows;
+  // For each stage.
+  struct Rows {
+    PassRows rows;
+    GrowingArray<float> residual{};
+    GrowingArray<float> taps{};
+    GrowingArray<float> layer_inputs{};  // From LayerEmbedding.
+  };
+
+  std::deque<Rows> stages;
   PassOptions options;
-  GrowingArray<TokenId> tokens;
-  GrowingArray<float> residual;
-  GrowingArray<float> taps;
-  GrowingArray<float> layer_inputs;  // From LayerEmbedding.
-  int layer = 0;                     // The next.
+  int layer = 0;  // The next.
   uint64_t expert_bytes = 0;
 };
 
+// A list of stages, each of which hands its residual to the next. The last has the head, and any drafter runs beside
+// it.
 class Model {
  public:
+  static constexpr size_t kMostStages = 2;
+
   // The rows of a prompt in a pass, unless experts stream. It bounds the residual and the taps.
-  static int prefill_rows(const Backend& backend, const Features& features);
+  static int prefill_rows(const DeviceInfo& device, const Features& features);
 
   Model(Backend& backend, const PackedFile& file, ModelSpec spec, const ModelOptions& options = {});
   Model(const Model&) = delete;
@@ -64,19 +75,20 @@ class Model {
   ~Model() = default;
 
   const ModelSpec& spec() const { return spec_; }
-  Backend& backend() const { return backend_; }
-  const Footprint& footprint() const { return footprint_; }
-  PagePool& pages() const { return pages_; }
-  uint64_t weight_bytes() const { return weights_.size(); }  // Without streamed experts.
+  size_t stage_count() const { return parts_.size(); }
+  const Stage& stage(size_t index) const { return parts_[index].stage; }
+  // These two are the last stage's.
+  Backend& backend() const { return parts_.back().stage.backend(); }
+  PagePool& pages() const { return parts_.back().stage.pages(); }
+  uint64_t weight_bytes() const;  // Without streamed experts.
   WeightTraffic traffic() const;
   const Matrix& head() const { return head_; }
-  void embed(DevicePtr<const TokenId> tokens, int rows, DevicePtr<float> out) const {
-    backend_.embed(embedding_, tokens, rows, spec_.embedding_scale, out);
-  }
+  // Begins a drafter's pass with the tokens' embeddings, in the last stage's memory.
+  void embed(std::span<const TokenId> tokens, DevicePtr<float> out) { embed(tokens, backend(), out); }
   ExpertCache* expert_cache() const { return experts_.get(); }  // Null unless experts stream.
   ExpertStats expert_stats() const { return experts_ ? experts_->stats() : ExpertStats{}; }
 
-  Sequence new_sequence() const { return new_sequence_for(layers_); }
+  Sequence new_sequence() const;
 
   // The only forward pass. Each layer runs over all rows before the next, so it holds a few times `width` floats a row.
   // If it throws, kCancelled included, every sequence is as it was.
@@ -94,24 +106,34 @@ class Model {
   void release_scratch();
 
  private:
-  DevicePtr<const float> run_head(const Pass& pass, size_t rows);
+  // A stage, and the memory that it uses.
+  struct Part {
+    Part(const Model& model, Backend& backend, LayerRange layers, const PackedFile& file, WeightLoader& loader,
+         const ModelOptions& options);
 
-  Backend& backend_;
+    Buffer weights;
+    PagePool own_pages;
+    std::optional<LayerEmbedding> layer_embedding;
+    Stage stage;
+  };
+
+  void add_stage(Backend& backend, LayerRange layers, const PackedFile& file, const ModelOptions& options);
+  void embed(std::span<const TokenId> tokens, Backend& to, DevicePtr<float> out);
+  void hand_over(Pass& pass, size_t from);
+  DevicePtr<const float> run_head(const Pass::Rows& last, size_t rows);
+
   ModelSpec spec_;
-  Footprint footprint_;
   std::unique_ptr<ExpertCache> experts_;
-  Buffer weights_;
-  PagePool own_pages_;
-  PagePool& pages_;
+  std::deque<Part> parts_;
+  Backend* embedding_backend_ = nullptr;
   Matrix embedding_;
-  std::optional<LayerEmbedding> layer_embedding_;
-  std::vector<Layer> layers_;
   DevicePtr<const float> norm_;
   Matrix head_;
 
-  Pass pass_;
+  std::optional<Pass> pass_;
+  GrowingArray<TokenId> tokens_;
+  GrowingArray<float> embedded_;  // On their way to another backend.
   GrowingArray<float> logits_;
-  BlockScratch scratch_;
 };
 
 }  // namespace coppice

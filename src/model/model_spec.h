@@ -9,6 +9,7 @@
 
 #include "backend/shapes.h"
 #include "base/json.h"
+#include "model/layer_range.h"
 
 namespace coppice {
 
@@ -142,6 +143,7 @@ struct ModelSpec {
   // Whether a layer needs more than the residual and its own state.
   bool has_linked_layers() const;
   bool has_cross_attention() const;
+  LayerRange all_layers() const { return {0, static_cast<int>(layers.size())}; }
   bool can_rewind() const;  // Whether a sequence of any length can be truncated to any other.
   bool operator==(const ModelSpec&) const = default;
 };

@@ -10,7 +10,9 @@ namespace coppice {
 // What a model remembers of one text. The model must outlive it.
 class Sequence {
  public:
-  explicit Sequence(std::vector<std::unique_ptr<MixerState>> states) : states_(std::move(states)) {}
+  using States = std::vector<std::unique_ptr<MixerState>>;  // By layer.
+
+  explicit Sequence(States states) : states_(std::move(states)) {}
 
   int length() const { return length_; }  // Committed tokens.
   MixerState& state(int layer) { return *states_[layer]; }
@@ -56,7 +58,7 @@ class Sequence {
 
  private:
   int length_ = 0;
-  std::vector<std::unique_ptr<MixerState>> states_;  // By layer.
+  States states_;
 };
 
 }  // namespace coppice

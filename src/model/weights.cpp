@@ -6,66 +6,36 @@
 #include "base/error.h"
 #include "format/checked_reads.h"
 #include "format/tiles.h"
-#include "model/model_info.h"
 #include "model/tensors.h"
 
 namespace coppice {
-namespace {
-
-constexpr uint64_t kTensorAlignment = 256;
-
-bool is_tensor_under(const std::string& name, std::string_view prefix) {
-  if (name == kInfoEntry || name == kTokenizerEntry || name == kStampEntry || name == kLayerEmbeddingEntry)
-    return false;
-  return name.starts_with(prefix) && name.starts_with(kDrafterPrefix) == prefix.starts_with(kDrafterPrefix);
-}
-
-bool is_expert_tensor(const std::string& name) { return name.find(".ffn.experts.") != std::string::npos; }
-
-// Each sign becomes a float.
-uint64_t loaded_size(const PackedEntry& entry) {
-  const bool is_signs = entry.name.ends_with(kInputSignsSuffix) || entry.name.ends_with(kOutputSignsSuffix);
-  return is_signs ? entry.size * CHAR_BIT * sizeof(float) : entry.size;
-}
-
-}  // namespace
 
 ExpertReader::Read checked_expert_reads(const PackedFile& file) {
   std::vector<const PackedEntry*> experts;
   for (const auto& [name, entry] : file.entries()) {
-    if (is_tensor_under(name, {}) && is_expert_tensor(name)) experts.push_back(&entry);
+    if (TensorChoice().takes(name) && is_expert_tensor(name)) experts.push_back(&entry);
   }
   const auto reader = std::make_shared<CheckOnceReader>(file.shared_file(), std::move(experts));
   return [reader](uint64_t offset, std::span<std::byte> out) { reader->read(offset, out); };
 }
 
-uint64_t largest_expert_bytes(const PackedFile& file, const ModelSpec& spec) {
-  uint64_t largest = 0;
-  for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
-    if (spec.layers[layer].routed.experts == 0) continue;
-    largest = std::max(largest, loaded_bytes(file, fmt::format("layers.{}.ffn.experts.0.", layer)));
-  }
-  return largest;
-}
-
-uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix, bool with_experts) {
+uint64_t loaded_bytes(const PackedFile& file, const TensorChoice& choice) {
   uint64_t total = 0;
   for (const auto& [name, entry] : file.entries()) {
-    if (!is_tensor_under(name, prefix)) continue;
-    if (!with_experts && is_expert_tensor(name)) continue;
-    total += round_up(loaded_size(entry), entry.matrix || is_expert_tensor(name) ? kMatrixAlignment : kTensorAlignment);
+    if (choice.takes(name)) total += loaded_size(name, entry.size, entry.matrix.has_value());
   }
   return total;
 }
 
-WeightLoader::WeightLoader(Backend& backend, const PackedFile& file, std::string_view prefix, bool with_experts)
+WeightLoader::WeightLoader(Backend& backend, const PackedFile& file, TensorChoice choice)
     : backend_(backend),
       file_(file),
-      memory_(backend.allocate(loaded_bytes(file, prefix, with_experts))),
-      with_experts_(with_experts),
+      memory_(backend.allocate(loaded_bytes(file, choice))),
+      with_experts_(choice.with_experts),
       back_(memory_.size()) {
+  choice.with_experts = true;  // Those that stay in the file are claimed all the same.
   for (const auto& [name, entry] : file.entries()) {
-    if (is_tensor_under(name, prefix)) unused_.insert(name);
+    if (choice.takes(name)) unused_.insert(name);
   }
 }
 
@@ -90,7 +60,7 @@ const PackedEntry& WeightLoader::claim_floats(const std::string& name, size_t co
 }
 
 DevicePtr<std::byte> WeightLoader::take(uint64_t bytes, bool for_matrix) {
-  if (!for_matrix) return memory_.as<std::byte>(back_ -= round_up(bytes, kTensorAlignment));
+  if (!for_matrix) return memory_.as<std::byte>(back_ -= loaded_size({}, bytes, false));
   return memory_.as<std::byte>(std::exchange(front_, front_ + round_up(bytes, kMatrixAlignment)));
 }
 
@@ -119,7 +89,7 @@ DevicePtr<const float> WeightLoader::signs(const std::string& name, int count) {
   if (const auto same = signs_.find(bits); same != signs_.end()) return same->second;
   std::vector<float> values(count);
   for (int i = 0; i < count; ++i) values[i] = (bits[i / CHAR_BIT] >> i % CHAR_BIT & 1) != 0 ? -1 : 1;
-  const auto address = take(loaded_size(entry), false).as<float>();
+  const auto address = take(count * sizeof(float), false).as<float>();
   backend_.write<float>(values, address);
   return signs_[bits] = address;
 }

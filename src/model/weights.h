@@ -6,19 +6,16 @@
 
 #include "backend/backend.h"
 #include "experts/expert_reader.h"
-#include "model/model_spec.h"
+#include "model/tensor_choice.h"
 
 namespace coppice {
-
-// After a matrix's name, these name its signs, if it has any. Each is a bit, lowest first, that is set for -1.
-constexpr const char* kInputSignsSuffix = ".input_signs";
-constexpr const char* kOutputSignsSuffix = ".output_signs";
 
 // Moves a packed file's tensors into one buffer as the blocks ask for them, checking their shapes and checksums.
 class WeightLoader {
  public:
-  // Only the tensors whose names start with `prefix` are loaded. A drafter's need a prefix that says so.
-  WeightLoader(Backend& backend, const PackedFile& file, std::string_view prefix = {}, bool with_experts = true);
+  WeightLoader(Backend& backend, const PackedFile& file, TensorChoice choice);
+  WeightLoader(Backend& backend, const PackedFile& file, std::string_view prefix)
+      : WeightLoader(backend, file, TensorChoice{std::string(prefix)}) {}
 
   struct Expert {
     ExpertLayout layout;
@@ -61,8 +58,7 @@ class WeightLoader {
 // removed or replaced goes on working.
 ExpertReader::Read checked_expert_reads(const PackedFile& file);
 
-// The memory that a file's tensors take once loaded.
-uint64_t loaded_bytes(const PackedFile& file, std::string_view prefix = {}, bool with_experts = true);
-uint64_t largest_expert_bytes(const PackedFile& file, const ModelSpec& spec);
+// The memory that those of a file's tensors take once loaded.
+uint64_t loaded_bytes(const PackedFile& file, const TensorChoice& choice);
 
 }  // namespace coppice

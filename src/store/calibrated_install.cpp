@@ -49,7 +49,9 @@ void check_calibration(const ModelOutline& wide, std::string_view text, const St
   require_linear_algebra();
   samples_for(wide.info, wide.tokenizer, text);
   const ModelSize size = model_size(wide.info.spec, Encoding::kQ4);
-  require_memory_for(staging.paths().name, size, memory);
+  require_memory_for(
+      staging.paths().name,
+      memory_needed(StoredModel{wide.info, entries_for(wide.info.spec, Encoding::kQ4), wide.tokenizer.size()}), memory);
   staging.require_space(size.total() + model_size(wide.info.spec, wide.tensors).total());
 }
 

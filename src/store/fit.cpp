@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
-#include "model/tensors.h"
+#include "plan/planner.h"
 
 namespace coppice {
 namespace {
@@ -38,14 +38,19 @@ ModelSize model_size(const ModelSpec& spec, const std::vector<EntryPlan>& entrie
   return size;
 }
 
+uint64_t memory_needed(const StoredModel& model) {
+  if (model.info.is_drafter) return model.loaded_bytes({std::string(kDrafterPrefix)});
+  return least_host_memory(model, choose_devices(kHostDevice).host);
+}
+
 uint64_t memory_needed(const ModelSize& size) { return size.resident + kWorkingBytes; }
 
-void require_memory_for(std::string_view name, const ModelSize& size, uint64_t memory) {
-  if (memory_needed(size) <= memory) return;
+void require_memory_for(std::string_view name, uint64_t needed, uint64_t memory) {
+  if (needed <= memory) return;
   fail(ErrorKind::kOutOfMemory,
        "{} needs {} of memory, and this machine allows {}: see what fits with `coppice catalogue`, or install it "
        "anyway with `coppice pull --force`",
-       name, format_size(memory_needed(size)), format_size(memory));
+       name, format_size(needed), format_size(memory));
 }
 
 }  // namespace coppice

@@ -6,6 +6,7 @@
 
 #include "format/packed_header.h"
 #include "model/tensors.h"
+#include "plan/stored_model.h"
 
 namespace coppice {
 
@@ -26,10 +27,12 @@ ModelSize model_size(const ModelSpec& spec, Encoding quant);
 // Of a model whose tensors are stored like this.
 ModelSize model_size(const ModelSpec& spec, const std::vector<EntryPlan>& entries);
 
-// The least memory in which the model runs, with room for a few thousand tokens. Its experts can stream.
+// The least memory in which a model runs, with room for a few thousand tokens. Its experts can stream. The first asks
+// the planner. The second estimates that, for a model of which no more is known.
+uint64_t memory_needed(const StoredModel& model);
 uint64_t memory_needed(const ModelSize& size);
 
-// Throws kOutOfMemory, giving both figures, unless the model can run in `memory` bytes.
-void require_memory_for(std::string_view name, const ModelSize& size, uint64_t memory);
+// Throws kOutOfMemory, giving both figures, if a model needs more than `memory` bytes.
+void require_memory_for(std::string_view name, uint64_t needed, uint64_t memory);
 
 }  // namespace coppice

@@ -84,7 +84,7 @@ void Pull::run(const Staging& staging) const {
   const bool smaller = prefers_smaller_source(name);
   if (entry != nullptr && options_.quant.value_or(Encoding::kQ4) == Encoding::kQ4 &&
       (smaller || entry->smaller_source.empty())) {
-    require_memory_for(name, entry->size, memory);
+    require_memory_for(name, memory_needed(entry->size), memory);
   }
   if (options_.calibration_text) return import_calibrated(staging, *options_.calibration_text, memory);
   InstallRequest request;
@@ -92,7 +92,8 @@ void Pull::run(const Staging& staging) const {
   request.random_weights = options_.random_weights;
   request.target = target_;
   request.admit = [&](const ModelOutline& outline) {
-    require_memory_for(name, model_size(outline.info.spec, outline.tensors), memory);
+    require_memory_for(name, memory_needed(StoredModel{outline.info, outline.tensors, outline.tokenizer.size()}),
+                       memory);
   };
   Meter meter(name, options_.on_progress);
   if (smaller && import_smaller_source(staging, request, meter)) return;

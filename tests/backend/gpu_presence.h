@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "backend/gpu.h"
+#include "backend/devices.h"
 #include "base/error.h"
 
 namespace coppice {
@@ -12,7 +12,7 @@ namespace coppice {
 inline bool tests_gpu() {
   static const bool kAnswer = [] {
     try {
-      find_gpu();
+      choose_devices("cuda");
       return true;
     } catch (const Error& error) {
       if (std::getenv("COPPICE_REQUIRE_GPU") != nullptr) return true;

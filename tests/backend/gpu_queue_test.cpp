@@ -43,7 +43,7 @@ TEST_P(Gpu, SumsThatShareALaunchGiveWhatTheyDoApart) {
       if (random() % 8 == 0) sum.out_gap = 4;
       if (random() % 8 == 0) sum.shares = sum.input.values + kWidth;
       gpu->sum_rows(sum);
-      if (apart) gpu->accelerator()->wait();
+      if (apart) gpu->wait();
     }
     const auto all = gpu->view(memory, start.size());
     return Values(all.begin(), all.end());
@@ -125,17 +125,18 @@ TEST_P(Gpu, RepeatedStepsFollowTheirChangingArguments) {
   }
 }
 
-TEST_P(Gpu, AnAnnouncedViewShowsWhatWasQueuedBeforeIt) {
+TEST_P(Gpu, AStartedViewShowsWhatWasQueuedBeforeIt) {
   const auto gpu = GetParam().make_gpu();
   const Buffer buffer = gpu->allocate(3 * sizeof(float));
   const auto values = buffer.as<float>();
   gpu->write<float>(std::array{1.0F}, values);
+  std::vector<PendingView<float>> views;
   for (int i = 0; i < 2; ++i) {
     gpu->sum_rows({{values + i, 1}, 1, values + i + 1, false, 3});
-    gpu->expect_view((values + i + 1).as<const std::byte>(), sizeof(float));
+    views.push_back(gpu->start_view(values + i + 1, 1));
   }
-  EXPECT_EQ(gpu->view(values + 1, 1)[0], 3);
-  EXPECT_EQ(gpu->view(values + 2, 1)[0], 9);
+  EXPECT_EQ(gpu->finish_view(views[0])[0], 3);
+  EXPECT_EQ(gpu->finish_view(views[1])[0], 9);
   gpu->clear(values + 2, 1);
   EXPECT_EQ(gpu->view(values + 2, 1)[0], 0);
 }

@@ -2,10 +2,10 @@
 #include "backend/kernel_fixture.h"
 
 #ifdef COPPICE_HAS_CUDA
-#include "backend/cuda/cuda_backend.h"
+#include "backend/cuda/card.h"
 #endif
 
-// The GPUs that the backend tests run on, and what only an accelerator does.
+// The GPUs that the backend tests run on, and what only a GPU does.
 namespace coppice {
 namespace {
 
@@ -15,8 +15,9 @@ std::vector<KernelSet> gpu_sets() {
   std::vector sets{KernelSet{nullptr, "cuda", [] { return make_backend("cuda"); }}};
 #ifdef COPPICE_HAS_CUDA
   sets.push_back({nullptr, "cuda_8_6", []() -> std::unique_ptr<Backend> {
-                    return std::make_unique<CudaBackend>(
-                        cuda::Device{.info = find_gpu(), .multiprocessors = 28, .shared_bytes = 99 << 10});
+                    const DeviceInfo device = cuda::on_card(choose_devices("cuda").gpu.value(),
+                                                            {.multiprocessors = 28, .shared_bytes = 99 << 10});
+                    return device.make_backend(device);
                   }});
 #endif
   return sets;
@@ -28,10 +29,20 @@ GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Gpu);
 
 TEST(GpuSearch, AgreesWithWhetherABackendCanBeMade) {
   if (tests_gpu()) {
-    EXPECT_EQ(make_backend("cuda")->description(), "cuda (" + find_gpu().name + ")");
+    EXPECT_EQ(make_backend("cuda")->description(), "cuda (" + list_devices().devices.at(1).name + ")");
   } else {
     EXPECT_TRUE(is_refused(ErrorKind::kUnsupported, "cannot use CUDA: ", [] { make_backend("cuda"); }));
   }
+}
+
+TEST(Devices, AreRefusedByName) {
+  for (const char* choice : {"", "gpu", "cuda:", "cuda:x", "cuda:-1", "cuda:99999999999", "cpu:0"}) {
+    EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "must be auto, cpu, cuda or an id", [&] {
+      choose_devices(choice);
+    })) << choice;
+  }
+  const char* absence = tests_gpu() ? "there is no device cuda:99" : "cannot use CUDA";
+  EXPECT_TRUE(is_refused(ErrorKind::kUnsupported, absence, [] { choose_devices("cuda:99"); }));
 }
 
 TEST_P(Gpu, SelectsTheBestOfSplitRowsWithTiesAndNan) {
@@ -48,7 +59,7 @@ TEST_P(Gpu, SelectsTheBestOfSplitRowsWithTiesAndNan) {
     return std::fmax(values[col < kFirst ? row * kFirst + col : 3 * kFirst + row * kStride + col - kFirst], -INFINITY);
   };
   for (const int count : {1, 128, 4096, kFirst + kSecond}) {
-    const auto best = gpu->accelerator()->select_best(
+    const auto best = gpu->sampler()->select_best(
         {buffer.as<float>(), buffer.as<float>() + 3 * kFirst, 3, kFirst, kSecond, kStride}, count);
     for (int row = 0; row < 3; ++row) {
       Values left(kFirst + kSecond);
@@ -68,8 +79,8 @@ TEST_P(Gpu, OutlivesRunningOutOfMemory) {
   const Values values = normal_values(random_, 5'000'000);
   Buffer buffer = gpu->allocate(values.size() * sizeof(float));
   gpu->write<float>(values, buffer.as<float>());
-  EXPECT_TRUE(
-      is_refused(ErrorKind::kOutOfMemory, "MiB more are needed", [&] { gpu->allocate(2 * find_gpu().total_bytes); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, "MiB more are needed",
+                         [&] { gpu->allocate(2 * gpu->device().memory_bytes); }));
   EXPECT_TRUE(std::ranges::equal(gpu->view(buffer.as<float>(), values.size()), values));
   buffer = {};
   EXPECT_EQ(gpu->bytes_in_use(), 0);

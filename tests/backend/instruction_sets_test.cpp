@@ -59,7 +59,8 @@ TEST(InstructionSet, ProductsHaveTheSameBitsInKindredSets) {
     Values values = normal_values(random, 32 * 150);
     const auto product = [&](const Kernels& kernels, int rows) {
       Values out(rows * 20, NAN);
-      CpuBackend(kernels, 1).project({device(values), rows, {}, 0}, std::array{Projection{&matrix, device(out)}});
+      CpuBackend(kernels, cpu_device(kernels, 1))
+          .project({device(values), rows, {}, 0}, std::array{Projection{&matrix, device(out)}});
       return out;
     };
     for (const auto& [kernels, supported] : instruction_sets()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/devices.h"
 #include "backend/mirrored_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "format/random_values.h"
@@ -40,7 +41,7 @@ class BackendKernels : public testing::TestWithParam<KernelSet> {
 
   static std::unique_ptr<Backend> make(int threads) {
     if (GetParam().kernels == nullptr) return std::make_unique<MirroredBackend>(GetParam().make_gpu());
-    return std::make_unique<CpuBackend>(*GetParam().kernels, threads);
+    return std::make_unique<CpuBackend>(*GetParam().kernels, cpu_device(*GetParam().kernels, threads));
   }
 
   std::mt19937 random_{7};

@@ -10,19 +10,16 @@ namespace coppice {
 // arguments point into to a buffer of that size, and afterwards copies back those that may have changed.
 class MirroredBackend final : public Backend {
  public:
-  explicit MirroredBackend(std::unique_ptr<Backend> inner) : inner_(std::move(inner)) {}
+  explicit MirroredBackend(std::unique_ptr<Backend> inner) : Backend(inner->device()), inner_(std::move(inner)) {}
 
   // Makes an array known, in place of any that it overlaps.
   static void note_array(const void* start, size_t size);
 
   std::string description() const override { return inner_->description(); }
-  int chunk_rows() const override { return inner_->chunk_rows(); }
   Buffer allocate(size_t bytes) override { return inner_->allocate(bytes); }
   uint64_t bytes_in_use() const override { return inner_->bytes_in_use(); }
   void before_allocating(std::function<void(size_t)> make_room) override { inner_->before_allocating(make_room); }
-  size_t kv_page_bytes(const KvShape& shape) const override { return inner_->kv_page_bytes(shape); }
-  size_t delta_state_bytes(const DeltaNetShape& shape) const override { return inner_->delta_state_bytes(shape); }
-  const std::byte* view_bytes(DevicePtr<const std::byte> from, size_t /*size*/) override { return from.address; }
+  const std::byte* fetch_bytes(DevicePtr<const std::byte> from, size_t /*size*/) override { return from.address; }
 
   void load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) override;
   void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) override;

@@ -1,3 +1,4 @@
+#include "backend/deferred_gpu.h"
 #include "backend/gpu_presence.h"
 #include "decode/picker.h"
 #include "engine/engine.h"
@@ -69,17 +70,47 @@ TEST(GpuSampling, DrawsWhatTheHostDraws) {
   }
 }
 
-class GpuEngine : public testing::TestWithParam<const char*> {
+class GpuEngine : public testing::TestWithParam<std::tuple<const char*, const char*>> {
  protected:
   void SetUp() override {
-    if (!tests_gpu()) GTEST_SKIP();
-    ModelInfo info;
-    info.spec = tiny_spec(GetParam());
-    write_tiny_model(folder_ / "model", Encoding::kQ4, 1, info, Tokenizer::bytes().serialize());
+    const auto [device, changes] = GetParam();
+    is_real_ = std::string_view(device) == "cuda";
+    if (is_real_ && !tests_gpu()) GTEST_SKIP();
+    info_.spec = tiny_spec(changes);
+    write_tiny_model(folder_ / "model", Encoding::kQ4, 1, info_, Tokenizer::bytes().serialize());
     options_.context = 400;
+    options_.found_devices = test_devices(device);
   }
 
   Engine load() { return {folder_ / "model", options_}; }
+  MemoryPlan plan() { return plan_memory(folder_ / "model", options_); }
+
+  // The deferred GPU has the CPU's arithmetic.
+  void expect_the_cpus_tokens(const std::vector<TokenId>& tokens) {
+    if (is_real_) return;
+    EngineOptions options;
+    options.device = "cpu";
+    Engine engine(folder_ / "model", options);
+    EXPECT_EQ(tokens, tokens_of(engine));
+  }
+
+  // With each kind of drafter in turn. `prepare` may change the options for it.
+  void expect_with_drafters(const std::vector<TokenId>& expected, const std::function<void()>& prepare) {
+    const auto check = [&](const std::filesystem::path& drafter, int tree_size) {
+      options_.draft_model = drafter;
+      options_.tree_size = tree_size;
+      prepare();
+      Engine engine = load();
+      EXPECT_EQ(tokens_of(engine), expected) << drafter << " " << tree_size;
+    };
+    for (const int size : {0, 7, 32}) check(folder_ / "model", size);
+    options_.draft_vocab = 40;
+    for (const ModelInfo& info : tiny_drafters(info_.spec)) {
+      write_tiny_model(folder_ / info.drafter.value().kind(), Encoding::kQ4, 3, info);
+      if (info_.spec.layers.size() == 2) check(folder_ / info.drafter.value().kind(), 32);
+    }
+    options_.draft_model.reset();
+  }
 
   static std::vector<TokenId> tokens_of(Engine& engine) {
     std::mt19937 random(1);
@@ -93,51 +124,82 @@ class GpuEngine : public testing::TestWithParam<const char*> {
     return engine.generate(request).tokens;
   }
 
+  bool is_real_ = false;
+  ModelInfo info_;
   TemporaryFolder folder_;
   EngineOptions options_;
 };
 
-TEST_P(GpuEngine, GivesTheSameTokensWithDraftsFromTheCacheAndWithExpertsStreamed) {
+TEST_P(GpuEngine, GivesTheSameTokensWithDraftsFromTheCacheAndInLessMemory) {
   options_.tree_size = 1;
   Engine plain = load();
-  ASSERT_TRUE(plain.memory_plan().on_gpu);
+  ASSERT_TRUE(plain.memory_plan().is_all_on_gpu());
   const auto expected = tokens_of(plain);
+  expect_the_cpus_tokens(expected);
   EXPECT_EQ(tokens_of(plain), expected);
-  for (const int size : {0, 7, 32}) {
-    options_.tree_size = size;
-    options_.draft_model = folder_ / "model";
-    Engine drafting = load();
-    EXPECT_EQ(tokens_of(drafting), expected) << size;
-  }
-  for (const ModelInfo& info : tiny_drafters(tiny_spec(GetParam()))) {
-    options_.draft_model = folder_ / info.drafter.value().kind();
-    options_.draft_vocab = 40;
-    write_tiny_model(folder_ / info.drafter.value().kind(), Encoding::kQ4, 3, info);
-    Engine drafting = load();
-    EXPECT_EQ(tokens_of(drafting), expected) << info.drafter.value().kind();
-  }
+  expect_with_drafters(expected, [] {});
   if (plain.memory_plan().expert_count == 0) return;
-  options_.draft_model.reset();
   options_.gpu_memory = plain.memory_plan().total() - 1;
+  const bool unified = plain.memory_plan().device.unified;
   for (const uint64_t host_memory : {0, 1}) {
+    if (unified && host_memory > 0) break;
     options_.memory = host_memory;
     Engine streaming = load();
-    ASSERT_TRUE(streaming.memory_plan().on_gpu && streaming.memory_plan().streams);
-    EXPECT_EQ(streaming.memory_plan().host_experts > 0, host_memory == 0);
+    ASSERT_TRUE(streaming.memory_plan().on_gpu() && streaming.memory_plan().streams);
+    EXPECT_EQ(streaming.memory_plan().host_experts > 0, host_memory == 0 && !unified);
     EXPECT_EQ(tokens_of(streaming), expected);
   }
 }
 
 TEST_P(GpuEngine, AModelThatDoesNotFitSaysWhatItNeedsAndAutoUsesTheCpu) {
   options_.gpu_memory = 1 << 20;
+  EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, "the smallest that works is --gpu-memory", [&] { load(); }));
+  options_.found_devices.value().gpu_was_asked_for = false;
   EXPECT_THAT(load().memory_plan().remark, testing::HasSubstr("the smallest that works is --gpu-memory"));
   EXPECT_THAT(load().device(), testing::StartsWith("cpu"));
-  options_.device = "cuda";
-  EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, "the smallest that works is --gpu-memory", [&] { load(); }));
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, GpuEngine,
-                         testing::Values("{}", kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture, kTinyGptOss));
+                         testing::Combine(testing::Values("cuda", "separate", "unified"),
+                                          testing::Values("{}", kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture,
+                                                          kTinyGptOss)));
+
+class GpuSplit : public GpuEngine {
+ protected:
+  // Leaves the GPU just too little for the whole model and its drafter.
+  void squeeze() {
+    options_.gpu_memory = 0;
+    for (MemoryPlan next = plan(); !next.host_part; next = plan()) options_.gpu_memory = next.total() - 1;
+  }
+};
+
+TEST_P(GpuSplit, GivesTheSameTokensWithDraftsAndFromTheCache) {
+  options_.tree_size = 1;
+  squeeze();
+  Engine plain = load();
+  EXPECT_THAT(plain.device(), testing::ContainsRegex("for . of . layers, and cpu"));
+  const auto expected = tokens_of(plain);
+  expect_the_cpus_tokens(expected);
+  EXPECT_EQ(tokens_of(plain), expected);
+  expect_with_drafters(expected, [&] {
+    squeeze();
+    ASSERT_EQ(plan().layers.first, plain.memory_plan().layers.first);
+  });
+}
+
+// Each has layers large enough to count beside a pass's scratch. The last shares KV, and has per-layer embeddings.
+constexpr const char* kWideLlama = R"({"intermediate_size": 3000, "tie_word_embeddings": false})";
+constexpr const char* kWideQwen = R"({"model_type": "qwen3_5_text", "head_dim": 16, "full_attention_interval": 2,
+    "linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 12, "linear_value_head_dim": 20,
+    "linear_conv_kernel_dim": 4, "intermediate_size": 3000, "tie_word_embeddings": true})";
+constexpr const char* kWideGemma = R"({"model_type": "gemma4_text", "sliding_window": 7, "global_head_dim": 24,
+    "num_hidden_layers": 5, "num_kv_shared_layers": 2, "hidden_size_per_layer_input": 20, "intermediate_size": 3000,
+    "layer_types": ["full_attention", "sliding_attention", "full_attention", "sliding_attention", "full_attention"],
+    "rope_parameters": {"sliding_attention": {}, "full_attention": {}}})";
+
+INSTANTIATE_TEST_SUITE_P(Models, GpuSplit,
+                         testing::Combine(testing::Values("cuda", "separate"),
+                                          testing::Values(kWideLlama, kWideQwen, kWideGemma)));
 
 }  // namespace
 }  // namespace coppice

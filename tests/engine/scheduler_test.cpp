@@ -32,9 +32,10 @@ class Scheduling : public testing::TestWithParam<const char*> {
   // Alone, cold and without drafts.
   std::vector<TokenId> plain(Request request) {
     request.callbacks = {};
-    return Engine(folder_ / "model", {.threads = 1, .draft_model = {}, .tree_size = 1, .route_override = {}})
-        .generate(request)
-        .tokens;
+    EngineOptions options;
+    options.threads = 1;
+    options.tree_size = 1;
+    return Engine(folder_ / "model", options).generate(request).tokens;
   }
 
   // None starts until all are queued.

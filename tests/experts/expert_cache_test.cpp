@@ -3,6 +3,7 @@
 #include <numeric>
 #include <random>
 
+#include "backend/devices.h"
 #include "base/hash.h"
 #include "experts/late_device.h"
 #include "format/support.h"

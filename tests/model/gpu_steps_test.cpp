@@ -9,7 +9,8 @@ namespace {
 
 TEST(GpuSteps, AreReplayedAndWaitOnce) {
   if (!tests_gpu()) GTEST_SKIP();
-  CudaBackend backend;
+  const auto made = make_backend("cuda");
+  auto& backend = dynamic_cast<CudaBackend&>(*made);
   const auto model = tiny_model(backend, Encoding::kQ4, 1, tiny_spec(kTinyQwenMixture));
   Sequence sequence = model->new_sequence();
   cuda::Queue::Counts before;
@@ -32,7 +33,8 @@ TEST(GpuSteps, GiveTheSameLogitsWhenReplayedWithBranchesSideBySide) {
   if (!tests_gpu()) GTEST_SKIP();
   for (const char* config : {kTinyGemmaMixture, kTinyQwenMixture}) {
     for (const int nodes : {1, 5}) {
-      CudaBackend backend;
+      const auto made = make_backend("cuda");
+      auto& backend = dynamic_cast<CudaBackend&>(*made);
       const auto model = tiny_model(backend, Encoding::kQ4, 1, tiny_spec(config));
       Sequence sequence = model->new_sequence();
       const auto logits = [&](TokenId first) {

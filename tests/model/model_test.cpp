@@ -1,3 +1,4 @@
+#include "backend/deferred_gpu.h"
 #include "backend/gpu_presence.h"
 #include "model/prefill.h"
 #include "model/tiny_model.h"
@@ -42,24 +43,30 @@ struct TinyKind {
   const char* changes = "{}";
   KvType kv_type = KvType::kF16;
   const char* device = "cpu";
+  bool is_split = false;  // Its first layer runs on the CPU.
 };
 
 void PrintTo(const TinyKind& kind, std::ostream* out) { *out << kind.name; }
 
 class TreePass : public testing::TestWithParam<TinyKind> {
  protected:
-  static std::unique_ptr<Model> load(Backend& backend) {
-    return tiny_model(backend, GetParam().quant, 1, tiny_spec(GetParam().changes), {.kv_type = GetParam().kv_type});
+  std::unique_ptr<Model> load(Backend& backend) const {
+    const bool splits = GetParam().is_split && backend.device().is_gpu;
+    return tiny_model(backend, GetParam().quant, 1, tiny_spec(GetParam().changes),
+                      {.kv_type = GetParam().kv_type,
+                       .first_backend = splits ? host_.get() : nullptr,
+                       .first_layers = splits ? 1 : 0});
   }
 
   std::mt19937 random_{3};
-  std::unique_ptr<Backend> backend_ = make_backend(GetParam().device, 3);
+  std::unique_ptr<Backend> host_ = make_backend("cpu", 2);
+  std::unique_ptr<Backend> backend_ = make_test_backend(GetParam().device, 3);
   std::unique_ptr<Model> model_ = load(*backend_);
   Sequence sequence_ = model_->new_sequence();
 };
 
 TEST_P(TreePass, EachNodeIsBitIdenticalToDecodingItsPathAndRejectedNodesLeaveNoTrace) {
-  const auto one_thread = make_backend(GetParam().device, 1);
+  const auto one_thread = make_test_backend(GetParam().device, 1);
   const auto plain_model = load(*one_thread);
   Sequence plain = plain_model->new_sequence();
   const auto prompt = random_tokens(random_, 45);
@@ -147,6 +154,18 @@ std::vector<TinyKind> tiny_kinds(const char* device) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, TreePass, testing::ValuesIn(tiny_kinds("cpu")), testing::PrintToStringParamName());
+std::vector<TinyKind> split_kinds(const char* device) {
+  std::vector<TinyKind> kinds = tiny_kinds(device);
+  std::erase_if(kinds, [](const TinyKind& kind) { return tiny_spec(kind.changes).shares_kv_of(0); });
+  for (TinyKind& kind : kinds) kind.is_split = true;
+  return kinds;
+}
+
+INSTANTIATE_TEST_SUITE_P(Split, TreePass, testing::ValuesIn(split_kinds("separate")),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(CudaSplit, TreePass,
+                         testing::ValuesIn(tests_gpu() ? split_kinds("cuda") : std::vector<TinyKind>()),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Cuda, TreePass, testing::ValuesIn(tests_gpu() ? tiny_kinds("cuda") : std::vector<TinyKind>()),
                          testing::PrintToStringParamName());
 
@@ -155,7 +174,7 @@ TEST_P(TreePass, ACancelledPassLeavesTheSequenceAsItWas) {
   prefill(*model_, sequence_, std::span(text).first(70), false);
   int layers = 0;
   const std::function<bool()> cancelled = [&] {
-    return ++layers == (backend_->chunk_rows() < Model::prefill_rows(*backend_, {}) ? 6 : 3);
+    return ++layers == (backend_->chunk_rows() < Model::prefill_rows(backend_->device(), {}) ? 6 : 3);
   };
   EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "", [&] {
     prefill(*model_, sequence_, random_tokens(random_, 200), true, {.cancelled = &cancelled});

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "backend/devices.h"
 #include "format/packed_writer.h"
 #include "format/random_values.h"
 #include "format/support.h"

@@ -10,7 +10,7 @@
 #include "cli/commands.h"
 #include "cli/models.h"
 #include "cli/replies.h"
-#include "engine/budget.h"
+#include "plan/budget.h"
 #include "server/router.h"
 
 extern char** environ;
@@ -44,7 +44,7 @@ std::unique_ptr<server::ModelPool> make_pool(Options options, bool is_app, uint6
 
 void serve(const Options& options, bool is_app) {
   platform::use_one_heap();
-  const uint64_t share = request_share(memory_budget(options.engine));
+  const uint64_t share = request_share(host_budget(options.engine.memory, choose_devices(kHostDevice).host));
   const server::RequestBudget budget(share);
   server::Listener listener(options.host, options.port, options.idle_seconds, budget.bodies);
   server::Guard guard{options.allowed_hosts, !listener.is_loopback(), options.allowed_origins, options.api_key};

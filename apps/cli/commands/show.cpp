@@ -38,23 +38,31 @@ Json description_json(const InstalledModel& model, const EngineOptions& options)
   return json;
 }
 
+void print_size(const char* name, uint64_t bytes, const std::string& remark = {}) {
+  if (bytes > 0) print(fmt::format("  {:<18} {:>10}{}\n", name, format_size(bytes), remark));
+}
+
+void print_pool(const PoolPlan& pool, const MemoryPlan& plan) {
+  const std::string layers = plan.host_part ? fmt::format(" {} of {} layers", pool.layers.size(), plan.layers.end) : "";
+  print(fmt::format("In {} of {}memory,{} with a window of {} tokens filled:\n", format_size(pool.budget),
+                    pool.device.unified ? "" : "GPU ", layers, plan.context));
+  print_size("program", pool.program);
+  print_size("weights", pool.weights);
+  print_size("draft model", pool.drafter);
+  print_size("KV and state", pool.state);
+  print_size("scratch", pool.scratch);
+  print_size("experts", pool.experts,
+             plan.streams ? fmt::format("  {} of {}, and {} while the text is short; the rest stream from disk",
+                                        plan.slots, plan.expert_count, plan.slots_at_start)
+                          : "");
+  print_size("total", pool.total());
+}
+
 void print_memory_plan(const MemoryPlan& plan) {
-  print(fmt::format("In {} of {}memory, with a window of {} tokens filled:\n", format_size(plan.budget),
-                    plan.on_gpu ? "GPU " : "", plan.context));
-  const auto row = [](const char* name, uint64_t bytes, const std::string& remark = {}) {
-    if (bytes > 0) print(fmt::format("  {:<18} {:>10}{}\n", name, format_size(bytes), remark));
-  };
-  row("program", plan.program);
-  row("weights", plan.weights);
-  row("draft model", plan.drafter);
-  row("KV and state", plan.state);
-  row("scratch", plan.scratch);
-  row("experts", plan.experts,
-      plan.streams ? fmt::format("  {} of {}, and {} while the text is short; the rest stream from disk", plan.slots,
-                                 plan.expert_count, plan.slots_at_start)
-                   : "");
-  row("total", plan.total());
-  row("experts in RAM", plan.host_experts);
+  print_pool(plan, plan);
+  print_size("experts in RAM", plan.host_experts);
+  if (plan.host_part) print_pool(*plan.host_part, plan);
+  if (!plan.remark.empty()) note("The GPU is not used: " + plan.remark);
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ class SessionOptions(ReplyOptions, total=False):
     messages: Sequence[Mapping[str, Any]] | None
     home: str | os.PathLike[str] | None
     draft: str | os.PathLike[str] | None
-    device: Literal["auto", "cpu", "cuda"] | None
+    device: str | None
     threads: int | None
     context: int | None
     memory: int | str | None

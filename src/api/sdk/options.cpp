@@ -58,8 +58,7 @@ void read_load_option(const std::string& name, const JsonField& value, ModelChoi
   if (name == "skip_experts") engine.skip_below = static_cast<float>(value.number(0, 1));
   if (name == "device") {
     engine.device = value.string();
-    if (engine.device != "auto" && engine.device != "cpu" && engine.device != "cuda")
-      value.expected("auto, cpu or cuda");
+    check_device_choice(engine.device, "device");
   }
   if (name == "kv") {
     if (value.string() != "f16" && value.string() != "q8") value.expected("f16 or q8");

@@ -6,7 +6,6 @@
 
 #include "api/cloud_model.h"
 #include "api/sdk/per_process.h"
-#include "backend/gpu.h"
 #include "base/error.h"
 
 namespace coppice::sdk {
@@ -58,7 +57,7 @@ ChatModel& SharedModel::load(Stream& stream) {
     check_wanted();
     return installed;
   };
-  if (options.engine.device == "cuda") find_gpu();  // Before anything is downloaded.
+  options.engine.devices();  // One that cannot be used is refused before anything is downloaded.
   std::unique_ptr<ChatModel> loaded = load_model(options.resolve(choice_.model, std::nullopt), options);
   loaded->check_can_chat();
   model_ = std::move(loaded);

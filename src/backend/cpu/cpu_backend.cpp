@@ -4,12 +4,28 @@
 
 #include <algorithm>
 
+#include "base/system.h"
+
 namespace coppice {
 namespace {
 
-constexpr int kParallelValues = 4096;  // Below this, one thread goes through rows faster than several.
+constexpr int kParallelValues = 4096;              // Below this, one thread goes through rows faster than several.
+constexpr uint64_t kThreadStackBytes = 128 << 10;  // Of its stack and its heap, that a worker touches.
 
 }  // namespace
+
+DeviceInfo cpu_device(const Kernels& kernels, int threads) {
+  DeviceInfo device = host_device(threads);
+  device.id = device.kind = "cpu";
+  device.name = processor_name();
+  device.scratch_bytes = [](const DeviceInfo& self, const Workload& workload) {
+    const uint64_t bytes =
+        std::max(CpuBackend::product_scratch_bytes(workload), CpuBackend::mixer_scratch_bytes(self, workload));
+    return bytes + bytes / 8 + self.threads * kThreadStackBytes;
+  };
+  device.make_backend = [&kernels](const DeviceInfo& self) { return std::make_unique<CpuBackend>(kernels, self); };
+  return device;
+}
 
 std::string CpuBackend::description() const {
   return fmt::format("cpu ({}, {} thread{})", kernels_.name, pool().threads(), pool().threads() == 1 ? "" : "s");

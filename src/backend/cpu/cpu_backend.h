@@ -7,10 +7,16 @@
 
 namespace coppice {
 
+DeviceInfo cpu_device(const Kernels& kernels, int threads);
+
 // Cuts each operation into items for the thread pool, and runs them with one instruction set's kernels.
 class CpuBackend final : public HostBackend {
  public:
-  CpuBackend(const Kernels& kernels, int threads) : HostBackend(threads), kernels_(kernels) {}
+  CpuBackend(const Kernels& kernels, const DeviceInfo& device) : HostBackend(device), kernels_(kernels) {}
+
+  // The most that each kind of operation asks of the one scratch buffer.
+  static uint64_t product_scratch_bytes(const Workload& workload);
+  static uint64_t mixer_scratch_bytes(const DeviceInfo& device, const Workload& workload);
 
   std::string description() const override;
   void sum_rows(const RowSum& sum) override;
@@ -44,7 +50,8 @@ class CpuBackend final : public HostBackend {
   const Kernels& kernels_;
   Buffer scratch_;
   std::vector<ExpertJob> jobs_;
-  std::vector<int> pairs_;  // Indices of routes.
+  std::vector<int> pairs_;         // Indices of routes: those of the jobs,
+  std::vector<int> expert_pairs_;  // and all of one expert's.
   std::vector<RowTarget> targets_;
   std::vector<int> wanted_items_;
   std::vector<DeltaStep> steps_;

@@ -2,7 +2,6 @@
 #include <array>
 #include <bit>
 
-#include "backend/cpu/attention_scratch.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/host_kv.h"
 
@@ -49,11 +48,14 @@ size_t score_stride_for(int slots) { return round_up(slots, kPageSlots) + kTileR
 
 }  // namespace
 
-uint64_t cpu_attention_scratch_bytes(int threads, int slots, int head_dim) {
-  const size_t stride = score_stride_for(slots);
+uint64_t CpuBackend::mixer_scratch_bytes(const DeviceInfo& device, const Workload& workload) {
+  constexpr size_t kMostStateCopies = 64;  // One for each node of a tree.
+  const size_t stride = score_stride_for(workload.context);
   const size_t scores = std::clamp(kScoreFloats, kFewestQueries * stride, kMaxKernelRows * stride);
-  const uint64_t bytes = threads * (scores + 2 * kv_padded_dim(head_dim) * kMaxKernelRows) * sizeof(float);
-  return bytes + bytes / 8;  // As `scratch` grows.
+  const size_t attention = scores + 2 * kv_padded_dim(workload.extents.head_dim) * kMaxKernelRows;
+  const size_t delta_net = kMostStateCopies * kStripCols * workload.extents.delta_key_dim +
+                           size_t{kDeltaStepFloats} * device.chunk_rows + kStripCols;
+  return device.threads * std::max(attention, delta_net) * sizeof(float);
 }
 
 void CpuBackend::attend(const Attention& attention) {

@@ -105,6 +105,15 @@ int batch_rows(int left) { return ceil_div(left, ceil_div(left, kMaxKernelRows))
 
 }  // namespace
 
+// An input is largest as floats.
+uint64_t CpuBackend::product_scratch_bytes(const Workload& workload) {
+  const auto row_bytes = [](int cols) { return round_up<uint64_t>(cols, kBlockCols) * sizeof(float); };
+  const uint64_t pairs = workload.expert_width > 0 ? kMostExpertPairs + kMaxKernelRows : 0;
+  return std::max(
+      kMaxKernelRows * row_bytes(workload.extents.columns),
+      pairs * (row_bytes(std::max(workload.width, workload.expert_width)) + row_bytes(workload.expert_width)));
+}
+
 void CpuBackend::project(const Input& input, std::span<const Projection> projections) {
   while (!projections.empty()) {
     const Matrix& first = *projections.front().matrix;
@@ -170,19 +179,22 @@ void CpuBackend::apply_experts(const ExpertPass& pass, std::span<const ExpertWei
   jobs_.clear();
   pairs_.clear();
   for (const auto& [expert, start] : experts) {
-    int first = static_cast<int>(pairs_.size());
+    expert_pairs_.clear();
     for (int pair = 0; pair < pass.input.rows * pass.active; ++pair) {
-      if (pass.routes.address[pair].expert == expert) pairs_.push_back(pair);
+      if (pass.routes.address[pair].expert == expert) expert_pairs_.push_back(pair);
     }
-    for (int rows = 0; first < std::ssize(pairs_); first += rows) {
-      rows = batch_rows(static_cast<int>(pairs_.size()) - first);
+    for (std::span<const int> left = expert_pairs_; !left.empty();) {
+      const int rows = batch_rows(static_cast<int>(left.size()));
+      const int first = static_cast<int>(pairs_.size());
+      pairs_.insert(pairs_.end(), left.begin(), left.begin() + rows);
+      left = left.subspan(rows);
       const auto same_rows = std::ranges::find_if(jobs_, [&](const ExpertJob& job) {
         return std::ranges::equal(std::span(pairs_).subspan(job.first, job.rows),
                                   std::span(pairs_).subspan(first, rows), {}, row_of, row_of);
       });
       jobs_.push_back({start.address, first, rows, static_cast<int>(same_rows - jobs_.begin())});
+      if (pairs_.size() >= kMostExpertPairs) run_expert_jobs(pass);
     }
-    if (pairs_.size() >= kMostExpertPairs) run_expert_jobs(pass);
   }
   run_expert_jobs(pass);
 }

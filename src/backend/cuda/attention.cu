@@ -1,5 +1,4 @@
 #include "backend/cuda/attention_parts.cuh"
-#include "backend/cuda/device.h"
 
 // Attention for the many rows of a prompt, which fold their spans as they go.
 namespace coppice::cuda {
@@ -90,7 +89,7 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
 }  // namespace
 
 void attend(Context& context, const Attention& attention) {
-  check_at_most(attention.cache.shape.head_dim, kMostHeadDim, "the width of an attention head");
+  static_assert(kLimits.head_dim <= kMostHeadDim);
   if (attention.heads == 0) return store_heads(context.queue(), attention, nullptr);
   const KvLayout cache = kv_layout(attention.cache);
   auto* queries = reinterpret_cast<__half*>(

@@ -87,6 +87,8 @@ void copy_units(Queue& queue, const void* from, size_t bytes, void* to, bool is_
 
 }  // namespace
 
+cudaError_t load_a_kernel(cudaFuncAttributes& attributes) { return cudaFuncGetAttributes(&attributes, clear_kernel); }
+
 void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to, bool is_fence) {
   const uintptr_t bits = reinterpret_cast<uintptr_t>(from) | reinterpret_cast<uintptr_t>(to) | bytes;
   if (bits % sizeof(uint4) == 0) return copy_units<uint4>(queue, from, bytes, to, is_fence);

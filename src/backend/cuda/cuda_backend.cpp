@@ -1,18 +1,12 @@
 #include "backend/cuda/cuda_backend.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/finally.h"
-#include "format/checked_reads.h"
 
 namespace coppice {
 namespace {
 
-constexpr size_t kStagingBytes = 16 << 20;
-constexpr size_t kStagedPiece = 2 << 20;
-// Up to here a kernel moves bytes to or from the host, as part of a graph. A copy engine is quicker for more.
-constexpr size_t kMostKernelCopyBytes = 64 << 10;
 constexpr size_t kOpeningLaunches = 32;  // They keep the GPU busy while the rest of a pass is recorded.
 
 uint64_t path_bits(std::span<const int> path) {
@@ -23,100 +17,40 @@ uint64_t path_bits(std::span<const int> path) {
 
 }  // namespace
 
-CudaBackend::CudaBackend(cuda::Device device)
-    : device_(std::move(device)),
-      staging_(cuda::allocate_pinned(kStagingBytes)),
-      queue_(device_.overlaps_kernels),
-      memory_(queue_) {}
+CudaBackend::CudaBackend(const DeviceInfo& device, const cuda::Card& card)
+    : GpuBackend(device, std::make_unique<cuda::Driver>(card)),
+      cuda_driver_(static_cast<cuda::Driver&>(driver())),
+      queue_(cuda_driver_.queue()) {}
 
-// Enough rows to give each multiprocessor a few pieces of every product.
-int CudaBackend::chunk_rows() const { return device_.multiprocessors >= 64 ? 2048 : 512; }
-
-Buffer CudaBackend::allocate(size_t bytes) {
-  if (make_room_) make_room_(bytes);
-  Buffer buffer = memory_.allocate(bytes);
-  queue_.join();  // The other side may have been using the memory.
-  cuda::clear_words(queue_, buffer.as<std::byte>().address, ceil_div(bytes, sizeof(uint32_t)));
-  return buffer;
+// A term for each large kind of cuda::Scratch.
+uint64_t CudaBackend::scratch_bytes(const DeviceInfo& device, const Workload& workload) {
+  constexpr uint64_t kTreeRows = 64;
+  const uint64_t routes =
+      std::min<uint64_t>(cuda::kMostRoutesAtOnce, uint64_t{1} * workload.routed_rows * workload.extents.active_experts);
+  // An input is a half for each value, and as much again for each other form or for what rounding left over.
+  const uint64_t row_halves =
+      std::max({workload.extents.columns, 4 * workload.width, 2 * workload.heads * workload.extents.head_dim});
+  const uint64_t inputs = sizeof(uint16_t) * std::max(device.chunk_rows * row_halves, routes * workload.expert_width);
+  // Attention's are for each 64 positions of each row, as far as their limit, and then for one more row.
+  const uint64_t row_partials =
+      sizeof(float) * workload.heads * (workload.extents.head_dim + 64) * (workload.context / 64 + 1);
+  const uint64_t partials = std::max(std::min(kTreeRows * row_partials, cuda::kMostPartialBytes + row_partials),
+                                     sizeof(float) * routes * workload.width);
+  const uint64_t hidden = std::max(sizeof(float) * routes * workload.expert_width,
+                                   std::min(sizeof(float) * device.chunk_rows * row_halves, cuda::kMostBareSumBytes));
+  const uint64_t adjusted = sizeof(float) * kTreeRows / 2 * workload.vocab;
+  const uint64_t all = inputs + partials + hidden + adjusted;
+  return all + all / 4 + std::min(all, gpu::Memory::kMostSpareBytes);  // As they grow, and leave smaller blocks behind.
 }
 
 std::byte* CudaBackend::scratch(cuda::Scratch which, size_t bytes) {
-  Buffer& buffer = scratch_.at(queue_.is_aside() ? 1 : 0).at(static_cast<size_t>(which));
-  if (buffer.size() < bytes) {
-    buffer = {};
-    buffer = allocate(round_up(bytes, std::bit_floor(bytes) / 4 + 1));
-  }
-  return buffer.as<std::byte>().address;
+  return reserve(scratch_.at(queue_.is_aside() ? 1 : 0).at(static_cast<size_t>(which)), bytes);
 }
 
-void CudaBackend::wait() {
-  queue_.wait();
-  staged_ = 0;
-}
-
-std::byte* CudaBackend::stage(size_t bytes) {
-  if (staged_ + bytes > kStagingBytes) wait();
-  return staging_.get() + std::exchange(staged_, staged_ + round_up<size_t>(bytes, 256));
-}
-
-void CudaBackend::load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) {
-  // Whole pieces of the entry where they fit, since one that is cut has to be read twice.
-  const uint64_t step =
-      entry.piece_bytes > kStagedPiece ? kStagedPiece : kStagedPiece / entry.piece_bytes * entry.piece_bytes;
-  for (uint64_t start = 0; start < entry.size; start += step) {
-    const size_t size = std::min(step, entry.size - start);
-    std::byte* piece = stage(size);
-    read_checked(file, entry, start, {piece, size});
-    cuda::check(cudaMemcpyAsync(to.address + start, piece, size, cudaMemcpyHostToDevice, queue_.flush()),
-                "loading weights");
-  }
-}
-
-void CudaBackend::write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) {
-  for (size_t start = 0; start < bytes.size(); start += kStagedPiece) {
-    const size_t size = std::min(kStagedPiece, bytes.size() - start);
-    std::byte* piece = stage(size);
-    std::copy_n(&bytes[start], size, piece);
-    if (size <= kMostKernelCopyBytes) {
-      cuda::copy_bytes(queue_, piece, size, to.address + start, true);  // Later kernels read it without waiting.
-    } else {
-      cuda::check(cudaMemcpyAsync(to.address + start, piece, size, cudaMemcpyHostToDevice, queue_.flush()),
-                  "taking data");
-    }
-  }
-}
-
-const std::byte* CudaBackend::copy_to_mirror(DevicePtr<const std::byte> from, size_t size) {
-  std::byte* mirror = memory_.mirror(from.address, size);
-  if (size <= kMostKernelCopyBytes) {
-    cuda::copy_bytes(queue_, from.address, size, mirror);
-  } else {
-    cuda::check(cudaMemcpyAsync(mirror, from.address, size, cudaMemcpyDeviceToHost, queue_.flush()), "giving results");
-  }
-  return mirror;
-}
-
-void CudaBackend::expect_view(DevicePtr<const std::byte> from, size_t size) {
-  std::swap(expected_[0], expected_[1]);
-  ExpectedView& view = expected_[0];
-  view.from = nullptr;
-  view.mirror = copy_to_mirror(from, size);
-  view.copied.record(queue_.flush());
-  view.from = from.address;
-  view.size = size;
-}
-
-const std::byte* CudaBackend::view_bytes(DevicePtr<const std::byte> from, size_t size) {
-  for (ExpectedView& view : expected_) {
-    if (view.from != from.address || view.size != size) continue;
-    view.from = nullptr;
-    queue_.flush();
-    view.copied.wait();
-    return view.mirror;
-  }
-  const std::byte* mirror = copy_to_mirror(from, size);
-  wait();
-  return mirror;
+// The commit before it can run meanwhile, and its shape stays out of the pass's graph.
+void CudaBackend::begin_pass() {
+  if (queue_.unsent() > 1) queue_.flush();  // One launch is that of its tokens.
+  queue_.open_with(kOpeningLaunches);
 }
 
 std::span<const Drawn> CudaBackend::draw(const Draws& draws) {
@@ -175,10 +109,6 @@ void CudaBackend::copy_rows(const Matrix& from, std::span<const RowMove> moves, 
 
 void CudaBackend::embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale,
                         DevicePtr<float> out) {
-  // A pass starts here. The commit before it can run meanwhile, and its shape stays out of the pass's graph.
-  if (queue_.unsent() > 1) queue_.flush();                   // One launch is that of the tokens.
-  for (ExpectedView& view : expected_) view.from = nullptr;  // Left by a pass that threw.
-  queue_.open_with(kOpeningLaunches);
   cuda::embed(queue_, table, tokens.address, rows, scale, out.address);
 }
 

@@ -3,52 +3,31 @@
 #include <algorithm>
 #include <array>
 
-#include "backend/backend.h"
-#include "backend/cuda/device.h"
-#include "backend/cuda/event.h"
+#include "backend/cuda/driver.h"
 #include "backend/cuda/launches.h"
-#include "backend/cuda/memory.h"
-#include "backend/cuda/uploads.h"
+#include "backend/gpu/gpu_backend.h"
 
 namespace coppice {
 
-// Runs on an NVIDIA GPU. Operations are only recorded until a view asks for a result; docs/gpu.md tells the rest.
-class CudaBackend : public Backend, public Accelerator, public cuda::Context {
+// Runs on an NVIDIA GPU. Operations are only recorded until a result is asked for; docs/gpu.md tells the rest.
+class CudaBackend final : public gpu::GpuBackend, public DeviceSampler, public cuda::Context {
  public:
-  explicit CudaBackend(cuda::Device device = cuda::open_device());
+  CudaBackend(const DeviceInfo& device, const cuda::Card& card);
+  static uint64_t scratch_bytes(const DeviceInfo& device, const Workload& workload);
 
   cuda::Queue& queue() override { return queue_; }
-  int multiprocessors() const override { return device_.multiprocessors; }
-  int shared_bytes() const override { return device_.shared_bytes; }
-  bool has_warpgroups() const override { return device_.has_warpgroups; }
-  void await_uploads() override { uploads_.put_before(followed_upload_, queue_); }
+  const cuda::Card& card() const override { return queue_.card(); }
+  void await_uploads() override { cuda_driver_.await_uploads(); }
   std::byte* scratch(cuda::Scratch which, size_t bytes) override;
 
-  Accelerator* accelerator() override { return this; }
-  void flush() override { queue_.flush(); }
-  void wait() override;
+  DeviceSampler* sampler() override { return this; }
   std::span<const Drawn> draw(const Draws& draws) override;
   std::span<const Selected> select_best(const SplitRows& rows, int count) override;
   std::span<const float> gather(DevicePtr<const float> values, std::span<const int32_t> places) override;
-  std::shared_ptr<std::byte> pin(size_t bytes) override { return cuda::allocate_pinned(bytes); }
-  uint64_t start_upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) override {
-    return uploads_.start(pinned, to.address);
-  }
-  void finish_uploads() override { uploads_.finish(); }
-  void follow_upload(uint64_t ticket) override { followed_upload_ = std::max(followed_upload_, ticket); }
 
-  std::string description() const override { return "cuda (" + device_.info.name + ")"; }
-  int chunk_rows() const override;
-  Buffer allocate(size_t bytes) override;
-  uint64_t bytes_in_use() const override { return memory_.bytes_in_use(); }
-  void before_allocating(std::function<void(size_t)> make_room) override { make_room_ = std::move(make_room); }
-  size_t kv_page_bytes(const KvShape& shape) const override { return cuda::kv_page_bytes(shape); }
-  size_t delta_state_bytes(const DeltaNetShape& shape) const override { return cuda::delta_state_bytes(shape); }
-  void load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) override;
-  void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) override;
-  const std::byte* view_bytes(DevicePtr<const std::byte> from, size_t size) override;
-  void expect_view(DevicePtr<const std::byte> from, size_t size) override;
-
+  Uploads* uploads() override { return &cuda_driver_; }
+  void begin_pass() override;
+  void end_pass() override { queue_.stop_opening(); }
   void run_aside(FunctionRef<void()> work) override;
   void join() override { queue_.join(); }
 
@@ -84,25 +63,8 @@ class CudaBackend : public Backend, public Accelerator, public cuda::Context {
   void advance_delta_net(const DeltaNet& net, std::span<const int> path) override;
 
  private:
-  struct ExpectedView {
-    const std::byte* from = nullptr;
-    size_t size = 0;
-    const std::byte* mirror = nullptr;
-    cuda::Event copied;
-  };
-
-  std::byte* stage(size_t bytes);  // Pinned memory that lasts until the next wait.
-  const std::byte* copy_to_mirror(DevicePtr<const std::byte> from, size_t size);
-
-  cuda::Device device_;
-  cuda::Pinned staging_;
-  size_t staged_ = 0;
-  cuda::Queue queue_;
-  cuda::Memory memory_;
-  cuda::Uploads uploads_;
-  uint64_t followed_upload_ = 0;
-  std::array<ExpectedView, 2> expected_;  // The latest first.
-  std::function<void(size_t)> make_room_;
+  cuda::Driver& cuda_driver_;
+  cuda::Queue& queue_;
   std::array<std::array<Buffer, static_cast<size_t>(cuda::Scratch::kCount)>, 2> scratch_;  // The second is for asides.
   std::vector<const std::byte*> expert_table_;
   std::vector<Drawn> drawn_;

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "backend/cuda/delta_staging.cuh"
-#include "backend/cuda/device.h"
 #include "backend/cuda/gating.cuh"
 
 namespace coppice::cuda {
@@ -187,8 +186,7 @@ __global__ void __launch_bounds__((kMostWalkers + (Convolves ? 0 : 1)) * kWalker
 
 Recurrence recurrence_of(const DeltaNet& net, uint64_t path) {
   const DeltaNetShape& shape = net.shape;
-  check_at_most(shape.key_dim, kKeyDims, "the width of a DeltaNet key");
-  check_at_most(shape.value_dim, kMostGatedDims, "the width of a DeltaNet value");
+  static_assert(kLimits.delta_key_dim <= kKeyDims && kLimits.delta_value_dim <= kMostGatedDims);
   return {net.rows.places.address,
           net.mixed.address,
           net.alphas.address,

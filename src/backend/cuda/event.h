@@ -1,30 +1,41 @@
 #pragma once
 
-#include <memory>
+#include <array>
+#include <cstdint>
 
-#include "backend/cuda/device.h"
+#include "backend/cuda/status.h"
 
 namespace coppice::cuda {
 
-// A point in a stream. It must be recorded before anything waits for it.
-class Event {
+// Numbered points in one stream, from 1 up. Their events lie in a ring: one that has been used again marks a later
+// point, which is safe to wait for instead.
+class Events {
  public:
-  void record(cudaStream_t stream) {
-    if (!event_) {
-      cudaEvent_t made = nullptr;
-      check(cudaEventCreateWithFlags(&made, cudaEventDisableTiming), "making an event");
-      event_.reset(made);
+  Events() = default;
+  Events(const Events&) = delete;
+  Events& operator=(const Events&) = delete;
+  ~Events() {
+    for (cudaEvent_t event : events_) {
+      if (event != nullptr) cudaEventDestroy(event);
     }
-    check(cudaEventRecord(event_.get(), stream), "recording an event");
   }
-  void wait() const { check(cudaEventSynchronize(event_.get()), "running its kernels"); }
-  void hold_back(cudaStream_t stream) const { check(cudaStreamWaitEvent(stream, event_.get()), "ordering its work"); }
+
+  uint64_t record(cudaStream_t stream) {
+    cudaEvent_t& event = events_.at((count_ + 1) % events_.size());
+    if (event == nullptr) check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "making an event");
+    check(cudaEventRecord(event, stream), "recording an event");
+    return ++count_;
+  }
+  void wait_for(uint64_t point) const { check(cudaEventSynchronize(at(point)), "running its kernels"); }
+  void hold_back(cudaStream_t stream, uint64_t point) const {
+    check(cudaStreamWaitEvent(stream, at(point)), "ordering its work");
+  }
 
  private:
-  struct Destroy {
-    void operator()(cudaEvent_t event) const { cudaEventDestroy(event); }
-  };
-  std::unique_ptr<CUevent_st, Destroy> event_;
+  cudaEvent_t at(uint64_t point) const { return events_.at(point % events_.size()); }
+
+  std::array<cudaEvent_t, 256> events_{};
+  uint64_t count_ = 0;
 };
 
 }  // namespace coppice::cuda

@@ -3,7 +3,6 @@
 namespace coppice::cuda {
 namespace {
 
-constexpr int kMostRoutesAtOnce = 16384;  // Bounds the scratch, which has a row of results for each.
 constexpr int kGroupingThreads = 512;
 constexpr int kCombineThreads = 256;
 

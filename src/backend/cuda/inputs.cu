@@ -1,4 +1,3 @@
-#include "backend/cuda/device.h"
 #include "backend/cuda/gating.cuh"
 #include "backend/cuda/products.cuh"
 
@@ -146,7 +145,7 @@ Form form_for(const Matrix& matrix) {
 void prepare_inputs(Context& context, const Input& input, std::span<const Matrix* const> matrices, Operand* operands,
                     Products& products) {
   const int cols = matrices[0]->layout.cols;
-  check_at_most(cols, kSlices * kMostInputThreads * 4, "the columns of a matrix");
+  static_assert(kLimits.columns <= kSlices * kMostInputThreads * 4);
   products.blocks = matrices[0]->layout.blocks();
   products.slice_blocks = ceil_div(products.blocks, kSlices);
   products.input_rows = input.rows;

@@ -2,12 +2,24 @@
 
 #include <span>
 
-#include "backend/accelerator.h"
 #include "backend/cuda/queue.h"
+#include "backend/device_sampler.h"
 #include "backend/operations.h"
 
 // What the .cu files offer: each function queues the kernels of the Backend method of its name.
 namespace coppice::cuda {
+
+// The kernels check these against their own sizes when they are compiled. A plan refuses a model that exceeds one.
+constexpr Extents kLimits{.columns = 32768,
+                          .head_dim = 512,
+                          .delta_key_dim = 128,
+                          .delta_value_dim = 256,
+                          .experts = 4096,
+                          .active_experts = 32};
+// These bound scratch.
+constexpr int kMostRoutesAtOnce = 16384;
+constexpr size_t kMostPartialBytes = 64 << 20;  // Of attention over spans.
+constexpr size_t kMostBareSumBytes = 32 << 20;  // Of products that wait for their outputs to be rotated.
 
 // An operation may use each of these until it returns.
 enum class Scratch : uint8_t {
@@ -27,12 +39,16 @@ class Context {
   virtual ~Context() = default;
 
   virtual Queue& queue() = 0;
-  virtual int multiprocessors() const = 0;
-  virtual int shared_bytes() const = 0;                         // The most that a thread block can have.
-  virtual bool has_warpgroups() const = 0;                      // As warpgroup.cuh needs.
-  virtual void await_uploads() = 0;                             // Those that Accelerator::follow_upload has named.
+  int multiprocessors() const { return card().multiprocessors; }
+  int shared_bytes() const { return card().shared_bytes; }
+  bool has_warpgroups() const { return card().has_warpgroups; }
+  virtual const Card& card() const = 0;
+  virtual void await_uploads() = 0;                             // Those that Uploads::follow has named.
   virtual std::byte* scratch(Scratch which, size_t bytes) = 0;  // Growing discards the contents.
 };
+
+// Shows whether the driver takes this build's code for the current card, and which of it.
+cudaError_t load_a_kernel(cudaFuncAttributes& attributes);
 
 // Either side may be pinned host memory.
 void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to, bool is_fence = false);

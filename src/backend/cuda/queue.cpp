@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "backend/cuda/device.h"
+#include "backend/cuda/status.h"
 #include "base/finally.h"
 #include "base/hash.h"
 #include "base/types.h"
@@ -16,6 +16,7 @@ namespace {
 constexpr size_t kShortestGraph = 4;
 constexpr int kSightingsForGraph = 3;  // Making a graph costs as much as launching its kernels a few times.
 constexpr size_t kRunGrowth = 5;       // Launches are recorded about this many times faster than they run.
+constexpr size_t kNotSetUp = SIZE_MAX;
 constexpr size_t kMostShapes = 256;
 // Kernels share a multiprocessor only if they divide its memory between cache and shared memory alike.
 // On an H100 any more than this slowed passes of 32 rows.
@@ -141,12 +142,13 @@ struct Queue::Known {
     return shape;
   }
 
-  std::unordered_map<const void*, bool> kernels;  // Whether each has been set up.
+  std::unordered_map<const void*, size_t> kernels;  // The shared memory that each declares.
   std::unordered_map<uint64_t, Shape> shapes;
   uint64_t clock = 0;
 };
 
-Queue::Queue(bool overlap) : overlap_(overlap), known_(std::make_unique<Known>()) {
+Queue::Queue(const Card& card) : card_(card), known_(std::make_unique<Known>()) {
+  select_card();
   check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "starting");
 }
 
@@ -155,19 +157,26 @@ Queue::~Queue() {
   cudaStreamDestroy(stream_);
 }
 
+void Queue::select_card() const { check(cudaSetDevice(card_.index), "starting"); }
+
 void Queue::record(const void* kernel, dim3 grid, dim3 threads, size_t shared_bytes, const void* args, size_t size) {
   if (grid.x == 0 || grid.y == 0) return;
-  if (bool& ready = known_->kernels[kernel]; !ready) {
+  size_t& own_bytes = known_->kernels.try_emplace(kernel, kNotSetUp).first->second;
+  if (own_bytes == kNotSetUp) {
     cudaFuncAttributes attributes{};
+    select_card();
     int most = 0;
     check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
-    check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0), "loading a kernel");
+    check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, card_.index), "loading a kernel");
     const int percent = std::min(100 * kSharedMemoryBytes / most, 100);
     most -= static_cast<int>(attributes.sharedSizeBytes);
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most), "loading a kernel");
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, percent), "loading a kernel");
-    overlap_ = overlap_ && attributes.ptxVersion >= 90;  // Code for older cards does not wait.
-    ready = true;
+    own_bytes = attributes.sharedSizeBytes;
+  }
+  if (own_bytes + shared_bytes > static_cast<size_t>(card_.shared_bytes)) {
+    // CUDA would refuse it too, except where a test describes a lesser card than it has.
+    check(cudaErrorLaunchOutOfResources, "launching a kernel");
   }
   if (run_.launches.size() >= longest_run_) {
     const size_t next = is_opening_ ? std::min(kRunGrowth * longest_run_, kLongestRun) : 0;
@@ -189,6 +198,7 @@ cudaStream_t Queue::flush() {
     longest_run_ = kLongestRun;
     is_opening_ = false;
   });
+  select_card();
   send();
   return stream_;
 }
@@ -202,7 +212,7 @@ void Queue::send() {
     // The GPU gets on with this run while the graph is made for the next.
     launch_each();
     graph = std::make_unique<Graph>();
-    graph->build(run_, overlap_);
+    graph->build(run_, card_.overlaps_kernels);
   } else {
     counts_.changed += graph->replay(run_, stream_);
     counts_.replayed += run_.launches.size();
@@ -215,7 +225,7 @@ void Queue::launch_each() {
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
   for (bool is_fenced = true; const Launch& launch : run_.launches) {  // The run before may have ended with a fence.
-    const bool overlaps = !std::exchange(is_fenced, launch.fences) && overlap_;
+    const bool overlaps = !std::exchange(is_fenced, launch.fences) && card_.overlaps_kernels;
     const cudaLaunchConfig_t config{launch.grid, launch.threads, launch.shared_bytes,
                                     stream_,     &early,         overlaps ? 1U : 0U};
     void* argument = &run_.words[launch.first_word];

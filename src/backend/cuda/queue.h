@@ -8,6 +8,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "backend/cuda/card.h"
+
 namespace coppice::cuda {
 
 // Records kernel launches, and sends them to the GPU in runs. A run whose shape keeps coming back becomes a CUDA graph,
@@ -15,11 +17,14 @@ namespace coppice::cuda {
 // so what grows with the context belongs in y.
 class Queue {
  public:
-  // With `overlap` a kernel may start while earlier ones run, so each must call await_earlier_kernels (kernel.cuh).
-  explicit Queue(bool overlap);
+  // If the card overlaps kernels, each must call await_earlier_kernels (kernel.cuh).
+  explicit Queue(const Card& card);
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
   ~Queue();
+
+  const Card& card() const { return card_; }
+  void select_card() const;  // For the calling thread, whose calls to CUDA then go to it.
 
   template <class Args>
   void launch(void (*kernel)(Args), dim3 grid, dim3 threads, const std::type_identity_t<Args>& args,
@@ -60,6 +65,7 @@ class Queue {
   // Ends the current run at that many launches and the next few at ever more, so that the GPU has work while the rest
   // are recorded.
   void open_with(size_t launches) { longest_run_ = launches, is_opening_ = true; }
+  void stop_opening() { longest_run_ = kLongestRun, is_opening_ = false; }
   // The last launch may still be changed.
   void cut_run_here() { longest_run_ = run_.launches.size(), is_opening_ = false; }
   size_t unsent() const { return run_.launches.size(); }
@@ -102,7 +108,7 @@ class Queue {
 
   static constexpr size_t kLongestRun = 2048;
 
-  bool overlap_;
+  Card card_;
   bool is_opening_ = false;
   bool is_aside_ = false;
   bool joins_ = false;

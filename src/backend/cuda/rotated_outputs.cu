@@ -8,7 +8,6 @@ namespace coppice::cuda {
 namespace {
 
 constexpr int kRotatingThreads = 256;
-constexpr size_t kMostBareSumBytes = 32 << 20;  // Of those that cannot wait in their outputs' places.
 
 struct BareSums {
   const float* values;  // [rows][outputs]

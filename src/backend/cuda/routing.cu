@@ -1,13 +1,11 @@
 #include <algorithm>
 
-#include "backend/cuda/device.h"
 #include "backend/cuda/kernel.cuh"
 #include "base/types.h"
 
 namespace coppice::cuda {
 namespace {
 
-constexpr int kMostExperts = 4096;
 constexpr int kMostRouteThreads = 1024;
 constexpr int kRankLanes = 4;  // They share the count of the experts that beat one.
 
@@ -78,8 +76,7 @@ __global__ void __launch_bounds__(kMostRouteThreads) route_kernel(const __grid_c
 }  // namespace
 
 void route(Queue& queue, const Routing& routing) {
-  check_at_most(routing.active, kWarp, "the experts that a token uses");
-  check_at_most(routing.experts, kMostExperts, "a layer's experts");
+  static_assert(kLimits.active_experts <= kWarp);
   const int padded = round_up(routing.experts, kWarp);
   queue.launch(route_kernel, routing.rows, std::min(kRankLanes * padded, kMostRouteThreads), routing,
                sizeof(uint32_t) * padded);

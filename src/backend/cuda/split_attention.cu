@@ -6,7 +6,6 @@
 namespace coppice::cuda {
 namespace {
 
-constexpr size_t kMostPartialBytes = 64 << 20;
 constexpr int kFoldRoom = 8;
 
 struct SplitAttending {

@@ -8,7 +8,6 @@ namespace coppice::cuda {
 namespace {
 
 constexpr int kWarpgroupPairs = 2;
-constexpr int kMostStages = 12;
 constexpr int kRingBytes = 140 << 10;  // Two stages of any kind. A deeper ring timed no better.
 
 // As many as the registers allow, or for f16 the ring.
@@ -17,6 +16,8 @@ __host__ __device__ constexpr int most_block_pairs(int rows, bool is_f16 = false
 }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+constexpr int kMostStages = 12;
 
 __device__ int working_warps(int tiles) { return (tiles + 3) / 4 * 4; }
 
@@ -200,7 +201,7 @@ __global__ void __launch_bounds__((2 * most_block_pairs(Rows) + 1) * kWarp, 1)
   __syncthreads();
   if (warp < tiles) results->store(job, outputs, endings, company.count, threadIdx.x % (2 * kWarp), 2 * kWarp);
 #else
-  __trap();  // Only if the driver is forced to compile the PTX.
+  __trap();  // Never launched: see Card::has_warpgroups.
 #endif
 }
 

@@ -94,6 +94,15 @@ Matrix expert_matrix(const MatrixLayout& layout, DevicePtr<const std::byte> star
 
 }  // namespace
 
+DeviceInfo reference_device() {
+  DeviceInfo device = host_device(1);
+  device.id = device.kind = "reference";
+  device.name = "1 thread";
+  device.scratch_bytes = [](const DeviceInfo& /*device*/, const Workload& /*workload*/) { return uint64_t{0}; };
+  device.make_backend = [](const DeviceInfo& self) { return std::make_unique<ReferenceBackend>(self); };
+  return device;
+}
+
 void ReferenceBackend::sum_rows(const RowSum& sum) {
   float* out = sum.out.address;
   for (int row = 0; row < sum.input.rows; ++row) {

@@ -4,12 +4,13 @@
 
 namespace coppice {
 
+DeviceInfo reference_device();
+
 // Says what each operation means, in plain loops on one thread with sums in double precision.
 class ReferenceBackend : public HostBackend {
  public:
-  ReferenceBackend() : HostBackend(1) {}
+  explicit ReferenceBackend(const DeviceInfo& device = reference_device()) : HostBackend(device) {}
 
-  std::string description() const override { return "reference (1 thread)"; }
   void sum_rows(const RowSum& sum) override;
   void project(const Input& input, std::span<const Projection> projections) override;
   void project_gated(const Input& input, const Matrix& gate, const Matrix& up, Activation activation,

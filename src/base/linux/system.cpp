@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <thread>
 
 #include "base/linux/limits.h"
@@ -16,6 +17,16 @@ int available_cpus() {
                           ? CPU_COUNT(&mask)
                           : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
   return std::min(allowed, cpu_quota("/").value_or(allowed));
+}
+
+// Arm's kernels give no name.
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line) && !line.empty();) {
+    if (const size_t colon = line.find(": "); line.starts_with("model name") && colon != std::string::npos)
+      return line.substr(colon + 2);
+  }
+  return "processor";
 }
 
 uint64_t available_memory() {

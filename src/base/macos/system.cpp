@@ -23,6 +23,8 @@ int available_cpus() {
   return cores > 0 ? cores : std::max(read_sysctl<int>("hw.logicalcpu"), 1);
 }
 
+std::string processor_name() { return read_sysctl<std::array<char, 128>>("machdep.cpu.brand_string").data(); }
+
 uint64_t available_memory() { return read_sysctl<uint64_t>("hw.memsize"); }
 
 // macOS compresses programs' memory well before its file cache is gone, so the page counts alone would seldom show a

@@ -111,7 +111,7 @@ class Assistant final : public DraftModel {
     const int count = static_cast<int>(nodes_.size());
     const int width = target_.spec().width;
     const auto pairs = pairs_.reserve(backend_, 2 * target_width_ * count);
-    target_.embed(device_tokens_.assign(backend_, tokens_), count, spare);
+    target_.embed(tokens_, spare);
     backend_.sum_rows({.input = {spare, count}, .width = width, .out = pairs, .accumulate = false, .out_gap = width});
     for (int row = 0; row < count; ++row) {
       backend_.copy(nodes_[row].input, target_width_, pairs + (2 * row + 1) * target_width_);
@@ -135,7 +135,6 @@ class Assistant final : public DraftModel {
   std::vector<PassItem> items_;
   std::vector<Node> nodes_;
   std::vector<TokenId> tokens_;
-  GrowingArray<TokenId> device_tokens_;
   GrowingArray<float> wide_;
   GrowingArray<float> pairs_;
   GrowingArray<float> rows_;
@@ -149,11 +148,9 @@ std::unique_ptr<DraftModel> load_assistant(Model& target, const PackedFile& file
                                      core_tokens);
 }
 
-uint64_t assistant_head_bytes(const PackedFile& file, const DrafterSpec& spec, int core_tokens) {
-  const auto& layout = file.entry("drafter.head").matrix;
-  if (!layout) return 0;
-  if (!has_clusters(spec)) return DraftHead::bytes(*layout, core_tokens);
-  return DraftHead::bytes(*layout, layout->rows) + TokenClusters::bytes(spec, *layout);
+uint64_t assistant_head_bytes(const MatrixLayout& head, const DrafterSpec& spec, int core_tokens) {
+  if (!has_clusters(spec)) return DraftHead::bytes(head, core_tokens);
+  return DraftHead::bytes(head, head.rows) + TokenClusters::bytes(spec, head);
 }
 
 }  // namespace coppice

@@ -19,7 +19,7 @@ class Dflash final : public DraftModel {
         head_(target, vocab, core_tokens) {
     if (spec_.weaver) weaver_.emplace(target, weights, *spec_.weaver);
     weights_ = weights.finish();
-    const uint64_t weaver_bytes = loaded_bytes(file, kWeaverPrefix);
+    const uint64_t weaver_bytes = loaded_bytes(file, {std::string(kWeaverPrefix)});
     traits_ = {.features = {spec_.taps, weaver_.has_value()},
                .traffic = {weaver_bytes + head_.traffic()},
                .depth = spec_.weaver ? spec_.weaver->depth : 0,
@@ -29,12 +29,12 @@ class Dflash final : public DraftModel {
   }
 
   DraftHead& head() override { return head_; }
-  uint64_t state_bytes(int tokens) const override { return drafter_state_bytes(backend_, spec_, tokens); }
+  uint64_t state_bytes(int tokens) const override { return drafter_state_bytes(backend_.device(), spec_, tokens); }
   std::unique_ptr<ModelDrafter> new_drafter() override { return std::make_unique<Text>(*this); }
 
   // A block sees all of itself, so it may not straddle two chunks.
   void run_blocks(std::span<ModelDrafter* const> drafters) override {
-    const size_t most = std::max(Chunk::kMaxRows / spec_.block, 1);
+    const size_t most = std::max(kFewestChunkRows / spec_.block, 1);
     for (size_t first = 0; first < drafters.size(); first += most) {
       texts_.clear();
       for (ModelDrafter* drafter : drafters.subspan(first, std::min(most, drafters.size() - first))) {
@@ -148,7 +148,7 @@ class Dflash final : public DraftModel {
     }
     const int count = static_cast<int>(tokens_.size());
     const auto rows = rows_.reserve(backend_, count * width_);
-    target_.embed(device_tokens_.assign(backend_, tokens_), count, rows);
+    target_.embed(tokens_, rows);
     stack_.forward(items_, rows);
     backend_.sum_rows({stack_.normalized(rows, count), spec_.stack.width, rows, false});
     if (weaver_) begin_weaving(*weaver_, rows);
@@ -186,7 +186,6 @@ class Dflash final : public DraftModel {
   std::vector<Text*> texts_;
   std::vector<PassItem> items_;
   std::vector<TokenId> tokens_;
-  GrowingArray<TokenId> device_tokens_;
   GrowingArray<float> gathered_;
   GrowingArray<float> rows_;
 };

@@ -22,7 +22,7 @@ int core_size(int vocab, int asked) {
 
 DraftHead::DraftHead(Backend& backend, const ModelSpec& spec, const Matrix& head, int vocab, int core_tokens)
     : backend_(backend),
-      device_(backend_.accelerator()),
+      device_(backend_.sampler()),
       spec_(spec),
       whole_(head),
       core_(whole_),

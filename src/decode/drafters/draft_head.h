@@ -34,7 +34,7 @@ class DraftHead {
   void select_on_host(int row, Shortlist& out);
 
   Backend& backend_;
-  Accelerator* device_;
+  DeviceSampler* device_;
   const ModelSpec& spec_;
   Matrix whole_;
   Matrix core_;
@@ -57,7 +57,7 @@ class DraftHead {
   size_t extra_start_ = 0;
   size_t logit_count_ = 0;
   size_t count_ = 0;  // In a shortlist.
-  // An accelerator keeps its logits, and hands over only those that matter.
+  // A DeviceSampler keeps its logits, and hands over only those that matter.
   std::span<const Selected> selected_;
   std::vector<int32_t> places_;
   std::vector<TokenId> listed_;  // The core's tokens that add_products needs.

@@ -100,7 +100,7 @@ std::unique_ptr<DraftModel> load_dflash(Model& target, const PackedFile& file, c
 std::unique_ptr<DraftModel> load_assistant(Model& target, const PackedFile& file, const DrafterSpec& spec, int vocab,
                                            int core_tokens = 0);
 // What an assistant's head holds beside its weights, at most.
-uint64_t assistant_head_bytes(const PackedFile& file, const DrafterSpec& spec, int core_tokens);
+uint64_t assistant_head_bytes(const MatrixLayout& head, const DrafterSpec& spec, int core_tokens);
 
 inline std::unique_ptr<DraftModel> load_trained_drafter(Model& target, const PackedFile& file, const DrafterSpec& spec,
                                                         int vocab, int core_tokens = 0) {

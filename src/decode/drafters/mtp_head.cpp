@@ -27,7 +27,7 @@ class MtpHead final : public DraftModel {
   }
 
   DraftHead& head() override { return head_; }
-  uint64_t state_bytes(int tokens) const override { return drafter_state_bytes(backend_, {spec_}, tokens); }
+  uint64_t state_bytes(int tokens) const override { return drafter_state_bytes(backend_.device(), {spec_}, tokens); }
   std::unique_ptr<ModelDrafter> new_drafter() override { return std::make_unique<Text>(*this); }
 
   int run(std::span<ModelDrafter* const> drafters, std::span<Shortlist> out) override {
@@ -117,7 +117,7 @@ class MtpHead final : public DraftModel {
     const int count = static_cast<int>(tokens.size());
     const auto rows = rows_.reserve(backend_, count * width_);
     const auto pairs = pairs_.reserve(backend_, 2 * width_ * count);
-    target_.embed(device_tokens_.assign(backend_, tokens), count, rows);
+    target_.embed(tokens, rows);
     const auto place = [&](DevicePtr<const float> half, DevicePtr<const float> norm, DevicePtr<float> to) {
       backend_.sum_rows({.input = {half, count, norm, spec_.norm_epsilon},
                          .width = spec_.width,
@@ -144,7 +144,6 @@ class MtpHead final : public DraftModel {
 
   std::vector<PassItem> items_;
   std::vector<TokenId> tokens_;
-  GrowingArray<TokenId> device_tokens_;
   GrowingArray<float> hidden_;
   GrowingArray<float> pairs_;
   GrowingArray<float> rows_;

@@ -35,7 +35,7 @@ class SmallModelDrafter final : public ModelDrafter {
   bool read(int end) override {
     const int count = std::min(unseen(), end - sequence_.length());
     if (count <= kMostRidingTokens || !can_draft()) return false;
-    prefill(model_, sequence_, std::span(text_).subspan(sequence_.length(), std::min(count, 2 * Chunk::kMaxRows)),
+    prefill(model_, sequence_, std::span(text_).subspan(sequence_.length(), std::min(count, 2 * kFewestChunkRows)),
             false);
     return true;
   }
@@ -79,7 +79,7 @@ class SmallModel final : public DraftModel {
   }
 
   DraftHead& head() override { return head_; }
-  uint64_t state_bytes(int tokens) const override { return model_->footprint().state_bytes(tokens); }
+  uint64_t state_bytes(int tokens) const override { return model_->stage(0).footprint().state_bytes(tokens); }
   std::unique_ptr<ModelDrafter> new_drafter() override { return std::make_unique<SmallModelDrafter>(*model_); }
 
   int run(std::span<ModelDrafter* const> drafters, std::span<Shortlist> out) override {

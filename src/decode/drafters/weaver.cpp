@@ -55,7 +55,7 @@ Input Weaver::corrections(std::span<PassItem> trees) {
   }
   const int count = static_cast<int>(ids_.size());
   const auto wide = wide_.reserve(backend_, ids_.size() * target_.spec().width);
-  target_.embed(device_ids_.assign(backend_, ids_), count, wide);
+  target_.embed(ids_, wide);
   const auto rows = let_in(tokens_, wide);
   stack_.forward(trees, rows);
   backend_.project(stack_.normalized(rows, count), std::array{Projection{&out_, wide}});

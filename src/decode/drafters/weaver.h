@@ -43,7 +43,6 @@ class Weaver {
   std::vector<int> depths_;  // Of the nodes whose children the rows predict; -1 for the target's own hidden state.
   std::vector<float> one_hot_;
   GrowingArray<float> device_one_hot_;
-  GrowingArray<TokenId> device_ids_;
   GrowingArray<float> wide_;  // Rows of the target's width.
   GrowingArray<float> rows_;
 };

@@ -38,11 +38,11 @@ std::unique_ptr<MixerState> AttentionMixer::new_state() const {
   return std::make_unique<KvCache>(backend_, pages_, shape_, spec_.window);
 }
 
-size_t AttentionMixer::state_bytes(const Backend& backend, const AttentionSpec& spec, KvType type, int tokens) {
+size_t AttentionMixer::state_bytes(const DeviceInfo& device, const AttentionSpec& spec, KvType type, int tokens) {
   if (!spec.has_own_kv()) return 0;
   // Until a prompt is through, the window before it is held as well as the one after.
-  const int held = spec.window == 0 ? tokens : std::min(tokens, 2 * (spec.window + kPageSlots) + backend.chunk_rows());
-  return backend.kv_page_bytes({spec.kv_heads, spec.head_dim, type}) * ceil_div(held, kPageSlots);
+  const int held = spec.window == 0 ? tokens : std::min(tokens, 2 * (spec.window + kPageSlots) + device.chunk_rows);
+  return device.kv_page_bytes({spec.kv_heads, spec.head_dim, type}) * ceil_div(held, kPageSlots);
 }
 
 void AttentionMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {

@@ -9,7 +9,7 @@ class AttentionMixer final : public Mixer {
   AttentionMixer(const BlockParts& parts, const AttentionSpec& spec);
 
   std::unique_ptr<MixerState> new_state() const override;
-  static size_t state_bytes(const Backend& backend, const AttentionSpec& spec, KvType type, int tokens);  // At most.
+  static size_t state_bytes(const DeviceInfo& device, const AttentionSpec& spec, KvType type, int tokens);  // At most.
   void forward(const Chunk& chunk, BlockScratch& scratch) const override;
   // Only caches the rows' keys and values. With `normalized`, the rows bypass the block's norm.
   void store(const Chunk& chunk, BlockScratch& scratch, bool normalized) const;

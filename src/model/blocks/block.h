@@ -52,8 +52,6 @@ struct SharedKv {
 
 // The rows that go through a mixer together.
 struct Chunk {
-  static constexpr int kMaxRows = 120;  // On a CPU. Backend::chunk_rows bounds the blocks' scratch.
-
   int rows;
   DevicePtr<float> residual;  // [rows][width]; each block adds to it.
   DevicePtr<const RowPlace> places;

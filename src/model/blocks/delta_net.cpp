@@ -64,8 +64,8 @@ DeltaNetMixer::DeltaNetMixer(const BlockParts& parts, const DeltaNetSpec& spec)
 
 std::unique_ptr<MixerState> DeltaNetMixer::new_state() const { return std::make_unique<State>(*this); }
 
-size_t DeltaNetMixer::state_bytes(const Backend& backend, const DeltaNetSpec& spec) {
-  const size_t carried = backend.delta_state_bytes(spec.shape) + ConvolutionState::bytes(spec.channels(), spec.taps);
+size_t DeltaNetMixer::state_bytes(const DeviceInfo& device, const DeltaNetSpec& spec) {
+  const size_t carried = device.delta_state_bytes(spec.shape) + ConvolutionState::bytes(spec.channels(), spec.taps);
   return 2 * carried + sizeof(float) * spec.channels() * TokenTree::kMaxNodes;  // Two rows a node, for half as many.
 }
 

@@ -11,7 +11,7 @@ class DeltaNetMixer final : public Mixer {
   DeltaNetMixer(const BlockParts& parts, const DeltaNetSpec& spec);
 
   std::unique_ptr<MixerState> new_state() const override;
-  static size_t state_bytes(const Backend& backend, const DeltaNetSpec& spec);  // At most.
+  static size_t state_bytes(const DeviceInfo& device, const DeltaNetSpec& spec);  // At most.
   void forward(const Chunk& chunk, BlockScratch& scratch) const override;
 
  private:

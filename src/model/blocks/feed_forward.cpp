@@ -47,14 +47,14 @@ void FeedForward::start_branches(DevicePtr<const float> residual, const PassRows
     routed_->route(residual, rows, scratch);
     return routed_->request(rows, false, scratch);
   }
-  // The dense branch runs while experts are fetched. An accelerator is given it before the host turns to those.
-  const bool is_dense_first = backend_.accelerator() != nullptr;
+  // The dense branch runs while experts are fetched. A GPU is given it before the host turns to those.
+  const bool is_dense_first = backend_.device().is_gpu;
   RoutedBranch* early = next != nullptr && next->routed_ && !pass.has_prompt() ? &*next->routed_ : nullptr;
   routed_->route(residual, rows, scratch);
   if (early != nullptr) early->route_early(residual, rows, scratch);
   if (is_dense_first) dense_branch();
   routed_->request(rows, pass.has_prompt(), scratch);
-  if (early != nullptr) early->request_early(rows, scratch);
+  if (early != nullptr) early->request_early();
   if (!is_dense_first) dense_branch();
 }
 

@@ -31,20 +31,4 @@ uint64_t Layer::forward(PassRows& rows, int state_index, DevicePtr<float> residu
   return feed_forward_.forward(residual, rows, scratch, next == nullptr ? nullptr : &next->feed_forward_);
 }
 
-WeightTraffic expert_traffic_of(std::span<const Layer> layers) {
-  WeightTraffic traffic;
-  for (const Layer& layer : layers) {
-    const FeedForward& block = layer.feed_forward();
-    traffic.row_experts += block.expert_bytes() * block.spec().routed.active;
-    traffic.all_experts += block.expert_bytes() * block.spec().routed.experts;
-  }
-  return traffic;
-}
-
-Sequence new_sequence_for(std::span<const Layer> layers) {
-  std::vector<std::unique_ptr<MixerState>> states;
-  for (const Layer& layer : layers) states.push_back(layer.mixer().new_state());
-  return Sequence(std::move(states));
-}
-
 }  // namespace coppice

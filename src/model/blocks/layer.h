@@ -24,14 +24,4 @@ class Layer {
   FeedForward feed_forward_;
 };
 
-// The bytes of weights that a pass reads.
-struct WeightTraffic {
-  uint64_t shared = 0;       // Whatever its rows.
-  uint64_t row_experts = 0;  // The experts of one row.
-  uint64_t all_experts = 0;
-};
-
-Sequence new_sequence_for(std::span<const Layer> layers);
-WeightTraffic expert_traffic_of(std::span<const Layer> layers);
-
 }  // namespace coppice

@@ -14,9 +14,11 @@ constexpr float kInputPartWeight = 1 / std::numbers::sqrt2_v<float>;
 
 }  // namespace
 
-LayerEmbedding::LayerEmbedding(Backend& backend, const ModelSpec& model, const PackedFile& file, WeightLoader& weights)
+LayerEmbedding::LayerEmbedding(Backend& backend, const ModelSpec& model, LayerRange layers, const PackedFile& file,
+                               WeightLoader& weights)
     : backend_(backend),
       model_(model),
+      layers_(layers),
       size_(model.layer_embedding),
       file_(file.shared_file()),
       table_(file.entry(kLayerEmbeddingEntry)),
@@ -27,7 +29,7 @@ LayerEmbedding::LayerEmbedding(Backend& backend, const ModelSpec& model, const P
   if (table_layout_.rows != model.vocab || table_layout_.cols != size_ * std::ssize(model.layers)) {
     weights.reject(table_.name, "does not have an input for each token and layer");
   }
-  for (size_t layer = 0; layer < model.layers.size(); ++layer) {
+  for (int layer = layers.first; layer < layers.end; ++layer) {
     const std::string prefix = "layers." + std::to_string(layer) + ".";
     blocks_.push_back({weights.matrix(prefix + "embedding.in", size_, model.width),
                        weights.matrix(prefix + "embedding.gate", size_, model.width),
@@ -50,7 +52,7 @@ std::vector<float> LayerEmbedding::read_table_rows(const PassRows& rows) const {
   const size_t count = rows.count();
   const size_t size = size_;
   const float scale = std::sqrt(static_cast<float>(size)) * kInputPartWeight;
-  std::vector<float> inputs(count * table_layout_.cols);
+  std::vector<float> inputs(count * size * blocks_.size());
   std::vector<std::byte> tile(table_layout_.tile_bytes());
   std::vector<float> values(table_layout_.cols);
   for (size_t row = 0; row < count; ++row) {
@@ -59,7 +61,8 @@ std::vector<float> LayerEmbedding::read_table_rows(const PassRows& rows) const {
     read_checked(*file_, table_, token / kTileRows * tile.size(), tile);
     unpack_row(table_layout_, tile.data(), token % kTileRows, values);
     for (size_t layer = 0; layer < blocks_.size(); ++layer) {
-      for (size_t i = 0; i < size; ++i) inputs[(layer * count + row) * size + i] = values[layer * size + i] * scale;
+      for (size_t i = 0; i < size; ++i)
+        inputs[(layer * count + row) * size + i] = values[(layers_.first + layer) * size + i] * scale;
     }
   }
   return inputs;
@@ -86,6 +89,7 @@ void LayerEmbedding::make_inputs(const PassRows& rows, DevicePtr<const float> em
 
 void LayerEmbedding::finish_layer(int layer, const PassRows& rows, DevicePtr<const float> inputs,
                                   DevicePtr<float> residual, BlockScratch& scratch) const {
+  layer -= layers_.first;
   const Block& block = blocks_[layer];
   const size_t size = size_;
   const size_t width = model_.width;

@@ -9,9 +9,11 @@ namespace coppice {
 // it stays in the file.
 class LayerEmbedding {
  public:
-  LayerEmbedding(Backend& backend, const ModelSpec& model, const PackedFile& file, WeightLoader& weights);
+  LayerEmbedding(Backend& backend, const ModelSpec& model, LayerRange layers, const PackedFile& file,
+                 WeightLoader& weights);
 
-  // Fills `inputs`, [layers][rows][ModelSpec::layer_embedding], from the table and from the tokens' main embeddings.
+  // Fills `inputs`, [its layers][rows][ModelSpec::layer_embedding], from the table and from the tokens' main
+  // embeddings.
   void make_inputs(const PassRows& rows, DevicePtr<const float> embedded, GrowingArray<float>& inputs,
                    BlockScratch& scratch) const;
   // residual = (residual + post_norm(out(activation(gate residual) * input))) * the layer's scale
@@ -33,6 +35,7 @@ class LayerEmbedding {
 
   Backend& backend_;
   const ModelSpec& model_;
+  LayerRange layers_;
   int size_;  // Of one layer's input.
   std::shared_ptr<const File> file_;
   PackedEntry table_;

@@ -29,25 +29,33 @@ RoutedBranch::RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm)
   if (cache_ != nullptr) cache_layer_ = cache_->add_layer(ranges, layout_.bytes, spec_.active);
 }
 
-void RoutedBranch::run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
-                              BlockScratch& scratch) const {
+// A chunk at a time, which bounds the logits and the backend's own scratch.
+PendingView<Route> RoutedBranch::run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
+                                            BlockScratch& scratch) const {
   const size_t count = static_cast<size_t>(rows) * spec_.active;
-  const auto logits = scratch[1].reserve(backend_, static_cast<size_t>(rows) * spec_.experts);
-  backend_.project({residual, rows, router_norm_, model_.norm_epsilon},
-                   std::array{Projection{&router_, logits, false, spec_.logit_scale}});
-  backend_.route({rows, spec_.experts, spec_.active, logits, spec_.sigmoid, spec_.renormalize, spec_.scale,
-                  selection_bias_, expert_scales_, routes.reserve(backend_, count)});
-  if (cache_ != nullptr) backend_.expect_view(routes.data().as<const std::byte>(), count * sizeof(Route));
+  const int step = std::min(rows, backend_.chunk_rows());
+  const auto logits = scratch[1].reserve(backend_, static_cast<size_t>(step) * spec_.experts);
+  routes.reserve(backend_, count);
+  for (size_t first = 0; first < static_cast<size_t>(rows); first += step) {
+    const int some = std::min(step, rows - static_cast<int>(first));
+    backend_.project({residual + first * model_.width, some, router_norm_, model_.norm_epsilon},
+                     std::array{Projection{&router_, logits, false, spec_.logit_scale}});
+    backend_.route({some, spec_.experts, spec_.active, logits, spec_.sigmoid, spec_.renormalize, spec_.scale,
+                    selection_bias_, expert_scales_, routes.data() + first * spec_.active});
+  }
+  return streams() ? backend_.start_view(routes.data(), count) : PendingView<Route>{};
 }
 
-void RoutedBranch::route(DevicePtr<const float> residual, int rows, BlockScratch& scratch) const {
-  run_router(residual, rows, scratch.routes, scratch);
+void RoutedBranch::route(DevicePtr<const float> residual, int rows, BlockScratch& scratch) {
+  viewed_routes_ = run_router(residual, rows, scratch.routes, scratch);
 }
 
 void RoutedBranch::request(int rows, bool is_prompt, BlockScratch& scratch) {
   const bool overrides = override_ && !is_prompt;
   if (cache_ == nullptr && !overrides) return;  // The routes need not leave the backend.
-  std::span<const Route> routes = backend_.view(scratch.routes.data(), static_cast<size_t>(rows) * spec_.active);
+  std::span<const Route> routes = streams()
+                                      ? backend_.finish_view(viewed_routes_)
+                                      : backend_.view(scratch.routes.data(), static_cast<size_t>(rows) * spec_.active);
   if (overrides) {
     overridden_.assign(routes.begin(), routes.end());
     override_(layer_, overridden_);
@@ -59,18 +67,16 @@ void RoutedBranch::request(int rows, bool is_prompt, BlockScratch& scratch) {
   cache_->request(cache_layer_, routes, is_prompt);
 }
 
-void RoutedBranch::route_early(DevicePtr<const float> residual, int rows, BlockScratch& scratch) const {
-  run_router(residual, rows, scratch.guessed_routes, scratch);
+void RoutedBranch::route_early(DevicePtr<const float> residual, int rows, BlockScratch& scratch) {
+  viewed_routes_ = run_router(residual, rows, scratch.guessed_routes, scratch);
 }
 
-void RoutedBranch::request_early(int rows, BlockScratch& scratch) {
-  cache_->guess(cache_layer_, backend_.view(scratch.guessed_routes.data(), static_cast<size_t>(rows) * spec_.active));
-}
+void RoutedBranch::request_early() { cache_->guess(cache_layer_, backend_.finish_view(viewed_routes_)); }
 
 uint64_t RoutedBranch::apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out, BlockScratch& scratch,
                              FunctionRef<void()> checkpoint) {
   const size_t values = static_cast<size_t>(rows) * model_.width;
-  const bool apart = cache_ != nullptr && rows <= kMostRowsApart && backend_.accelerator() == nullptr;
+  const bool apart = cache_ != nullptr && rows <= kMostRowsApart && !backend_.device().is_gpu;
   const ExpertPass pass{
       {residual, rows, norm_, model_.norm_epsilon}, spec_.active, scratch.routes.data(), layout_, model_.activation,
       apart ? scratch.parts.data() : out,           apart};

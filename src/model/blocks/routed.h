@@ -17,12 +17,12 @@ class RoutedBranch {
   // `norm` is the block's, unless the layer has branch norms.
   RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm);
 
-  void route(DevicePtr<const float> residual, int rows, BlockScratch& scratch) const;
+  void route(DevicePtr<const float> residual, int rows, BlockScratch& scratch);
   // Starts fetching the experts of those routes.
   void request(int rows, bool is_prompt, BlockScratch& scratch);
   // The same for the residual of the layer before, to guess what to fetch. Only if the experts stream.
-  void route_early(DevicePtr<const float> residual, int rows, BlockScratch& scratch) const;
-  void request_early(int rows, BlockScratch& scratch);
+  void route_early(DevicePtr<const float> residual, int rows, BlockScratch& scratch);
+  void request_early();
   // Sets `out` to the weighted sum of the experts that the rows were routed to. Returns the bytes of those experts.
   uint64_t apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out, BlockScratch& scratch,
                  FunctionRef<void()> checkpoint);
@@ -31,7 +31,9 @@ class RoutedBranch {
   uint64_t expert_bytes() const { return layout_.bytes; }
 
  private:
-  void run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes, BlockScratch& scratch) const;
+  // If the experts stream, the routes also start on their way to the host.
+  PendingView<Route> run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
+                                BlockScratch& scratch) const;
 
   Backend& backend_;
   const ModelSpec& model_;
@@ -48,6 +50,7 @@ class RoutedBranch {
   ExpertCache* cache_;
   int cache_layer_ = 0;
 
+  PendingView<Route> viewed_routes_;
   std::vector<Route> overridden_;
 };
 

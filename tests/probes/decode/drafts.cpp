@@ -3,6 +3,7 @@
 // marginal|model ROOT_INDEX PATH... : TOKEN LOGIT...
 #include <fmt/format.h>
 
+#include "backend/devices.h"
 #include "decode/drafters/draft_model.h"
 #include "model/model_info.h"
 

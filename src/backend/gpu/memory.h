@@ -5,23 +5,17 @@
 #include <memory>
 #include <mutex>
 
-#include "backend/buffer.h"
-#include "backend/cuda/queue.h"
+#include "backend/gpu/driver.h"
 
-namespace coppice::cuda {
-
-// Host memory that kernels and copy engines can reach at the same address.
-struct FreePinned {
-  void operator()(std::byte* data) const { cudaFreeHost(data); }
-};
-using Pinned = std::unique_ptr<std::byte, FreePinned>;
-Pinned allocate_pinned(size_t bytes);
+namespace coppice::gpu {
 
 // Hands out the GPU's memory and counts it. Queued kernels may still use a block that has been released, so it is kept:
 // for reuse by later kernels, or until the queue has drained.
 class Memory {
  public:
-  explicit Memory(Queue& queue) : queue_(queue) {}
+  static constexpr uint64_t kMostSpareBytes = 64 << 20;  // That are kept and not counted.
+
+  explicit Memory(Driver& driver) : driver_(driver) {}
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
   ~Memory();
@@ -33,7 +27,7 @@ class Memory {
 
  private:
   struct Mirror {
-    Pinned memory;
+    std::shared_ptr<std::byte> memory;
     size_t bytes = 0;
   };
 
@@ -41,7 +35,7 @@ class Memory {
   void release(std::byte* block, size_t bytes);
   void free_spares(uint64_t kept_bytes);
 
-  Queue& queue_;
+  Driver& driver_;
   std::atomic<uint64_t> in_use_ = 0;
   std::mutex mutex_;  // Any thread may release a block.
   std::multimap<size_t, std::byte*> spares_;
@@ -49,4 +43,4 @@ class Memory {
   std::map<const std::byte*, Mirror> mirrors_;
 };
 
-}  // namespace coppice::cuda
+}  // namespace coppice::gpu

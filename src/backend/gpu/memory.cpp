@@ -1,31 +1,20 @@
-#include "backend/cuda/memory.h"
+#include "backend/gpu/memory.h"
 
 #include <algorithm>
 #include <bit>
 
-#include "backend/cuda/device.h"
 #include "base/error.h"
 #include "base/types.h"
 
-namespace coppice::cuda {
+namespace coppice::gpu {
 namespace {
 
 constexpr size_t kBlockAlignment = 256;
-constexpr uint64_t kMostSpareBytes = 64 << 20;
 
 }  // namespace
 
-Pinned allocate_pinned(size_t bytes) {
-  void* data = nullptr;
-  if (cudaMallocHost(&data, bytes) != cudaSuccess) {
-    fail(ErrorKind::kOutOfMemory, "cannot pin {} bytes of memory for the GPU: {}", bytes,
-         cudaGetErrorString(cudaGetLastError()));
-  }
-  return Pinned(static_cast<std::byte*>(data));
-}
-
 Memory::~Memory() {
-  for (const auto& [bytes, block] : spares_) cudaFree(block);
+  for (const auto& [bytes, block] : spares_) driver_.release(block);
 }
 
 Buffer Memory::allocate(size_t bytes) {
@@ -42,22 +31,11 @@ std::byte* Memory::take(size_t bytes) {
     return spare.mapped();
   }
   free_spares(kMostSpareBytes);
-  void* block = nullptr;
-  cudaError_t status = cudaMalloc(&block, bytes);
-  if (status == cudaErrorMemoryAllocation) {
-    free_spares(0);
-    status = cudaMalloc(&block, bytes);
-    cudaGetLastError();
-  }
-  if (status == cudaErrorMemoryAllocation) {
-    size_t free = 0;
-    size_t total = 0;
-    cudaMemGetInfo(&free, &total);
-    fail(ErrorKind::kOutOfMemory, "the GPU is out of memory: {} MiB more are needed, and {} of its {} MiB are free",
-         ceil_div<size_t>(bytes, 1 << 20), free >> 20, total >> 20);
-  }
-  check(status, "allocating");
-  return static_cast<std::byte*>(block);
+  if (std::byte* block = driver_.allocate(bytes)) return block;
+  free_spares(0);
+  if (std::byte* block = driver_.allocate(bytes)) return block;
+  fail(ErrorKind::kOutOfMemory, "the GPU is out of memory: {} MiB more are needed, and {} MiB are free",
+       ceil_div<size_t>(bytes, 1 << 20), driver_.free_bytes() >> 20);
 }
 
 void Memory::release(std::byte* block, size_t bytes) {
@@ -68,12 +46,12 @@ void Memory::release(std::byte* block, size_t bytes) {
 }
 
 void Memory::free_spares(uint64_t kept_bytes) {
-  if (spare_bytes_ > kept_bytes) queue_.wait();
+  if (spare_bytes_ > kept_bytes) driver_.wait();
   while (spare_bytes_ > kept_bytes) {
     const auto largest = spares_.extract(std::prev(spares_.end()));
     mirrors_.erase(mirrors_.lower_bound(largest.mapped()), mirrors_.lower_bound(largest.mapped() + largest.key()));
     spare_bytes_ -= largest.key();
-    cudaFree(largest.mapped());
+    driver_.release(largest.mapped());
   }
 }
 
@@ -81,9 +59,9 @@ std::byte* Memory::mirror(const std::byte* address, size_t bytes) {
   Mirror& mirror = mirrors_[address];
   if (mirror.bytes < bytes) {
     mirror = {};
-    mirror = {allocate_pinned(std::bit_ceil(bytes)), std::bit_ceil(bytes)};
+    mirror = {driver_.pin(std::bit_ceil(bytes)), std::bit_ceil(bytes)};
   }
   return mirror.memory.get();
 }
 
-}  // namespace coppice::cuda
+}  // namespace coppice::gpu

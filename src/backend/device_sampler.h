@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <span>
 
 #include "backend/buffer.h"
@@ -66,29 +65,16 @@ struct Selected {
   float value;
 };
 
-// What a backend adds if its memory is not the host's, and it works while the host goes on.
-class Accelerator {
+// What a backend may add so that logits need not leave it. Without it, the host views them and does the same. Each of
+// these waits, and its result lasts until the next call of the same.
+class DeviceSampler {
  public:
-  virtual ~Accelerator() = default;
+  virtual ~DeviceSampler() = default;
 
-  virtual void flush() = 0;  // Starts on what is queued.
-  virtual void wait() = 0;
-
-  // These three wait, and their results last until the next call of the same.
-  // Samples each row where its logits are.
   virtual std::span<const Drawn> draw(const Draws& draws) = 0;
   // [rows][count]: each row's highest values, in no order. A row must have that many; NaN counts as minus infinity.
   virtual std::span<const Selected> select_best(const SplitRows& rows, int count) = 0;
   virtual std::span<const float> gather(DevicePtr<const float> values, std::span<const int32_t> places) = 0;
-
-  // Page-aligned host memory that the device reads at its link's full speed.
-  virtual std::shared_ptr<std::byte> pin(size_t bytes) = 0;
-  // Uploads run one after another beside the queue, so nothing queued may use `to`. Each gets a higher ticket than the
-  // last. Any thread may start and finish them.
-  virtual uint64_t start_upload(std::span<const std::byte> pinned, DevicePtr<std::byte> to) = 0;
-  virtual void finish_uploads() = 0;
-  // Experts that are applied from now on wait for that upload, while the host goes on. Ticket 0 is that of none.
-  virtual void follow_upload(uint64_t ticket) = 0;
 };
 
 }  // namespace coppice
