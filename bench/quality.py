@@ -6,6 +6,7 @@ quantised models are then judged by their mean KL divergence from those.
 
 import argparse
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,19 +17,20 @@ WINDOW = 512
 NEGLIGIBLE = -16.0  # llama-perplexity leaves out tokens whose log-probability is below this, and so do we.
 
 
-def read_reference(path: Path) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """Tokens [window][position], and log-probabilities [window][judged position][token]."""
+def read_reference(path: Path) -> Iterator[tuple[NDArray[np.int32], NDArray[np.float32]]]:
+    """For each window, its tokens and the log-probabilities [judged position][token]."""
     window, vocab, windows = (int(size) for size in np.fromfile(path, np.int32, 3, offset=8))
     tokens = np.fromfile(path, np.int32, windows * window, offset=20).reshape(windows, window)
-    rows = np.fromfile(path, np.uint16, offset=20 + tokens.nbytes).reshape(windows, window // 2 - 1, -1)
-    scale_and_floor = rows[..., :4].copy().view(np.float32)
-    return tokens, scale_and_floor[..., :1] * rows[..., 4 : 4 + vocab] + scale_and_floor[..., 1:]
+    stored = np.memmap(path, np.uint16, "r", offset=20 + tokens.nbytes).reshape(windows, window // 2 - 1, -1)
+    for text, rows in zip(tokens, stored, strict=True):
+        scale_and_floor = np.array(rows[:, :4]).view(np.float32)
+        yield text, scale_and_floor[:, :1] * rows[:, 4 : 4 + vocab] + scale_and_floor[:, 1:]
 
 
 def judge_coppice(model: str, reference: Path) -> str:
     path = Path(coppice_json("show", model)["path"])
     divergences, agreements = [], []
-    for tokens, theirs in zip(*read_reference(reference), strict=True):
+    for tokens, theirs in read_reference(reference):
         logits = np.frombuffer(output_of(BIN / "probe_logits", path, "cpu", *tokens), np.float32)
         ours = logits.reshape(len(tokens), -1)[len(tokens) // 2 : -1].astype(np.float64)
         ours -= ours.max(-1, keepdims=True)
@@ -51,7 +53,7 @@ def main() -> None:
     parser.add_argument("--full", type=Path, required=True, help="the unquantised GGUF file")
     parser.add_argument("--peer", type=Path, action="append", default=[], help="a quantised GGUF file")
     parser.add_argument("--text", type=Path, required=True)
-    parser.add_argument("--windows", type=int, default=4)
+    parser.add_argument("--windows", type=int, default=40)
     parser.add_argument("--reference", type=Path, required=True, help="where the predictions are kept between runs")
     args = parser.parse_args()
 
