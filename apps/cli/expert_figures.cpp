@@ -15,6 +15,7 @@ Json expert_phase_json(const ExpertStats& stats) {
   json["hits"] = stats.hits;
   json["misses"] = stats.misses;
   json["foreseen"] = stats.foreseen;
+  json["on_host"] = stats.on_host;
   json["skipped"] = stats.skipped;
   json["bytes_read"] = stats.bytes_read;
   json["wait_seconds"] = stats.wait_seconds;

@@ -42,8 +42,9 @@ struct DeviceInfo {
   std::string kind;  // The name of its backend.
   std::string name;
 
-  bool is_gpu = false;  // Its work is queued, and runs while the host goes on.
-  bool unified = true;  // Its memory is the host's RAM.
+  bool is_gpu = false;         // Its work is queued, and runs while the host goes on.
+  bool unified = true;         // Its memory is the host's RAM.
+  bool exact_experts = false;  // It honours ExpertPass::exact.
 
   uint64_t memory_bytes = 0;
   uint64_t free_bytes = 0;         // That this process could take just now, with the driver's part.

@@ -172,6 +172,9 @@ struct ExpertPass {
   Activation activation = Activation::kSilu;
   DevicePtr<float> out;  // [rows][width]
   bool apart = false;    // Each of a row's routes has a result of its own: `out` is [active][rows][width].
+  // Asks for the very bits of backend/cpu/generic/ with fused multiply-adds, so that any device that honours this may
+  // run any of the experts. The input has no norm, and the matrices are not f16.
+  bool exact = false;
 };
 
 }  // namespace coppice

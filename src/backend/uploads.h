@@ -13,10 +13,11 @@ class Uploads {
  public:
   virtual ~Uploads() = default;
 
-  // Page-aligned host memory that the device reads at full speed. Throws kOutOfMemory if the system refuses it.
-  virtual std::shared_ptr<std::byte> pin(size_t bytes) = 0;
-  // Nothing queued may use `to`. Each upload gets a higher ticket than the last. Any thread may start and finish them.
-  virtual uint64_t start(std::span<const std::byte> pinned, DevicePtr<std::byte> to) = 0;
+  // Lets the device read these whole pages at full speed, for as long as the result is kept. Null if the system
+  // refuses, and uploads from them are then slower.
+  virtual std::shared_ptr<void> pin(std::span<std::byte> pages) = 0;
+  // Nothing queued may use `to`. Each upload gets a higher ticket than the last.
+  virtual uint64_t start(std::span<const std::byte> from, DevicePtr<std::byte> to) = 0;
   virtual void finish() = 0;
   // Experts that are applied from now on wait for that upload, while the host goes on. Ticket 0 is that of none.
   virtual void follow(uint64_t ticket) = 0;

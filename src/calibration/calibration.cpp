@@ -92,7 +92,7 @@ class Calibrator {
     WeightLoader weights(backend_, wide_, "layers." + std::to_string(index) + ".");
     Layer layer(BlockParts{backend_, pages, spec_, index, weights});
     PassRows rows(backend_, spec_);
-    BlockScratch scratch;
+    Activations scratch;
     for (size_t sample = 0; sample < samples_.size(); ++sample) {
       std::vector<std::unique_ptr<MixerState>> states;
       states.push_back(layer.mixer().new_state());

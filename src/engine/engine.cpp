@@ -56,9 +56,13 @@ struct Engine::Parts {
     if (options.whole_vocab && draft_info) vocab = std::min(vocab, draft_info->spec.vocab);
     if (draft_info && !draft_info->is_drafter) check_vocabulary(*draft_file, *draft_info);
     ModelOptions model_options{.kv_type = options.kv_type, .route_override = options.route_override};
-    if (plan.streams)
-      model_options.streaming = {
-          .memory = plan.budget - plan.program, .skip_below = options.skip_below, .host_bytes = plan.host_experts};
+    if (plan.expert_host) host_backend = plan.expert_host->make_backend(*plan.expert_host);
+    if (plan.streams) {
+      model_options.streaming = {.memory = plan.budget - plan.program,
+                                 .skip_below = options.skip_below,
+                                 .host = host_backend.get(),
+                                 .host_bytes = plan.host_experts};
+    }
     if (plan.host_part) {
       host_backend = plan.host_part->device.make_backend(plan.host_part->device);
       model_options.first_backend = host_backend.get();
@@ -113,7 +117,7 @@ struct Engine::Parts {
   std::optional<Tokenizer> tokenizer;
   int vocab = 0;  // Rows of logits beyond the tokenizer's last id are padding.
   std::unique_ptr<Backend> backend;
-  std::unique_ptr<Backend> host_backend;  // For the first layers of a model that is split.
+  std::unique_ptr<Backend> host_backend;  // For a split model's first layers, or for experts in RAM.
   std::optional<Model> target;
   std::unique_ptr<DraftModel> draft;
   TokenRecycling recycling;
@@ -133,6 +137,8 @@ const MemoryPlan& Engine::memory_plan() const { return parts_->plan; }
 int Engine::expert_slots() const { return parts_->plan.streams ? parts_->target->expert_cache()->slots() : 0; }
 std::string Engine::device() const {
   if (!parts_->host_backend) return parts_->backend->description();
+  if (!parts_->plan.host_part)
+    return fmt::format("{} and {}", parts_->backend->description(), parts_->host_backend->description());
   const LayerRange layers = parts_->plan.layers;
   return fmt::format("{} for {} of {} layers, and {}", parts_->backend->description(), layers.size(), layers.end,
                      parts_->host_backend->description());

@@ -7,8 +7,9 @@ namespace coppice {
 // What streaming has cost. An expert counts once for each layer of a pass that needs it.
 struct ExpertStats {
   uint64_t hits = 0;
-  uint64_t misses = 0;    // Read from disk, of which
-  uint64_t foreseen = 0;  // these were started early.
+  uint64_t misses = 0;    // Fetched from the disk, or by a GPU from RAM. Of these,
+  uint64_t foreseen = 0;  // some were started early,
+  uint64_t on_host = 0;   // and some ran on the host instead of the GPU.
   uint64_t skipped = 0;   // Neither read nor used.
   uint64_t bytes_read = 0;
   double wait_seconds = 0;
@@ -20,6 +21,7 @@ struct ExpertStats {
     return {hits + other.hits,
             misses + other.misses,
             foreseen + other.foreseen,
+            on_host + other.on_host,
             skipped + other.skipped,
             bytes_read + other.bytes_read,
             wait_seconds + other.wait_seconds,
@@ -29,6 +31,7 @@ struct ExpertStats {
     return {hits - other.hits,
             misses - other.misses,
             foreseen - other.foreseen,
+            on_host - other.on_host,
             skipped - other.skipped,
             bytes_read - other.bytes_read,
             wait_seconds - other.wait_seconds,

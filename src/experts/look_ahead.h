@@ -32,15 +32,7 @@ class LookAhead {
     return static_cast<int>(std::min(idle / read_seconds + precision, kMostGuesses));
   }
 
-  // A GPU's uploads cannot be overtaken, but they can be cut short. So its guesses end a little before the
-  // next layer's routes are expected, and the fraction is the part of the last one to upload.
-  double uploads(double upload_seconds) const {
-    if (precisions_[better_source()] < kLeastPrecision || upload_seconds <= 0) return 0;
-    return kFilledShare * std::clamp(after_ / upload_seconds, 0.0, kMostGuesses);
-  }
-
  private:
-  static constexpr double kFilledShare = 0.9;
   static constexpr double kMemory = 0.97;
   static constexpr double kLeastPrecision = 0.25;  // Below it, guesses evict more than they bring.
   static constexpr double kMostGuesses = 8;

@@ -7,6 +7,7 @@ namespace {
 
 constexpr size_t kSlotSlabBytes = 16 << 20;  // Nearly all of it lies on huge pages.
 constexpr int kFewestSlabsInAll = 32;        // So that a small model's cache can give way in small steps too.
+constexpr int kPromptSlots = 12;
 constexpr double kSystemWatchSeconds = 0.25;
 
 }  // namespace
@@ -15,11 +16,11 @@ int SlotMemory::slab_slots(size_t slot_bytes, int most) {
   return std::max(std::min(static_cast<int>(kSlotSlabBytes / slot_bytes), most / kFewestSlabsInAll), 1);
 }
 
-void SlotMemory::shape(size_t slot_bytes, int fewest, int most) {
-  slot_bytes_ = slot_bytes;
-  per_slab_ = slab_slots(slot_bytes, most);
-  fewest_slabs_ = ceil_div(fewest, per_slab_);
-  most_slabs_ = ceil_div(most, per_slab_);
+void SlotMemory::add_layer(size_t slot_bytes, int active, int experts) {
+  slot_bytes_ = std::max(slot_bytes_, slot_bytes);
+  active_ = std::max(active_, active);
+  experts_ += experts;
+  per_slab_ = slab_slots(slot_bytes_, experts_);
 }
 
 void SlotMemory::watch_system() {
@@ -32,19 +33,26 @@ void SlotMemory::watch_system() {
   allowed_ = std::min<uint64_t>(limit_, possible);
 }
 
-int64_t SlotMemory::lendable_bytes(int kept) const {
-  return static_cast<int64_t>(allowed_ - other_bytes() - ceil_div(kept, per_slab_) * slab_bytes());
+int64_t SlotMemory::lendable_bytes() const { return bytes_beyond(std::max(active_, kPromptSlots)); }
+
+int64_t SlotMemory::bytes_beyond(int slots) const {
+  return static_cast<int64_t>(allowed_ - other_bytes() - ceil_div(slots, per_slab_) * slab_bytes());
 }
 
 int SlotMemory::fitting(uint64_t more) const {
-  const int64_t slabs = (lendable_bytes(0) - static_cast<int64_t>(more)) / static_cast<int64_t>(slab_bytes());
-  return static_cast<int>(std::clamp(slabs, fewest_slabs_, most_slabs_)) * per_slab_;
+  const int64_t slabs = (bytes_beyond(0) - static_cast<int64_t>(more)) / static_cast<int64_t>(slab_bytes());
+  return static_cast<int>(std::clamp<int64_t>(slabs, ceil_div(active_, per_slab_), ceil_div(experts_, per_slab_))) *
+         per_slab_;
 }
 
 void SlotMemory::resize(int count) {
   while (this->count() > count) slabs_.pop_back();
   while (this->count() < count) {
-    Buffer slab = backend_.allocate(slab_bytes());
+    Slab slab{backend_.allocate(slab_bytes()), nullptr};
+    // Once the system has refused a slab, it is not asked again.
+    if (uploads_ != nullptr && (slabs_.empty() || slabs_.back().pin)) {
+      slab.pin = uploads_->pin({backend_.host_address(slab.memory.as<std::byte>()), slab_bytes()});
+    }
     slabs_.push_back(std::move(slab));
   }
 }

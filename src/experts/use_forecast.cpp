@@ -14,7 +14,8 @@ constexpr float kFastShare = 0.27F;
 constexpr float kVotesOfCounts = 0.1F;  // A token routed exactly alike has one vote.
 constexpr int kVoters = 12;
 
-constexpr float kLeastCount = 1e-9F;  // Far from the subnormals, which are slow.
+constexpr size_t kCountedPromptRows = 64;  // Earlier rows would have decayed to little.
+constexpr float kLeastCount = 1e-9F;       // Far from the subnormals, which are slow.
 
 }  // namespace
 
@@ -33,6 +34,21 @@ void UseForecast::observe(int layer, std::span<const Route> row) {
     counted.experts[route.expert].slow += 1;
     counted.experts[route.expert].fast += 1 - kFastMemory;
     counted.recent[at++] = route.expert;
+  }
+}
+
+void UseForecast::observe_pass(int layer, std::span<const Route> routes, bool is_prompt) {
+  const size_t active = layers_[layer].active;
+  layers_[layer].drafted.clear();
+  if (!is_prompt) layers_[layer].drafted.assign(routes.begin(), routes.end());
+  routes = is_prompt ? routes.last(std::min(routes.size(), kCountedPromptRows * active)) : routes.first(active);
+  for (; !routes.empty(); routes = routes.subspan(active)) observe(layer, routes.first(active));
+}
+
+void UseForecast::accept(std::span<const int> rows) {
+  for (int layer = 0; layer < std::ssize(layers_); ++layer) {
+    const size_t active = layers_[layer].active;
+    for (const int row : rows) observe(layer, std::span(layers_[layer].drafted).subspan(row * active, active));
   }
 }
 

@@ -15,6 +15,9 @@ class UseForecast {
  public:
   void add_layer(int experts, int active);
   void observe(int layer, std::span<const Route> row);
+  // Takes a pass's routes, [rows][active]. Of drafted rows only the first counts, until others are accepted.
+  void observe_pass(int layer, std::span<const Route> routes, bool is_prompt);
+  void accept(std::span<const int> rows);
   void forget();
   // Looks ahead from the end of this layer, whose last row is the token in progress.
   void stand_at(int layer);
@@ -37,6 +40,7 @@ class UseForecast {
     float most = 0;           // The slow count of an expert that every token used.
     std::vector<int> recent;  // A ring of [kRemembered][active].
     int64_t rows = 0;
+    std::vector<Route> drafted{};
 
     std::span<const int> row(int age) const {
       return std::span(recent).subspan((rows - 1 - age) % kRemembered * active, active);

@@ -13,16 +13,37 @@ namespace {
 // A GrowingArray may be an eighth larger than was asked.
 uint64_t array_bytes(uint64_t floats) { return floats * sizeof(float) * 9 / 8; }
 
-// For each row of a chunk.
-uint64_t mixer_scratch_floats(const MixerSpec& mixer, uint64_t width) {
-  if (const auto* attention = std::get_if<AttentionSpec>(&mixer)) {
-    return uint64_t{attention->gated ? 3U : 2U} * attention->heads * attention->head_dim +
-           uint64_t{2} * attention->kv_heads * attention->head_dim;
+// For each row of a chunk, the widths of those Activations that are made a chunk at a time.
+struct ChunkWidths {
+  uint64_t projected = 0;
+  uint64_t mixed = 0;
+  uint64_t keys_and_values = 0;
+  uint64_t gates = 0;      // With the step sizes.
+  uint64_t convolved = 0;  // With their inputs.
+  uint64_t router_logits = 0;
+
+  uint64_t total() const { return projected + mixed + keys_and_values + gates + convolved + router_logits; }
+
+  void widen_for(const LayerSpec& layer, int width) {
+    const auto widen = [](uint64_t& size, int needed) { size = std::max<uint64_t>(size, needed); };
+    if (const auto* attention = std::get_if<AttentionSpec>(&layer.mixer)) {
+      widen(projected, (attention->gated ? 2 : 1) * attention->heads * attention->head_dim);
+      widen(mixed, attention->heads * attention->head_dim);
+      widen(keys_and_values, 2 * attention->kv_heads * attention->head_dim);
+    } else if (const auto* net = std::get_if<DeltaNetSpec>(&layer.mixer)) {
+      widen(projected, net->channels());
+      widen(mixed, net->value_width());
+      widen(gates, net->value_width() + 2 * net->shape.value_heads);
+      widen(convolved, 2 * net->channels());
+    } else {
+      widen(projected, 3 * width);
+      widen(mixed, width);
+      widen(convolved, width);
+    }
+    widen(projected, std::max(layer.dense.width, width));
+    widen(router_logits, layer.routed.experts);
   }
-  if (const auto* net = std::get_if<DeltaNetSpec>(&mixer))
-    return uint64_t{3} * net->channels() + 2 * net->value_width();
-  return 5 * width;
-}
+};
 
 }  // namespace
 
@@ -48,14 +69,15 @@ uint64_t Footprint::state_bytes(int tokens) const {
 }
 
 uint64_t Footprint::chunk_bytes() const {
-  uint64_t floats = 0;
+  ChunkWidths widths;
+  uint64_t active = 0;
   for (const LayerSpec& layer : layers_) {
-    const uint64_t apart = uint64_t{RoutedBranch::kMostRowsApart} * layer.routed.active * spec_.width;
-    floats = std::max(
-        floats, device_.chunk_rows * (mixer_scratch_floats(layer.mixer, spec_.width) + layer.dense.width) + apart);
+    widths.widen_for(layer, spec_.width);
+    active = std::max<uint64_t>(active, layer.routed.active);
   }
+  uint64_t floats = device_.chunk_rows * widths.total() + RoutedBranch::kMostRowsApart * active * spec_.width;
   if (const uint64_t size = spec_.layer_embedding; size > 0) {
-    floats += device_.chunk_rows * (3 * size + spec_.width) + 2 * size * size;  // The last is its two selectors.
+    floats += device_.chunk_rows * 3 * size + 2 * size * size;  // The last is its two selectors.
   }
   return array_bytes(floats);
 }
@@ -64,8 +86,8 @@ uint64_t Footprint::row_bytes(size_t taps) const {
   uint64_t floats = 0;
   for (const LayerSpec& layer : layers_) {
     const bool dense_apart = layer.dense.width > 0 && (layer.routed.experts > 0 || layer.post_norms || layer.scaled);
-    const int copies = 1 + (dense_apart ? 1 : 0) + (layer.routed.experts > 0 ? 1 : 0);
-    floats = std::max<uint64_t>(floats, copies * spec_.width + layer.routed.experts + 2 * layer.routed.active);
+    const int copies = 1 + (dense_apart ? 1 : 0) + (layer.routed.experts == 0 ? 0 : device_.unified ? 1 : 2);
+    floats = std::max<uint64_t>(floats, copies * spec_.width + 2 * layer.routed.active + 1);
   }
   for (const auto& frequencies : spec_.ropes) floats += 2 * frequencies.size();
   floats += 2 * layers_.size() * spec_.layer_embedding;  // They are gathered on the host first.

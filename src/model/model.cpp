@@ -29,10 +29,11 @@ Model::Model(Backend& backend, const PackedFile& file, ModelSpec spec, const Mod
     : spec_(std::move(spec)) {
   assert(options.first_backend == nullptr || (!options.streaming && options.pages == nullptr));
   if (options.streaming) {
-    experts_ = std::make_unique<ExpertCache>(backend, checked_expert_reads(file), *options.streaming);
+    experts_ = make_expert_cache(backend, checked_expert_reads(file), *options.streaming);
   }
   if (options.first_backend != nullptr) add_stage(*options.first_backend, {0, options.first_layers}, file, options);
   add_stage(backend, {options.first_layers, spec_.all_layers().end}, file, options);
+  if (experts_) experts_->finish_loading();
   pass_.emplace(*this);
 }
 
@@ -182,7 +183,7 @@ void Model::release_scratch() {
 
 DevicePtr<const float> Model::run_head(const Pass::Rows& last, size_t rows) {
   const auto gathered = gather_logit_rows(backend(), last.rows.items(), last.residual.data(), spec_.width,
-                                          parts_.back().stage.scratch()[0]);
+                                          parts_.back().stage.scratch().projected);
   const auto logits = logits_.reserve(backend(), rows * spec_.vocab);
   backend().project({gathered, static_cast<int>(rows), norm_, spec_.norm_epsilon},
                     std::array{Projection{&head_, logits, false, spec_.logit_scale, spec_.logit_cap}});

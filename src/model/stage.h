@@ -23,7 +23,7 @@ class Stage {
   LayerRange layers() const { return range_; }
   const Footprint& footprint() const { return footprint_; }
   const Mixer& mixer(int layer) const { return layers_[layer - range_.first].mixer(); }
-  BlockScratch& scratch() { return scratch_; }
+  Activations& scratch() { return scratch_; }
 
   void add_states(Sequence::States& states) const;  // For a new sequence.
   void add_expert_traffic(WeightTraffic& traffic) const;
@@ -37,7 +37,7 @@ class Stage {
   LayerRange range_;
   Footprint footprint_;
   std::vector<Layer> layers_;
-  BlockScratch scratch_;
+  Activations scratch_;
 };
 
 }  // namespace coppice

@@ -48,8 +48,10 @@ struct MemoryPlan : PoolPlan {
   bool streams = false;
   int expert_count = 0;
   int slots = 0;
-  int slots_at_start = 0;     // Before KV has grown.
-  uint64_t host_experts = 0;  // Bytes of a GPU's streamed experts that are kept in the host's memory.
+  int slots_at_start = 0;  // Before KV has grown.
+  // If experts stream to a GPU's own memory: the host, which keeps them in this many bytes and may run them.
+  std::optional<DeviceInfo> expert_host{};
+  uint64_t host_experts = 0;
 
   bool on_gpu() const { return device.is_gpu; }
   bool is_all_on_gpu() const { return on_gpu() && !host_part; }

@@ -19,6 +19,8 @@ constexpr int kShortestSplitContext = 8192;
 constexpr uint64_t kSplitStateShare = 8;
 constexpr int kSplitChunkRows = 512;  // The host's layers set a prompt's pace, so more rows would only take room.
 
+constexpr uint64_t kExpertHostScratchBytes = uint64_t{16} << 20;  // For the experts that run there.
+
 struct Budget {
   uint64_t bytes;
   uint64_t limit;  // What the user asked for, or 0.
@@ -67,7 +69,9 @@ class Planner {
     if (streams && !device.unified) {
       // Pinned memory cannot be given back, so some of what is merely free is left to others.
       const uint64_t ram = host_budget(options_.memory, host_) / 4 * (options_.memory > 0 ? 4 : 3);
-      plan.host_experts = std::min(pool.all_expert_bytes(), ram - std::min(ram, pool.host_program_bytes(context)));
+      plan.expert_host = host_;
+      plan.host_experts = std::min(pool.bytes_for_all_slots() + kExpertHostScratchBytes,
+                                   ram - std::min(ram, pool.host_program_bytes(context)));
     }
     return plan;
   }

@@ -29,7 +29,7 @@ class PoolPlanner {
   void share_out(MemoryPlan& plan, uint64_t budget, bool is_limit) const;
 
   bool has_experts() const { return base_.expert_count > 0; }
-  uint64_t all_expert_bytes() const { return base_.experts; }
+  uint64_t bytes_for_all_slots() const { return round_up(base_.expert_count, slab_slots()) * slot_bytes_; }
   // What the process needs of the host's memory beside any backend's buffers.
   uint64_t host_program_bytes(int context) const;
 

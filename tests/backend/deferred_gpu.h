@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
-#include <mutex>
+#include <thread>
 
 #include "backend/devices.h"
 #include "backend/gpu/gpu_backend.h"
@@ -18,6 +18,7 @@ namespace coppice {
 class DeferredDriver final : public gpu::Driver, public Uploads {
  public:
   static constexpr size_t kAddressSpace = size_t{2} << 30;
+  std::chrono::milliseconds finish_time{};  // From which a cache judges the speed of the link.
 
   DeferredDriver(bool unified, size_t most_pinned)
       : unified_(unified),
@@ -38,12 +39,11 @@ class DeferredDriver final : public gpu::Driver, public Uploads {
   }
 
   std::byte* allocate(size_t bytes) override {
-    const std::lock_guard lock(mutex_);
     return bytes > free_bytes() ? nullptr : base_ + std::exchange(used_, used_ + round_up<size_t>(bytes, 4096));
   }
   void release(std::byte* /*block*/) override {}
   uint64_t free_bytes() const override { return kAddressSpace - used_; }
-  std::shared_ptr<std::byte> pin(size_t bytes) override {
+  std::shared_ptr<std::byte> allocate_pinned(size_t bytes) override {
     if (bytes > most_pinned_) fail(ErrorKind::kOutOfMemory, "cannot pin {} bytes", bytes);
     return {static_cast<std::byte*>(std::aligned_alloc(4096, round_up<size_t>(bytes, 4096))), std::free};
   }
@@ -70,12 +70,13 @@ class DeferredDriver final : public gpu::Driver, public Uploads {
   }
   void wait() override { wait_for(fence()); }
 
-  uint64_t start(std::span<const std::byte> pinned, DevicePtr<std::byte> to) override {
-    const std::lock_guard lock(mutex_);
-    uploads_.emplace_back(pinned, to.address);
+  std::shared_ptr<void> pin(std::span<std::byte> /*pages*/) override { return nullptr; }
+  uint64_t start(std::span<const std::byte> from, DevicePtr<std::byte> to) override {
+    uploads_.emplace_back(from, to.address);
     return uploaded_ + uploads_.size();
   }
   void finish() override {
+    std::this_thread::sleep_for(finish_time);
     with_memory([&] { upload_through(UINT64_MAX); });
   }
   void follow(uint64_t ticket) override {
@@ -84,7 +85,6 @@ class DeferredDriver final : public gpu::Driver, public Uploads {
 
  private:
   void with_memory(FunctionRef<void()> work) {
-    const std::lock_guard lock(mutex_);
     if (std::exchange(is_hidden_, false)) ::mprotect(base_, kAddressSpace, PROT_READ | PROT_WRITE);
     work();
     // Hiding it is slow, so that is done for the first few passes, and then now and again.
@@ -103,7 +103,6 @@ class DeferredDriver final : public gpu::Driver, public Uploads {
   std::byte* base_;
   std::deque<std::function<void()>> queued_;
   Fence done_ = 0;
-  std::mutex mutex_;  // Guards the memory, and what follows.
   size_t used_ = 0;
   bool is_hidden_ = false;
   int visits_ = 0;

@@ -1,3 +1,4 @@
+#include "backend/cpu/instruction_sets.h"
 #include "backend/kernel_fixture.h"
 
 namespace coppice {
@@ -31,9 +32,11 @@ TEST_P(BackendKernels, ProductsMatchTheReferenceAtOddSizes) {
         Values values = normal_values(random_, rows * cols, 3);
         Values norm = normal_values(random_, cols, 0.3F, 1);
         const Input input{device(values), rows, plain ? DevicePtr<float>{} : device(norm), 1e-5F};
+        // A block's only value, once rotated and rounded by pairs, lies just between 63 and 64 in every column.
+        const bool has_ties = !plain && cols % kBlockCols == 1 && code_traits(encoding).fills_bytes();
         EXPECT_LT(
             relative_error(projected(tested_, input, weights.matrix), projected(reference_, input, weights.matrix)),
-            tolerance(encoding));
+            has_ties ? 1.0 / 63 : tolerance(encoding));
       }
     }
   }
@@ -226,6 +229,52 @@ TEST_P(BackendKernels, ExpertsWithBiasesAndAClampedSwigluMatchTheReference) {
           device(weights), kExperts);
       return out;
     });
+  }
+}
+
+TEST_P(BackendKernels, ExactExpertsHaveTheSameBitsOnEveryDevice) {
+  constexpr int kExperts = 3;
+  constexpr int kActive = 2;
+  constexpr int kWidth = 1100;
+  constexpr int kHidden = 150;
+  constexpr size_t kBiasBytes = 4608;
+  // The plainest of the sets that have those bits.
+  std::unique_ptr<Backend> other;
+  for (const auto& [kernels, supported] : instruction_sets()) {
+    if (supported && kernels->exact_experts && kernels != GetParam().kernels)
+      other = std::make_unique<CpuBackend>(*kernels, cpu_device(*kernels, 1));
+  }
+  if (!tested_.device().exact_experts || !other) GTEST_SKIP() << "it needs two devices that give those bits";
+  for (int trial = 0; const Encoding encoding : kEncodings) {
+    if (encoding == Encoding::kF16) continue;
+    const int rows = std::array{1, 3, 21}.at(++trial % 3);
+    const auto activation =
+        std::array{Activation::kSilu, Activation::kGelu, Activation::kClampedSwiglu}.at(trial / 2 % 3);
+    const MatrixLayout in{kHidden, kWidth, encoding, trial % 2 == 0 ? std::optional(random_()) : std::nullopt};
+    const MatrixLayout down{kWidth, kHidden, encoding, in.rotation};
+    const size_t end = 2 * in.bytes() + down.bytes();
+    const ExpertLayout layout{
+        in, down, in.bytes(), 2 * in.bytes(), end + 3 * kBiasBytes, end, end + kBiasBytes, end + 2 * kBiasBytes};
+    const std::array parts{RandomMatrix(random_, in, false).tiles, RandomMatrix(random_, in, false).tiles,
+                           RandomMatrix(random_, down, false).tiles};
+    std::vector<std::byte> weights;
+    for (int expert = 0; expert < kExperts; ++expert) {
+      for (const auto& part : parts) weights.insert(weights.end(), part.begin(), part.end());
+      const Values biases = normal_values(random_, 3 * kBiasBytes / sizeof(float));
+      std::ranges::copy(std::as_bytes(std::span(biases)), std::back_inserter(weights));
+    }
+    Values values = normal_values(random_, rows * kWidth);
+    std::vector<Route> routes;
+    for (int row = 0; row < rows; ++row) routes.insert(routes.end(), {{row % 2, 0.37F}, {2, 0.81F}});
+    const auto run = [&](Backend& backend) {
+      Values out(values.size());
+      backend.apply_resident_experts(
+          {{device(values), rows}, kActive, device(routes), layout, activation, device(out), false, true},
+          device(weights), kExperts);
+      return out;
+    };
+    EXPECT_TRUE(run(tested_) == run(*other))
+        << to_string(encoding) << ": " << relative_error(run(tested_), run(*other));
   }
 }
 

@@ -2,10 +2,12 @@
 
 #include <numeric>
 #include <random>
+#include <set>
 
-#include "backend/devices.h"
+#include "backend/deferred_gpu.h"
 #include "base/hash.h"
-#include "experts/late_device.h"
+#include "experts/link.h"
+#include "experts/prefetcher.h"
 #include "format/support.h"
 
 namespace coppice {
@@ -23,14 +25,17 @@ class ExpertCacheTest : public testing::Test {
  protected:
   void open(int slots, float skip_below = 0, int host_experts = 0) {
     cache_.reset();
+    copies_ = {};
+    copies_ = backend_->allocate(kExperts * kBytes);
     const auto read = [this](uint64_t offset, std::span<std::byte> out) {
       std::ranges::fill(out, std::byte{0xFF});
       std::this_thread::sleep_for(std::chrono::microseconds(mix64(reads_++) % 200));
       if (offset == broken_offset_) fail(ErrorKind::kIo, "bad sector");
       std::ranges::fill(out, static_cast<std::byte>(offset / kBytes));
     };
-    cache_.emplace(*backend_, read,
-                   StreamingOptions{slots * kBytes, skip_below, [this] { return spare_; }, host_experts * kBytes});
+    cache_ = make_expert_cache(*backend_, read,
+                               StreamingOptions{(kExperts + slots) * kBytes, skip_below, [this] { return spare_; },
+                                                host_.get(), host_experts * kBytes});
     for (uint64_t layer = 0; layer < kLayers; ++layer) {
       std::vector<ExpertRange> ranges;
       ranges.reserve(kExperts);
@@ -51,15 +56,26 @@ class ExpertCacheTest : public testing::Test {
     return routes;
   }
 
-  // The experts of the requested layer, as they were given.
+  // The experts of the requested layer, as they were given. As a layer would, it only queues work on them, and waits
+  // when it needs the next layer's routes.
   std::vector<int> take(int layer, bool in_order) {
     std::vector<int> given;
-    for (auto wave = cache_->next_wave(in_order); !wave.empty(); wave = cache_->next_wave(in_order)) {
-      for (const auto [expert, start] : wave) {
-        const auto expected = static_cast<std::byte>(layer * kExperts + expert);
-        EXPECT_EQ(std::count(start.address, start.address + kBytes, expected), kBytes);
+    for (ExpertWave wave = cache_->next_wave(in_order); !wave.experts.empty(); wave = cache_->next_wave(in_order)) {
+      EXPECT_FALSE(wave.on_host && in_order);
+      for (const auto [expert, start] : wave.experts) {
+        const auto copy = copies_.as<float>(given.size() * kBytes);
+        if (wave.on_host) {
+          backend_->write(host_->view(start.as<const float>(), kBytes / sizeof(float)), copy);
+        } else {
+          backend_->copy(start.as<const float>(), kBytes / sizeof(float), copy);
+        }
         given.push_back(expert);
       }
+    }
+    const auto bytes = backend_->view(copies_.as<std::byte>(), given.size() * kBytes);
+    for (size_t i = 0; i < given.size(); ++i) {
+      const auto expected = static_cast<std::byte>(layer * kExperts + given[i]);
+      EXPECT_EQ(std::ranges::count(bytes.subspan(i * kBytes, kBytes), expected), kBytes);
     }
     return given;
   }
@@ -90,7 +106,7 @@ class ExpertCacheTest : public testing::Test {
         ASSERT_THAT(given, testing::ElementsAreArray(expected)) << slots << " slots, step " << step;
         std::this_thread::sleep_for(std::chrono::microseconds(300));  // The next layer's mixer.
       }
-      ASSERT_LE(backend_->bytes_in_use(), slots * kBytes);
+      ASSERT_LE(backend_->bytes_in_use(), (kExperts + slots) * kBytes);
     }
   }
 
@@ -100,7 +116,9 @@ class ExpertCacheTest : public testing::Test {
   std::atomic<uint64_t> broken_offset_ = -1;
   int64_t spare_ = 1 << 30;
   std::unique_ptr<Backend> backend_ = make_backend("reference");
-  std::optional<ExpertCache> cache_;
+  std::unique_ptr<Backend> host_ = make_backend("cpu", 1);
+  Buffer copies_;
+  std::unique_ptr<ExpertCache> cache_;
 };
 
 TEST_F(ExpertCacheTest, GivesEachExpertOnceAndWholeAtAnySizeWhateverWasGuessed) {
@@ -110,8 +128,16 @@ TEST_F(ExpertCacheTest, GivesEachExpertOnceAndWholeAtAnySizeWhateverWasGuessed) 
   }
 }
 
-TEST_F(ExpertCacheTest, ADeviceGetsEachExpertWholeAndThoseThatTheHostKeepsAreReadOnce) {
-  backend_ = std::make_unique<LateDevice>();
+TEST_F(ExpertCacheTest, AGpuInUnifiedMemoryNeverHasASlotOverwrittenUnderIt) {
+  backend_ = make_test_backend("unified");
+  for (const int slots : {3, 5, 20}) {
+    open(slots);
+    check_random_passes(slots);
+  }
+}
+
+TEST_F(ExpertCacheTest, AGpuGetsEachExpertWholeAndThoseThatRamKeepsAreReadOnce) {
+  backend_ = make_test_backend("separate");
   for (const auto& [slots, host_experts] : {std::pair{3, 48}, {5, 0}, {20, 17}, {20, 48}}) {
     open(slots, 0, host_experts);
     check_random_passes(slots);
@@ -123,17 +149,36 @@ TEST_F(ExpertCacheTest, ADeviceGetsEachExpertWholeAndThoseThatTheHostKeepsAreRea
   EXPECT_EQ(reads_, reads);
   const ExpertStats more = cache_->stats() - before;
   EXPECT_GT(more.misses, 0U);
-  EXPECT_GE(more.bytes_read, more.misses * kBytes);
+  EXPECT_GE(more.bytes_read, (more.misses - more.on_host) * kBytes);
 }
 
-TEST_F(ExpertCacheTest, AGuessThatWasUploadedInPartIsFinishedOrForgotten) {
-  backend_ = std::make_unique<LateDevice>();
-  auto& device = dynamic_cast<LateDevice&>(*backend_);
-  device.finish_time = std::chrono::milliseconds(2);  // The link then seems to take about a mixer's time for an expert.
+TEST_F(ExpertCacheTest, RamGivesUpEarlyExpertsForThoseInUse) {
+  backend_ = make_test_backend("separate");
+  open(3, 0, 16);
+  for (int expert = 0; expert < kExperts; expert += kActive) pass({{expert, 1}, {expert + 1, 1}, {expert + 2, 1}});
+  for (int token = 0; token < 30; ++token) pass(usual_);
+  const uint64_t reads = reads_;
+  pass(usual_);
+  EXPECT_EQ(reads_, reads);
+}
+
+TEST_F(ExpertCacheTest, OverASlowLinkMissesRunOnTheHostAndTheCacheStillFills) {
+  backend_ = make_test_backend("separate");
+  auto& driver = dynamic_cast<DeferredDriver&>(*backend_->uploads());
+  driver.finish_time = std::chrono::milliseconds(200);
   open(20, 0, 48);
-  device.finish_time = {};
-  check_random_passes(20);
-  EXPECT_THAT(device.sizes, testing::Contains(testing::Lt(kBytes)));
+  driver.finish_time = {};
+  if (cache_->host() == nullptr) GTEST_SKIP() << "this instruction set's experts have other bits than a GPU's";
+  EXPECT_GT(pass(usual_).on_host, 0U);
+  for (int token = 0; token < 1000 && pass(usual_).misses > 0;) ++token;
+  EXPECT_EQ(pass(usual_).misses, 0U);
+}
+
+TEST(Link, SharesMissesWithTheHostSoThatBothEndTogether) {
+  EXPECT_EQ(misses_to_upload(6, 0, 1, 1), 3);
+  EXPECT_EQ(misses_to_upload(6, 0, 4, 1), 1);
+  EXPECT_EQ(misses_to_upload(6, 3, 4, 1), 0);
+  EXPECT_EQ(misses_to_upload(6, 0, 1, 7), 6);
 }
 
 TEST_F(ExpertCacheTest, HitsEvenWhenSmallerThanOneTokensExperts) {
@@ -188,7 +233,7 @@ TEST_F(ExpertCacheTest, SlotsGiveWayToOtherMemoryAndComeBack) {
     const Buffer kv = backend_->allocate(12 * kBytes);
     EXPECT_EQ(cache_->slots(), 8);
     pass(usual_);
-    EXPECT_EQ(backend_->bytes_in_use(), 20 * kBytes);
+    EXPECT_EQ(backend_->bytes_in_use(), (kExperts + 20) * kBytes);
   }
   pass(usual_);
   EXPECT_EQ(cache_->slots(), 20);
@@ -216,12 +261,10 @@ TEST(LookAhead, GuessesOnlyIntoIdleTimeAndOnlyWhileRight) {
   for (int i = 0; i < 200; ++i) look_ahead.timed(4e-3, 0.2e-3);
   EXPECT_EQ(look_ahead.guesses(1, 1e-3), 3);
   EXPECT_EQ(look_ahead.guesses(6, 1e-3), 0);
-  EXPECT_NEAR(look_ahead.uploads(0.1e-3), 1.8, 0.01);
   for (int i = 0; i < 50; ++i) look_ahead.scored(LookAhead::kRouter, false);
   EXPECT_EQ(look_ahead.better_source(), LookAhead::kHistory);
   for (int i = 0; i < 50; ++i) look_ahead.scored(LookAhead::kHistory, false);
   EXPECT_EQ(look_ahead.guesses(1, 1e-3), 0);
-  EXPECT_EQ(look_ahead.uploads(0.1e-3), 0);
 }
 
 }  // namespace

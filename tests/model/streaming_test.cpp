@@ -1,3 +1,4 @@
+#include "backend/deferred_gpu.h"
 #include "backend/gpu_presence.h"
 #include "model/prefill.h"
 #include "model/tiny_model.h"
@@ -20,7 +21,7 @@ class Streaming : public testing::TestWithParam<const char*> {
     PackedFile file(path_);
     file.bypass_cache();
     ModelOptions options;
-    if (memory) options.streaming = {.memory = *memory, .host_bytes = host_bytes};
+    if (memory) options.streaming = {.memory = *memory, .host = host_.get(), .host_bytes = host_bytes};
     return std::make_unique<Model>(*backend_, file, spec_, options);
   }
 
@@ -43,11 +44,15 @@ class Streaming : public testing::TestWithParam<const char*> {
   TemporaryFolder folder_;
   std::filesystem::path path_ = folder_ / "model";
   ModelSpec spec_ = tiny_spec(GetParam());
+  std::unique_ptr<Backend> host_ = make_backend("cpu", 2);
   std::unique_ptr<Backend> backend_ = make_backend(tests_gpu() ? "cuda" : "cpu", 2);
 };
 
 TEST_P(Streaming, LogitsAreBitIdenticalAtAnyBudgetColdOrWarm) {
-  const auto expected = all_logits(*load(std::nullopt));
+  // On a GPU, streamed experts have the CPU's bits and resident ones do not.
+  const auto resident = all_logits(*load(std::nullopt));
+  const auto expected = tests_gpu() ? all_logits(*load(1 << 30)) : resident;
+  EXPECT_LT(relative_error(expected, resident), 0.05);
   for (const auto& [memory, host_bytes] : {std::pair{1, 0}, {1, 1 << 16}, {1, 1 << 24}, {1 << 30, 0}}) {
     const auto model = load(memory, host_bytes);
     EXPECT_EQ(all_logits(*model), expected) << memory;
@@ -55,6 +60,20 @@ TEST_P(Streaming, LogitsAreBitIdenticalAtAnyBudgetColdOrWarm) {
     EXPECT_GT(cold.misses, 0U);
     EXPECT_EQ(all_logits(*model), expected) << memory;
     EXPECT_EQ(model->expert_stats().misses > cold.misses, memory == 1);
+  }
+}
+
+TEST_P(Streaming, LogitsAreTheSameOverAnyLink) {
+  backend_ = make_backend("cpu", 2);
+  const auto expected = all_logits(*load(std::nullopt));
+  for (const int milliseconds : {0, 100}) {
+    backend_ = make_test_backend("separate");
+    auto& driver = dynamic_cast<DeferredDriver&>(*backend_->uploads());
+    driver.finish_time = std::chrono::milliseconds(milliseconds);
+    const auto model = load(1, 1 << 24);
+    driver.finish_time = {};
+    EXPECT_EQ(all_logits(*model), expected) << milliseconds;
+    EXPECT_EQ(model->expert_stats().on_host > 0, host_->device().exact_experts);
   }
 }
 
@@ -69,7 +88,8 @@ TEST_P(Streaming, APromptIsOnePassIfTheSlotsCanLendItTheMemory) {
     reading.advance();
   EXPECT_THAT(left, testing::ElementsAre(kRows, 0));
   EXPECT_EQ(model->expert_stats().hits, 0U);
-  EXPECT_LE(model->expert_stats().bytes_read, model->traffic().all_experts);
+  EXPECT_LE(model->expert_stats().bytes_read,
+            (tests_gpu() ? 2 : 1) * model->traffic().all_experts);  // With the link's.
 }
 
 TEST_P(Streaming, ACutFileEndsTheRequestByNameAndARemovedOneGoesOn) {

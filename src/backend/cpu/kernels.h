@@ -82,7 +82,8 @@ constexpr int kDeltaStepFloats = 5;
 
 struct Kernels {
   const char* name;
-  int int8_tiles;  // That a quantised product takes at once.
+  bool exact_experts;  // As DeviceInfo's.
+  int int8_tiles;      // That a quantised product takes at once.
   // Writes row `index` of the InputBlock[blocks][rows] at `out`, in a form that only this set's `multiply` need read.
   void (*quantize_row)(const InputRow& row, InputBlock* out, int index, int rows);
   void (*float_row)(const InputRow& row, float* out);

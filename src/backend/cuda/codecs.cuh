@@ -143,44 +143,57 @@ struct FactorCodec {
   }
 };
 
-// For iq4 and fp4.
+// A block of iq4 or fp4, whose `Row` unpacks eight codes under one scale.
+template <class Row>
 struct TableCodec {
   static constexpr int kTiles = 2;
   static constexpr int kPlanes = 2;
   static constexpr int kMostBytes = sizeof(TableBlock<Iq4Levels>);
-
-  uint64_t first_levels;
-  uint64_t second_levels;
-  int centre;
-
-  template <class Levels>
-  __device__ static TableCodec of() {
-    return {Levels::kFirst, Levels::kSecond, Levels::kCentre};
-  }
 
   __device__ int bytes() const { return kMostBytes; }
 
   __device__ RowPair unpack(const std::byte* block, int half) const {
     const uint2 codes = lane_q4_codes(block, half);
     const auto scales = lane_rows<__half2>(block + sizeof(CodeLines<4>) + half * kTileRows * sizeof(uint16_t));
-    return {unpack_row(codes.x, __low2half2(scales)), unpack_row(codes.y, __high2half2(scales))};
+    return {Row::unpack(codes.x, __low2half2(scales)), Row::unpack(codes.y, __high2half2(scales))};
   }
+};
 
-  // A byte permutation's selector is four nibbles, each of which picks one of eight bytes.
-  __device__ uint32_t look_up(uint32_t low_bits, uint32_t which_half) const {
-    return __byte_perm(__byte_perm(first_levels, first_levels >> 32, low_bits),
-                       __byte_perm(second_levels, second_levels >> 32, low_bits), which_half);
-  }
+// A byte permutation's selector is four nibbles, each of which picks one of eight bytes. So the codes' low three bits
+// serve as they lie, and give the columns in the order 0, 4, 1, 5 and then 2, 6, 3, 7.
+__device__ inline uint32_t look_up(uint64_t bytes, uint32_t low_bits) {
+  return __byte_perm(bytes, bytes >> 32, low_bits);
+}
 
-  __device__ uint4 unpack_row(uint32_t codes, __half2 scale) const {
+struct Iq4Row {
+  __device__ static uint4 unpack(uint32_t codes, __half2 scale) {
     const uint32_t low_bits = codes & 0x77777777;
     const uint32_t which_half = (codes >> 1 & 0x44444444) | 0x32103210;
-    const uint32_t front = look_up(low_bits, which_half);             // Columns 0, 4, 1 and 5.
-    const uint32_t back = look_up(low_bits >> 16, which_half >> 16);  // Columns 2, 6, 3 and 7.
-    const auto weights = [&](uint32_t selector) {
-      return CentredGroup{scale, origin_of(centre)}(__byte_perm(front, back, selector) & 0x00FF00FF);
+    const auto levels = [&](int shift) {
+      return __byte_perm(look_up(Iq4Levels::kFirst, low_bits >> shift), look_up(Iq4Levels::kSecond, low_bits >> shift),
+                         which_half >> shift);
     };
-    return {weights(0x400), weights(0x602), weights(0x501), weights(0x703)};
+    const uint32_t front = levels(0);
+    const uint32_t back = levels(16);
+    const CentredGroup weights{scale, origin_of(Iq4Levels::kCentre)};
+    const uint32_t low = __byte_perm(front, back, 0x5410);   // Columns 0, 4, 2 and 6.
+    const uint32_t high = __byte_perm(front, back, 0x7632);  // Columns 1, 5, 3 and 7.
+    return {weights(low & 0x00FF00FF), weights(high & 0x00FF00FF), weights(low >> 8 & 0x00FF00FF),
+            weights(high >> 8 & 0x00FF00FF)};
+  }
+};
+
+// As an f16, each magnitude has only its high byte, and a code's top bit is the sign.
+struct Fp4Row {
+  __device__ static uint4 unpack(uint32_t codes, __half2 scale) {
+    constexpr uint64_t kHighBytes = 0x4A48464442403C00;  // Of 0, 1, 2, 3, 4, 6, 8 and 12.
+    const uint32_t low_bits = codes & 0x77777777;
+    const uint32_t front = look_up(kHighBytes, low_bits);
+    const uint32_t back = look_up(kHighBytes, low_bits >> 16);
+    const uint32_t first = __byte_perm(front, back, 0x6420) | (codes << 4 & 0x80808080);  // Columns 0 to 3.
+    const uint32_t second = __byte_perm(front, back, 0x7531) | (codes & 0x80808080);
+    const auto weights = [&](uint32_t bytes) { return as_bits(__hmul2(as_halves(bytes & 0xFF00FF00), scale)); };
+    return {weights(first << 8), weights(first), weights(second << 8), weights(second)};
   }
 };
 
@@ -295,12 +308,27 @@ __device__ __forceinline__ void with_codec(Encoding encoding, const Run& run) {
     run(Q5Codec{});
   } else if (encoding == Encoding::kQ6 || encoding == Encoding::kQ4G16) {
     run(FactorCodec{encoding == Encoding::kQ6});
-  } else if (encoding == Encoding::kIq4 || encoding == Encoding::kFp4) {
-    run(encoding == Encoding::kIq4 ? TableCodec::of<Iq4Levels>() : TableCodec::of<Fp4Levels>());
+  } else if (encoding == Encoding::kIq4) {
+    run(TableCodec<Iq4Row>{});
+  } else if (encoding == Encoding::kFp4) {
+    run(TableCodec<Fp4Row>{});
   } else if (encoding != Encoding::kF16) {
     run(Q4AffineCodec{encoding == Encoding::kQ4G64 ? 1 : 2, encoding != Encoding::kQ4S});
   } else {
     run(F16Codec{});
+  }
+}
+
+// Most products are all of q4, but for small f16 matrices beside them. A kernel that takes only those is far shorter,
+// and starts sooner.
+template <bool OnlyUsual, class Run>
+__device__ __forceinline__ void with_narrow_codec(Encoding encoding, bool is_lone, const Run& run) {
+  if (is_lone) {
+    run(Lone<F16Codec>{});
+  } else if constexpr (OnlyUsual) {
+    run(Q4Codec{});
+  } else {
+    with_codec(encoding, run);
   }
 }
 

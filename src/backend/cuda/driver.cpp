@@ -39,7 +39,7 @@ uint64_t Driver::free_bytes() const {
   return free;
 }
 
-std::shared_ptr<std::byte> Driver::pin(size_t bytes) {
+std::shared_ptr<std::byte> Driver::allocate_pinned(size_t bytes) {
   queue_.select_card();
   void* data = nullptr;
   if (cudaMallocHost(&data, bytes) != cudaSuccess) {
@@ -71,10 +71,17 @@ void Driver::wait_for(Fence fence) {
   if (fence != 0) fences_.wait_for(fence);
 }
 
-uint64_t Driver::start(std::span<const std::byte> pinned, DevicePtr<std::byte> to) {
+std::shared_ptr<void> Driver::pin(std::span<std::byte> pages) {
   queue_.select_card();
-  const std::lock_guard lock(upload_mutex_);
-  check(cudaMemcpyAsync(to.address, pinned.data(), pinned.size(), cudaMemcpyHostToDevice, upload_stream_),
+  if (cudaHostRegister(pages.data(), pages.size(), cudaHostRegisterDefault) == cudaSuccess)
+    return {pages.data(), cudaHostUnregister};
+  cudaGetLastError();
+  return nullptr;
+}
+
+uint64_t Driver::start(std::span<const std::byte> from, DevicePtr<std::byte> to) {
+  queue_.select_card();
+  check(cudaMemcpyAsync(to.address, from.data(), from.size(), cudaMemcpyHostToDevice, upload_stream_),
         "taking experts");
   return upload_ends_.record(upload_stream_);
 }
@@ -84,7 +91,6 @@ void Driver::finish() { check(cudaStreamSynchronize(upload_stream_), "taking exp
 void Driver::await_uploads() {
   if (wanted_upload_ <= awaited_upload_) return;
   cudaStream_t kernels = queue_.flush();
-  const std::lock_guard lock(upload_mutex_);
   upload_ends_.hold_back(kernels, wanted_upload_);
   awaited_upload_ = wanted_upload_;
 }

@@ -84,11 +84,11 @@ __global__ void combine_kernel(const Combination c) {
 }
 
 // Fills in how the routes are grouped, and returns how many groups there may be.
-int group_routes(Context& context, int rows, int route_count, Products& products) {
+int group_routes(Context& context, int rows, int route_count, bool exact, Products& products) {
   products.group_size = 1;
   if (rows == 1) return route_count;
   const auto experts = static_cast<int>(products.experts.count);
-  products.group_size = route_count >= 2 * kNarrowGroup * experts && rows > 32 ? kWideGroup : kNarrowGroup;
+  products.group_size = route_count >= 2 * kNarrowGroup * experts && rows > 32 && !exact ? kWideGroup : kNarrowGroup;
   const int count = std::min(route_count, experts + route_count / products.group_size);
   auto* groups = reinterpret_cast<RouteGroup*>(
       context.scratch(Scratch::kGroups, count * (sizeof(RouteGroup) + products.group_size * sizeof(int))));
@@ -113,28 +113,36 @@ void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces&
   products.job_count = 1;
   products.experts = places;
   products.routes = pass.routes.address + first_row * pass.active;
-  const int groups = group_routes(context, rows, route_count, products);
+  const int groups = group_routes(context, rows, route_count, pass.exact, products);
 
   const auto start_job = [&](const Input& input, const MatrixLayout* matrix, size_t offset, float* out) -> Job& {
     Operand operand{};
     const Matrix any_expert{*matrix, {}, {}};
-    prepare_inputs(context, input, std::array{&any_expert}, &operand, products);
+    if (pass.exact) {
+      operand = prepare_exact_inputs(context, input, *matrix, products);
+    } else {
+      prepare_inputs(context, input, std::array{&any_expert}, &operand, products);
+    }
     products.routes_per_input = route_count / input.rows;
     return products.jobs[0] = plain_job(*matrix, offset, operand, out);
   };
   Job& gated = start_job({pass.input.values + first_row * width, rows, pass.input.norm, pass.input.epsilon}, &layout.in,
                          0, hidden);
-  settle_before_inputs(context.queue());  // The kernels from here on read the routes and groups early.
+  // The kernels from here on read the routes and groups early.
+  if (!pass.exact) settle_before_inputs(context.queue());
+  const auto multiply_job = [&] {
+    pass.exact ? multiply_groups_exactly(context, products, groups) : multiply_groups(context, products, groups);
+  };
   context.await_uploads();
   gated.tiles[1] = layout.up_offset;
   gated.biases[0] = layout.gate_bias_offset;
   gated.biases[1] = layout.up_bias_offset;
   gated.gated = true;
   gated.activation = pass.activation;
-  multiply_groups(context, products, groups);
+  multiply_job();
   Job& down = start_job({{hidden}, route_count}, &layout.down, layout.down_offset, results);
   down.biases[0] = down.biases[1] = layout.down_bias_offset;
-  multiply_groups(context, products, groups);
+  multiply_job();
   context.queue().launch(pass.apart ? combine_kernel<true> : combine_kernel<false>,
                          dim3(rows, ceil_div(width, kCombineThreads)), kCombineThreads,
                          {places, products.routes, results, pass.out.address + first_row * width,

@@ -30,18 +30,6 @@ struct Preparation {
   Gating gating;  // If it has gates, the values have yet to go through it.
 };
 
-__device__ float4 times(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
-
-__device__ float4 hadamard(float4 v) {
-  v = {v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w};
-  v = {v.x + v.z, v.y + v.w, v.x - v.z, v.y - v.w};
-  COPPICE_UNROLL
-  for (int step = 1; step < 8; step *= 2) {
-    v = {lane_butterfly(v.x, step), lane_butterfly(v.y, step), lane_butterfly(v.z, step), lane_butterfly(v.w, step)};
-  }
-  return v;
-}
-
 // Where a thread stores its eight bytes of a block, and how far on it stores what rounding to f16 left over.
 struct OperandPlace {
   size_t first;
@@ -80,11 +68,7 @@ __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid
   const int first = is_inside ? block * kBlockCols + 4 * quad : p.cols;
   float4 factors = p.norm != nullptr ? load_quad(p.norm, first, p.cols) : float4{1, 1, 1, 1};
   if (form.input_signs != nullptr) factors = times(factors, load_quad(form.input_signs, first, p.cols));
-  if (form.rotated) {
-    const uint64_t signs = form.signs >> (4 * quad);
-    factors = times(factors, {rotation_factor(signs, 0), rotation_factor(signs, 1), rotation_factor(signs, 2),
-                              rotation_factor(signs, 3)});
-  }
+  if (form.rotated) factors = times(factors, rotation_factors(form.signs, 4 * quad));
   const OperandPlace place = operand_place<Swizzles>(p, form.rounding == Rounding::kNone ? 2 : 1, row, block, quad);
   uint2* out = reinterpret_cast<uint2*>(form.operand.values) + place.first;
   const Gating& gating = p.gating;

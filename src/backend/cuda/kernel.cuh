@@ -118,6 +118,25 @@ __device__ inline float rotation_factor(uint64_t signs, int col) {
   return ((signs >> col) & 1) != 0 ? -kHadamardScale : kHadamardScale;
 }
 
+__device__ inline float4 times(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+
+// Of each 32 columns, of which eight neighbouring lanes have four each.
+__device__ inline float4 hadamard(float4 v) {
+  v = {v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w};
+  v = {v.x + v.z, v.y + v.w, v.x - v.z, v.y - v.w};
+  COPPICE_UNROLL
+  for (int step = 1; step < 8; step *= 2) {
+    v = {lane_butterfly(v.x, step), lane_butterfly(v.y, step), lane_butterfly(v.z, step), lane_butterfly(v.w, step)};
+  }
+  return v;
+}
+
+// Those of four columns, from that one of a block on.
+__device__ inline float4 rotation_factors(uint64_t signs, int col) {
+  signs >>= col;
+  return {rotation_factor(signs, 0), rotation_factor(signs, 1), rotation_factor(signs, 2), rotation_factor(signs, 3)};
+}
+
 __device__ inline float sigmoid(float x) { return __fdividef(1, 1 + expf(-x)); }
 __device__ inline float rms_scale(float squares, int count, float epsilon) {
   return rsqrtf(__fdividef(squares, count) + epsilon);

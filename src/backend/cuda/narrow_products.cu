@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "backend/cuda/product_parts.cuh"
 
 // Products with the one row of plain decoding, or the few of a tree. Each warp of a thread block takes a slice of the
@@ -29,7 +31,7 @@ struct Slice {
 };
 
 // The row passes through the rings along with the weights. Taking pairs in turn, as below, timed worse here.
-template <int RingBytes, bool Routed>
+template <int RingBytes, bool Routed, bool OnlyUsual>
 __global__ void __launch_bounds__(kProductThreads, 4) row_kernel(const __grid_constant__ Products p) {
   extern __shared__ uint4 rings[];
   __shared__ Endings<kWarp / kSlices> endings;
@@ -92,7 +94,7 @@ __global__ void __launch_bounds__(kProductThreads, 4) row_kernel(const __grid_co
       close_copies();
     }
   };
-  job.lone ? run(Lone<F16Codec>{}) : with_codec(job.encoding, run);
+  with_narrow_codec<OnlyUsual>(job.encoding, job.lone, run);
 
   endings.keep(p, company, notes);
   // By row of the tiles, and then by tile.
@@ -153,7 +155,7 @@ enum class Taking {
 
 // Up to `Rows` rows are loaded into registers, a block ahead. A multiprocessor's registers hold `Residents` sets of
 // warps.
-template <int Rows, int RingBytes, int Residents, Taking Takes>
+template <int Rows, int RingBytes, int Residents, Taking Takes, bool OnlyUsual = true>
 __global__ void __launch_bounds__(Takes == Taking::kByTiles ? Residents * kProductThreads : kProductThreads,
                                   Takes == Taking::kByTiles ? 1 : Residents)
     tree_kernel(const __grid_constant__ Products p) {
@@ -251,7 +253,7 @@ __global__ void __launch_bounds__(Takes == Taking::kByTiles ? Residents * kProdu
   if constexpr (kByTiles) {
     run(Lone<Q4Codec>{});
   } else {
-    job.lone ? run(Lone<F16Codec>{}) : with_codec(job.encoding, run);
+    with_narrow_codec<OnlyUsual>(job.encoding, job.lone, run);
   }
 }
 
@@ -284,17 +286,19 @@ void launch_as(Context& context, void (*kernel)(Products), Products& products, i
                          shared_bytes);
 }
 
+template <bool OnlyUsual>
 void launch_row(Context& context, Products& products, int groups) {
   constexpr int kRing = 5120;  // Four stages.
-  if (products.routes != nullptr) return launch_as(context, row_kernel<kRing, true>, products, groups, kSlices * kRing);
+  if (products.routes != nullptr)
+    return launch_as(context, row_kernel<kRing, true, OnlyUsual>, products, groups, kSlices * kRing);
   if (can_spread(context, share_out(products, 1) * groups)) {
-    return launch_as(context, row_kernel<kLongRing, false>, products, groups, kSlices * kLongRing);
+    return launch_as(context, row_kernel<kLongRing, false, OnlyUsual>, products, groups, kSlices * kLongRing);
   }
-  launch_as(context, row_kernel<kRing, false>, products, groups, kSlices * kRing);
+  launch_as(context, row_kernel<kRing, false, OnlyUsual>, products, groups, kSlices * kRing);
 }
 
 // `Residents` thread blocks share a multiprocessor's registers.
-template <int Rows, int Residents, int SpreadResidents>
+template <int Rows, int Residents, int SpreadResidents, bool OnlyUsual>
 void launch_tree(Context& context, Products& products, int groups) {
   constexpr int kRing = 4608;  // Four stages. Longer ones timed worse: they take the L1 cache from the inputs.
   const bool spreads = can_spread(context, share_out(products, 1) * groups);
@@ -304,14 +308,22 @@ void launch_tree(Context& context, Products& products, int groups) {
     job.turns = 2;
     launch_as(context, tree_kernel<Rows, kLongRing / 2, 3, Taking::kByTiles>, products, groups, kSlices * kLongRing, 2);
   } else if (spreads) {
-    launch_as(context, tree_kernel<Rows, kLongRing, SpreadResidents, Taking::kOne>, products, groups,
+    launch_as(context, tree_kernel<Rows, kLongRing, SpreadResidents, Taking::kOne, OnlyUsual>, products, groups,
               kSlices * kLongRing);
   } else if (give_turns(context, products, groups, Residents)) {
-    launch_as(context, tree_kernel<Rows, kRing, Residents, Taking::kInTurn>, products, groups,
+    launch_as(context, tree_kernel<Rows, kRing, Residents, Taking::kInTurn, OnlyUsual>, products, groups,
               kSlices * kRing + sizeof(Partials<Rows>));
   } else {
-    launch_as(context, tree_kernel<Rows, kRing, Residents, Taking::kOne>, products, groups, kSlices * kRing);
+    launch_as(context, tree_kernel<Rows, kRing, Residents, Taking::kOne, OnlyUsual>, products, groups, kSlices * kRing);
   }
+}
+
+template <bool OnlyUsual>
+void launch_for_rows(Context& context, Products& products, int rows, int groups) {
+  if (rows == 1) return launch_row<OnlyUsual>(context, products, groups);
+  if (rows <= 8) return launch_tree<8, 3, 3, OnlyUsual>(context, products, groups);
+  if (rows <= 16) return launch_tree<16, 3, 2, OnlyUsual>(context, products, groups);
+  launch_tree<kMostNarrowRows, 2, 2, OnlyUsual>(context, products, groups);
 }
 
 }  // namespace
@@ -322,10 +334,9 @@ void launch_narrow(Context& context, Products products, int rows, int groups) {
   for (Job& job : std::span(products.jobs, products.job_count)) {
     job.lone = job.encoding == Encoding::kF16 && !job.gated && job.outputs <= kMostLoneOutputs && !products.leaves_out;
   }
-  if (rows == 1) return launch_row(context, products, groups);
-  if (rows <= 8) return launch_tree<8, 3, 3>(context, products, groups);
-  if (rows <= 16) return launch_tree<16, 3, 2>(context, products, groups);
-  launch_tree<kMostNarrowRows, 2, 2>(context, products, groups);
+  const auto is_usual = [](const Job& job) { return job.lone || job.encoding == Encoding::kQ4; };
+  const bool only_usual = std::all_of(products.jobs, products.jobs + products.job_count, is_usual);
+  (only_usual ? launch_for_rows<true> : launch_for_rows<false>)(context, products, rows, groups);
 }
 
 }  // namespace coppice::cuda

@@ -100,6 +100,10 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
 void settle_before_inputs(Queue& queue);
 // Applies the jobs to all the input rows.
 void multiply(Context& context, Products products);
+// As prepare_inputs with settle_before_inputs, and as multiply_groups, with the bits that ExpertPass::exact asks for.
+// Groups have up to kNarrowGroup.
+Operand prepare_exact_inputs(Context& context, const Input& input, const MatrixLayout& layout, Products& products);
+void multiply_groups_exactly(Context& context, const Products& products, int groups);
 // Applies them to that many groups of routes, whose size is 1 or one of the two above.
 void multiply_groups(Context& context, Products products, int groups);
 

@@ -12,7 +12,8 @@ class Driver {
   virtual std::byte* allocate(size_t bytes) = 0;  // Null if there is no room.
   virtual void release(std::byte* block) = 0;     // Nothing queued uses it.
   virtual uint64_t free_bytes() const = 0;
-  virtual std::shared_ptr<std::byte> pin(size_t bytes) = 0;      // As Uploads::pin.
+  // Host memory that queued work can reach. Throws kOutOfMemory if the system refuses it.
+  virtual std::shared_ptr<std::byte> allocate_pinned(size_t bytes) = 0;
   virtual std::byte* host_address(std::byte* memory) const = 0;  // As Backend::host_address.
 
   virtual void copy_in(std::span<const std::byte> pinned, std::byte* to) = 0;

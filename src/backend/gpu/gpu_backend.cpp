@@ -10,7 +10,10 @@
 namespace coppice::gpu {
 
 GpuBackend::GpuBackend(const DeviceInfo& device, std::unique_ptr<Driver> driver)
-    : Backend(device), driver_(std::move(driver)), staging_(driver_->pin(kStagingBytes)), memory_(*driver_) {}
+    : Backend(device),
+      driver_(std::move(driver)),
+      staging_(driver_->allocate_pinned(kStagingBytes)),
+      memory_(*driver_) {}
 
 GpuBackend::~GpuBackend() {
   try {

@@ -59,7 +59,7 @@ std::byte* Memory::mirror(const std::byte* address, size_t bytes) {
   Mirror& mirror = mirrors_[address];
   if (mirror.bytes < bytes) {
     mirror = {};
-    mirror = {driver_.pin(std::bit_ceil(bytes)), std::bit_ceil(bytes)};
+    mirror = {driver_.allocate_pinned(std::bit_ceil(bytes)), std::bit_ceil(bytes)};
   }
   return mirror.memory.get();
 }

@@ -45,13 +45,13 @@ size_t AttentionMixer::state_bytes(const DeviceInfo& device, const AttentionSpec
   return device.kv_page_bytes({spec.kv_heads, spec.head_dim, type}) * ceil_div(held, kPageSlots);
 }
 
-void AttentionMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
-  const auto mixed = scratch[3].reserve(backend_, static_cast<size_t>(chunk.rows) * out_.layout.cols);
+void AttentionMixer::forward(const Chunk& chunk, Activations& scratch) const {
+  const auto mixed = scratch.mixed.reserve(backend_, static_cast<size_t>(chunk.rows) * out_.layout.cols);
   attend(chunk, input(chunk), scratch, mixed);
-  add_result(chunk, out_, mixed, scratch[0]);
+  add_result(chunk, out_, mixed, scratch.projected);
 }
 
-void AttentionMixer::store(const Chunk& chunk, BlockScratch& scratch, bool normalized) const {
+void AttentionMixer::store(const Chunk& chunk, Activations& scratch, bool normalized) const {
   attend(chunk, normalized ? Input{chunk.residual, chunk.rows} : input(chunk), scratch, {});
 }
 
@@ -69,19 +69,18 @@ void AttentionMixer::grow_queries(const Chunk& chunk, DevicePtr<float> queries) 
   }
 }
 
-void AttentionMixer::attend(const Chunk& chunk, const Input& rows, BlockScratch& scratch,
-                            DevicePtr<float> mixed) const {
+void AttentionMixer::attend(const Chunk& chunk, const Input& rows, Activations& scratch, DevicePtr<float> mixed) const {
   const size_t query_width = mixed ? query_.layout.rows : 0;
   const size_t kv_width = static_cast<size_t>(spec_.kv_heads) * spec_.head_dim;
   const size_t mixed_width = mixed ? out_.layout.cols : 0;
-  const auto queries = scratch[0].reserve(backend_, chunk.rows * query_width);
+  const auto queries = scratch.projected.reserve(backend_, chunk.rows * query_width);
   SharedKv* shared = chunk.shared_kv;
   const auto place = [&](GrowingArray<float> SharedKv::*kept, GrowingArray<float>& spare) {
     if (shared != nullptr) return (shared->*kept).data() + chunk.first_row * kv_width;
     return spare.reserve(backend_, chunk.rows * kv_width);
   };
-  const auto keys = place(&SharedKv::keys, scratch[1]);
-  const auto values = spec_.key_is_value ? keys : place(&SharedKv::values, scratch[2]);
+  const auto keys = place(&SharedKv::keys, scratch.keys);
+  const auto values = spec_.key_is_value ? keys : place(&SharedKv::values, scratch.values);
   if (shared != nullptr && has_own_kv()) shared->key_norm = key_norm_;
 
   const std::array projections{Projection{&query_, queries}, Projection{&key_, keys}, Projection{&value_, values}};

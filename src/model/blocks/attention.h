@@ -10,14 +10,14 @@ class AttentionMixer final : public Mixer {
 
   std::unique_ptr<MixerState> new_state() const override;
   static size_t state_bytes(const DeviceInfo& device, const AttentionSpec& spec, KvType type, int tokens);  // At most.
-  void forward(const Chunk& chunk, BlockScratch& scratch) const override;
+  void forward(const Chunk& chunk, Activations& scratch) const override;
   // Only caches the rows' keys and values. With `normalized`, the rows bypass the block's norm.
-  void store(const Chunk& chunk, BlockScratch& scratch, bool normalized) const;
+  void store(const Chunk& chunk, Activations& scratch, bool normalized) const;
 
  private:
   bool has_own_kv() const { return spec_.has_own_kv(); }
   // Without `mixed` the rows ask nothing.
-  void attend(const Chunk& chunk, const Input& rows, BlockScratch& scratch, DevicePtr<float> mixed) const;
+  void attend(const Chunk& chunk, const Input& rows, Activations& scratch, DevicePtr<float> mixed) const;
   void grow_queries(const Chunk& chunk, DevicePtr<float> queries) const;
 
   AttentionSpec spec_;

@@ -63,11 +63,33 @@ struct Chunk {
   SharedKv* shared_kv;                    // Null unless several layers use the segments' states.
 };
 
-// Arrays that a block may use while it runs.
-struct BlockScratch : std::array<GrowingArray<float>, 7> {
+// What blocks hold while they run. Each is [rows][its own width], and lasts no longer than its block.
+struct Activations {
+  GrowingArray<float>
+      projected;              // The widest: queries, a mixer's or a dense branch's hidden rows, or a block's result.
+  GrowingArray<float> mixed;  // What a mixer's output matrix takes.
+  GrowingArray<float> keys;
+  GrowingArray<float> values;
+
+  GrowingArray<float> gates;
+  GrowingArray<float> step_sizes;  // DeltaNet's alphas, and then its betas.
+  // A prompt's. A tree's are kept in the sequence until its commit.
+  GrowingArray<float> convolution_inputs;
+  GrowingArray<float> convolved;
+
+  GrowingArray<float> dense_result;
+  GrowingArray<float> dense_shares;
+  GrowingArray<float> router_logits;
   GrowingArray<Route> routes;
   GrowingArray<Route> guessed_routes;
-  GrowingArray<float> parts;
+  GrowingArray<float> expert_inputs;   // Normalised, for experts that may run on the host.
+  GrowingArray<float> expert_results;  // [active][rows][width], before they are summed.
+  GrowingArray<float> routed_result;
+
+  // The same three in the host backend's memory.
+  GrowingArray<Route> host_routes;
+  GrowingArray<float> host_expert_inputs;
+  GrowingArray<float> host_expert_results;
 };
 
 class ExpertCache;
@@ -103,7 +125,7 @@ class Mixer {
   virtual ~Mixer() = default;
 
   virtual std::unique_ptr<MixerState> new_state() const = 0;
-  virtual void forward(const Chunk& chunk, BlockScratch& scratch) const = 0;
+  virtual void forward(const Chunk& chunk, Activations& scratch) const = 0;
 
  protected:
   explicit Mixer(const BlockParts& parts)

@@ -66,16 +66,17 @@ std::unique_ptr<MixerState> DeltaNetMixer::new_state() const { return std::make_
 
 size_t DeltaNetMixer::state_bytes(const DeviceInfo& device, const DeltaNetSpec& spec) {
   const size_t carried = device.delta_state_bytes(spec.shape) + ConvolutionState::bytes(spec.channels(), spec.taps);
-  return 2 * carried + sizeof(float) * spec.channels() * TokenTree::kMaxNodes;  // Two rows a node, for half as many.
+  return 2 * carried + sizeof(float) * spec.channels() *
+                           TokenTree::kMaxNodes;  // A tree of half that many nodes keeps two rows for each.
 }
 
-void DeltaNetMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
+void DeltaNetMixer::forward(const Chunk& chunk, Activations& scratch) const {
   const size_t channels = spec_.channels();
   const size_t heads = spec_.shape.value_heads;
   const size_t value_width = spec_.value_width();
-  const auto projected = scratch[0].reserve(backend_, chunk.rows * channels);
-  const auto gates = scratch[1].reserve(backend_, chunk.rows * value_width);
-  auto alphas = scratch[2].reserve(backend_, 2 * heads * chunk.rows);
+  const auto projected = scratch.projected.reserve(backend_, chunk.rows * channels);
+  const auto gates = scratch.gates.reserve(backend_, chunk.rows * value_width);
+  auto alphas = scratch.step_sizes.reserve(backend_, 2 * heads * chunk.rows);
   auto betas = alphas + heads * chunk.rows;
   // A whole tree that is alone in its chunk has these made where they are kept.
   const Segment& first = chunk.segments.front();
@@ -83,7 +84,7 @@ void DeltaNetMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
     alphas = static_cast<State&>(*first.state).alphas.reserve(backend_, heads * chunk.rows);
     betas = static_cast<State&>(*first.state).betas.reserve(backend_, heads * chunk.rows);
   }
-  const auto results = scratch[3].reserve(backend_, chunk.rows * value_width);
+  const auto results = scratch.mixed.reserve(backend_, chunk.rows * value_width);
   backend_.project(input(chunk), std::array{Projection{&qkv_, projected}, Projection{&gate_, gates},
                                             Projection{&alpha_, alphas}, Projection{&beta_, betas}});
 
@@ -99,7 +100,7 @@ void DeltaNetMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
       backend_.copy(values, rows.count * heads, by_node(array, heads) + rows.first_node * heads);
       return array.data();
     };
-    const auto mixed = by_node(segment.is_prompt ? scratch[4] : state.mixed, channels);
+    const auto mixed = by_node(segment.is_prompt ? scratch.convolved : state.mixed, channels);
     state.convolution.convolve({rows,
                                 spec_.channels(),
                                 spec_.taps,
@@ -110,13 +111,13 @@ void DeltaNetMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
                                 {},
                                 {},
                                 mixed + rows.first_node * channels},
-                               segment, scratch[5]);
+                               segment, scratch.convolution_inputs);
     const auto [from, to] = state.memory.pass(segment);
     backend_.delta_net({rows, spec_.shape, mixed, kept(state.alphas, alphas + row * heads),
                         kept(state.betas, betas + row * heads), decay_, alpha_bias_, from, to,
                         gates + row * value_width, head_norm_, model_.norm_epsilon, results + row * value_width});
   }
-  add_result(chunk, out_, results, scratch[0]);
+  add_result(chunk, out_, results, scratch.projected);
 }
 
 }  // namespace coppice

@@ -12,7 +12,7 @@ class DeltaNetMixer final : public Mixer {
 
   std::unique_ptr<MixerState> new_state() const override;
   static size_t state_bytes(const DeviceInfo& device, const DeltaNetSpec& spec);  // At most.
-  void forward(const Chunk& chunk, BlockScratch& scratch) const override;
+  void forward(const Chunk& chunk, Activations& scratch) const override;
 
  private:
   class State;

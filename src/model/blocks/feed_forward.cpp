@@ -38,7 +38,7 @@ void FeedForward::run_dense(DevicePtr<const float> residual, const PassRows& pas
   }
 }
 
-void FeedForward::start_branches(DevicePtr<const float> residual, const PassRows& pass, BlockScratch& scratch,
+void FeedForward::start_branches(DevicePtr<const float> residual, const PassRows& pass, Activations& scratch,
                                  FeedForward* next, FunctionRef<void()> dense_branch) {
   const int rows = pass.count();
   // A prompt's products fill a backend by themselves.
@@ -49,7 +49,9 @@ void FeedForward::start_branches(DevicePtr<const float> residual, const PassRows
   }
   // The dense branch runs while experts are fetched. A GPU is given it before the host turns to those.
   const bool is_dense_first = backend_.device().is_gpu;
-  RoutedBranch* early = next != nullptr && next->routed_ && !pass.has_prompt() ? &*next->routed_ : nullptr;
+  RoutedBranch* early = next != nullptr && next->routed_ && next->routed_->takes_guesses() && !pass.has_prompt()
+                            ? &*next->routed_
+                            : nullptr;
   routed_->route(residual, rows, scratch);
   if (early != nullptr) early->route_early(residual, rows, scratch);
   if (is_dense_first) dense_branch();
@@ -58,10 +60,10 @@ void FeedForward::start_branches(DevicePtr<const float> residual, const PassRows
   if (!is_dense_first) dense_branch();
 }
 
-uint64_t FeedForward::forward(DevicePtr<float> residual, const PassRows& pass, BlockScratch& scratch,
+uint64_t FeedForward::forward(DevicePtr<float> residual, const PassRows& pass, Activations& scratch,
                               FeedForward* next) {
   if (!routed_ && !post_norm_ && !layer_scale_) {
-    run_dense(residual, pass, {&down_, residual, true, model_.block_scale}, scratch[0]);
+    run_dense(residual, pass, {&down_, residual, true, model_.block_scale}, scratch.projected);
     return 0;
   }
   const int rows = pass.count();
@@ -69,11 +71,11 @@ uint64_t FeedForward::forward(DevicePtr<float> residual, const PassRows& pass, B
   const float epsilon = model_.norm_epsilon;
   const size_t values = static_cast<size_t>(rows) * width;
   // These are reserved first, since streamed experts cannot give way to them once they have been requested.
-  const auto dense = spec_.dense.width > 0 ? scratch[5].reserve(backend_, values) : DevicePtr<float>{};
-  const auto total = routed_ ? scratch[6].reserve(backend_, values) : dense;
-  const auto shares = spec_.dense.has_share ? scratch[2].reserve(backend_, rows) : DevicePtr<float>{};
+  const auto dense = spec_.dense.width > 0 ? scratch.dense_result.reserve(backend_, values) : DevicePtr<float>{};
+  const auto total = routed_ ? scratch.routed_result.reserve(backend_, values) : dense;
+  const auto shares = spec_.dense.has_share ? scratch.dense_shares.reserve(backend_, rows) : DevicePtr<float>{};
   const auto dense_branch = [&] {
-    if (dense) run_dense(residual, pass, {&down_, dense}, scratch[0]);
+    if (dense) run_dense(residual, pass, {&down_, dense}, scratch.projected);
     if (shares) backend_.project({residual, rows, norm_, epsilon}, std::array{Projection{&share_, shares}});
   };
   uint64_t expert_bytes = 0;

@@ -13,7 +13,7 @@ class FeedForward {
   explicit FeedForward(const BlockParts& parts);
 
   // Takes any number of rows. Returns the bytes of the experts that they used, or 0 if the backend cannot tell.
-  uint64_t forward(DevicePtr<float> residual, const PassRows& pass, BlockScratch& scratch, FeedForward* next);
+  uint64_t forward(DevicePtr<float> residual, const PassRows& pass, Activations& scratch, FeedForward* next);
 
   const LayerSpec& spec() const { return spec_; }
   uint64_t expert_bytes() const { return routed_ ? routed_->expert_bytes() : 0; }  // Of one expert.
@@ -22,7 +22,7 @@ class FeedForward {
   void run_dense(DevicePtr<const float> residual, const PassRows& pass, Projection down,
                  GrowingArray<float>& spare) const;
   // Routes the rows and asks for their experts, and gives the backend the dense branch when it can best fill a wait.
-  void start_branches(DevicePtr<const float> residual, const PassRows& pass, BlockScratch& scratch, FeedForward* next,
+  void start_branches(DevicePtr<const float> residual, const PassRows& pass, Activations& scratch, FeedForward* next,
                       FunctionRef<void()> dense_branch);
 
   Backend& backend_;

@@ -20,8 +20,7 @@ std::unique_ptr<Mixer> make_mixer(const BlockParts& parts) {
 
 Layer::Layer(const BlockParts& parts) : mixer_(make_mixer(parts)), feed_forward_(parts) {}
 
-uint64_t Layer::forward(PassRows& rows, int state_index, DevicePtr<float> residual, BlockScratch& scratch,
-                        Layer* next) {
+uint64_t Layer::forward(PassRows& rows, int state_index, DevicePtr<float> residual, Activations& scratch, Layer* next) {
   const auto* attention = std::get_if<AttentionSpec>(&feed_forward_.spec().mixer);
   if (attention != nullptr && attention->kv_layer >= 0) state_index = attention->kv_layer;
   for (int first = 0; first < rows.count(); first += rows.chunk_rows()) {

@@ -16,7 +16,7 @@ class Layer {
 
   // Updates the residual, [rows][width]. Returns the bytes of the experts that the rows used. If the `next` layer
   // streams its experts, it is given an early look at the rows.
-  uint64_t forward(PassRows& rows, int state_index, DevicePtr<float> residual, BlockScratch& scratch,
+  uint64_t forward(PassRows& rows, int state_index, DevicePtr<float> residual, Activations& scratch,
                    Layer* next = nullptr);
 
  private:

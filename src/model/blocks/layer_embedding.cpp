@@ -69,12 +69,12 @@ std::vector<float> LayerEmbedding::read_table_rows(const PassRows& rows) const {
 }
 
 void LayerEmbedding::make_inputs(const PassRows& rows, DevicePtr<const float> embedded, GrowingArray<float>& inputs,
-                                 BlockScratch& scratch) const {
+                                 Activations& scratch) const {
   const auto all = inputs.assign(backend_, read_table_rows(rows));
   const float scale = 1 / std::sqrt(static_cast<float>(model_.width));
   for (int first = 0; first < rows.count(); first += rows.chunk_rows()) {
     const int count = std::min(rows.chunk_rows(), rows.count() - first);
-    const auto projected = scratch[0].reserve(backend_, static_cast<size_t>(count) * size_);
+    const auto projected = scratch.projected.reserve(backend_, static_cast<size_t>(count) * size_);
     for (size_t layer = 0; layer < blocks_.size(); ++layer) {
       backend_.project({embedded + static_cast<size_t>(first) * model_.width, count},
                        std::array{Projection{&blocks_[layer].in, projected, false, scale}});
@@ -88,7 +88,7 @@ void LayerEmbedding::make_inputs(const PassRows& rows, DevicePtr<const float> em
 }
 
 void LayerEmbedding::finish_layer(int layer, const PassRows& rows, DevicePtr<const float> inputs,
-                                  DevicePtr<float> residual, BlockScratch& scratch) const {
+                                  DevicePtr<float> residual, Activations& scratch) const {
   layer -= layers_.first;
   const Block& block = blocks_[layer];
   const size_t size = size_;
@@ -96,9 +96,9 @@ void LayerEmbedding::finish_layer(int layer, const PassRows& rows, DevicePtr<con
   for (int first = 0; first < rows.count(); first += rows.chunk_rows()) {
     const int count = std::min(rows.chunk_rows(), rows.count() - first);
     const auto chunk = residual + first * width;
-    const auto result = scratch[0].reserve(backend_, count * width);
-    const auto hidden = scratch[1].reserve(backend_, count * size);
-    const auto halves = scratch[3].reserve(backend_, count * size * 2);
+    const auto result = scratch.projected.reserve(backend_, count * width);
+    const auto hidden = scratch.gates.reserve(backend_, count * size);
+    const auto halves = scratch.mixed.reserve(backend_, count * size * 2);
     const auto fill_half = [&](DevicePtr<const float> from, DevicePtr<float> to) {
       backend_.sum_rows({.input = {from, count}, .width = size_, .out = to, .accumulate = false, .out_gap = size_});
     };

@@ -15,10 +15,10 @@ class LayerEmbedding {
   // Fills `inputs`, [its layers][rows][ModelSpec::layer_embedding], from the table and from the tokens' main
   // embeddings.
   void make_inputs(const PassRows& rows, DevicePtr<const float> embedded, GrowingArray<float>& inputs,
-                   BlockScratch& scratch) const;
+                   Activations& scratch) const;
   // residual = (residual + post_norm(out(activation(gate residual) * input))) * the layer's scale
   void finish_layer(int layer, const PassRows& rows, DevicePtr<const float> inputs, DevicePtr<float> residual,
-                    BlockScratch& scratch) const;
+                    Activations& scratch) const;
 
  private:
   struct Block {

@@ -17,23 +17,27 @@ class RoutedBranch {
   // `norm` is the block's, unless the layer has branch norms.
   RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm);
 
-  void route(DevicePtr<const float> residual, int rows, BlockScratch& scratch);
+  void route(DevicePtr<const float> residual, int rows, Activations& scratch);
   // Starts fetching the experts of those routes.
-  void request(int rows, bool is_prompt, BlockScratch& scratch);
-  // The same for the residual of the layer before, to guess what to fetch. Only if the experts stream.
-  void route_early(DevicePtr<const float> residual, int rows, BlockScratch& scratch);
+  void request(int rows, bool is_prompt, Activations& scratch);
+  // The same for the residual of the layer before, to guess what to fetch. Only if it takes guesses.
+  void route_early(DevicePtr<const float> residual, int rows, Activations& scratch);
   void request_early();
   // Sets `out` to the weighted sum of the experts that the rows were routed to. Returns the bytes of those experts.
-  uint64_t apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out, BlockScratch& scratch,
+  uint64_t apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out, Activations& scratch,
                  FunctionRef<void()> checkpoint);
 
   bool streams() const { return cache_ != nullptr; }
+  bool takes_guesses() const;
   uint64_t expert_bytes() const { return layout_.bytes; }
 
  private:
+  // Whether a missed expert may run on the host, so that all must have the same bits there as on the GPU.
+  bool is_exact() const;
+  void apply_on_host(const ExpertPass& pass, std::span<const ExpertWeights> experts, Activations& scratch) const;
   // If the experts stream, the routes also start on their way to the host.
   PendingView<Route> run_router(DevicePtr<const float> residual, int rows, GrowingArray<Route>& routes,
-                                BlockScratch& scratch) const;
+                                Activations& scratch) const;
 
   Backend& backend_;
   const ModelSpec& model_;
@@ -51,6 +55,8 @@ class RoutedBranch {
   int cache_layer_ = 0;
 
   PendingView<Route> viewed_routes_;
+  PendingView<float> viewed_inputs_;
+  std::span<const Route> requested_routes_;
   std::vector<Route> overridden_;
 };
 

@@ -58,10 +58,10 @@ size_t ConvolutionMixer::state_bytes(const ConvolutionSpec& spec, int width) {
   return 2 * ConvolutionState::bytes(width, spec.taps) + sizeof(float) * width * TokenTree::kMaxNodes;
 }
 
-void ConvolutionMixer::forward(const Chunk& chunk, BlockScratch& scratch) const {
+void ConvolutionMixer::forward(const Chunk& chunk, Activations& scratch) const {
   const size_t width = model_.width;
-  const auto projected = scratch[0].reserve(backend_, 3 * width * chunk.rows);
-  const auto mixed = scratch[1].reserve(backend_, width * chunk.rows);
+  const auto projected = scratch.projected.reserve(backend_, 3 * width * chunk.rows);
+  const auto mixed = scratch.mixed.reserve(backend_, width * chunk.rows);
   backend_.project(input(chunk), std::array{Projection{&in_, projected}});
   for (const Segment& segment : chunk.segments) {
     const size_t at = segment.first_row * width;
@@ -76,9 +76,9 @@ void ConvolutionMixer::forward(const Chunk& chunk, BlockScratch& scratch) const 
                    {},
                    {},
                    mixed + at},
-                  segment, scratch[2]);
+                  segment, scratch.convolution_inputs);
   }
-  add_result(chunk, out_, mixed, scratch[0]);
+  add_result(chunk, out_, mixed, scratch.projected);
 }
 
 }  // namespace coppice

@@ -45,7 +45,7 @@ class ConvolutionMixer final : public Mixer {
 
   std::unique_ptr<MixerState> new_state() const override;
   static size_t state_bytes(const ConvolutionSpec& spec, int width);  // At most.
-  void forward(const Chunk& chunk, BlockScratch& scratch) const override;
+  void forward(const Chunk& chunk, Activations& scratch) const override;
 
  private:
   int taps_;

@@ -8,8 +8,12 @@
 namespace coppice {
 namespace {
 
+// Arm's sets have products of their own, and the portable one has no fused multiply-add.
+constexpr bool kExactExperts = kLanes >= 8;
+
 constexpr Kernels kernel_table(const char* name) {
-  return {name, kInt8Tiles, quantize_row, float_row, multiply, sum_row, store_kv, attend, convolve, delta_head};
+  return {name,    kExactExperts, kInt8Tiles, quantize_row, float_row, multiply,
+          sum_row, store_kv,      attend,     convolve,     delta_head};
 }
 
 }  // namespace

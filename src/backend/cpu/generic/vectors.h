@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backend/cpu/kernels.h"
+#include "backend/exact_math.h"
 
 // The kernels in this folder are written once, on the compiler's vector types. An instruction set's source file defines
 // COPPICE_LANES, includes table.h, and then defines the few primitives declared here. Everything has internal linkage,
@@ -108,37 +109,19 @@ COPPICE_INLINE Floats lane_max(Floats values) {
   return values;
 }
 
-// Adding this to a small float rounds it to an integer, which then stands in the low bits of the sum.
-constexpr float kRounder = 0x1.8p23F;
+// For exact_math.h. This type has internal linkage, and so have the functions that are made from it.
+struct VectorLanes {
+  using Value = Floats;
+  COPPICE_INLINE static Floats all(float value) { return splat(value); }
+  COPPICE_INLINE static Floats fused(Floats a, Floats b, Floats c) { return multiply_add(a, b, c); }
+  COPPICE_INLINE static Floats power_of_two(Floats rounded) { return Floats(((Ints(rounded) + 127) & 0xFF) << 23); }
+};
 
-// Good to 2 ulp. The argument is held within +-60, so that no product of the result is subnormal and slow.
-COPPICE_INLINE Floats exponential(Floats x) {
-  x = smaller(splat(60), larger(splat(-60), x));
-  const Floats rounded = multiply_add(x, splat(1.44269504F), splat(kRounder));
-  const Floats power = rounded - kRounder;
-  const Floats rest = multiply_add(power, splat(2.12194440e-4F), multiply_add(power, splat(-0.693359375F), x));
-  Floats series = multiply_add(rest, splat(1.0F / 720), splat(1.0F / 120));
-  series = multiply_add(series, rest, splat(1.0F / 24));
-  series = multiply_add(series, rest, splat(1.0F / 6));
-  series = multiply_add(series, rest, splat(0.5F));
-  series = multiply_add(series, rest, splat(1));
-  series = multiply_add(series, rest, splat(1));
-  return series * Floats(((Ints(rounded) + 127) & 0xFF) << 23);
-}
-
+COPPICE_INLINE Floats exponential(Floats x) { return exact_exponential<VectorLanes>(x); }
 COPPICE_INLINE Floats sigmoid(Floats x) { return 1 / (1 + exponential(-x)); }
-
-COPPICE_INLINE Floats activate(Activation activation, Floats x) {
-  // (1 + tanh(y)) / 2 is sigmoid(2y).
-  const Floats steepened = activation == Activation::kGelu ? x * (1.59576912F + 0.0713548163F * x * x) : x;
-  return x / (1 + exponential(-steepened));
-}
-
+COPPICE_INLINE Floats activate(Activation activation, Floats x) { return exact_activation<VectorLanes>(activation, x); }
 COPPICE_INLINE Floats gated_value(Activation activation, Floats gate, Floats up) {
-  if (activation != Activation::kClampedSwiglu) return up * activate(activation, gate);
-  const Floats limit = splat(kSwigluLimit);
-  gate = smaller(limit, gate);
-  return (smaller(limit, larger(-limit, up)) + 1) * (gate / (1 + exponential(-kSwigluGain * gate)));
+  return exact_gated_value<VectorLanes>(activation, gate, up);
 }
 
 inline float dot(const float* a, const float* b, int count) {
