@@ -54,6 +54,7 @@ void SlotMemory::resize(int count) {
       slab.pin = uploads_->pin({backend_.host_address(slab.memory.as<std::byte>()), slab_bytes()});
     }
     slabs_.push_back(std::move(slab));
+    backend_.wait();  // Slots are filled from outside the queue, where the slab is yet to be zeroed.
   }
 }
 

@@ -103,7 +103,8 @@ TEST_F(EngineTest, AMemoryLimitShortensTheWindowOrIsRefusedWithTheSmallestThatWo
   options_.context = 0;
   EXPECT_EQ(load().context(), 500);
   options_.context = 2000;
-  const uint64_t smallest = 56;
+  options_.memory = 0;
+  const uint64_t smallest = ceil_div(load().memory_plan().total(), uint64_t{1} << 20);
   const std::string advice = fmt::format("window of 2000 tokens, the smallest that works is --memory {}M", smallest);
   options_.memory = (smallest - 1) << 20;
   EXPECT_TRUE(is_refused(ErrorKind::kOutOfMemory, advice, [&] { load(); }));

@@ -174,7 +174,7 @@ TEST_P(TreePass, ACancelledPassLeavesTheSequenceAsItWas) {
   prefill(*model_, sequence_, std::span(text).first(70), false);
   int layers = 0;
   const std::function<bool()> cancelled = [&] {
-    return ++layers == (backend_->chunk_rows() < Model::prefill_rows(backend_->device(), {}) ? 6 : 3);
+    return ++layers == (backend_->device().is_gpu ? 3 : 6);
   };
   EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "", [&] {
     prefill(*model_, sequence_, random_tokens(random_, 200), true, {.cancelled = &cancelled});
