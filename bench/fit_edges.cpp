@@ -9,9 +9,10 @@
 #include <sstream>
 
 #include "backend/devices.h"
+#include "benchmark/lone_decoder.h"
+#include "benchmark/watched_growth.h"
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
-#include "decode/lone_decoder.h"
 #include "store/store.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
@@ -45,12 +46,13 @@ std::vector<Outcome> collect_outcomes(const InstalledModel& target_model, const 
           : make_small_draft_model(std::make_unique<Model>(*backend, draft_file, draft_model.info.spec), vocab);
 
   std::vector<Outcome> outcomes;
-  Drafters drafters{{}, draft.get(), [&](const Candidates& candidates, bool with_model, TokenId picked) {
-                      outcomes.push_back({candidates, with_model, picked});
-                    }};
+  const Growth growth = watched_growth([&](const Candidates& candidates, bool with_model, TokenId picked) {
+    outcomes.push_back({candidates, with_model, picked});
+  });
+  Drafters drafters{{}, draft.get()};
   drafters.cheap.push_back(std::make_unique<SuffixLookup>());
   drafters.cheap.push_back(std::make_unique<TokenRecycling>());
-  LoneDecoder decoder(target, vocab, std::move(drafters), 0);
+  LoneDecoder decoder(target, vocab, std::move(drafters), 0, growth);
 
   std::istringstream lines(read_file(prompts_file, 64 << 20));
   uint64_t seed = 0;

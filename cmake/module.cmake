@@ -1,11 +1,6 @@
 # coppice_module(NAME LIBRARY...) makes the static library coppice_NAME from every source under src/NAME.
 function(coppice_module name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
-  if(NOT sources)
-    add_library(coppice_${name} INTERFACE)
-    target_link_libraries(coppice_${name} INTERFACE ${ARGN})
-    return()
-  endif()
   add_library(coppice_${name} STATIC ${sources})
   target_include_directories(coppice_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(coppice_${name} PUBLIC ${ARGN})

@@ -19,6 +19,9 @@ foreach(module base format text backend experts model decode plan engine calibra
   endif()
 endforeach()
 
+target_link_libraries(test_decode PRIVATE coppice_benchmark)
+target_link_libraries(test_engine PRIVATE coppice_benchmark)
+
 if(APPLE)
   file(GLOB sources base/linux/*.cpp)
   set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)

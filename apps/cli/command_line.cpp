@@ -222,9 +222,9 @@ void declare_bench(Arguments add, Options& options) {
       ->needs(prompts)
       ->excludes(routes);
   add.integer("--tree-width", "Grow trees by a fixed rule, N wide, from the draft model alone", 1, 8,
-              options.engine.tree_rule.width);
+              options.tree_rule.width);
   add.integer("--tree-rounds", "That rule's passes of the draft model (default: none, for DFlash's marginals)", 0, 31,
-              options.engine.tree_rule.rounds);
+              options.tree_rule.rounds);
   add_json_flag(add, options);
   add_generation_options(add, options);
 }

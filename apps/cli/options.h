@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "benchmark/rule_growth.h"
 #include "engine/engine.h"
 
 namespace coppice::cli {
@@ -57,6 +58,7 @@ struct Options {
   std::optional<int> prompt_tokens;
   std::optional<std::string> routes_file;
   std::optional<std::string> saved_routes_file;
+  TreeRule tree_rule;  // None unless it has a width.
   int repeats = 5;
   bool prompts_only = false;
 

@@ -3,8 +3,6 @@
 #include <exception>
 
 #include "decode/decoder.h"
-#include "decode/draft_costs.h"
-#include "decode/tree_budget.h"
 
 namespace coppice {
 
@@ -23,52 +21,30 @@ struct StepTimes {
   double pass_seconds = 0;
 };
 
-// The draft, verify and commit loop. The trees of any number of texts compete for one budget of nodes, and share each
-// pass of the target and of the draft model.
+// The draft, verify and commit loop. The trees of any number of texts share each pass of the target.
 class Batch {
  public:
-  // See TreeBudget for `tree_size`. The draft model and the rule are those of the members' drafters.
-  Batch(Model& target, DraftModel* draft, int tree_size, TreeRule rule = {});
+  // See TreeBudget for `tree_size`. The draft model is that of the members' drafters.
+  Batch(Model& target, DraftModel* draft, int tree_size, const Growth& growth = {});
 
   // Emits from 1 to `max_tokens` tokens for each of at most PassCosts::kMaxRows members, with one pass of the target.
   // What goes wrong in one member's sampling is its own failure; what it throws concerns them all.
   StepTimes step(std::span<BatchMember> members);
 
   TreeBudget& budget() { return budget_; }
+  const BatchGrower& grower() const { return *grower_; }
   Picker& picker() { return picker_; }  // The target's.
 
  private:
-  struct Place {
-    int member;
-    int node;
-  };
-
-  void grow(std::span<BatchMember> members);
-  void draft_by_rule(std::span<BatchMember> members);
-  TreeBudget::Choice grow_cheaply(std::span<BatchMember> members);
-  void rank_nodes(std::span<BatchMember> members);
-  float price_of(const DraftCosts& costs, int rows) const;
-  bool run_blocks(std::span<BatchMember> members, float entry_price);
-  size_t choose_model_rows(std::span<BatchMember> members, float entry_price);
-  void run_draft_model(std::span<BatchMember> members);
-  std::span<const int> nodes_of(int member, std::span<const Place> places);
-
   Model& target_;
-  DraftModel* draft_;
-  DraftModel::Traits traits_;
-  TreeRule rule_;
+  Features features_;  // That the draft model needs.
   TreeBudget budget_;
-  DraftCosts draft_costs_;
-  DraftCosts block_costs_;
+  std::unique_ptr<BatchGrower> grower_;
   Picker picker_;
 
-  std::vector<Place> ranked_;  // All the trees' nodes by falling reach, and so the roots first.
-  std::vector<const DraftTree::Node*> ranked_nodes_;
-  std::vector<Place> model_rows_;
-  std::vector<int> chosen_;
+  std::vector<BatchGrower::Tree> trees_;
   std::vector<PassItem> items_;
-  std::vector<ModelDrafter*> drafters_;
-  std::vector<Shortlist> shortlists_;
+  std::vector<int> chosen_;
 };
 
 }  // namespace coppice

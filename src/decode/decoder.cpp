@@ -4,13 +4,13 @@
 
 namespace coppice {
 
-Decoder::Decoder(Model& target, int vocab, Drafters drafters)
+Decoder::Decoder(Model& target, int vocab, Drafters drafters, const BatchGrower& batch)
     : target_(target),
       draft_traits_(drafters.model != nullptr ? drafters.model->traits() : DraftModel::Traits{}),
       sequence_(target.new_sequence()),
       sampler_(vocab),
-      grower_(std::move(drafters), sampler_) {
-  if (ModelDrafter* drafter = grower_.model()) drafter->watch(sequence_);
+      grower_(batch.new_tree(std::move(drafters), sampler_)) {
+  if (ModelDrafter* drafter = grower_->model()) drafter->watch(sequence_);
 }
 
 void Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling) {
@@ -20,17 +20,17 @@ void Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling) {
   const size_t kept = std::ranges::mismatch(text_, prompt).in1 - text_.begin();
   text_.assign(prompt.begin(), prompt.end());
   replying_ = false;
-  grower_.follow(text_, kept);
+  grower_->follow(text_, kept);
 }
 
 void Decoder::restore(TextState state) {
   reading_.reset();
   sequence_ = std::move(state.target);
-  if (ModelDrafter* drafter = grower_.model()) drafter->restore(std::move(state.draft), length());
+  if (ModelDrafter* drafter = grower_->model()) drafter->restore(std::move(state.draft), length());
 }
 
 TextState Decoder::save() const {
-  const ModelDrafter* drafter = grower_.model();
+  const ModelDrafter* drafter = grower_->model();
   return {sequence_.snapshot(), drafter != nullptr ? std::optional(drafter->save()) : std::nullopt,
           draft_traits_.can_rewind};
 }
@@ -47,7 +47,7 @@ double Decoder::unread() const {
 }
 
 int Decoder::read(int end, const std::function<bool()>* cancelled, Picker& picker, Emit emit) {
-  ModelDrafter* drafter = grower_.model();
+  ModelDrafter* drafter = grower_->model();
   if (!reading_) {
     reading_end_ = std::min(end, read_limit());
     if (drafter != nullptr && drafter->read(reading_end_)) return 0;
@@ -65,7 +65,7 @@ int Decoder::read(int end, const std::function<bool()>* cancelled, Picker& picke
     if (picker.needs_notice()) picker.expect(sampler_, {});
     picker.take(pass->device_logits);
     settle(picker, 0);
-    grower_.follow(text_, text_.size() - 1);
+    grower_->follow(text_, text_.size() - 1);
   }
   if (drafter != nullptr) drafter->absorb(*pass, 0, length() - before);
   if (reading_->done()) reading_.reset();
@@ -87,17 +87,17 @@ std::span<const int> Decoder::walk(const PassResult& pass, Picker& picker, int f
   for (int node = 0; node >= 0;) {
     path_[count++] = node;
     const TokenId token = settle(picker, first_row + node);
-    const int child = grower_.tree().child(node, token);
+    const int child = grower_->tree().child(node, token);
     const bool goes_on = emit({token, child >= 0, picker, first_row + node});
     node = goes_on && child >= 0 && picker.can_sample(first_row + child, sampler_) ? child : -1;
   }
   const auto path = std::span(path_).first(count);
-  grower_.learn(picker, first_row, path, std::span(text_).subspan(before));
+  grower_->learn(picker, first_row, path, std::span(text_).subspan(before));
   sequence_.commit(path);
-  grower_.follow(text_, before);
-  for (size_t first = 0, end = 0; grower_.model() != nullptr && first < count; first = end) {
+  grower_->follow(text_, before);
+  for (size_t first = 0, end = 0; grower_->model() != nullptr && first < count; first = end) {
     for (end = first + 1; end < count && path[end] == path[end - 1] + 1;) ++end;
-    grower_.model()->absorb(pass, first_row + path[first], static_cast<int>(end - first));
+    grower_->model()->absorb(pass, first_row + path[first], static_cast<int>(end - first));
   }
   return path;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/function_ref.h"
-#include "decode/tree_grower.h"
+#include "decode/batch_grower.h"
 #include "model/prefill.h"
 
 namespace coppice {
@@ -36,7 +36,7 @@ using Emit = FunctionRef<bool(const Settled&)>;
 class Decoder {
  public:
   // Tokens from `vocab` up are never sampled.
-  Decoder(Model& target, int vocab, Drafters drafters);
+  Decoder(Model& target, int vocab, Drafters drafters, const BatchGrower& batch);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() = default;
@@ -58,15 +58,15 @@ class Decoder {
   int read(int end, const std::function<bool()>* cancelled, Picker& picker, Emit emit);
 
   // The rest is for a Batch.
-  TreeGrower& grower() { return grower_; }
+  TreeGrower& grower() { return *grower_; }
   PassItem tree_item() {
-    return {.sequence = &sequence_, .tree = &grower_.tree(), .logit_rows = grower_.tree().size()};
+    return {.sequence = &sequence_, .tree = &grower_->tree(), .logit_rows = grower_->tree().size()};
   }
   // Samples down the tree with the logits of its nodes, commits that path and returns it.
   std::span<const int> walk(const PassResult& pass, Picker& picker, int first_row, Emit emit);
 
   // Drops what the drafters have learnt.
-  void forget() { grower_.forget(); }
+  void forget() { grower_->forget(); }
 
  private:
   int read_limit() const { return static_cast<int>(text_.size()) - (replying_ ? 1 : 0); }
@@ -80,7 +80,7 @@ class Decoder {
   std::optional<Prefill> reading_;
   int reading_end_ = 0;
   Sampler sampler_;
-  TreeGrower grower_;
+  std::unique_ptr<TreeGrower> grower_;
   std::array<int, TokenTree::kMaxNodes> path_{};
 };
 

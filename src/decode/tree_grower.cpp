@@ -12,14 +12,10 @@ constexpr float kSecondOpinion = 0.15F;  // The worth of confirming a cheap draf
 constexpr int kObservedTokens = 5;
 constexpr float kLongestRun = 2;  // Tokens that a draft pass is credited with at most, counting those it leads to.
 
-// Never zero, so that a fixed size can be filled.
-float probability_of(float log_probability) { return std::exp(std::max(log_probability, -20.0F)); }
-
 }  // namespace
 
 TreeGrower::TreeGrower(Drafters drafters, Sampler& sampler)
-    : sampler_(sampler), model_(drafters.model), on_outcome_(std::move(drafters.on_outcome)), rule_(drafters.rule) {
-  if (!rule_) drafters_ = std::move(drafters.cheap);
+    : sampler_(sampler), drafters_(std::move(drafters.cheap)), model_(drafters.model) {
   if (model_ != nullptr) drafter_ = model_->new_drafter();
 }
 
@@ -59,22 +55,28 @@ std::span<const TokenId> TreeGrower::drafted_to(int node) { return point_at(node
 void TreeGrower::expand(int node) {
   if (draft_[node].depth >= max_depth_) return;
   draft_[node].expanded = true;
-  if (!rule_) {
-    const DraftPoint point = point_at(node);
-    Candidates& candidates = draft_[node].candidates;
-    TokenConstraint* constraint = sampler_.constraint();
-    const std::span<const TokenId> drafted = point.text.last(point.depth);
-    const auto forced = constraint != nullptr ? constraint->forced(drafted) : TokenConstraint::Forced{};
-    if (forced.token >= 0) {
-      *candidates.entry(forced.token) = {.token = forced.token, .forced = true, .forced_for_sure = forced.is_sure};
-    }
-    for (const auto& drafter : drafters_) drafter->propose(point, sampler_, candidates);
-    if (constraint != nullptr) {
-      candidates.remove_if([&](const Candidate& candidate) { return !constraint->allows(drafted, candidate.token); });
-    }
-    score(draft_[node], Heard::kCheapDrafters);
+  propose(node);
+}
+
+void TreeGrower::propose(int node) {
+  const DraftPoint point = point_at(node);
+  Candidates& candidates = draft_[node].candidates;
+  TokenConstraint* constraint = sampler_.constraint();
+  const std::span<const TokenId> drafted = point.text.last(point.depth);
+  const auto forced = constraint != nullptr ? constraint->forced(drafted) : TokenConstraint::Forced{};
+  if (forced.token >= 0) {
+    *candidates.entry(forced.token) = {.token = forced.token, .forced = true, .forced_for_sure = forced.is_sure};
   }
-  const Shortlist* marginal = drafter_ && rule_.rounds == 0 ? drafter_->marginal(draft_[node].depth) : nullptr;
+  for (const auto& drafter : drafters_) drafter->propose(point, sampler_, candidates);
+  if (constraint != nullptr) {
+    candidates.remove_if([&](const Candidate& candidate) { return !constraint->allows(drafted, candidate.token); });
+  }
+  score(draft_[node], Heard::kCheapDrafters);
+  hear_marginal(node);
+}
+
+void TreeGrower::hear_marginal(int node) {
+  const Shortlist* marginal = drafter_ ? drafter_->marginal(draft_[node].depth) : nullptr;
   if (marginal != nullptr) hear(node, Heard::kMarginal, *marginal);
 }
 
@@ -86,18 +88,14 @@ void TreeGrower::score(DraftTree::Node& node, Heard heard) {
             likeliest.probability > 0 ? likeliest.token : -1);
 }
 
-void TreeGrower::hear(int node, Heard heard, const Shortlist& logits) {
+Ranking TreeGrower::rank(int node, const Shortlist& logits) {
   adjusted_ = logits;
-  Ranking ranking = sampler_.rank(adjusted_, drafted_to(node));
+  return sampler_.rank(adjusted_, drafted_to(node));
+}
+
+void TreeGrower::hear(int node, Heard heard, const Shortlist& logits) {
+  Ranking ranking = rank(node, logits);
   Candidates& candidates = draft_[node].candidates;
-  if (rule_) {
-    const auto best = ranking.tokens().first(std::min<size_t>(rule_.width, ranking.tokens().size()));
-    const float log_total = best.empty() ? 0 : logits.log_total();
-    for (const auto [token, score] : best) {
-      candidates.entry(token)->probability = probability_of(logits.logit_of(token) - log_total);
-    }
-    return;
-  }
   ranking.normalize();
   for (Candidate& candidate : candidates.all()) candidate.model = {};  // The model overrules a marginal.
   const float log_total = ranking.tokens().empty() ? 0 : adjusted_.log_total();
@@ -112,22 +110,7 @@ void TreeGrower::hear(int node, Heard heard, const Shortlist& logits) {
 }
 
 void TreeGrower::grow_cheaply(int least) {
-  const float floor = rule_ ? 1 : kReachFloor;
-  for (int node = 0; (node = draft_.sprout(draft_.size() < least ? 0 : floor)) >= 0;) expand(node);
-}
-
-std::vector<int> TreeGrower::next_round() {
-  for (int fresh = 0, node = 0; fresh < rule_.width && (node = draft_.sprout(0)) >= 0;) {
-    expand(node);
-    fresh += model_can_judge(draft_[node]) ? 1 : 0;
-  }
-  std::vector<int> nodes;
-  for (int node = 0; node < draft_.size(); ++node) {
-    if (model_can_judge(draft_[node])) nodes.push_back(node);
-  }
-  std::ranges::stable_sort(nodes, std::greater(), [&](int node) { return draft_[node].reach; });
-  nodes.resize(std::min<size_t>(nodes.size(), std::min(rule_.width, drafter_->room())));
-  return nodes;
+  for (int node = 0; (node = draft_.sprout(draft_.size() < least ? 0 : kReachFloor)) >= 0;) expand(node);
 }
 
 // A source gains a token when those before it are wrong and it is right; and it may then be right about the next, and
@@ -151,9 +134,8 @@ float TreeGrower::block_gain() const {
 }
 
 void TreeGrower::hear_marginals() {
-  for (int node = 0; rule_.rounds == 0 && node < draft_.size(); ++node) {
-    const Shortlist* marginal = drafter_->marginal(draft_[node].depth);
-    if (marginal != nullptr && draft_[node].expanded) hear(node, Heard::kMarginal, *marginal);
+  for (int node = 0; node < draft_.size(); ++node) {
+    if (draft_[node].expanded) hear_marginal(node);
   }
   draft_.update_reach();
 }
@@ -184,7 +166,6 @@ void TreeGrower::announce_tree(Picker& picker) {
 }
 
 void TreeGrower::learn_at(DraftTree::Node& node, TokenId picked) {
-  if (on_outcome_) on_outcome_(node.candidates, node.heard == Heard::kModel, picked);
   const auto [cheap, marginal, model] = node.favourites;
   const bool had_marginal = drafter_ && drafter_->marginal(node.depth) != nullptr && node.expanded;
   // Weaver cannot run without marginals, so they share its credit.

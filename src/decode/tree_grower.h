@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <optional>
 
@@ -9,22 +10,22 @@
 #include "decode/drafters/drafter.h"
 #include "decode/edge_model.h"
 #include "decode/picker.h"
-#include "decode/tree_rule.h"
 
 namespace coppice {
 
 struct Drafters {
   std::vector<std::unique_ptr<Drafter>> cheap;
   DraftModel* model = nullptr;
-  // Told each verified node's candidates and the target's pick, so that the EdgeModel's first weights can be fitted.
-  std::function<void(const Candidates&, bool with_model, TokenId picked)> on_outcome{};
-  TreeRule rule{};
 };
 
-// Grows one text's tree from all its drafters, in the steps that a Batch asks for.
+// Never zero, so that a fixed size can be filled.
+inline float probability_of(float log_probability) { return std::exp(std::max(log_probability, -20.0F)); }
+
+// Grows one text's tree from all its drafters, in the steps that a BatchGrower asks for.
 class TreeGrower {
  public:
   TreeGrower(Drafters drafters, Sampler& sampler);
+  virtual ~TreeGrower() = default;
 
   // The accepted text is now `text`, of which the first `kept` tokens are as before.
   void follow(std::span<const TokenId> text, size_t kept);
@@ -33,14 +34,12 @@ class TreeGrower {
   // Starts a tree at the text's last token. No node will be deeper than `max_depth`.
   void restart(int max_depth);
   // Adds the nodes that are likely enough, and unlikely ones too until there are `least`.
-  void grow_cheaply(int least);
-  // Under a rule: adds the nodes that the next round may want, and returns those that it does.
-  std::vector<int> next_round();
+  virtual void grow_cheaply(int least);
   const DraftTree& drafts() const { return draft_; }
 
   // The tokens that marginals should gain, and what to do once they are made.
   float block_gain() const;
-  void hear_marginals();
+  virtual void hear_marginals();
 
   bool model_can_judge(const DraftTree::Node& node) const;
   // The tokens that the draft model should gain by looking at this node, if the walk gets there.
@@ -57,6 +56,16 @@ class TreeGrower {
   void learn(Picker& picker, int first_row, std::span<const int> path, std::span<const TokenId> picked);
   void forget();
 
+ protected:
+  void expand(int node);
+  virtual void propose(int node);  // Gives a node its first candidates.
+  virtual void hear(int node, Heard heard, const Shortlist& logits);
+  virtual void learn_at(DraftTree::Node& node, TokenId picked);
+  void hear_marginal(int node);
+  Ranking rank(int node, const Shortlist& logits);  // As the sampler would there.
+
+  DraftTree draft_;
+
  private:
   struct Source {
     EdgeModel edges;
@@ -69,24 +78,18 @@ class TreeGrower {
 
   DraftPoint point_at(int node);
   std::span<const TokenId> drafted_to(int node);
-  void expand(int node);
-  void hear(int node, Heard heard, const Shortlist& logits);
   void score(DraftTree::Node& node, Heard heard);
-  void learn_at(DraftTree::Node& node, TokenId picked);
 
   Sampler& sampler_;
   std::vector<std::unique_ptr<Drafter>> drafters_;
   DraftModel* model_;
   std::unique_ptr<ModelDrafter> drafter_;
-  decltype(Drafters::on_outcome) on_outcome_;
-  TreeRule rule_;
   Sources taught_ = untaught_sources();
 
   std::vector<TokenId> text_;  // The accepted text, and after it the path last asked about.
   size_t accepted_ = 0;
   int max_depth_ = 0;
   Shortlist adjusted_;
-  DraftTree draft_;
   TokenTree tree_;
   std::array<int, TokenTree::kMaxNodes> sources_{};
 };

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
-#include "engine/pass_timer.h"
 #include "engine/scheduler.h"
 #include "plan/planner.h"
 
@@ -55,7 +54,7 @@ struct Engine::Parts {
     vocab = options.whole_vocab ? info.spec.vocab : std::min(info.spec.vocab, tokenizer->size());
     if (options.whole_vocab && draft_info) vocab = std::min(vocab, draft_info->spec.vocab);
     if (draft_info && !draft_info->is_drafter) check_vocabulary(*draft_file, *draft_info);
-    ModelOptions model_options{.kv_type = options.kv_type, .route_override = options.route_override};
+    ModelOptions model_options{.kv_type = options.kv_type};
     if (plan.expert_host) host_backend = plan.expert_host->make_backend(*plan.expert_host);
     if (plan.streams) {
       model_options.streaming = {.memory = plan.budget - plan.program,
@@ -76,18 +75,8 @@ struct Engine::Parts {
     } else if (const auto& spec = (draft_info ? *draft_info : info).drafter; spec && (draft_info || options.mtp)) {
       draft = load_trained_drafter(*target, draft_file ? *draft_file : file, *spec, vocab, options.draft_vocab);
     }
-    if (options.tree_rule) check_tree_rule();
     scheduler.emplace(
         *target, draft.get(), vocab, [this] { return drafters(); }, plan, options);
-  }
-
-  void check_tree_rule() const {
-    if (!draft || options.tree_size == 0) {
-      fail(ErrorKind::kInvalidArgument, "a tree rule needs a draft model and a tree size");
-    }
-    if (options.tree_rule.rounds == 0 ? draft->traits().block == 0 : draft->traits().depth == 0) {
-      fail(ErrorKind::kInvalidArgument, "a tree rule has no rounds for DFlash's marginals, and some for anything else");
-    }
   }
 
   void check_vocabulary(const PackedFile& file, const ModelInfo& draft_info) const {
@@ -98,7 +87,7 @@ struct Engine::Parts {
   }
 
   Drafters drafters() {
-    Drafters chosen{{}, draft.get(), {}, options.tree_rule};
+    Drafters chosen{{}, draft.get()};
     if (options.lookup) chosen.cheap.push_back(std::make_unique<SuffixLookup>());
     if (options.recycle) chosen.cheap.push_back(std::make_unique<TokenRecycling>(recycling));
     return chosen;
@@ -134,7 +123,6 @@ const Tokenizer& Engine::tokenizer() const { return *parts_->tokenizer; }
 int Engine::vocab() const { return parts_->vocab; }
 int Engine::context() const { return parts_->plan.context; }
 const MemoryPlan& Engine::memory_plan() const { return parts_->plan; }
-int Engine::expert_slots() const { return parts_->plan.streams ? parts_->target->expert_cache()->slots() : 0; }
 std::string Engine::device() const {
   if (!parts_->host_backend) return parts_->backend->description();
   if (!parts_->plan.host_part)
@@ -184,13 +172,9 @@ void Engine::score(std::span<const TokenId> tokens, const std::function<void(int
   }
 }
 
-PassTimings Engine::measure(int prompt_tokens, int repeats) {
-  if (prompt_tokens < 1 || repeats < 1) {
-    fail(ErrorKind::kInvalidArgument, "a benchmark needs at least one prompt token and one repeat");
-  }
-  parts_->check_fits(prompt_tokens, 1);
+void Engine::lend(FunctionRef<void(Model& target, Drafters drafters)> borrower) {
   const auto lock = parts_->scheduler->clear();
-  return time_passes(*parts_->target, parts_->vocab, parts_->drafters(), prompt_tokens, repeats);
+  borrower(*parts_->target, parts_->drafters());
 }
 
 }  // namespace coppice

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <functional>
-#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -15,16 +14,6 @@
 namespace coppice {
 
 class Tokenizer;
-
-// Medians, with `prompt_tokens` tokens of context.
-struct PassTimings {
-  double prefill_tok_s = 0;
-  double decode_tok_s = 0;      // Without drafts.
-  ExpertStats prefill_experts;  // Of all repeats.
-  ExpertStats decode_experts;
-  std::map<int, double> pass_ms;  // By tree size: the target's pass,
-  std::map<int, double> step_ms;  // and drafting, pass and commit together.
-};
 
 // What an Engine with these options would be given.
 MemoryPlan plan_memory(const std::filesystem::path& model, const EngineOptions& options);
@@ -42,7 +31,6 @@ class Engine {
   int vocab() const;  // The ids that both the model and the tokenizer have.
   int context() const;
   const MemoryPlan& memory_plan() const;
-  int expert_slots() const;       // Just now; 0 unless experts stream.
   std::string device() const;     // Such as "cpu (avx2, 2 threads)".
   uint64_t weight_bytes() const;  // Of the target, without streamed experts.
   uint64_t token_bytes() const;   // Of the weights that one token reads.
@@ -60,7 +48,8 @@ class Engine {
   // Calls visit(i, logits) with the prediction that follows tokens[i], for each i in order.
   void score(std::span<const TokenId> tokens, const std::function<void(int, std::span<const float>)>& visit);
 
-  PassTimings measure(int prompt_tokens, int repeats);
+  // Lends out the target, with a fresh set of its drafters.
+  void lend(FunctionRef<void(Model& target, Drafters drafters)> borrower);
 
  private:
   struct Parts;

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "backend/devices.h"
-#include "decode/tree_rule.h"
+#include "decode/batch_grower.h"
 #include "model/model_spec.h"
 #include "plan/memory_plan.h"
 
@@ -20,10 +20,9 @@ struct EngineOptions : PlanOptions {
   std::optional<std::filesystem::path> draft_model;  // A small model or a trained drafter.
   int queue = 64;                                    // Requests that may wait, beside those that run.
   int tree_size = 0;                                 // Nodes per pass, at most 32. 0: as measurements suggest.
-  float skip_below = 0;  // Lossy: a streamed expert that is not in memory is left out if its weight is below this.
-  RouteOverride route_override;  // These three are for benchmarks.
-  bool whole_vocab = false;      // Sample and draft among all of the head's rows, however few tokens the tokenizer has.
-  TreeRule tree_rule{};          // It needs a tree size.
+  float skip_below = 0;      // Lossy: a streamed expert that is not in memory is left out if its weight is below this.
+  bool whole_vocab = false;  // Sample and draft among all of the head's rows, however few tokens the tokenizer has.
+  Growth growth{};
 
   Devices devices() const { return found_devices ? *found_devices : choose_devices(device, threads); }
 };

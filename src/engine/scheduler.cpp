@@ -26,7 +26,7 @@ Scheduler::Scheduler(Model& target, DraftModel* draft, int vocab, std::function<
       can_rewind_(target.spec().can_rewind() && (draft == nullptr || draft->traits().can_rewind)),
       most_running_(options.parallel),
       most_waiting_(options.queue),
-      batch_(target, draft_, options.tree_size, options.tree_rule),
+      batch_(target, draft_, options.tree_size, options.growth),
       cache_(plan.context),
       memory_(target, draft, plan, [this] { return cache_.evict(); }),
       thread_([this] { serve(); }) {
@@ -176,7 +176,8 @@ void Scheduler::start(Task& task) {
   if (is_new) {
     const auto is_free = [&](Decoder& decoder) { return std::ranges::count(tasks_, &decoder, &Task::decoder) == 0; };
     const auto found = std::ranges::find_if(decoders_, is_free);
-    Decoder& decoder = found != decoders_.end() ? *found : decoders_.emplace_back(target_, vocab_, make_drafters_());
+    Decoder& decoder =
+        found != decoders_.end() ? *found : decoders_.emplace_back(target_, vocab_, make_drafters_(), batch_.grower());
     task.since_start = {};
     decoder.start(request.prompt, task.job->sampling());
     task.decoder = &decoder;

@@ -20,7 +20,7 @@ Model::Part::Part(const Model& model, Backend& backend, LayerRange layers, const
                   const ModelOptions& options)
     : own_pages(backend),
       stage({backend, options.pages != nullptr ? *options.pages : own_pages, model.spec_, layers.first, loader,
-             options.kv_type, model.experts_.get(), options.route_override},
+             options.kv_type, model.experts_.get()},
             layers.end) {
   if (model.spec_.layer_embedding > 0) layer_embedding.emplace(backend, model.spec_, layers, file, loader);
 }
@@ -64,6 +64,10 @@ WeightTraffic Model::traffic() const {
   traffic.shared =
       weight_bytes() - (experts_ ? 0 : traffic.all_experts) - (spec_.tied_head ? 0 : embedding_.layout.bytes());
   return traffic;
+}
+
+void Model::override_routes(const RouteOverride& override) {
+  for (Part& part : parts_) part.stage.override_routes(override);
 }
 
 Sequence Model::new_sequence() const {

@@ -33,8 +33,7 @@ struct PassResult {
 struct ModelOptions {
   KvType kv_type = KvType::kF16;
   std::optional<StreamingOptions> streaming{};  // If set, experts stay in the file until they are needed.
-  RouteOverride route_override{};
-  PagePool* pages = nullptr;  // Another model's, to share.
+  PagePool* pages = nullptr;                    // Another model's, to share.
   // If set, that many of the first layers are a stage on this other backend. No later layer may read their KV.
   Backend* first_backend = nullptr;
   int first_layers = 0;
@@ -87,6 +86,9 @@ class Model {
   void embed(std::span<const TokenId> tokens, DevicePtr<float> out) { embed(tokens, backend(), out); }
   ExpertCache* expert_cache() const { return experts_.get(); }  // Null unless experts stream.
   ExpertStats expert_stats() const { return experts_ ? experts_->stats() : ExpertStats{}; }
+
+  // From now on, for trees.
+  void override_routes(const RouteOverride& override);
 
   Sequence new_sequence() const;
 

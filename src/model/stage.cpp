@@ -23,6 +23,10 @@ void Stage::add_expert_traffic(WeightTraffic& traffic) const {
   }
 }
 
+void Stage::override_routes(const RouteOverride& override) {
+  for (Layer& layer : layers_) layer.feed_forward().override_routes(override);
+}
+
 uint64_t Stage::run_layer(int layer, PassRows& rows, int state_index, DevicePtr<float> residual) {
   Layer* own = &layers_[layer - range_.first];
   return own->forward(rows, state_index, residual, scratch_, layer + 1 < range_.end ? own + 1 : nullptr);

@@ -27,6 +27,7 @@ class Stage {
 
   void add_states(Sequence::States& states) const;  // For a new sequence.
   void add_expert_traffic(WeightTraffic& traffic) const;
+  void override_routes(const RouteOverride& override);
 
   // Updates the residual, with each sequence's state of that index. Returns the bytes of the experts that it used.
   uint64_t run_layer(int layer, PassRows& rows, int state_index, DevicePtr<float> residual);

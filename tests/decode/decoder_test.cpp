@@ -1,7 +1,9 @@
 #include "backend/gpu_presence.h"
+#include "benchmark/lone_decoder.h"
+#include "benchmark/rule_growth.h"
+#include "benchmark/watched_growth.h"
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
-#include "decode/lone_decoder.h"
 #include "model/tiny_model.h"
 
 namespace coppice {
@@ -99,7 +101,7 @@ TEST_P(Speculation, ADrafterEqualToTheTargetIsAcceptedToFullDepth) {
     judged += with_model ? 1 : 0;
     EXPECT_EQ(candidates.entry(picked)->model.first, with_model);
   };
-  LoneDecoder decoder(*target_, kTinyVocab, {{}, twin.get(), first_choice_is_picked}, 32);
+  LoneDecoder decoder(*target_, kTinyVocab, {{}, twin.get()}, 32, watched_growth(first_choice_is_picked));
   EXPECT_EQ(decode(decoder, prompt_, GetParam()).text, expected_);
   EXPECT_GT(judged, kReplyTokens / 2);
 
@@ -119,12 +121,11 @@ TEST_P(Speculation, TheTextIsThatOfPlainDecodingWithATrainedDrafterAndUnderARule
     const auto model = load_trained_drafter(*target_, PackedFile(folder / spec.kind()), spec, kTinyVocab, 40);
     const int rounds = model->traits().depth > 0 ? 3 : 0;
     for (const auto& [size, rule] : {std::pair<int, TreeRule>{0, {}}, {32, {}}, {4, {1, rounds}}, {16, {4, rounds}}}) {
-      Drafters drafters = every_drafter(*model);
-      drafters.rule = rule;
-      LoneDecoder decoder(*target_, kTinyVocab, std::move(drafters), size);
+      LoneDecoder decoder(*target_, kTinyVocab, every_drafter(*model), size,
+                          rule.width > 0 ? growth_by(rule) : Growth());
       const Decoded decoded = decode(decoder, prompt_, GetParam());
       ASSERT_EQ(decoded.text, expected_) << spec.kind() << ", size " << size;
-      if (rule) {
+      if (rule.width > 0) {
         EXPECT_EQ(decoded.steps.front().nodes, size) << spec.kind();
       }
     }

@@ -1,6 +1,7 @@
 #include <future>
 #include <latch>
 
+#include "benchmark/rule_growth.h"
 #include "engine/engine.h"
 #include "model/tiny_model.h"
 #include "text/tokenizer.h"
@@ -122,7 +123,7 @@ TEST_P(Scheduling, ATrainedDrafterDraftsAlikeInABatchAndFromThePrefixCache) {
     options_.draft_model = folder_ / spec.kind();
     write_tiny_model(folder_ / spec.kind(), Encoding::kQ4, 3, info);
     options_.tree_size = 32;
-    options_.tree_rule = {1, spec.is_dflash() && !spec.weaver ? 0 : 3};
+    options_.growth = growth_by({1, spec.is_dflash() && !spec.weaver ? 0 : 3});
     Engine engine = load();
     const std::vector<Reply> batch = together(engine, requests);
     for (size_t i = 0; i < requests.size(); ++i) {

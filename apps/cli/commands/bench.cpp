@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/file.h"
+#include "benchmark/pass_timer.h"
 #include "cli/commands.h"
 #include "cli/expert_figures.h"
 #include "cli/models.h"
@@ -10,15 +12,23 @@
 #include "cli/prompt_suite.h"
 #include "cli/route_files.h"
 #include "cli/terminal.h"
+#include "experts/expert_cache.h"
 
 namespace coppice::cli {
 namespace {
 
 constexpr int kDefaultBenchContext = 256;
 
-void add_pass_timings(Json& json, Engine& engine, const Options& options) {
+void add_pass_timings(Json& json, Engine& engine, const Growth& growth, const Options& options) {
   const int prompt_tokens = options.prompt_tokens.value_or(std::min(kDefaultBenchContext, engine.context() / 2));
-  const PassTimings timings = engine.measure(prompt_tokens, options.repeats);
+  if (prompt_tokens >= engine.context()) {
+    fail(ErrorKind::kContextLength, "the prompt is too long: it has {} tokens, and the maximum context length is {}",
+         prompt_tokens, engine.context());
+  }
+  PassTimings timings;
+  engine.lend([&](Model& target, Drafters drafters) {
+    timings = time_passes(target, engine.vocab(), std::move(drafters), growth, prompt_tokens, options.repeats);
+  });
   json["prompt_tokens"] = prompt_tokens;
   json["prefill_tok_s"] = timings.prefill_tok_s;
   json["decode_tok_s"] = timings.decode_tok_s;
@@ -66,17 +76,20 @@ void bench_command(const Options& options) {
   const InstalledModel model = resolve_model(options.model);
   EngineOptions settings = options.engine;
   settings.whole_vocab = model.info.random_weights;
+  if (options.tree_rule.width > 0) settings.growth = growth_by(options.tree_rule);
   Json routes;
-  if (options.routes_file) settings.route_override = replay_routes(*options.routes_file, model.info.spec);
-  if (options.saved_routes_file) settings.route_override = record_routes(model.info.spec, routes);
+  RouteOverride override;
+  if (options.routes_file) override = replay_routes(*options.routes_file, model.info.spec);
+  if (options.saved_routes_file) override = record_routes(model.info.spec, routes);
   const auto loaded = load_model(model, load_options(settings, options.saved_routes_file ? "off" : options.draft));
   Engine* engine = loaded->engine();
+  engine->lend([&](Model& target, const Drafters& /*drafters*/) { target.override_routes(override); });
 
   Json json = model_json(model);
   json["device"] = engine->device();
   json["weight_bytes"] = engine->weight_bytes();
   json["token_bytes"] = engine->token_bytes();
-  if (!options.prompts_only) add_pass_timings(json, *engine, options);
+  if (!options.prompts_only) add_pass_timings(json, *engine, settings.growth, options);
   routes.clear();
   if (!prompts.empty()) json.update(run_prompt_suite(*loaded, prompts, options));
   if (options.saved_routes_file) {
@@ -86,8 +99,10 @@ void bench_command(const Options& options) {
     file.resize(text.size());
   }
   json["memory_plan"] = memory_plan_json(engine->memory_plan());
-  if (engine->memory_plan().streams) json["expert_slots"] = engine->expert_slots();
   json["memory_bytes"] = engine->memory_bytes();
+  engine->lend([&](Model& target, const Drafters& /*drafters*/) {
+    if (const ExpertCache* cache = target.expert_cache()) json["expert_slots"] = cache->slots();
+  });
   if (options.json) return print_json(json);
 
   print(fmt::format("{} on {}: {} of weights, {} in all\n", model_label(model), engine->device(),

@@ -103,8 +103,7 @@ struct BlockParts {
   WeightLoader& weights;
   KvType kv_type = KvType::kF16;
   ExpertCache* expert_cache = nullptr;  // If set, `weights` leaves the experts in the file.
-  RouteOverride route_override{};
-  std::string_view prefix{};  // Of the tensors' names.
+  std::string_view prefix{};            // Of the tensors' names.
 
   const LayerSpec& spec() const { return model.layers[layer]; }
   std::string name(std::string_view kind) const {

@@ -18,6 +18,10 @@ class FeedForward {
   const LayerSpec& spec() const { return spec_; }
   uint64_t expert_bytes() const { return routed_ ? routed_->expert_bytes() : 0; }  // Of one expert.
 
+  void override_routes(const RouteOverride& override) {
+    if (routed_) routed_->override_routes(override);
+  }
+
  private:
   void run_dense(DevicePtr<const float> residual, const PassRows& pass, Projection down,
                  GrowingArray<float>& spare) const;

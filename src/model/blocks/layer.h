@@ -12,6 +12,7 @@ class Layer {
   explicit Layer(const BlockParts& parts);
 
   const Mixer& mixer() const { return *mixer_; }
+  FeedForward& feed_forward() { return feed_forward_; }
   const FeedForward& feed_forward() const { return feed_forward_; }
 
   // Updates the residual, [rows][width]. Returns the bytes of the experts that the rows used. If the `next` layer

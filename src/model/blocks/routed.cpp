@@ -14,7 +14,6 @@ RoutedBranch::RoutedBranch(const BlockParts& parts, DevicePtr<const float> norm)
       router_(parts.matrix("ffn.router", spec_.experts, model_.width, spec_.bias)),
       selection_bias_(parts.vector("ffn.selection_bias", spec_.experts, spec_.selection_bias)),
       expert_scales_(parts.vector("ffn.expert_scales", spec_.experts, spec_.expert_scales)),
-      override_(parts.route_override),
       cache_(parts.expert_cache) {
   std::vector<ExpertRange> ranges;
   for (int expert = 0; expert < spec_.experts; ++expert) {

@@ -27,6 +27,8 @@ class RoutedBranch {
   uint64_t apply(DevicePtr<const float> residual, int rows, DevicePtr<float> out, Activations& scratch,
                  FunctionRef<void()> checkpoint);
 
+  void override_routes(RouteOverride override) { override_ = std::move(override); }
+
   bool streams() const { return cache_ != nullptr; }
   bool takes_guesses() const;
   uint64_t expert_bytes() const { return layout_.bytes; }

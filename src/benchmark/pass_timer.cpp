@@ -1,9 +1,10 @@
-#include "engine/pass_timer.h"
+#include "benchmark/pass_timer.h"
 
 #include <algorithm>
 
 #include "base/hash.h"
 #include "base/system.h"
+#include "benchmark/lone_decoder.h"
 
 namespace coppice {
 namespace {
@@ -31,7 +32,8 @@ double median(std::vector<double> values) {
 
 }  // namespace
 
-PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_tokens, int repeats) {
+PassTimings time_passes(Model& target, int vocab, Drafters drafters, const Growth& growth, int prompt_tokens,
+                        int repeats) {
   std::vector<TokenId> prompt(prompt_tokens);
   for (size_t i = 0; i < prompt.size(); ++i) prompt[i] = static_cast<TokenId>(mix64(i + 1) % vocab);
   const auto go_on = [](const Settled& /*token*/) { return true; };
@@ -64,7 +66,7 @@ PassTimings time_passes(Model& target, int vocab, Drafters drafters, int prompt_
   std::map<int, std::vector<double>> passes;
   std::map<int, std::vector<double>> steps;
   drafters.cheap.push_back(std::make_unique<FillerDrafter>());
-  LoneDecoder decoder(target, vocab, std::move(drafters), 1);
+  LoneDecoder decoder(target, vocab, std::move(drafters), 1, growth);
   decoder.start(prompt, greedy, go_on);
   for (int i = on_gpu ? -kWarmingRepeats : 0; i < repeats; ++i) {
     for (const int size : kTimedSizes) {

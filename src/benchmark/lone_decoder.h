@@ -14,8 +14,9 @@ struct Step {
 // A batch of one text on the caller's thread, for measurements.
 class LoneDecoder {
  public:
-  LoneDecoder(Model& target, int vocab, Drafters drafters, int tree_size)
-      : batch_(target, drafters.model, tree_size, drafters.rule), decoder_(target, vocab, std::move(drafters)) {}
+  LoneDecoder(Model& target, int vocab, Drafters drafters, int tree_size, const Growth& growth = {})
+      : batch_(target, drafters.model, tree_size, growth),
+        decoder_(target, vocab, std::move(drafters), batch_.grower()) {}
 
   // Reads a prompt from its start, and emits the reply's first token.
   void start(std::span<const TokenId> prompt, const Sampling& sampling, Emit emit) {
