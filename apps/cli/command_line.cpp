@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <limits>
 
+#include "api/engine_settings.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/completions.h"
@@ -14,7 +15,23 @@
 namespace coppice::cli {
 namespace {
 
+constexpr int kServerParallel = 8;
 constexpr int kMaxInt = std::numeric_limits<int>::max();
+
+class FlagValue final : public SettingValue {
+ public:
+  FlagValue(const char* flag, std::string text) : flag_(flag), text_(std::move(text)) {}
+
+  std::string name() const override { return flag_; }
+  std::string text() const override { return text_; }
+  int integer(int low, int high) const override { return static_cast<int>(parse_integer(text_, flag_, low, high)); }
+  float number(float low, float high) const override { return parse_real(text_, flag_, low, high); }
+  uint64_t bytes() const override { return parse_size(text_, flag_); }
+
+ private:
+  const char* flag_;
+  std::string text_;
+};
 
 // Declares one command's arguments. Values reach us as typed: CLI11's own conversions read 010 as octal, let NaN
 // through a range, and give brackets in text a meaning.
@@ -45,8 +62,29 @@ class Arguments {
     });
   }
 
-  void real(const char* name, const char* help, float low, float high, std::optional<float>& target) {
-    value(name, "X", help, [=, &target](const std::string& text) { target = parse_real(text, name, low, high); });
+  // Runs if this is the command, before its arguments are stored.
+  void default_to(const std::function<void()>& set) {
+    command_->preparse_callback([set](size_t /*arguments*/) { set(); });
+  }
+
+  CLI::Option* setting(std::string_view name, EngineOptions& engine, const char* other_help = nullptr) {
+    const EngineSetting& known = *find_engine_setting(name);
+    return value(known.flag, known.values.c_str(), other_help != nullptr ? other_help : known.help,
+                 [&known, &engine](const std::string& text) { known.read(FlagValue(known.flag, text), engine); });
+  }
+
+  template <class Number>
+  void sampling(const SamplingField& field, std::optional<Number>& target) {
+    std::string flag = std::string("--") + field.name;
+    std::ranges::replace(flag, '_', '-');
+    value(flag.c_str(), std::is_integral_v<Number> ? "N" : "X", field.help, [=, &target](const std::string& text) {
+      const FlagValue given(flag.c_str(), text);
+      if constexpr (std::is_integral_v<Number>) {
+        target = given.integer(static_cast<int>(field.low), static_cast<int>(field.high));
+      } else {
+        target = given.number(static_cast<float>(field.low), static_cast<float>(field.high));
+      }
+    });
   }
 
   CLI::Option* flag(const char* name, const char* help, bool& target) {
@@ -79,29 +117,14 @@ void add_draft(Arguments& add, Options& options) {
 }
 
 void add_memory_options(Arguments& add, EngineOptions& engine) {
-  add.value("--device", device_choices().c_str(), "Where the model runs (default: a GPU, for as much as fits)",
-            [&engine](const std::string& text) {
-              check_device_choice(text, "--device");
-              choose_devices(text);  // One that cannot be used is refused before anything is downloaded.
-              engine.device = text;
-            });
-  add.value("--gpu-memory", "SIZE", "Limit for the GPU's memory (default: what is free)",
-            [&engine](const std::string& text) { engine.gpu_memory = parse_size(text, "--gpu-memory"); });
-  add.value("--memory", "SIZE", "Limit for all memory, such as 2G (binary units; default: what is free)",
-            [&engine](const std::string& text) { engine.memory = parse_size(text, "--memory"); });
-  add.value("--kv", "f16|q8", "How keys and values are cached; q8 is half the size and lossy (default: f16)",
-            [&engine](const std::string& text) {
-              if (text != "f16" && text != "q8") refuse_choice("--kv", "f16 or q8", text);
-              engine.kv_type = text == "q8" ? KvType::kQ8 : KvType::kF16;
-            });
+  for (const char* name : {"device", "gpu_memory", "memory", "kv"}) add.setting(name, engine);
 }
 
 void add_machine_options(Arguments& add, EngineOptions& engine) {
   add.heading("Machine");
-  add.integer("--threads", "CPU threads (default: all that this process may use)", 1, 1024, engine.threads);
+  add.setting("threads", engine);
   add_memory_options(add, engine);
-  add.value("--skip-experts", "X", "Lossy: when streaming, leave out missing experts whose weight is below X",
-            [&engine](const std::string& text) { engine.skip_below = parse_real(text, "--skip-experts", 0, 1); });
+  add.setting("skip_experts", engine);
 }
 
 void add_generation_options(Arguments& add, Options& options) {
@@ -122,18 +145,11 @@ void add_generation_options(Arguments& add, Options& options) {
                 refuse_choice("--reasoning-effort", "minimal, low, medium, high, xhigh or max", text);
               options.reasoning_effort = text;
             });
-  add.integer("--ctx", "The window in tokens (default: the model's)", 2, kMaxContext, options.engine.context);
+  add.setting("context", options.engine);
 
   add.heading("Sampling (defaults come from the model)");
-  SamplingOptions& sampling = options.sampling;
-  add.real("--temperature", "0 always takes the likeliest token", 0, 100, sampling.temperature);
-  add.integer("--top-k", "Keep the N likeliest tokens; 0 keeps all", 0, kMaxInt, sampling.top_k);
-  add.real("--top-p", "Keep the likeliest tokens up to this total probability", 0, 1, sampling.top_p);
-  add.real("--min-p", "Drop tokens less than X times as likely as the best", 0, 1, sampling.min_p);
-  add.real("--repetition-penalty", "Scales the logits of tokens seen; 1 is off", 0.01F, 100,
-           sampling.repetition_penalty);
-  add.real("--presence-penalty", "Taken from the logit of a token in the reply", -2, 2, sampling.presence_penalty);
-  add.real("--frequency-penalty", "The same, for each time it appeared", -2, 2, sampling.frequency_penalty);
+  visit_sampling_fields([&](const SamplingField& field, auto& setting) { add.sampling(field, setting); },
+                        options.sampling);
   add.value("--seed", "N", "The same seed gives the same reply (default: a fresh one)",
             [&options](const std::string& text) {
               options.seed = parse_integer(text, "--seed", 0, std::numeric_limits<uint64_t>::max());
@@ -143,7 +159,7 @@ void add_generation_options(Arguments& add, Options& options) {
   add_draft(add, options);
   add.integer("--draft-vocab", "Tokens that a draft model has beside those of the text (default: a sixth)", 1,
               kMaxVocab, options.engine.draft_vocab);
-  add.integer("--tree-size", "Nodes in each pass (default: chosen by measurement)", 1, 32, options.engine.tree_size);
+  add.setting("tree_size", options.engine);
   add_machine_options(add, options.engine);
 }
 
@@ -166,8 +182,7 @@ void declare_pull(Arguments add, Options& options) {
 }
 
 void declare_catalogue(Arguments add, Options& options) {
-  add.value("--memory", "SIZE", "Judge against this much memory, not the machine's",
-            [&options](const std::string& text) { options.engine.memory = parse_size(text, "--memory"); });
+  add.setting("memory", options.engine, "Judge against this much memory, not the machine's");
   add_json_flag(add, options);
 }
 
@@ -203,7 +218,8 @@ void declare_serve(Arguments add, Options& options, bool is_app) {
             [&options](const std::string& text) { options.allowed_hosts.push_back(text); });
   add.value("--allow-origin", "URL", "Let the pages of this origin call the server; may be repeated",
             [&options](const std::string& text) { options.allowed_origins.push_back(text); });
-  add.integer("--parallel", "Requests that share each pass (default: 8)", 1, 32, options.parallel);
+  add.setting("parallel", options.engine);
+  add.default_to([&options] { options.engine.parallel = kServerParallel; });
   add.integer("--queue", "Further requests that may wait (default: 64)", 0, 200, options.engine.queue);
   add.integer("--idle-timeout", "Seconds that a client may be silent (default: 60)", 1, 86400, options.idle_seconds);
   add_generation_options(add, options);
@@ -233,7 +249,7 @@ void declare_eval(Arguments add, Options& options) {
   add_model(add, options)->required();
   add.text("--text", "FILE", "The UTF-8 text to score", options.text_file)->required();
   add.text("--against", "MODEL", "Also give KL and top-1 agreement against this model", options.against);
-  add.integer("--ctx", "Tokens in each window (default: 1024)", 2, kMaxContext, options.engine.context);
+  add.setting("context", options.engine, "Tokens in each window (default: 1024)");
   add.integer("--max-tokens", "Score only the start of the text", 2, kMaxInt, options.max_tokens);
   add_json_flag(add, options);
   add_machine_options(add, options.engine);
@@ -267,8 +283,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   Arguments show = command("show", "Describe an installed model", show_command);
   add_name(show, options);
   add_json_flag(show, options);
-  show.integer("--ctx", "Plan for this window (default: the longest that fits)", 2, kMaxContext,
-               options.engine.context);
+  show.setting("context", options.engine, "Plan for this window (default: the longest that fits)");
   add_draft(show, options);
   add_memory_options(show, options.engine);
   Arguments verify = command("verify", "Check an installed model against its checksums", verify_command);
@@ -294,6 +309,8 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     fail(ErrorKind::kInvalidArgument, "{} (see --help)", error.what());
   }
+  // One that cannot be used is refused before anything is downloaded.
+  if (invocation.command != nullptr && options.engine.device != kAnyDevice) choose_devices(options.engine.device);
   return invocation;
 }
 

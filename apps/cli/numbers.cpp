@@ -1,6 +1,5 @@
 #include "cli/numbers.h"
 
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
@@ -25,22 +24,6 @@ float parse_real(const std::string& text, const char* option, float low, float h
     fail(ErrorKind::kInvalidArgument, "{} must be a number from {} to {}, not \"{}\"", option, low, high, text);
   }
   return value;
-}
-
-uint64_t parse_size(const std::string& text, const char* option) {
-  char* end = nullptr;
-  const double number = std::strtod(text.c_str(), &end);
-  std::string unit;
-  for (; *end != '\0'; ++end) {
-    if (*end != ' ') unit += static_cast<char>(std::toupper(static_cast<unsigned char>(*end)));
-  }
-  double bytes = number;
-  for (const std::string prefix : {"", "K", "M", "G", "T"}) {
-    const bool named = unit == prefix || unit == prefix + "B" || unit == prefix + "IB";
-    if (named && bytes >= 1 && bytes < 0x1p63) return static_cast<uint64_t>(bytes);
-    bytes *= 1024;
-  }
-  fail(ErrorKind::kInvalidArgument, "{} must be a size such as 800M or 2G, not \"{}\"", option, text);
 }
 
 }  // namespace coppice::cli

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "api/sizes.h"
 #include "base/numbers.h"
 
 namespace coppice::cli {
@@ -10,8 +11,6 @@ namespace coppice::cli {
 // These throw kInvalidArgument, naming `option`, unless the whole text is a value in range.
 uint64_t parse_integer(const std::string& text, const char* option, uint64_t low, uint64_t high);
 float parse_real(const std::string& text, const char* option, float low, float high);
-// Bytes, from a number and a binary unit: 2G, 1.5GiB and 1536mb are all read.
-uint64_t parse_size(const std::string& text, const char* option);
 
 // Zero if there is nothing to divide by, as for a reply of one token.
 inline double ratio(double amount, double per) { return per > 0 ? amount / per : 0; }

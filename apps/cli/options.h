@@ -49,7 +49,6 @@ struct Options {
   std::string api_key;
   std::vector<std::string> allowed_hosts;
   std::vector<std::string> allowed_origins;
-  int parallel = 8;
   int idle_seconds = 60;
   bool no_browser = false;
 

@@ -58,10 +58,10 @@ std::string suite_label(const Json& line, const char* key, const std::string& fa
 
 Reply answer_suite_prompt(ChatModel& model, const SuitePrompt& prompt, const Options& options) {
   ChatRequest request = prompt.request;
-  request.temperature = 0;
-  request.repetition_penalty = 1;
-  request.presence_penalty = 0;
-  request.frequency_penalty = 0;
+  request.sampling.temperature = 0;
+  request.sampling.repetition_penalty = 1;
+  request.sampling.presence_penalty = 0;
+  request.sampling.frequency_penalty = 0;
   request.seed = 0;
   request.max_tokens = kSuiteMaxTokens;
   ReplyControls controls;

@@ -40,13 +40,8 @@ void apply_flags(ChatRequest& request, const Options& options, bool flags_win) {
   const auto apply = [&](auto& setting, const auto& flag) {
     if (flag && (flags_win || !setting)) setting = flag;
   };
-  apply(request.temperature, options.sampling.temperature);
-  apply(request.top_k, options.sampling.top_k);
-  apply(request.top_p, options.sampling.top_p);
-  apply(request.min_p, options.sampling.min_p);
-  apply(request.repetition_penalty, options.sampling.repetition_penalty);
-  apply(request.presence_penalty, options.sampling.presence_penalty);
-  apply(request.frequency_penalty, options.sampling.frequency_penalty);
+  visit_sampling_fields([&](const SamplingField& /*field*/, auto& setting, const auto& flag) { apply(setting, flag); },
+                        request.sampling, options.sampling);
   apply(request.seed, options.seed);
   apply(request.max_tokens, options.max_tokens);
   if (!options.stop.empty() && (flags_win || request.stop.empty())) request.stop = options.stop;

@@ -25,13 +25,7 @@ ThoughtState start_on_channels(const ChatRequest& chat) {
 
 Request settings_of(const ChatRequest& chat) {
   Request request;
-  request.sampling = {.temperature = chat.temperature,
-                      .top_k = chat.top_k,
-                      .top_p = chat.top_p,
-                      .min_p = chat.min_p,
-                      .repetition_penalty = chat.repetition_penalty,
-                      .presence_penalty = chat.presence_penalty,
-                      .frequency_penalty = chat.frequency_penalty};
+  request.sampling = chat.sampling;
   for (const auto& [token, bias] : chat.logit_bias) request.logit_bias.push_back({token, bias});
   request.seed = chat.seed;
   request.max_tokens = chat.max_tokens;

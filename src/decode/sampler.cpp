@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/sampling_options.h"
 
 namespace coppice {
 namespace {
@@ -23,17 +24,12 @@ float gumbel_bound(uint32_t bits) { return static_cast<float>(std::countl_zero(b
 }  // namespace
 
 void check_sampling(const Sampling& sampling) {
-  const auto within = [](std::string_view name, double value, double low, double high) {
-    if (value >= low && value <= high) return;
-    fail(ErrorKind::kInvalidArgument, "{} must be from {} to {}, not {:g}", name, low, high, value);
+  const auto check = [](const SamplingField& field, auto value) {
+    using Number = decltype(value);
+    if (value >= static_cast<Number>(field.low) && value <= static_cast<Number>(field.high)) return;
+    fail(ErrorKind::kInvalidArgument, "{} must be from {} to {}, not {}", field.name, field.low, field.high, value);
   };
-  within("temperature", sampling.temperature, 0, 100);
-  within("top-k", sampling.top_k, 0, INT32_MAX);
-  within("top-p", sampling.top_p, 0, 1);
-  within("min-p", sampling.min_p, 0, 1);
-  within("the repetition penalty", sampling.repetition_penalty, 0.001, 1000);
-  within("the presence penalty", sampling.presence_penalty, -100, 100);
-  within("the frequency penalty", sampling.frequency_penalty, -100, 100);
+  visit_sampling_fields(check, sampling);
 }
 
 Sampler::Sampler(int vocab) : counts_(vocab), penalized_(vocab) {

@@ -15,14 +15,10 @@ Sampling resolve_sampling(const Request& request, const ModelInfo& model) {
   const SamplingOptions chosen =
       with_defaults(request.sampling, model.sampling, model.conventions, request.thinking.expected);
   Sampling sampling{.temperature = 0.7F};
-  const auto pick = [&](auto& setting, auto option) { setting = (chosen.*option).value_or(setting); };
-  pick(sampling.temperature, &SamplingOptions::temperature);
-  pick(sampling.top_k, &SamplingOptions::top_k);
-  pick(sampling.top_p, &SamplingOptions::top_p);
-  pick(sampling.min_p, &SamplingOptions::min_p);
-  pick(sampling.repetition_penalty, &SamplingOptions::repetition_penalty);
-  pick(sampling.presence_penalty, &SamplingOptions::presence_penalty);
-  pick(sampling.frequency_penalty, &SamplingOptions::frequency_penalty);
+  const auto pick = [](const SamplingField& /*field*/, auto& setting, const auto& option) {
+    setting = option.value_or(setting);
+  };
+  visit_sampling_fields(pick, sampling, chosen);
   sampling.seed = request.seed ? *request.seed : std::random_device()();
   sampling.bias = request.logit_bias;
   sampling.constraint = request.constraint.get();

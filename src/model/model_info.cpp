@@ -69,9 +69,10 @@ Number info_number(const Json& value, double low, double high, std::string_view 
 
 SamplingOptions sampling_from_json(const Json& json, std::string_view origin) {
   SamplingOptions sampling;
-  visit_sampling_fields([&]<class Number>(const char* name, std::optional<Number> SamplingOptions::*field) {
-    if (json.contains(name)) sampling.*field = info_number<Number>(json[name], -1e9, 1e9, name, origin);
-  });
+  const auto read = [&]<class Number>(const SamplingField& field, std::optional<Number>& setting) {
+    if (json.contains(field.name)) setting = info_number<Number>(json[field.name], -1e9, 1e9, field.name, origin);
+  };
+  visit_sampling_fields(read, sampling);
   return sampling;
 }
 
@@ -151,10 +152,11 @@ std::string_view required_start_token(const ModelInfo& info) { return info.famil
 
 Json sampling_to_json(const SamplingOptions& sampling) {
   Json json = Json::object();
-  visit_sampling_fields([&](const char* name, auto field) {
+  const auto write = [&](const SamplingField& field, const auto& setting) {
     // By way of text, so that 0.7F is not widened to 0.699999988.
-    if (sampling.*field) json[name] = parse_json(fmt::format("{}", *(sampling.*field)), name);
-  });
+    if (setting) json[field.name] = parse_json(fmt::format("{}", *setting), field.name);
+  };
+  visit_sampling_fields(write, sampling);
   return json;
 }
 

@@ -4,30 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "base/sampling_options.h"
+
 namespace coppice {
-
-// Sampling settings as a model or a user gives them. What is unset falls to the next default.
-struct SamplingOptions {
-  std::optional<float> temperature{};
-  std::optional<int> top_k{};
-  std::optional<float> top_p{};
-  std::optional<float> min_p{};
-  std::optional<float> repetition_penalty{};
-  std::optional<float> presence_penalty{};
-  std::optional<float> frequency_penalty{};
-};
-
-// Calls visit(name, pointer to member) for each.
-template <class Visit>
-void visit_sampling_fields(Visit visit) {
-  visit("temperature", &SamplingOptions::temperature);
-  visit("top_k", &SamplingOptions::top_k);
-  visit("top_p", &SamplingOptions::top_p);
-  visit("min_p", &SamplingOptions::min_p);
-  visit("repetition_penalty", &SamplingOptions::repetition_penalty);
-  visit("presence_penalty", &SamplingOptions::presence_penalty);
-  visit("frequency_penalty", &SamplingOptions::frequency_penalty);
-}
 
 // What a family's makers say in their model cards, and its checkpoints often leave out.
 struct TextConventions {

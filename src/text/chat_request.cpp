@@ -206,20 +206,16 @@ void read_template_variables(const JsonField& body, ChatRequest& request) {
 }
 
 void read_sampling_fields(const JsonField& body, ChatRequest& request) {
-  const auto number = [](const JsonField& field, double low, double high) -> std::optional<float> {
-    if (!field.given()) return std::nullopt;
-    return static_cast<float>(field.number(low, high));
-  };
-  request.temperature = number(body["temperature"], 0, 100);
-  request.top_p = number(body["top_p"], 0, 1);
-  request.min_p = number(body["min_p"], 0, 1);
-  request.repetition_penalty = number(either_field(body, "repetition_penalty", "repeat_penalty"), 0.01, 100);
-  request.presence_penalty = number(body["presence_penalty"], -2, 2);
-  request.frequency_penalty = number(body["frequency_penalty"], -2, 2);
   // Some servers spell "no limit" and "any seed" as -1.
-  if (const JsonField top_k = body["top_k"]; top_k.given()) {
-    request.top_k = std::max(0, static_cast<int>(top_k.integer(-1, INT_MAX)));
-  }
+  const auto read = [&]<class Number>(const SamplingField& field, std::optional<Number>& setting) {
+    const bool has_alias = std::string_view(field.name) == "repetition_penalty";
+    const JsonField given = has_alias ? either_field(body, field.name, "repeat_penalty") : body[field.name];
+    if (!given.given()) return;
+    setting = static_cast<Number>(std::is_integral_v<Number>
+                                      ? std::max<double>(0, static_cast<int>(given.integer(-1, INT_MAX)))
+                                      : given.number(field.low, field.high));
+  };
+  visit_sampling_fields(read, request.sampling);
   if (const JsonField seed = body["seed"]; seed.given() && seed.json().dump() != "-1") {
     request.seed = seed.json().is_number_unsigned() ? seed.json().get<uint64_t>()
                                                     : static_cast<uint64_t>(seed.integer(INT64_MIN, INT64_MAX));

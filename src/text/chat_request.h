@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "base/sampling_options.h"
 
 namespace coppice {
 
@@ -34,13 +35,7 @@ struct ChatRequest {
   Json schema;          // If set, the answer is JSON of this schema,
   std::string grammar;  // or follows this GBNF grammar.
 
-  std::optional<float> temperature;
-  std::optional<int> top_k;  // 0: no limit.
-  std::optional<float> top_p;
-  std::optional<float> min_p;
-  std::optional<float> repetition_penalty;
-  std::optional<float> presence_penalty;
-  std::optional<float> frequency_penalty;
+  SamplingOptions sampling;
   std::optional<uint64_t> seed;
   std::optional<int> max_tokens;
   std::vector<std::string> stop;

@@ -61,16 +61,11 @@ Json write_chat_request(const ChatRequest& request, std::string_view thought_key
   Json body = Json::object();
   body.get_ref<Json::object_t&>().reserve(kRoomForFields);
   body["messages"] = write_messages(request.messages, thought_key);
-  const auto set = [&](const char* key, std::optional<float> value) {
-    if (value) body[key] = json_number(*value);
+  const auto write = [&]<class Number>(const SamplingField& field, const std::optional<Number>& setting) {
+    if (setting)
+      body[field.name] = std::is_integral_v<Number> ? Json(*setting) : Json(json_number(static_cast<float>(*setting)));
   };
-  set("temperature", request.temperature);
-  set("top_p", request.top_p);
-  set("min_p", request.min_p);
-  set("repetition_penalty", request.repetition_penalty);
-  set("presence_penalty", request.presence_penalty);
-  set("frequency_penalty", request.frequency_penalty);
-  if (request.top_k) body["top_k"] = *request.top_k;
+  visit_sampling_fields(write, request.sampling);
   if (request.max_tokens && request.max_tokens != INT_MAX) body["max_completion_tokens"] = *request.max_tokens;
   if (request.seed) body["seed"] = static_cast<int64_t>(*request.seed);
   if (!request.stop.empty()) body["stop"] = request.stop;

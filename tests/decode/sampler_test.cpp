@@ -100,7 +100,7 @@ TEST(Sampler, GreedyTakesTheLowestIdOfATieAndIgnoresPadding) {
   sampler.start({.temperature = 0}, {});
   EXPECT_EQ(sampler.sample(std::vector<float>{1, 2, 2, 9}), 1);
   EXPECT_TRUE(is_refused(ErrorKind::kCorrupt, "not finite", [&] { sampler.sample(std::vector<float>(3, NAN)); }));
-  EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "top-p", [&] { sampler.start({.top_p = 1.5F}, {}); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "top_p", [&] { sampler.start({.top_p = 1.5F}, {}); }));
   EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "temperature", [&] { sampler.start({.temperature = NAN}, {}); }));
 }
 

@@ -130,7 +130,7 @@ def test_version_and_help(cli):
         (["--memory", "2X"], "--memory"),
         (["--thinking", "maybe"], "on or off"),
         (["--stop", ""], "--stop"),
-        (["--device", "tpu"], "auto, cpu or cuda"),
+        (["--device", "tpu"], "an id from `coppice devices`"),
         (["--raw", "--system", "Be brief."], "--raw"),
         (["--colour"], "--colour"),
     ],

@@ -34,20 +34,20 @@ TEST(ChatRequest, ReadsAListOfMessagesInEveryForm) {
       {"role": "tool", "content": "E", "name": "f"}])"));
   EXPECT_TRUE(request.tools.is_null());
   EXPECT_EQ(request.template_variables, Json::object());
-  EXPECT_FALSE(request.temperature || request.seed || request.max_tokens);
+  EXPECT_FALSE(request.sampling.temperature || request.seed || request.max_tokens);
 }
 
 TEST(ChatRequest, ReadsEveryOption) {
   const ChatRequest request = request_from(body_with(R"("temperature": 0.5, "top_k": 40, "top_p": 0.75, "min_p": 0.125,
       "repetition_penalty": 1.25, "presence_penalty": -1, "frequency_penalty": 2, "seed": 18446744073709551615,
       "max_completion_tokens": 64.0, "stop": ["a", "b"], "tools": [{"type": "function", "name": "f"}])"));
-  EXPECT_EQ(request.temperature, 0.5f);
-  EXPECT_EQ(request.top_k, 40);
-  EXPECT_EQ(request.top_p, 0.75f);
-  EXPECT_EQ(request.min_p, 0.125f);
-  EXPECT_EQ(request.repetition_penalty, 1.25f);
-  EXPECT_EQ(request.presence_penalty, -1.0f);
-  EXPECT_EQ(request.frequency_penalty, 2.0f);
+  EXPECT_EQ(request.sampling.temperature, 0.5f);
+  EXPECT_EQ(request.sampling.top_k, 40);
+  EXPECT_EQ(request.sampling.top_p, 0.75f);
+  EXPECT_EQ(request.sampling.min_p, 0.125f);
+  EXPECT_EQ(request.sampling.repetition_penalty, 1.25f);
+  EXPECT_EQ(request.sampling.presence_penalty, -1.0f);
+  EXPECT_EQ(request.sampling.frequency_penalty, 2.0f);
   EXPECT_EQ(request.seed, UINT64_MAX);
   EXPECT_EQ(request.max_tokens, 64);
   EXPECT_THAT(request.stop, ::testing::ElementsAre("a", "b"));
@@ -58,8 +58,8 @@ TEST(ChatRequest, AcceptsDefaultsAndFieldsThatLeaveTheReplyAlone) {
   const ChatRequest request = request_from(body_with(R"("model": "m", "stream": true, "n": 1, "logit_bias": {},
       "response_format": {"type": "text"}, "audio": null, "temperature": null, "top_k": -1, "stop": "x",
       "parallel_tool_calls": false, "tools": [{"name": "f"}], "tool_choice": "none")"));
-  EXPECT_FALSE(request.temperature);
-  EXPECT_EQ(request.top_k, 0);
+  EXPECT_FALSE(request.sampling.temperature);
+  EXPECT_EQ(request.sampling.top_k, 0);
   EXPECT_THAT(request.stop, ::testing::ElementsAre("x"));
   EXPECT_TRUE(request.tools.is_null());
 }

@@ -31,7 +31,6 @@ std::unique_ptr<server::ModelPool> make_pool(Options options, bool is_app, uint6
   using server::ModelPool;
   if (options.model.starts_with(CloudModel::kPrefix))
     return std::make_unique<ModelPool>(server::ServedModel{options.model, open_model(options.model, options).model});
-  options.engine.parallel = options.parallel;
   options.engine.queue = server::Listener::kMaxConnections;  // The router refuses a request before the engine would.
   options.engine.reserved = for_requests;
   const LoadOptions loading = load_options(options.engine, options.draft);
@@ -55,7 +54,7 @@ void serve(const Options& options, bool is_app) {
   }
   const auto pool = make_pool(options, is_app, share);
   server::Service service{*pool, [&](ChatRequest& request) { fill_from_flags(request, options); }, note,
-                          options.parallel + options.engine.queue, server::MemoryQueue(budget.work)};
+                          options.engine.parallel + options.engine.queue, server::MemoryQueue(budget.work)};
   server::Router router(service, std::move(guard));
   listener.run(router, [&] {
     note(fmt::format("Listening at {0}/v1, with the chat page at {0}/", listener.url()));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/cloud_model.h"
+#include "api/engine_settings.h"
 #include "api/sizes.h"
 #include "base/error.h"
 #include "text/chat_messages.h"
@@ -12,14 +13,11 @@
 namespace coppice::sdk {
 namespace {
 
-constexpr std::string_view kLoadOptions[] = {"home",       "draft", "device",    "threads",      "context", "memory",
-                                             "gpu_memory", "kv",    "tree_size", "skip_experts", "parallel"};
+constexpr std::string_view kModelOptions[] = {"home", "draft"};
 constexpr std::string_view kOpeningOptions[] = {"system", "messages"};
-// These are as in a Chat Completions request,
-constexpr std::string_view kRequestOptions[] = {
-    "temperature",       "top_k", "top_p",      "min_p", "repetition_penalty", "presence_penalty",
-    "frequency_penalty", "seed",  "max_tokens", "stop",  "ignore_eos",         "reasoning_effort",
-    "grammar",           "tools", "tool_choice"};
+// These and the sampling settings are as in a Chat Completions request,
+constexpr std::string_view kRequestOptions[] = {"seed",    "max_tokens", "stop",       "ignore_eos", "reasoning_effort",
+                                                "grammar", "tools",      "tool_choice"};
 // and these are our own.
 constexpr std::string_view kTurnOptions[] = {"schema", "thinking", "max_tool_rounds"};
 
@@ -40,31 +38,32 @@ void check_name(std::string_view name, std::string_view what) {
     fail(ErrorKind::kInvalidArgument, "{} must not be empty or hold a NUL", what);
 }
 
-void read_load_option(const std::string& name, const JsonField& value, ModelChoice& choice) {
-  const auto integer = [&](int low, int high) { return static_cast<int>(value.integer(low, high)); };
-  const auto size = [&]() -> uint64_t {
-    return value.json().is_string() ? parse_size(value.string(), name.c_str()) : value.integer(1, INT64_MAX);
-  };
-  EngineOptions& engine = choice.loading.engine;
-  if (name == "home" || name == "draft") check_name(value.string(), name);
-  if (name == "home") choice.home = value.string();
-  if (name == "draft") choice.loading.draft = value.string();
-  if (name == "threads") engine.threads = integer(1, 1024);
-  if (name == "context") engine.context = integer(2, kMaxContext);
-  if (name == "tree_size") engine.tree_size = integer(1, 32);
-  if (name == "parallel") engine.parallel = integer(1, 32);
-  if (name == "memory") engine.memory = size();
-  if (name == "gpu_memory") engine.gpu_memory = size();
-  if (name == "skip_experts") engine.skip_below = static_cast<float>(value.number(0, 1));
-  if (name == "device") {
-    engine.device = value.string();
-    check_device_choice(engine.device, "device");
-  }
-  if (name == "kv") {
-    if (value.string() != "f16" && value.string() != "q8") value.expected("f16 or q8");
-    engine.kv_type = value.string() == "q8" ? KvType::kQ8 : KvType::kF16;
-  }
+bool is_session_option(std::string_view name) {
+  return is_among(kModelOptions, name) || is_among(kOpeningOptions, name) || find_engine_setting(name) != nullptr;
 }
+
+bool is_request_option(std::string_view name) {
+  bool found = is_among(kRequestOptions, name);
+  visit_sampling_fields([&](const SamplingField& field) { found = found || name == field.name; });
+  return found;
+}
+
+class JsonSetting final : public SettingValue {
+ public:
+  JsonSetting(const JsonField& options, std::string_view name) : name_(name), value_(options[name]) {}
+
+  std::string name() const override { return name_; }
+  std::string text() const override { return value_.string(); }
+  int integer(int low, int high) const override { return static_cast<int>(value_.integer(low, high)); }
+  float number(float low, float high) const override { return static_cast<float>(value_.number(low, high)); }
+  uint64_t bytes() const override {
+    return value_.json().is_string() ? parse_size(value_.string(), name_.c_str()) : value_.integer(1, INT64_MAX);
+  }
+
+ private:
+  std::string name_;
+  JsonField value_;
+};
 
 // `system` takes the place of the messages' own, as on the command line.
 Json read_opening(const JsonField& options) {
@@ -85,16 +84,22 @@ SessionOptions read_session_options(std::string_view model, std::string_view jso
   SessionOptions options;
   ModelChoice& choice = options.choice;
   choice.model = model;
-  for (const std::string_view name : kLoadOptions) {
-    if (fields[name].given()) read_load_option(std::string(name), fields[name], choice);
-    choice.key += fields[name].json().dump() + ',';
+  for (const std::string_view name : kModelOptions) {
+    if (fields[name].given()) check_name(fields[name].string(), name);
   }
+  if (fields["home"].given()) choice.home = fields["home"].string();
+  if (fields["draft"].given()) choice.loading.draft = fields["draft"].string();
+  for (const EngineSetting& setting : engine_settings()) {
+    if (fields[setting.name].given()) setting.read(JsonSetting(fields, setting.name), choice.loading.engine);
+    choice.key += fields[setting.name].json().dump() + ',';
+  }
+  choice.key += choice.loading.draft + '\0';
   if (!model.starts_with(CloudModel::kPrefix))
     choice.home = std::filesystem::absolute(choice.home.empty() ? Store::default_home() : choice.home);
   choice.key += choice.home.string() + '\0' + choice.model;
   options.messages = read_opening(fields);
   for (const auto& [name, value] : given.get_ref<const Json::object_t&>()) {
-    if (!is_among(kLoadOptions, name) && !is_among(kOpeningOptions, name)) options.turn_defaults[name] = value;
+    if (!is_session_option(name)) options.turn_defaults[name] = value;
   }
   read_turn_options(options.turn_defaults, "");  // Refuses now what every turn would.
   return options;
@@ -106,9 +111,9 @@ TurnOptions read_turn_options(const Json& defaults, std::string_view json) {
   Json body;
   body["messages"].push_back(make_message("user", ""));
   for (const auto& [name, value] : given.get_ref<const Json::object_t&>()) {
-    if (is_among(kRequestOptions, name)) {
+    if (is_request_option(name)) {
       body[name] = value;
-    } else if (is_among(kLoadOptions, name) || is_among(kOpeningOptions, name)) {
+    } else if (is_session_option(name)) {
       fail(ErrorKind::kInvalidArgument, "{} is an option of the session, not of one reply", name);
     } else if (!is_among(kTurnOptions, name)) {
       fail(ErrorKind::kInvalidArgument, "there is no option named \"{:.80}\"", name);
