@@ -49,7 +49,7 @@ std::vector<Outcome> collect_outcomes(const InstalledModel& target_model, const 
   const Growth growth = watched_growth([&](const Candidates& candidates, bool with_model, TokenId picked) {
     outcomes.push_back({candidates, with_model, picked});
   });
-  Drafters drafters{{}, draft.get()};
+  DraftSources drafters{{}, draft.get()};
   drafters.cheap.push_back(std::make_unique<SuffixLookup>());
   drafters.cheap.push_back(std::make_unique<TokenRecycling>());
   LoneDecoder decoder(target, vocab, std::move(drafters), 0, growth);

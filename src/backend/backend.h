@@ -120,8 +120,8 @@ class Backend {
   virtual int apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) = 0;
 
   // Fills [rows][cosines, sines][pairs].
-  virtual void rope_turns(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
-                          DevicePtr<float> turns) = 0;
+  virtual void rope_cos_sin(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
+                            DevicePtr<float> cos_sin) = 0;
   // Turns the queries and keys, stores each row's key and value in its slot, then attends to what each row sees.
   virtual void attend(const Attention& attention) = 0;
   // Copies slot base + path[i] to slot base + i, for ascending i.

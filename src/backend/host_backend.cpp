@@ -144,9 +144,9 @@ void HostBackend::copy(DevicePtr<const float> from, size_t count, DevicePtr<floa
   std::copy_n(from.address, count, to.address);
 }
 
-void HostBackend::rope_turns(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
-                             DevicePtr<float> turns) {
-  float* out = turns.address;
+void HostBackend::rope_cos_sin(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places,
+                               int rows, DevicePtr<float> cos_sin) {
+  float* out = cos_sin.address;
   for (int row = 0; row < rows; ++row, out += size_t{2} * pairs) {
     for (int i = 0; i < pairs; ++i) {
       const float angle = static_cast<float>(places.address[row].position) * frequencies.address[i];

@@ -26,8 +26,8 @@ class HostBackend : public Backend {
   void clear(DevicePtr<float> values, size_t count) final;
   void route(const Routing& routing) final;
   int apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) final;
-  void rope_turns(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
-                  DevicePtr<float> turns) final;
+  void rope_cos_sin(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
+                    DevicePtr<float> cos_sin) final;
   void compact_kv(const KvPages& cache, int base, std::span<const int> path) final;
   void copy_kv_page(const KvShape& shape, DevicePtr<const std::byte> from, DevicePtr<std::byte> to) final;
 

@@ -72,7 +72,7 @@ struct Attention {
   float scale = 0;
   int rope_pairs = 0;  // Dimension i turns with dimension i + rope_pairs.
   DevicePtr<const RowPlace> places;
-  DevicePtr<const float> turns;    // From Backend::rope_turns.
+  DevicePtr<const float> cos_sin;  // From Backend::rope_cos_sin.
   DevicePtr<const float> queries;  // [rows][heads][head_dim, and as much again if gated]
   DevicePtr<const float> keys;     // [rows][kv heads][head_dim]. With none, the rows only read the cache.
   DevicePtr<const float> values;

@@ -14,7 +14,7 @@ struct Step {
 // A batch of one text on the caller's thread, for measurements.
 class LoneDecoder {
  public:
-  LoneDecoder(Model& target, int vocab, Drafters drafters, int tree_size, const Growth& growth = {})
+  LoneDecoder(Model& target, int vocab, DraftSources drafters, int tree_size, const Growth& growth = {})
       : batch_(target, drafters.model, tree_size, growth),
         decoder_(target, vocab, std::move(drafters), batch_.grower()) {}
 

@@ -32,7 +32,7 @@ double median(std::vector<double> values) {
 
 }  // namespace
 
-PassTimings time_passes(Model& target, int vocab, Drafters drafters, const Growth& growth, int prompt_tokens,
+PassTimings time_passes(Model& target, int vocab, DraftSources drafters, const Growth& growth, int prompt_tokens,
                         int repeats) {
   std::vector<TokenId> prompt(prompt_tokens);
   for (size_t i = 0; i < prompt.size(); ++i) prompt[i] = static_cast<TokenId>(mix64(i + 1) % vocab);

@@ -18,7 +18,7 @@ struct PassTimings {
 
 // Times a prefill, plain decoding, and passes and whole steps of each tree size, on arbitrary tokens below `vocab`.
 // The sizes take turns, so that a machine whose speed drifts affects them alike.
-PassTimings time_passes(Model& target, int vocab, Drafters drafters, const Growth& growth, int prompt_tokens,
+PassTimings time_passes(Model& target, int vocab, DraftSources drafters, const Growth& growth, int prompt_tokens,
                         int repeats);
 
 }  // namespace coppice

@@ -62,7 +62,7 @@ class RuledBatch final : public BatchGrower {
     }
   }
 
-  std::unique_ptr<TreeGrower> new_tree(Drafters drafters, Sampler& sampler) const override {
+  std::unique_ptr<TreeGrower> new_tree(DraftSources drafters, Sampler& sampler) const override {
     return std::make_unique<RuledTree>(drafters.model, sampler, rule_);
   }
 

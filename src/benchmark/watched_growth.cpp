@@ -5,7 +5,7 @@ namespace {
 
 class WatchedTree final : public TreeGrower {
  public:
-  WatchedTree(Drafters drafters, Sampler& sampler, const OutcomeWatcher& watcher)
+  WatchedTree(DraftSources drafters, Sampler& sampler, const OutcomeWatcher& watcher)
       : TreeGrower(std::move(drafters), sampler), watcher_(watcher) {}
 
  private:
@@ -22,7 +22,7 @@ class WatchedBatch final : public BatchGrower {
   WatchedBatch(DraftModel* draft, TreeBudget& budget, OutcomeWatcher watcher)
       : BatchGrower(draft, budget), watcher_(std::move(watcher)) {}
 
-  std::unique_ptr<TreeGrower> new_tree(Drafters drafters, Sampler& sampler) const override {
+  std::unique_ptr<TreeGrower> new_tree(DraftSources drafters, Sampler& sampler) const override {
     return std::make_unique<WatchedTree>(std::move(drafters), sampler, watcher_);
   }
 

@@ -52,9 +52,9 @@ class WatchedBackend final : public Backend {
   void clear(DevicePtr<float> values, size_t count) override { inner_->clear(values, count); }
   void sum_rows(const RowSum& sum) override { inner_->sum_rows(sum); }
   void route(const Routing& routing) override { inner_->route(routing); }
-  void rope_turns(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
-                  DevicePtr<float> turns) override {
-    inner_->rope_turns(frequencies, pairs, places, rows, turns);
+  void rope_cos_sin(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
+                    DevicePtr<float> cos_sin) override {
+    inner_->rope_cos_sin(frequencies, pairs, places, rows, cos_sin);
   }
   void attend(const Attention& attention) override { inner_->attend(attention); }
   void compact_kv(const KvPages& cache, int base, std::span<const int> path) override {

@@ -18,7 +18,7 @@ BatchGrower::BatchGrower(DraftModel* draft, TreeBudget& budget)
       draft_costs_(traits_.traffic),
       block_costs_(traits_.block_traffic) {}
 
-std::unique_ptr<TreeGrower> BatchGrower::new_tree(Drafters drafters, Sampler& sampler) const {
+std::unique_ptr<TreeGrower> BatchGrower::new_tree(DraftSources drafters, Sampler& sampler) const {
   return std::make_unique<TreeGrower>(std::move(drafters), sampler);
 }
 

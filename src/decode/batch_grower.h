@@ -19,7 +19,7 @@ class BatchGrower {
   BatchGrower(DraftModel* draft, TreeBudget& budget);
   virtual ~BatchGrower() = default;
 
-  virtual std::unique_ptr<TreeGrower> new_tree(Drafters drafters, Sampler& sampler) const;
+  virtual std::unique_ptr<TreeGrower> new_tree(DraftSources drafters, Sampler& sampler) const;
   // Leaves each with the nodes that the target is to check.
   void grow(std::span<const Tree> trees);
 
@@ -54,7 +54,7 @@ class BatchGrower {
   std::vector<Place> ranked_;  // All the trees' nodes by falling reach, and so the roots first.
   std::vector<const DraftTree::Node*> ranked_nodes_;
   std::vector<int> chosen_;
-  std::vector<ModelDrafter*> drafters_;
+  std::vector<DraftSession*> drafters_;
   std::vector<Shortlist> shortlists_;
 };
 

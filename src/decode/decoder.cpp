@@ -4,13 +4,13 @@
 
 namespace coppice {
 
-Decoder::Decoder(Model& target, int vocab, Drafters drafters, const BatchGrower& batch)
+Decoder::Decoder(Model& target, int vocab, DraftSources drafters, const BatchGrower& batch)
     : target_(target),
       draft_traits_(drafters.model != nullptr ? drafters.model->traits() : DraftModel::Traits{}),
       sequence_(target.new_sequence()),
       sampler_(vocab),
       grower_(batch.new_tree(std::move(drafters), sampler_)) {
-  if (ModelDrafter* drafter = grower_->model()) drafter->watch(sequence_);
+  if (DraftSession* drafter = grower_->model()) drafter->watch(sequence_);
 }
 
 void Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling) {
@@ -26,11 +26,11 @@ void Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling) {
 void Decoder::restore(TextState state) {
   reading_.reset();
   sequence_ = std::move(state.target);
-  if (ModelDrafter* drafter = grower_->model()) drafter->restore(std::move(state.draft), length());
+  if (DraftSession* drafter = grower_->model()) drafter->restore(std::move(state.draft), length());
 }
 
 TextState Decoder::save() const {
-  const ModelDrafter* drafter = grower_->model();
+  const DraftSession* drafter = grower_->model();
   return {sequence_.snapshot(), drafter != nullptr ? std::optional(drafter->save()) : std::nullopt,
           draft_traits_.can_rewind};
 }
@@ -47,7 +47,7 @@ double Decoder::unread() const {
 }
 
 int Decoder::read(int end, const std::function<bool()>* cancelled, Picker& picker, Emit emit) {
-  ModelDrafter* drafter = grower_->model();
+  DraftSession* drafter = grower_->model();
   if (!reading_) {
     reading_end_ = std::min(end, read_limit());
     if (drafter != nullptr && drafter->read(reading_end_)) return 0;

@@ -36,7 +36,7 @@ using Emit = FunctionRef<bool(const Settled&)>;
 class Decoder {
  public:
   // Tokens from `vocab` up are never sampled.
-  Decoder(Model& target, int vocab, Drafters drafters, const BatchGrower& batch);
+  Decoder(Model& target, int vocab, DraftSources drafters, const BatchGrower& batch);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() = default;

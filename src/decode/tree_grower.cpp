@@ -14,7 +14,7 @@ constexpr float kLongestRun = 2;  // Tokens that a draft pass is credited with a
 
 }  // namespace
 
-TreeGrower::TreeGrower(Drafters drafters, Sampler& sampler)
+TreeGrower::TreeGrower(DraftSources drafters, Sampler& sampler)
     : sampler_(sampler), drafters_(std::move(drafters.cheap)), model_(drafters.model) {
   if (model_ != nullptr) drafter_ = model_->new_drafter();
 }

@@ -13,7 +13,7 @@
 
 namespace coppice {
 
-struct Drafters {
+struct DraftSources {
   std::vector<std::unique_ptr<Drafter>> cheap;
   DraftModel* model = nullptr;
 };
@@ -24,12 +24,12 @@ inline float probability_of(float log_probability) { return std::exp(std::max(lo
 // Grows one text's tree from all its drafters, in the steps that a BatchGrower asks for.
 class TreeGrower {
  public:
-  TreeGrower(Drafters drafters, Sampler& sampler);
+  TreeGrower(DraftSources drafters, Sampler& sampler);
   virtual ~TreeGrower() = default;
 
   // The accepted text is now `text`, of which the first `kept` tokens are as before.
   void follow(std::span<const TokenId> text, size_t kept);
-  ModelDrafter* model() const { return drafter_.get(); }  // Null without a draft model.
+  DraftSession* model() const { return drafter_.get(); }  // Null without a draft model.
 
   // Starts a tree at the text's last token. No node will be deeper than `max_depth`.
   void restart(int max_depth);
@@ -83,7 +83,7 @@ class TreeGrower {
   Sampler& sampler_;
   std::vector<std::unique_ptr<Drafter>> drafters_;
   DraftModel* model_;
-  std::unique_ptr<ModelDrafter> drafter_;
+  std::unique_ptr<DraftSession> drafter_;
   Sources taught_ = untaught_sources();
 
   std::vector<TokenId> text_;  // The accepted text, and after it the path last asked about.

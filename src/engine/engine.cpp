@@ -86,8 +86,8 @@ struct Engine::Parts {
     }
   }
 
-  Drafters drafters() {
-    Drafters chosen{{}, draft.get()};
+  DraftSources drafters() {
+    DraftSources chosen{{}, draft.get()};
     if (options.lookup) chosen.cheap.push_back(std::make_unique<SuffixLookup>());
     if (options.recycle) chosen.cheap.push_back(std::make_unique<TokenRecycling>(recycling));
     return chosen;
@@ -172,7 +172,7 @@ void Engine::score(std::span<const TokenId> tokens, const std::function<void(int
   }
 }
 
-void Engine::lend(FunctionRef<void(Model& target, Drafters drafters)> borrower) {
+void Engine::lend(FunctionRef<void(Model& target, DraftSources drafters)> borrower) {
   const auto lock = parts_->scheduler->clear();
   borrower(*parts_->target, parts_->drafters());
 }

@@ -49,7 +49,7 @@ class Engine {
   void score(std::span<const TokenId> tokens, const std::function<void(int, std::span<const float>)>& visit);
 
   // Lends out the target, with a fresh set of its drafters.
-  void lend(FunctionRef<void(Model& target, Drafters drafters)> borrower);
+  void lend(FunctionRef<void(Model& target, DraftSources drafters)> borrower);
 
  private:
   struct Parts;

@@ -17,7 +17,7 @@ size_t text_length(Job& job) { return job.request().prompt.size() + job.reply().
 
 }  // namespace
 
-Scheduler::Scheduler(Model& target, DraftModel* draft, int vocab, std::function<Drafters()> drafters,
+Scheduler::Scheduler(Model& target, DraftModel* draft, int vocab, std::function<DraftSources()> drafters,
                      const MemoryPlan& plan, const EngineOptions& options)
     : target_(target),
       vocab_(vocab),

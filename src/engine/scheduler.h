@@ -19,7 +19,7 @@ namespace coppice {
 class Scheduler {
  public:
   // Each job in progress has drafters of its own, made by `drafters`. The models share their pages.
-  Scheduler(Model& target, DraftModel* draft, int vocab, std::function<Drafters()> drafters, const MemoryPlan& plan,
+  Scheduler(Model& target, DraftModel* draft, int vocab, std::function<DraftSources()> drafters, const MemoryPlan& plan,
             const EngineOptions& options);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
@@ -64,7 +64,7 @@ class Scheduler {
 
   Model& target_;
   int vocab_;
-  std::function<Drafters()> make_drafters_;
+  std::function<DraftSources()> make_drafters_;
   DraftModel* draft_;
   bool can_rewind_;
   size_t most_running_;

@@ -37,12 +37,12 @@ void check_spec(const DrafterSpec& spec, std::string_view origin) {
       fail(ErrorKind::kCorrupt, "{}: the vocabulary does not divide evenly among the centroids", origin);
     }
   }
-  if (spec.block == 0 && spec.taps.empty() && !spec.weaver) return;
+  if (spec.block == 0 && spec.tapped.empty() && !spec.weaver) return;
   within("the block size", spec.block, 2, kMaxDraftBlock);
   within("the mask token", spec.mask_token, 0, spec.stack.vocab - 1);
   within("the number of the target's layers", spec.target_layers, 1, kMaxLayers);
-  within("the number of tapped layers", std::ssize(spec.taps), 1, kMaxDraftTaps);
-  for (const int tap : spec.taps) within("a tapped layer", tap, 0, spec.target_layers - 1);
+  within("the number of tapped layers", std::ssize(spec.tapped), 1, kMaxDraftTaps);
+  for (const int tap : spec.tapped) within("a tapped layer", tap, 0, spec.target_layers - 1);
   if (!spec.weaver) return;
   check_stack(spec.weaver->stack, false);
   within("Weaver's pool size", spec.weaver->pool, 1, kMaxDraftPool);

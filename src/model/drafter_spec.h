@@ -40,7 +40,7 @@ struct DrafterSpec {
   int block = 0;  // DFlash's rows: the root, then masks. 0 for the others.
   int mask_token = 0;
   int target_layers = 0;
-  std::vector<int> taps{};  // The target's layers whose outputs DFlash reads.
+  std::vector<int> tapped{};  // The target's layers whose outputs DFlash reads.
   std::optional<WeaverSpec> weaver{};
   std::optional<AssistantSpec> assistant{};
 

@@ -82,7 +82,7 @@ uint64_t Footprint::chunk_bytes() const {
   return array_bytes(floats);
 }
 
-uint64_t Footprint::row_bytes(size_t taps) const {
+uint64_t Footprint::row_bytes(size_t tapped) const {
   uint64_t floats = 0;
   for (const LayerSpec& layer : layers_) {
     const bool dense_apart = layer.dense.width > 0 && (layer.routed.experts > 0 || layer.post_norms || layer.scaled);
@@ -97,7 +97,7 @@ uint64_t Footprint::row_bytes(size_t taps) const {
     const auto& attention = std::get<AttentionSpec>(spec_.layers[layer].mixer);
     floats += uint64_t{3} * attention.kv_heads * attention.head_dim;
   }
-  return array_bytes(floats + taps * spec_.width) + 2 * (sizeof(RowPlace) + sizeof(TokenId));
+  return array_bytes(floats + tapped * spec_.width) + 2 * (sizeof(RowPlace) + sizeof(TokenId));
 }
 
 uint64_t Footprint::logit_bytes() const { return array_bytes(spec_.vocab); }

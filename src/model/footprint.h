@@ -11,10 +11,10 @@ class Footprint {
   // The device and the spec must outlive it.
   Footprint(const DeviceInfo& device, const ModelSpec& spec, KvType kv_type, std::optional<LayerRange> layers = {});
 
-  uint64_t state_bytes(int tokens) const;     // The KV and recurrent state of one text that long.
-  uint64_t chunk_bytes() const;               // The blocks' scratch, however many rows a pass has,
-  uint64_t row_bytes(size_t taps = 0) const;  // and what each row adds,
-  uint64_t logit_bytes() const;               // and each row of logits.
+  uint64_t state_bytes(int tokens) const;       // The KV and recurrent state of one text that long.
+  uint64_t chunk_bytes() const;                 // The blocks' scratch, however many rows a pass has,
+  uint64_t row_bytes(size_t tapped = 0) const;  // and what each row adds,
+  uint64_t logit_bytes() const;                 // and each row of logits.
 
  private:
   const DeviceInfo& device_;

@@ -104,7 +104,7 @@ void Model::begin(Pass& pass, std::span<const PassItem> items, const PassOptions
     Pass::Rows& own = pass.stages[index];
     own.rows.lay_out(items, options.cancelled);
     const size_t values = static_cast<size_t>(own.rows.count()) * spec_.width;
-    own.taps.reserve(backend, options.features.taps.size() * values);
+    own.tapped.reserve(backend, options.features.tapped.size() * values);
     const auto residual = own.residual.reserve(backend, values);
     if (index == 0 || part.layer_embedding) embed(own.rows.tokens(), backend, residual);
     if (part.layer_embedding)
@@ -126,14 +126,14 @@ bool Model::run_layer(Pass& pass) {
     part.layer_embedding->finish_layer(layer, own.rows, own.layer_inputs.data(), own.residual.data(),
                                        part.stage.scratch());
   }
-  const auto taps = pass.options.features.taps;
-  for (size_t tap = 0; tap < taps.size(); ++tap) {
-    if (taps[tap] != layer) continue;
+  const auto tapped = pass.options.features.tapped;
+  for (size_t tap = 0; tap < tapped.size(); ++tap) {
+    if (tapped[tap] != layer) continue;
     part.stage.backend().sum_rows({.input = {own.residual.data(), own.rows.count()},
                                    .width = spec_.width,
-                                   .out = own.taps.data() + tap * spec_.width,
+                                   .out = own.tapped.data() + tap * spec_.width,
                                    .accumulate = false,
-                                   .out_gap = static_cast<int>(taps.size() - 1) * spec_.width});
+                                   .out_gap = static_cast<int>(tapped.size() - 1) * spec_.width});
   }
   return ++pass.layer < spec_.all_layers().end;
 }
@@ -146,9 +146,9 @@ void Model::hand_over(Pass& pass, size_t from) {
   const size_t values = static_cast<size_t>(done.rows.count()) * spec_.width;
   source.end_pass();
   copy_between(source, done.residual.data(), values, target, next.residual.data());
-  if (const auto taps = pass.options.features.taps;
-      std::ranges::any_of(taps, [&](int tap) { return tap < pass.layer; })) {
-    copy_between(source, done.taps.data(), taps.size() * values, target, next.taps.data());
+  if (const auto tapped = pass.options.features.tapped;
+      std::ranges::any_of(tapped, [&](int tap) { return tap < pass.layer; })) {
+    copy_between(source, done.tapped.data(), tapped.size() * values, target, next.tapped.data());
   }
   target.begin_pass();
 }
@@ -164,11 +164,11 @@ PassResult Model::finish(Pass& pass) {
   const auto viewed =
       logits && pass.options.views_logits ? backend().view(logits, rows * spec_.vocab) : std::span<const float>();
   last.rows.keep_prompts();
-  return {viewed, logits, last.taps.data(), hidden, pass.expert_bytes};
+  return {viewed, logits, last.tapped.data(), hidden, pass.expert_bytes};
 }
 
 int Model::prefill_rows(const DeviceInfo& device, const Features& features) {
-  return std::max((features.taps.empty() ? 8 : 1) * kFewestChunkRows, device.chunk_rows);
+  return std::max((features.tapped.empty() ? 8 : 1) * kFewestChunkRows, device.chunk_rows);
 }
 
 int64_t Model::most_prompt_rows(int tokens, const Features& features) const {
@@ -176,7 +176,7 @@ int64_t Model::most_prompt_rows(int tokens, const Features& features) const {
   const Footprint& footprint = parts_.back().stage.footprint();
   const uint64_t needed = footprint.state_bytes(tokens) + footprint.chunk_bytes() + footprint.logit_bytes();
   const int64_t spare = experts_->lendable_bytes() - static_cast<int64_t>(needed);
-  return std::max<int64_t>(spare / static_cast<int64_t>(footprint.row_bytes(features.taps.size())), kFewestChunkRows);
+  return std::max<int64_t>(spare / static_cast<int64_t>(footprint.row_bytes(features.tapped.size())), kFewestChunkRows);
 }
 
 void Model::release_scratch() {

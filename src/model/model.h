@@ -11,8 +11,8 @@ namespace coppice {
 
 // What a trained drafter wants of every row of a pass.
 struct Features {
-  std::span<const int> taps{};  // The outputs of these layers.
-  bool hidden = false;          // The last layer's, after the final norm.
+  std::span<const int> tapped{};  // The outputs of these layers.
+  bool hidden = false;            // The last layer's, after the final norm.
 };
 
 struct PassOptions {
@@ -25,7 +25,7 @@ struct PassOptions {
 struct PassResult {
   std::span<const float> logits;  // [rows that asked][vocab]
   DevicePtr<const float> device_logits;
-  DevicePtr<const float> taps;    // [row][tap][width]
+  DevicePtr<const float> tapped;  // [row][tap][width]
   DevicePtr<const float> hidden;  // [row][width]
   uint64_t expert_bytes = 0;      // Of the experts that any row used; 0 if the backend cannot tell.
 };
@@ -49,7 +49,7 @@ struct Pass {
   struct Rows {
     PassRows rows;
     GrowingArray<float> residual{};
-    GrowingArray<float> taps{};
+    GrowingArray<float> tapped{};
     GrowingArray<float> layer_inputs{};  // From LayerEmbedding.
   };
 
@@ -65,7 +65,7 @@ class Model {
  public:
   static constexpr size_t kMostStages = 2;
 
-  // The rows of a prompt in a pass, unless experts stream. It bounds the residual and the taps.
+  // The rows of a prompt in a pass, unless experts stream. It bounds the residual and the tapped outputs.
   static int prefill_rows(const DeviceInfo& device, const Features& features);
 
   Model(Backend& backend, const PackedFile& file, ModelSpec spec, const ModelOptions& options = {});

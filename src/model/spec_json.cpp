@@ -55,7 +55,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelSpec, vocab, width, context
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WeaverSpec, stack, pool, depth, learned_positions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AssistantSpec, target_width, clusters, active_clusters)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DrafterSpec, stack, block, mask_token, target_layers, taps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DrafterSpec, stack, block, mask_token, target_layers)
 
 namespace {
 
@@ -65,6 +65,7 @@ Spec read_spec(const Json& json, std::string_view origin) {
   try {
     nlohmann::json(json).get_to(spec);
     if constexpr (std::is_same_v<Spec, DrafterSpec>) {
+      spec.tapped = json.value("taps", std::vector<int>());
       if (json.contains("weaver")) nlohmann::json(json["weaver"]).get_to(spec.weaver.emplace());
       if (json.contains("assistant")) nlohmann::json(json["assistant"]).get_to(spec.assistant.emplace());
     }
@@ -83,6 +84,7 @@ Json spec_to_json(const ModelSpec& spec) { return nlohmann::json(spec); }
 
 Json spec_to_json(const DrafterSpec& spec) {
   nlohmann::json json(spec);
+  json["taps"] = spec.tapped;
   if (spec.weaver) json["weaver"] = *spec.weaver;
   if (spec.assistant) json["assistant"] = *spec.assistant;
   return json;

@@ -46,7 +46,7 @@ class TensorLister {
   std::vector<TensorSpec> of_drafter(const DrafterSpec& drafter) && {
     if (!drafter.is_dflash()) norm("token_norm", width_);
     norm("feature_norm", width_);
-    linear("in", width_, (drafter.is_dflash() ? static_cast<int>(drafter.taps.size()) : 2) * width_);
+    linear("in", width_, (drafter.is_dflash() ? static_cast<int>(drafter.tapped.size()) : 2) * width_);
     list_stack();
     return std::move(tensors_);
   }

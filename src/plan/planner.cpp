@@ -115,7 +115,7 @@ class Planner {
 
   int prefill_rows(const DeviceInfo& last) const {
     const DrafterSpec* drafter = request_.trained_drafter();
-    return Model::prefill_rows(last, drafter != nullptr ? Features{drafter->taps} : Features{});
+    return Model::prefill_rows(last, drafter != nullptr ? Features{drafter->tapped} : Features{});
   }
 
   // Layers that read another's KV, and an assistant, must be where that is.

@@ -19,8 +19,8 @@ constexpr uint64_t kLookupBytes = 40;  // For each token of a running text: its 
 constexpr uint64_t kTrieBytes = 56;    // For each token of the vocabulary, once a reply has had a grammar.
 constexpr int kCacheShare = 4;         // Of memory that has other uses, cached texts take one part in this many.
 
-uint64_t activation_bytes(const Footprint& model, int rows, size_t taps) {
-  return model.chunk_bytes() + rows * model.row_bytes(taps);
+uint64_t activation_bytes(const Footprint& model, int rows, size_t tapped) {
+  return model.chunk_bytes() + rows * model.row_bytes(tapped);
 }
 
 uint64_t draft_head_bytes(const StoredModel& owner, const PlanOptions& options) {
@@ -63,7 +63,7 @@ void PoolPlanner::add_drafter() {
   if (const DrafterSpec* spec = request_.trained_drafter()) {
     add_work(workload_, *spec);
     // A text holds the features that wait, as does their pass, and an MTP head or an assistant the results of a tree.
-    const uint64_t text_rows = 2 * FeatureDrafter::kMostWaiting * spec->taps.size() + 2 * TokenTree::kMaxNodes;
+    const uint64_t text_rows = 2 * FeatureDrafter::kMostWaiting * spec->tapped.size() + 2 * TokenTree::kMaxNodes;
     const uint64_t head = spec->assistant
                               ? assistant_head_bytes(file.layout_of("drafter.head"), *spec, options.draft_vocab)
                               : draft_head_bytes(request_.target, options);
@@ -117,7 +117,7 @@ MemoryPlan PoolPlanner::least(int context, bool streams) const {
   workload.context = context + TokenTree::kMaxNodes;
   workload.routed_rows = streams ? context : rows;
   plan.scratch = kPartSlabBytes + device_.scratch_bytes(device_, workload) +
-                 activation_bytes(footprint_, rows, drafter != nullptr ? drafter->taps.size() : 0) +
+                 activation_bytes(footprint_, rows, drafter != nullptr ? drafter->tapped.size() : 0) +
                  (is_last_ ? PassCosts::kMaxRows * footprint_.logit_bytes() : 0);
   // Embeddings may be looked up here for the other stage.
   if (base_.layers.size() < spec_.all_layers().size()) plan.scratch += sizeof(float) * rows * spec_.width * 9 / 8;

@@ -35,7 +35,7 @@ void add_work(Workload& workload, const ModelSpec& spec) {
 void add_work(Workload& workload, const DrafterSpec& spec) {
   add_work(workload, spec.stack);
   if (spec.weaver) add_work(workload, spec.weaver->stack);
-  const int joined = spec.is_dflash() ? static_cast<int>(spec.taps.size()) : 2;  // Rows that its first matrix takes.
+  const int joined = spec.is_dflash() ? static_cast<int>(spec.tapped.size()) : 2;  // Rows that its first matrix takes.
   raise_to(workload.extents.columns, joined * spec.target_width());
 }
 

@@ -159,9 +159,9 @@ class DeferredGpu final : public gpu::GpuBackend {
     later([=](Backend& cpu) { cpu.apply_resident_experts(pass, first, count); }, pass.input.values, first, pass.out);
     return 0;
   }
-  void rope_turns(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
-                  DevicePtr<float> turns) override {
-    later([=](Backend& cpu) { cpu.rope_turns(frequencies, pairs, places, rows, turns); }, places, turns);
+  void rope_cos_sin(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
+                    DevicePtr<float> cos_sin) override {
+    later([=](Backend& cpu) { cpu.rope_cos_sin(frequencies, pairs, places, rows, cos_sin); }, places, cos_sin);
   }
   void attend(const Attention& attention) override {
     later([=](Backend& cpu) { cpu.attend(attention); }, attention.places, attention.cache.table, attention.out);

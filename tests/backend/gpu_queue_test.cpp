@@ -77,7 +77,7 @@ TEST_P(Gpu, FollowsAPageTableThatKeepsMoving) {
                    .slots = 1,
                    .heads = 1,
                    .places = place.as<RowPlace>(),
-                   .turns = head,
+                   .cos_sin = head,
                    .queries = head,
                    .keys = head,
                    .values = head,

@@ -154,15 +154,15 @@ int MirroredBackend::apply_resident_experts(const ExpertPass& pass, DevicePtr<co
   return used;
 }
 
-void MirroredBackend::rope_turns(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places,
-                                 int rows, DevicePtr<float> turns) {
-  inner_->rope_turns(moved(frequencies), pairs, moved(places), rows, moved(turns));
+void MirroredBackend::rope_cos_sin(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places,
+                                   int rows, DevicePtr<float> cos_sin) {
+  inner_->rope_cos_sin(moved(frequencies), pairs, moved(places), rows, moved(cos_sin));
   copy_back();
 }
 
 void MirroredBackend::attend(const Attention& attention) {
   Attention own = attention;
-  move_all(own.places, own.turns, own.queries, own.keys, own.values, own.cache, own.out, own.query_norm, own.key_norm,
+  move_all(own.places, own.cos_sin, own.queries, own.keys, own.values, own.cache, own.out, own.query_norm, own.key_norm,
            own.sinks);
   inner_->attend(own);
   copy_back();

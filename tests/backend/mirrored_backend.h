@@ -35,8 +35,8 @@ class MirroredBackend final : public Backend {
   void route(const Routing& routing) override;
   void apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) override;
   int apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) override;
-  void rope_turns(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
-                  DevicePtr<float> turns) override;
+  void rope_cos_sin(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
+                    DevicePtr<float> cos_sin) override;
   void attend(const Attention& attention) override;
   void compact_kv(const KvPages& cache, int base, std::span<const int> path) override;
   void copy_kv_page(const KvShape& shape, DevicePtr<const std::byte> from, DevicePtr<std::byte> to) override;

@@ -48,16 +48,16 @@ Values attended(Backend& backend, const AttentionCase& test) {
     Values queries = normal_values(random, rows * heads * shape.head_dim * (extras ? 2 : 1));
     Values keys = normal_values(random, rows * shape.heads * shape.head_dim);
     Values values = normal_values(random, keys.size());
-    Values turns(2 * pairs * rows);
+    Values cos_sin(2 * pairs * rows);
     const bool stores = !cross || first == 0;
-    backend.rope_turns(device(frequencies), pairs, device(places) + first, rows, device(turns));
+    backend.rope_cos_sin(device(frequencies), pairs, device(places) + first, rows, device(cos_sin));
     backend.attend({.rows = rows,
                     .slots = stores ? first + rows : first,
                     .heads = block && first == 0 ? 0 : heads,
                     .scale = 0.3F,
                     .rope_pairs = pairs,
                     .places = device(places) + first,
-                    .turns = device(turns),
+                    .cos_sin = device(cos_sin),
                     .queries = device(queries),
                     .keys = stores ? device(keys) : DevicePtr<float>{},
                     .values = stores ? device(values) : DevicePtr<float>{},

@@ -58,15 +58,15 @@ class Speculation : public testing::TestWithParam<Sampling> {
     return decode(decoder, prompt, GetParam()).text;
   }
 
-  static Drafters every_drafter(DraftModel& model) {
-    Drafters drafters{{}, &model};
+  static DraftSources every_drafter(DraftModel& model) {
+    DraftSources drafters{{}, &model};
     drafters.cheap.push_back(std::make_unique<SuffixLookup>());
     drafters.cheap.push_back(std::make_unique<TokenRecycling>());
     return drafters;
   }
 
-  Drafters scripted(bool right) {
-    Drafters drafters;
+  DraftSources scripted(bool right) {
+    DraftSources drafters;
     drafters.cheap.push_back(std::make_unique<ScriptedDrafter>(expected_, right));
     return drafters;
   }

@@ -14,7 +14,7 @@ std::vector<DraftLogits> drafts_on(const char* device, const PackedFile& file, c
   const auto target = tiny_model(*backend, Encoding::kF16, 1, target_spec, {.kv_type = kv_type});
   const auto model = load_trained_drafter(*target, file, spec, kTinyVocab, 40);
   const auto owned = model->new_drafter();
-  ModelDrafter* drafter = owned.get();
+  DraftSession* drafter = owned.get();
   std::vector<DraftLogits> all;
   const auto keep = [&](const Shortlist& shortlist) {
     DraftLogits& logits = all.emplace_back();

@@ -173,9 +173,7 @@ TEST_P(TreePass, ACancelledPassLeavesTheSequenceAsItWas) {
   const auto text = random_tokens(random_, 80);
   prefill(*model_, sequence_, std::span(text).first(70), false);
   int layers = 0;
-  const std::function<bool()> cancelled = [&] {
-    return ++layers == (backend_->device().is_gpu ? 3 : 6);
-  };
+  const std::function<bool()> cancelled = [&] { return ++layers == (backend_->device().is_gpu ? 3 : 6); };
   EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "", [&] {
     prefill(*model_, sequence_, random_tokens(random_, 200), true, {.cancelled = &cancelled});
   }));
@@ -193,7 +191,7 @@ TEST(Model, TapsGiveEachLayersOutput) {
     Sequence sequence = model->new_sequence();
     const std::array prompt = {5, 6};
     const auto result = model->forward({.sequence = &sequence, .prompt = prompt}, {.features = {taps}});
-    return kept(backend->view(result.taps, taps.size() * 2 * model->spec().width));
+    return kept(backend->view(result.tapped, taps.size() * 2 * model->spec().width));
   };
   const Logits last = tapped({1});
   const Logits first = tapped({0});

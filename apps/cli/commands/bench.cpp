@@ -26,7 +26,7 @@ void add_pass_timings(Json& json, Engine& engine, const Growth& growth, const Op
          prompt_tokens, engine.context());
   }
   PassTimings timings;
-  engine.lend([&](Model& target, Drafters drafters) {
+  engine.lend([&](Model& target, DraftSources drafters) {
     timings = time_passes(target, engine.vocab(), std::move(drafters), growth, prompt_tokens, options.repeats);
   });
   json["prompt_tokens"] = prompt_tokens;
@@ -83,7 +83,7 @@ void bench_command(const Options& options) {
   if (options.saved_routes_file) override = record_routes(model.info.spec, routes);
   const auto loaded = load_model(model, load_options(settings, options.saved_routes_file ? "off" : options.draft));
   Engine* engine = loaded->engine();
-  engine->lend([&](Model& target, const Drafters& /*drafters*/) { target.override_routes(override); });
+  engine->lend([&](Model& target, const DraftSources& /*drafters*/) { target.override_routes(override); });
 
   Json json = model_json(model);
   json["device"] = engine->device();
@@ -100,7 +100,7 @@ void bench_command(const Options& options) {
   }
   json["memory_plan"] = memory_plan_json(engine->memory_plan());
   json["memory_bytes"] = engine->memory_bytes();
-  engine->lend([&](Model& target, const Drafters& /*drafters*/) {
+  engine->lend([&](Model& target, const DraftSources& /*drafters*/) {
     if (const ExpertCache* cache = target.expert_cache()) json["expert_slots"] = cache->slots();
   });
   if (options.json) return print_json(json);

@@ -49,9 +49,9 @@ class CudaBackend final : public gpu::GpuBackend, public DeviceSampler, public c
   void route(const Routing& routing) override { cuda::route(queue_, routing); }
   void apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) override;
   int apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) override;
-  void rope_turns(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
-                  DevicePtr<float> turns) override {
-    cuda::rope_turns(queue_, frequencies.address, pairs, places.address, rows, turns.address);
+  void rope_cos_sin(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
+                    DevicePtr<float> cos_sin) override {
+    cuda::rope_cos_sin(queue_, frequencies.address, pairs, places.address, rows, cos_sin.address);
   }
   void attend(const Attention& attention) override { cuda::attend(*this, attention); }
   void compact_kv(const KvPages& cache, int base, std::span<const int> path) override;

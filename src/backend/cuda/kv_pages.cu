@@ -6,13 +6,13 @@ namespace {
 struct Turning {
   const float* frequencies;
   const RowPlace* places;
-  float* turns;
+  float* cos_sin;
   int64_t pairs;
 };
 
-__global__ void turns_kernel(const Turning t) {
+__global__ void cos_sin_kernel(const Turning t) {
   await_earlier_kernels();
-  float* out = t.turns + 2 * t.pairs * blockIdx.x;
+  float* out = t.cos_sin + 2 * t.pairs * blockIdx.x;
   for (int i = threadIdx.x; i < t.pairs; i += blockDim.x) {
     sincosf(t.places[blockIdx.x].position * t.frequencies[i], &out[t.pairs + i], &out[i]);
   }
@@ -21,7 +21,7 @@ __global__ void turns_kernel(const Turning t) {
 struct Storing {
   KvLayout cache;
   const RowPlace* places;
-  const float* turns;
+  const float* cos_sin;
   const float* queries;
   const float* keys;
   const float* values;
@@ -54,13 +54,13 @@ __global__ void __launch_bounds__(kMostHeadDim) store_kernel(const Storing s) {
   const float weight = norm != nullptr && dim < cache.dims ? norm[dim] : 1;
   const int slot = s.places[row].slot;
   std::byte* stored = is_query ? nullptr : cache.vector(head, slot);
-  prefetch_floats(s.turns + 2 * s.pairs * row, 2 * s.pairs);
+  prefetch_floats(s.cos_sin + 2 * s.pairs * row, 2 * s.pairs);
   await_earlier_kernels();
 
-  const bool turns = !is_value && dim < 2 * s.pairs;
+  const bool rotates = !is_value && dim < 2 * s.pairs;
   const int pair = dim < s.pairs ? dim : dim - s.pairs;
-  const float cosine = turns ? s.turns[2 * s.pairs * row + pair] : 1;
-  const float sine = turns ? s.turns[2 * s.pairs * row + s.pairs + pair] : 0;
+  const float cosine = rotates ? s.cos_sin[2 * s.pairs * row + pair] : 1;
+  const float sine = rotates ? s.cos_sin[2 * s.pairs * row + s.pairs + pair] : 0;
   float value = dim < cache.dims ? source[dim] : 0;
   if (norm != nullptr || (is_value && s.value_norm)) {
     value =
@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(kMostHeadDim) store_kernel(const Storing s) {
   }
   head_values[dim] = value;
   __syncthreads();
-  if (turns) value = value * cosine + (dim < s.pairs ? -head_values[dim + s.pairs] : head_values[pair]) * sine;
+  if (rotates) value = value * cosine + (dim < s.pairs ? -head_values[dim + s.pairs] : head_values[pair]) * sine;
 
   const float clamped = fminf(fmaxf(value, -kLargestHalf), kLargestHalf);
   const __half high = __float2half_rn(clamped);
@@ -112,15 +112,15 @@ size_t kv_page_bytes(const KvShape& shape) {
   return layout.page_vectors() * (layout.vector_bytes() + (shape.type == KvType::kQ8 ? sizeof(float) : 0));
 }
 
-void rope_turns(Queue& queue, const float* frequencies, int pairs, const RowPlace* places, int rows, float* turns) {
-  queue.launch(turns_kernel, rows, 4 * kWarp, {frequencies, places, turns, pairs});
+void rope_cos_sin(Queue& queue, const float* frequencies, int pairs, const RowPlace* places, int rows, float* cos_sin) {
+  queue.launch(cos_sin_kernel, rows, 4 * kWarp, {frequencies, places, cos_sin, pairs});
 }
 
 void store_heads(Queue& queue, const Attention& a, __half* queries) {
   const KvLayout cache = kv_layout(a.cache);
   const int first_head = a.keys ? 0 : 2 * cache.heads;
   queue.launch(store_kernel, dim3(a.rows, 2 * cache.heads + a.heads - first_head), cache.padded_dims,
-               {cache, a.places.address, a.turns.address, a.queries.address, a.keys.address, a.values.address,
+               {cache, a.places.address, a.cos_sin.address, a.queries.address, a.keys.address, a.values.address,
                 a.query_norm.address, a.key_norm.address, queries, a.heads, cache.dims * (a.gated ? 2 : 1),
                 a.rope_pairs, a.value_norm, a.epsilon, first_head});
 }

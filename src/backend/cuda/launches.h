@@ -89,7 +89,7 @@ void select_best(Queue& queue, const SplitRows& rows, int count, Selected* out);
 void gather(Queue& queue, const float* values, std::span<const int32_t> places, float* out);
 
 size_t kv_page_bytes(const KvShape& shape);
-void rope_turns(Queue& queue, const float* frequencies, int pairs, const RowPlace* places, int rows, float* turns);
+void rope_cos_sin(Queue& queue, const float* frequencies, int pairs, const RowPlace* places, int rows, float* cos_sin);
 void attend(Context& context, const Attention& attention);
 // A path has a bit for each of its nodes.
 void compact_kv(Queue& queue, const KvPages& cache, int base, uint64_t path);

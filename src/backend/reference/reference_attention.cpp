@@ -58,12 +58,12 @@ std::vector<float> turned_head(const Attention& attention, int row, const float*
   std::vector<float> head(start, start + attention.cache.shape.head_dim);
   if (norm) head = reference::normalized(head, norm.address, attention.epsilon);
   const int pairs = attention.rope_pairs;
-  const float* turns = attention.turns.address + size_t{2} * pairs * row;
+  const float* cos_sin = attention.cos_sin.address + size_t{2} * pairs * row;
   for (int i = 0; i < pairs; ++i) {
     const float a = head[i];
     const float b = head[pairs + i];
-    head[i] = a * turns[i] - b * turns[pairs + i];
-    head[pairs + i] = b * turns[i] + a * turns[pairs + i];
+    head[i] = a * cos_sin[i] - b * cos_sin[pairs + i];
+    head[pairs + i] = b * cos_sin[i] + a * cos_sin[pairs + i];
   }
   return head;
 }

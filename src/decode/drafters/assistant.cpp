@@ -34,13 +34,13 @@ class Assistant final : public DraftModel {
 
   DraftHead& head() override { return head_; }
   uint64_t state_bytes(int /*tokens*/) const override { return 0; }
-  std::unique_ptr<ModelDrafter> new_drafter() override { return std::make_unique<Text>(backend_, target_width_); }
+  std::unique_ptr<DraftSession> new_drafter() override { return std::make_unique<Text>(backend_, target_width_); }
 
-  int run(std::span<ModelDrafter* const> drafters, std::span<Shortlist> out) override {
+  int run(std::span<DraftSession* const> drafters, std::span<Shortlist> out) override {
     items_.clear();
     nodes_.clear();
     tokens_.clear();
-    for (ModelDrafter* drafter : drafters) {
+    for (DraftSession* drafter : drafters) {
       auto* text = static_cast<Text*>(drafter);
       const PassItem& item = items_.emplace_back(text->item());
       for (int node = item.first_node; node < item.tree->size(); ++node) {
@@ -66,7 +66,7 @@ class Assistant final : public DraftModel {
   }
 
  private:
-  class Text final : public ModelDrafter {
+  class Text final : public DraftSession {
    public:
     Text(Backend& backend, size_t width) : backend_(backend), width_(width) {}
 

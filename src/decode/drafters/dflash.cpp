@@ -1,8 +1,8 @@
 #include "decode/drafters/feature_drafter.h"
 #include "decode/drafters/weaver.h"
 
-// DFlash's KV is made from the target's taps. One pass over the root and a run of masks then predicts a token for each
-// mask, none of which knows what the others chose.
+// DFlash's KV is made from the target's tapped layers. One pass over the root and a run of masks then predicts a token
+// for each mask, none of which knows what the others chose.
 namespace coppice {
 namespace {
 
@@ -13,14 +13,14 @@ class Dflash final : public DraftModel {
         backend_(target.backend()),
         spec_(std::move(spec)),
         width_(spec_.stack.width),
-        in_(weights.matrix("drafter.in", spec_.stack.width, static_cast<int>(spec_.taps.size() * width_))),
+        in_(weights.matrix("drafter.in", spec_.stack.width, static_cast<int>(spec_.tapped.size() * width_))),
         feature_norm_(weights.vector("drafter.feature_norm", spec_.stack.width)),
         stack_(backend_, target.pages(), spec_.stack, weights, kDrafterPrefix),
         head_(target, vocab, core_tokens) {
     if (spec_.weaver) weaver_.emplace(target, weights, *spec_.weaver);
     weights_ = weights.finish();
     const uint64_t weaver_bytes = loaded_bytes(file, {std::string(kWeaverPrefix)});
-    traits_ = {.features = {spec_.taps, weaver_.has_value()},
+    traits_ = {.features = {spec_.tapped, weaver_.has_value()},
                .traffic = {weaver_bytes + head_.traffic()},
                .depth = spec_.weaver ? spec_.weaver->depth : 0,
                .block = spec_.block,
@@ -30,14 +30,14 @@ class Dflash final : public DraftModel {
 
   DraftHead& head() override { return head_; }
   uint64_t state_bytes(int tokens) const override { return drafter_state_bytes(backend_.device(), spec_, tokens); }
-  std::unique_ptr<ModelDrafter> new_drafter() override { return std::make_unique<Text>(*this); }
+  std::unique_ptr<DraftSession> new_drafter() override { return std::make_unique<Text>(*this); }
 
   // A block sees all of itself, so it may not straddle two chunks.
-  void run_blocks(std::span<ModelDrafter* const> drafters) override {
+  void run_blocks(std::span<DraftSession* const> drafters) override {
     const size_t most = std::max(kFewestChunkRows / spec_.block, 1);
     for (size_t first = 0; first < drafters.size(); first += most) {
       texts_.clear();
-      for (ModelDrafter* drafter : drafters.subspan(first, std::min(most, drafters.size() - first))) {
+      for (DraftSession* drafter : drafters.subspan(first, std::min(most, drafters.size() - first))) {
         texts_.push_back(static_cast<Text*>(drafter));
       }
       inject_waiting();
@@ -45,9 +45,9 @@ class Dflash final : public DraftModel {
     }
   }
 
-  int run(std::span<ModelDrafter* const> drafters, std::span<Shortlist> out) override {
+  int run(std::span<DraftSession* const> drafters, std::span<Shortlist> out) override {
     items_.clear();
-    for (ModelDrafter* drafter : drafters) items_.push_back(drafter->take_item(static_cast<Text*>(drafter)->woven));
+    for (DraftSession* drafter : drafters) items_.push_back(drafter->take_item(static_cast<Text*>(drafter)->woven));
     for (size_t i = 0, row = 0; i < items_.size(); ++i) {
       for (int node = items_[i].first_node; node < items_[i].tree->size(); ++node) {
         out[row++] = *drafters[i]->marginal(items_[i].tree->depth(node));
@@ -61,7 +61,7 @@ class Dflash final : public DraftModel {
   class Text final : public FeatureDrafter {
    public:
     explicit Text(Dflash& model)
-        : FeatureDrafter(model.backend_, model.stack_, model.spec_.taps.size() * model.width_),
+        : FeatureDrafter(model.backend_, model.stack_, model.spec_.tapped.size() * model.width_),
           marginals(model.spec_.block - 1),
           model_(model) {
       if (model.weaver_) woven = model.weaver_->new_sequence();
@@ -79,7 +79,7 @@ class Dflash final : public DraftModel {
     }
 
     void absorb(const PassResult& pass, int first_row, int rows) override {
-      take(pass.taps + first_row * row_floats_, rows);
+      take(pass.tapped + first_row * row_floats_, rows);
       if (!pass.hidden) return;
       const size_t width = model_.width_;
       backend_.copy(pass.hidden + (first_row + rows - 1) * width, width, last_hidden.reserve(backend_, width));

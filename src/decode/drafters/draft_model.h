@@ -8,9 +8,9 @@
 namespace coppice {
 
 // One text's part in a draft model. It grows a tree of its own over several passes.
-class ModelDrafter {
+class DraftSession {
  public:
-  virtual ~ModelDrafter() = default;
+  virtual ~DraftSession() = default;
 
   // Where the target keeps its state of the text, for as long as the drafter lives.
   virtual void watch(Sequence& /*target*/) {}
@@ -77,12 +77,12 @@ class DraftModel {
   const Traits& traits() const { return traits_; }
   virtual DraftHead& head() = 0;
   virtual uint64_t state_bytes(int tokens) const = 0;
-  virtual std::unique_ptr<ModelDrafter> new_drafter() = 0;
+  virtual std::unique_ptr<DraftSession> new_drafter() = 0;
 
   // These take its own drafters, each of which can draft.
-  virtual void run_blocks(std::span<ModelDrafter* const> /*drafters*/) {}
+  virtual void run_blocks(std::span<DraftSession* const> /*drafters*/) {}
   // Fills in the logits for the children of each queued node, in turn. Returns the rows that it took.
-  virtual int run(std::span<ModelDrafter* const> drafters, std::span<Shortlist> out) = 0;
+  virtual int run(std::span<DraftSession* const> drafters, std::span<Shortlist> out) = 0;
 
  protected:
   Traits traits_;

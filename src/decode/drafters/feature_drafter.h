@@ -7,7 +7,7 @@ namespace coppice {
 
 // A drafter whose KV is made from the target's features, a row for each of the target's tokens. Features cannot be had
 // again, so it takes them all, used or not. The last few wait, to go along with its next pass.
-class FeatureDrafter : public ModelDrafter {
+class FeatureDrafter : public DraftSession {
  public:
   static constexpr int kMostWaiting = 16;
 

@@ -28,12 +28,12 @@ class MtpHead final : public DraftModel {
 
   DraftHead& head() override { return head_; }
   uint64_t state_bytes(int tokens) const override { return drafter_state_bytes(backend_.device(), {spec_}, tokens); }
-  std::unique_ptr<ModelDrafter> new_drafter() override { return std::make_unique<Text>(*this); }
+  std::unique_ptr<DraftSession> new_drafter() override { return std::make_unique<Text>(*this); }
 
-  int run(std::span<ModelDrafter* const> drafters, std::span<Shortlist> out) override {
+  int run(std::span<DraftSession* const> drafters, std::span<Shortlist> out) override {
     items_.clear();
     tokens_.clear();
-    for (ModelDrafter* drafter : drafters) {
+    for (DraftSession* drafter : drafters) {
       const PassItem& item = items_.emplace_back(static_cast<Text*>(drafter)->item());
       for (int node = item.first_node; node < item.tree->size(); ++node) tokens_.push_back(item.tree->token(node));
     }
@@ -76,7 +76,7 @@ class MtpHead final : public DraftModel {
     int room() const override { return TokenTree::kMaxNodes - std::max(tree_.size(), kMostRidingPairs); }
 
     int add(TokenId token, int parent) override {
-      if (parent >= 0) return ModelDrafter::add(token, parent);
+      if (parent >= 0) return DraftSession::add(token, parent);
       results_.reserve(backend_, TokenTree::kMaxNodes * row_floats_);
       if (waiting_ > kMostRidingPairs) {
         append(sequence_, waiting_row(0), waiting_ - 1);
@@ -84,7 +84,7 @@ class MtpHead final : public DraftModel {
         waiting_ = 1;
       }
       for (int pair = 1; pair < waiting_; ++pair) parent = tree_.add(text_[sequence_.length() + pair], parent);
-      return ModelDrafter::add(token, parent);
+      return DraftSession::add(token, parent);
     }
 
     PassItem item() { return take_item(sequence_); }
@@ -104,7 +104,7 @@ class MtpHead final : public DraftModel {
   };
 
   template <class Visit>
-  void for_each_row(std::span<ModelDrafter* const> drafters, const Visit& visit) {
+  void for_each_row(std::span<DraftSession* const> drafters, const Visit& visit) {
     for (size_t i = 0, row = 0; i < items_.size(); ++i) {
       for (int node = items_[i].first_node; node < items_[i].tree->size(); ++node) {
         visit(*static_cast<Text*>(drafters[i]), node, row++);

@@ -8,9 +8,9 @@ constexpr int kMostRidingTokens = 8;
 
 // It keeps the KV of the nodes that turn out right. Left idle it falls behind the text, and catches up when next asked:
 // its tree then starts with the unseen text, as a chain.
-class SmallModelDrafter final : public ModelDrafter {
+class SmallDraftSession final : public DraftSession {
  public:
-  explicit SmallModelDrafter(Model& model) : model_(model), sequence_(model.new_sequence()) {}
+  explicit SmallDraftSession(Model& model) : model_(model), sequence_(model.new_sequence()) {}
 
   void follow(std::span<const TokenId> text, size_t kept) override {
     // The last token stays out of the cache, since the next draft needs its logits.
@@ -57,7 +57,7 @@ class SmallModelDrafter final : public ModelDrafter {
         parent = tree_.add(missed, parent);
       }
     }
-    return ModelDrafter::add(token, parent);
+    return DraftSession::add(token, parent);
   }
 
   PassItem item() { return take_item(sequence_); }
@@ -80,11 +80,11 @@ class SmallModel final : public DraftModel {
 
   DraftHead& head() override { return head_; }
   uint64_t state_bytes(int tokens) const override { return model_->stage(0).footprint().state_bytes(tokens); }
-  std::unique_ptr<ModelDrafter> new_drafter() override { return std::make_unique<SmallModelDrafter>(*model_); }
+  std::unique_ptr<DraftSession> new_drafter() override { return std::make_unique<SmallDraftSession>(*model_); }
 
-  int run(std::span<ModelDrafter* const> drafters, std::span<Shortlist> out) override {
+  int run(std::span<DraftSession* const> drafters, std::span<Shortlist> out) override {
     items_.clear();
-    for (ModelDrafter* drafter : drafters) items_.push_back(static_cast<SmallModelDrafter*>(drafter)->item());
+    for (DraftSession* drafter : drafters) items_.push_back(static_cast<SmallDraftSession*>(drafter)->item());
     std::vector<PassItem> without_logits = items_;
     int rows = 0;
     for (PassItem& item : without_logits) {

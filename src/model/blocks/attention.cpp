@@ -100,7 +100,7 @@ void AttentionMixer::attend(const Chunk& chunk, const Input& rows, Activations& 
          .scale = spec_.scale,
          .rope_pairs = pairs,
          .places = (spec_.both_ways ? chunk.open_places : chunk.places) + row,
-         .turns = chunk.turns[spec_.rope] + row * 2 * pairs,
+         .cos_sin = chunk.cos_sin[spec_.rope] + row * 2 * pairs,
          .queries = queries + row * query_width,
          .keys = cross ? DevicePtr<float>{} : keys + row * kv_width,
          .values = cross ? DevicePtr<float>{} : values + row * kv_width,

@@ -55,8 +55,8 @@ struct Chunk {
   int rows;
   DevicePtr<float> residual;  // [rows][width]; each block adds to it.
   DevicePtr<const RowPlace> places;
-  DevicePtr<const RowPlace> open_places;          // For the layers that see both ways, if there are any.
-  std::span<const DevicePtr<const float>> turns;  // For each RoPE of the model.
+  DevicePtr<const RowPlace> open_places;            // For the layers that see both ways, if there are any.
+  std::span<const DevicePtr<const float>> cos_sin;  // For each RoPE of the model.
   std::span<const Segment> segments;
   std::span<const RowPlace> host_places;  // As `places`, where the host can read them.
   int first_row;                          // In the pass.

@@ -18,7 +18,7 @@ DevicePtr<float> gather_logit_rows(Backend& backend, std::span<const PassItem> i
 }
 
 PassRows::PassRows(Backend& backend, const ModelSpec& model)
-    : backend_(backend), model_(model), chunk_turns_(model.ropes.size()) {
+    : backend_(backend), model_(model), chunk_cos_sin_(model.ropes.size()) {
   for (const auto& frequencies : model.ropes) ropes_.emplace_back().frequencies.assign(backend, frequencies);
   for (int layer = 0; layer < std::ssize(model.layers); ++layer) {
     if (model.shares_kv_of(layer)) shared_kv_.try_emplace(layer);
@@ -62,10 +62,10 @@ void PassRows::lay_out(std::span<const PassItem> items, const std::function<bool
   const auto places = device_places_.assign(backend_, places_);
   for (size_t i = 0; i < ropes_.size(); ++i) {
     const int pairs = static_cast<int>(model_.ropes[i].size());
-    const auto turns = ropes_[i].turns.reserve(backend_, size_t{2} * pairs * count());
-    backend_.rope_turns(ropes_[i].frequencies.data(), pairs, places, count(), turns);
+    const auto cos_sin = ropes_[i].cos_sin.reserve(backend_, size_t{2} * pairs * count());
+    backend_.rope_cos_sin(ropes_[i].frequencies.data(), pairs, places, count(), cos_sin);
     const float scale = model_.rope_scale(i);
-    if (scale != 1 && pairs > 0) backend_.sum_rows({{turns, count()}, 2 * pairs, turns, false, scale});
+    if (scale != 1 && pairs > 0) backend_.sum_rows({{cos_sin, count()}, 2 * pairs, cos_sin, false, scale});
   }
   for (auto& [layer, shared] : shared_kv_) {
     const auto& attention = std::get<AttentionSpec>(model_.layers[layer].mixer);
@@ -106,14 +106,14 @@ Chunk PassRows::chunk(int first, DevicePtr<float> residual, int state_index) {
                                &item.sequence->state(state_index)});
   }
   for (size_t i = 0; i < ropes_.size(); ++i) {
-    chunk_turns_[i] = ropes_[i].turns.data() + 2 * model_.ropes[i].size() * first;
+    chunk_cos_sin_[i] = ropes_[i].cos_sin.data() + 2 * model_.ropes[i].size() * first;
   }
   const auto shared = shared_kv_.find(state_index);
   return {end - first,
           residual + static_cast<size_t>(first) * model_.width,
           device_places_.data() + first,
           sees_both_ways_ ? open_places_.data() + first : DevicePtr<RowPlace>{},
-          chunk_turns_,
+          chunk_cos_sin_,
           chunk_segments_,
           std::span(places_).subspan(first, end - first),
           first,

@@ -25,7 +25,7 @@ struct PassItem {
 DevicePtr<float> gather_logit_rows(Backend& backend, std::span<const PassItem> items, DevicePtr<const float> rows,
                                    size_t width, GrowingArray<float>& out);
 
-// The rows of a pass, in the order of its items: their tokens, places and RoPE turns.
+// The rows of a pass, in the order of its items: their tokens, places and RoPE's cosines and sines.
 class PassRows {
  public:
   PassRows(Backend& backend, const ModelSpec& model);
@@ -48,7 +48,7 @@ class PassRows {
  private:
   struct Rope {
     GrowingArray<float> frequencies;
-    GrowingArray<float> turns;
+    GrowingArray<float> cos_sin;
   };
 
   void open_trees();
@@ -66,7 +66,7 @@ class PassRows {
   std::vector<Rope> ropes_;
   std::map<int, SharedKv> shared_kv_;  // By the layer that projects them.
   std::vector<Segment> chunk_segments_;
-  std::vector<DevicePtr<const float>> chunk_turns_;
+  std::vector<DevicePtr<const float>> chunk_cos_sin_;
 };
 
 }  // namespace coppice

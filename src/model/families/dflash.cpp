@@ -12,9 +12,9 @@ namespace {
 // Spread evenly from the second layer to the third last, with halves rounded to even.
 std::vector<int> usual_taps(int target_layers, int count) {
   if (count == 1) return {target_layers / 2};
-  std::vector<int> taps(count);
-  for (int i = 0; i < count; ++i) taps[i] = static_cast<int>(std::lrint(1 + i * (target_layers - 4.0) / (count - 1)));
-  return taps;
+  std::vector<int> tapped(count);
+  for (int i = 0; i < count; ++i) tapped[i] = static_cast<int>(std::lrint(1 + i * (target_layers - 4.0) / (count - 1)));
+  return tapped;
 }
 
 // In the first format the MLP has no gate. Its first matrix serves as ours, and the importer adds an up matrix that
@@ -63,8 +63,9 @@ FamilyModel describe_dflash(const Config& config) {
   spec.block = (own.has("block_size") ? own : config).count("block_size", kMaxDraftBlock);
   spec.mask_token = own.index("mask_token_id", kMaxVocab, -1);
   spec.target_layers = config.count("num_target_layers", kMaxLayers);
-  spec.taps = own.has("target_layer_ids") ? own.indices("target_layer_ids")
-                                          : usual_taps(spec.target_layers, static_cast<int>(spec.stack.layers.size()));
+  spec.tapped = own.has("target_layer_ids")
+                    ? own.indices("target_layer_ids")
+                    : usual_taps(spec.target_layers, static_cast<int>(spec.stack.layers.size()));
   check_spec(spec, config.origin());
   const NameRules names = {{"feature_norm", "hidden_norm.weight"}, {"in", "fc.weight"}, {"norm", "norm.weight"}};
   return {

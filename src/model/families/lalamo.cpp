@@ -101,7 +101,7 @@ ImportPlan plan_lalamo_speculator(const LalamoSettings& config) {
   spec.block = draft.count("block_size", kMaxDraftBlock);
   spec.mask_token = draft.index("mask_token_id", kMaxVocab, -1);
   spec.target_layers = draft.count("num_target_layers", kMaxLayers);
-  spec.taps = draft.indices("target_layer_ids");
+  spec.tapped = draft.indices("target_layer_ids");
   check_spec(spec, config.origin());
 
   const NameRules names = {

@@ -16,7 +16,7 @@ void print_node(const char* kind, int root, const std::vector<TokenId>& path, co
   fmt::print("\n");
 }
 
-void print_drafts(DraftModel& model, ModelDrafter* drafter, int root, TokenId token) {
+void print_drafts(DraftModel& model, DraftSession* drafter, int root, TokenId token) {
   model.run_blocks({&drafter, 1});
   for (int depth = 0; const Shortlist* marginal = drafter->marginal(depth); ++depth) {
     print_node("marginal", root, std::vector<TokenId>(depth), *marginal);

@@ -23,12 +23,12 @@ inline void load_head(const Attention& call, const float* from, bool normalize, 
 inline void load_turned_head(const Attention& call, int row, const float* from, const float* norm, float* head) {
   load_head(call, from, norm != nullptr, norm, head);
   const int pairs = call.rope_pairs;
-  const float* turns = call.turns.address + size_t{2} * pairs * row;
+  const float* cos_sin = call.cos_sin.address + size_t{2} * pairs * row;
   for (int i = 0; i < pairs; i += kLanes) {
     const Floats a = load_first(head + i, pairs - i);
     const Floats b = load_first(head + pairs + i, pairs - i);
-    const Floats cosines = load_first(turns + i, pairs - i);
-    const Floats sines = load_first(turns + pairs + i, pairs - i);
+    const Floats cosines = load_first(cos_sin + i, pairs - i);
+    const Floats sines = load_first(cos_sin + pairs + i, pairs - i);
     store_first(head + i, a * cosines - b * sines, pairs - i);
     store_first(head + pairs + i, b * cosines + a * sines, pairs - i);
   }
