@@ -19,7 +19,7 @@ debian_packages() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
       libfmt-dev libopenblas0-pthread libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev \
-      libcmark-gfm-dev libcmark-gfm-extensions-dev "$(debian_boost)" ;;
+      libcmark-gfm-dev libcmark-gfm-extensions-dev libhwloc-dev "$(debian_boost)" ;;
     test) echo libgtest-dev libgmock-dev python3 python3-venv util-linux-extra chromium chromium-driver \
       "$([[ -f /usr/include/node/node_api.h ]] || echo nodejs libnode-dev)" ;;
     lint) echo clang-format clang-tidy "$(command -v tsc >/dev/null || echo node-typescript)" ;;

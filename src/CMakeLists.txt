@@ -20,6 +20,10 @@ target_compile_definitions(coppice_base PUBLIC FMT_DEPRECATED_HEAVY_CORE)
 # No request or token runs through it, and it compiles in half the time.
 target_compile_options(coppice_store PRIVATE $<$<CONFIG:Release>:-O1>)
 
+if(NOT APPLE)
+  target_link_libraries(coppice_backend PUBLIC PkgConfig::HWLOC)
+  target_compile_definitions(coppice_backend PUBLIC COPPICE_HAS_HWLOC)
+endif()
 coppice_cuda(coppice_backend ${CMAKE_CURRENT_SOURCE_DIR}/backend/cuda)
 
 coppice_embed(calibration sample_text.txt)

@@ -93,6 +93,11 @@ class Backend {
   virtual void run_aside(FunctionRef<void()> work) { work(); }
   virtual void join() {}
 
+  // Runs the caller's own work on any threads that the backend has. Each is numbered below DeviceInfo::threads.
+  virtual void on_threads(int count, FunctionRef<void(int item, int thread)> work) {
+    for (int item = 0; item < count; ++item) work(item, 0);
+  }
+
   // Copies rows, as they are encoded, into another matrix of the same columns and encoding. No two go to one place.
   virtual void copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) = 0;
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/cpu/cores.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/instruction_sets.h"
 #include "backend/cuda/devices.h"
 #include "backend/reference/reference_backend.h"
 #include "base/error.h"
-#include "base/system.h"
 
 namespace coppice {
 namespace {
@@ -93,7 +93,7 @@ DeviceList list_devices() {
 Devices choose_devices(std::string_view choice, int threads) {
   check_device_choice(choice, "the device");
   if (choice == kReferenceDevice) return {reference_device()};
-  Devices devices{cpu_device(chosen_kernels(), threads == 0 ? available_cpus() : threads)};
+  Devices devices{cpu_device(chosen_kernels(), threads == 0 ? default_threads() : threads)};
   if (const std::optional<GpuChoice> gpu = parse_gpu_choice(choice)) {
     devices.gpu = start_gpu(*gpu);
     devices.gpu_was_asked_for = true;

@@ -32,7 +32,7 @@ struct Devices {
 };
 
 // Starts the chosen GPU, or for "auto" the first that will start. Throws kUnsupported, with the cause, for one that was
-// asked for and cannot be used. No `threads` means as many as the process may use.
+// asked for and cannot be used. No `threads` means one for each fast core.
 Devices choose_devices(std::string_view choice, int threads = 0);
 
 // On the GPU that the choice gives, or else on the host.

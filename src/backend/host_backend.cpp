@@ -146,14 +146,14 @@ void HostBackend::copy(DevicePtr<const float> from, size_t count, DevicePtr<floa
 
 void HostBackend::rope_cos_sin(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places,
                                int rows, DevicePtr<float> cos_sin) {
-  float* out = cos_sin.address;
-  for (int row = 0; row < rows; ++row, out += size_t{2} * pairs) {
+  pool_.for_each(rows, [&](int row, int /*thread*/) {
+    float* out = cos_sin.address + size_t{2} * pairs * row;
     for (int i = 0; i < pairs; ++i) {
       const float angle = static_cast<float>(places.address[row].position) * frequencies.address[i];
       out[i] = std::cos(angle);
       out[pairs + i] = std::sin(angle);
     }
-  }
+  });
 }
 
 void HostBackend::compact_kv(const KvPages& cache, int base, std::span<const int> path) {

@@ -20,6 +20,7 @@ class HostBackend : public Backend {
   void load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) final;
   void write_bytes(std::span<const std::byte> bytes, DevicePtr<std::byte> to) final;
   const std::byte* fetch_bytes(DevicePtr<const std::byte> from, size_t /*size*/) final { return from.address; }
+  void on_threads(int count, ThreadPool::Body work) final { pool_.for_each(count, work); }
   void copy_rows(const Matrix& from, std::span<const RowMove> moves, DevicePtr<std::byte> to) final;
   void embed(const Matrix& table, DevicePtr<const TokenId> tokens, int rows, float scale, DevicePtr<float> out) final;
   void copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) final;

@@ -1,5 +1,6 @@
 #include "base/thread_pool.h"
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -10,6 +11,7 @@ namespace coppice {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+constexpr int kMostSharesEach = 8;
 constexpr int kSpinsBeforeYield = 2000;   // Tens of microseconds: longer than the gaps inside a pass.
 constexpr int kSpinsBeforeSleep = 10000;  // Milliseconds: longer than the gaps between passes.
 
@@ -57,9 +59,11 @@ void ThreadPool::for_each(int count, Body body) {
     for (int item = 0; item < count; ++item) body(item, 0);
     return;
   }
-  for (int thread = 0; thread < threads(); ++thread) {
-    shares_[thread].next.store(static_cast<int>(int64_t{count} * thread / threads()), std::memory_order_relaxed);
-    shares_[thread].end = static_cast<int>(int64_t{count} * (thread + 1) / threads());
+  sharers_ = std::min(count, threads());
+  takers_.store(sharers_, std::memory_order_relaxed);
+  for (int thread = 0; thread < sharers_; ++thread) {
+    shares_[thread].next.store(static_cast<int>(int64_t{count} * thread / sharers_), std::memory_order_relaxed);
+    shares_[thread].end = static_cast<int>(int64_t{count} * (thread + 1) / sharers_);
   }
   body_ = &body;
   state_ += kSerial + kOpen;
@@ -79,9 +83,11 @@ void ThreadPool::serve(int thread) {
     uint32_t state = state_.load(std::memory_order_acquire);
     if (stopping_.load(std::memory_order_relaxed)) return;
     if ((state & kOpen) != 0 && state / kSerial != finished) {
-      if (!state_.compare_exchange_weak(state, state + 1)) continue;
-      work(thread);
-      state_.fetch_sub(1, std::memory_order_release);
+      if (thread < takers_.load(std::memory_order_relaxed)) {
+        if (!state_.compare_exchange_weak(state, state + 1)) continue;
+        work(thread);
+        state_.fetch_sub(1, std::memory_order_release);
+      }
       finished = state / kSerial;
       spins = 0;
     } else if (spins < kSpinsBeforeSleep) {
@@ -95,8 +101,9 @@ void ThreadPool::serve(int thread) {
 
 void ThreadPool::work(int thread) {
   try {
-    for (int offset = 0; offset < threads(); ++offset) {
-      Share& share = shares_[(thread + offset) % threads()];
+    // The caller looks at every share, so that none is left. If all did, that would cost threads squared.
+    for (int offset = 0; offset < (thread == 0 ? sharers_ : std::min(sharers_, kMostSharesEach)); ++offset) {
+      Share& share = shares_[(thread + offset) % sharers_];
       while (share.next.load(std::memory_order_relaxed) < share.end) {
         const int item = share.next.fetch_add(1, std::memory_order_relaxed);
         if (item < share.end) (*body_)(item, thread);

@@ -24,7 +24,7 @@ class ThreadPool {
   int threads() const { return static_cast<int>(shares_.size()); }
 
   // Calls `body` once for each item below `count`, and rethrows the first exception. A thread takes its own share of
-  // the items in order, so that it reads memory as one stream, and then helps with the others' shares. A thread that
+  // the items in order, so that it reads memory as one stream, and then helps with its neighbours'. A thread that
   // is not running when the loop starts is not waited for.
   void for_each(int count, Body body);
 
@@ -43,8 +43,11 @@ class ThreadPool {
   static constexpr uint32_t kOpen = 0x1000;
   static constexpr uint32_t kSerial = 0x2000;
   alignas(128) std::atomic<uint32_t> state_ = 0;
-  const Body* body_ = nullptr;
+  std::atomic<int> takers_ = 0;  // The first threads, which have shares of this loop. The others leave it alone.
   std::atomic<bool> stopping_ = false;
+  // Apart from the state, which each worker writes as it joins and leaves.
+  alignas(128) const Body* body_ = nullptr;
+  int sharers_ = 0;  // As takers_.
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
   std::mutex failure_mutex_;

@@ -53,9 +53,21 @@ TokenId Picker::sample(int row, Sampler& sampler) {
   return sampler.sample(logits(row));  // With no winner, this says why.
 }
 
-Ranking Picker::likeliest(int row, const Sampler& sampler, int count) {
-  if (device_ != nullptr) return ranking_of(drawn_[row].likeliest, count);
-  return std::isfinite(scan_.start(logits(row).first(sampler.vocab()))) ? scan_.best(count) : Ranking();
+std::span<const Ranking> Picker::likeliest(int first_row, int rows, const Sampler& sampler, int count) {
+  rankings_.resize(rows);
+  if (device_ != nullptr) {
+    for (int row = 0; row < rows; ++row) rankings_[row] = ranking_of(drawn_[first_row + row].likeliest, count);
+    return rankings_;
+  }
+  const size_t stride = stride_;
+  const auto all = backend_.view(logits_ + first_row * stride, rows * stride);
+  scans_.resize(backend_.device().threads);
+  backend_.on_threads(rows, [&](int row, int thread) {
+    LogitScan& scan = scans_[thread];
+    rankings_[row] =
+        std::isfinite(scan.start(all.subspan(row * stride, sampler.vocab()))) ? scan.best(count) : Ranking();
+  });
+  return rankings_;
 }
 
 }  // namespace coppice

@@ -24,7 +24,8 @@ class Picker {
   }
   // As the sampler's methods. It may have accepted some of the tokens that were drafted at the notice.
   TokenId sample(int row, Sampler& sampler);
-  Ranking likeliest(int row, const Sampler& sampler, int count);
+  // The `count` likeliest tokens of each of these rows. They last until the next call.
+  std::span<const Ranking> likeliest(int first_row, int rows, const Sampler& sampler, int count);
   std::span<const float> logits(int row) const {
     return backend_.view(logits_ + static_cast<size_t>(row) * stride_, stride_);
   }
@@ -34,7 +35,8 @@ class Picker {
   DeviceSampler* device_;
   int stride_;
   DevicePtr<const float> logits_;
-  LogitScan scan_;
+  std::vector<LogitScan> scans_;  // One for each thread.
+  std::vector<Ranking> rankings_;
 
   const Sampler* last_sampler_ = nullptr;
   std::vector<Draw> draws_;

@@ -180,9 +180,10 @@ void TreeGrower::learn(Picker& picker, int first_row, std::span<const int> path,
   source(Heard::kModel).record.step_ended(draft_[0].heard == Heard::kModel);
   for (size_t i = 0; i < path.size(); ++i) learn_at(draft_[sources_[path[i]]], picked[i]);
   if (drafters_.empty()) return;
+  const auto rankings = picker.likeliest(first_row, tree_.size(), sampler_, kObservedTokens);
   // The likeliest nodes come last, so that theirs is what stays where two share a key.
   for (int node = tree_.size(); node-- > 0;) {
-    const Ranking likeliest = picker.likeliest(first_row + node, sampler_, kObservedTokens);
+    const Ranking& likeliest = rankings[node];
     const DraftPoint point = point_at(sources_[node]);
     for (const auto& drafter : drafters_) drafter->observe(point.text, likeliest);
     if (model_ == nullptr) continue;

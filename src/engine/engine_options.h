@@ -13,7 +13,7 @@ namespace coppice {
 
 struct EngineOptions : PlanOptions {
   std::string device = kAnyDevice;
-  int threads = 0;                       // 0: as many as the process may use.
+  int threads = 0;                       // 0: one for each fast core.
   std::optional<Devices> found_devices;  // If set, they stand for those two, with the memory that was then free.
   bool lookup = true;                    // Draft from earlier occurrences in the text.
   bool recycle = true;                   // Draft from the target's earlier runners-up.

@@ -52,6 +52,8 @@ class CpuBackend final : public HostBackend {
   std::vector<ExpertJob> jobs_;
   std::vector<int> pairs_;         // Indices of routes: those of the jobs,
   std::vector<int> expert_pairs_;  // and all of one expert's.
+  std::vector<int> first_routes_;
+  std::vector<int> next_routes_;
   std::vector<RowTarget> targets_;
   std::vector<int> wanted_items_;
   std::vector<DeltaStep> steps_;

@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t kScoreFloats = 128 << 10;  // Per thread, so that attention's scores stay in L2.
 constexpr int kFewestQueries = 6;           // That share a reading of the KV, however long it is.
+constexpr int kShortestSharedContext = 512;
+constexpr int kFewestSharedDims = 32;
 constexpr int kChannelsPerItem = 512;
 constexpr int kMostTreeNodes = 64;
 
@@ -52,7 +54,7 @@ uint64_t CpuBackend::mixer_scratch_bytes(const DeviceInfo& device, const Workloa
   constexpr size_t kMostStateCopies = 64;  // One for each node of a tree.
   const size_t stride = score_stride_for(workload.context);
   const size_t scores = std::clamp(kScoreFloats, kFewestQueries * stride, kMaxKernelRows * stride);
-  const size_t attention = scores + 2 * kv_padded_dim(workload.extents.head_dim) * kMaxKernelRows;
+  const size_t attention = scores + (kv_padded_dim(workload.extents.head_dim) + 1) * kMaxKernelRows;
   const size_t delta_net = kMostStateCopies * kStripCols * workload.extents.delta_key_dim +
                            size_t{kDeltaStepFloats} * device.chunk_rows + kStripCols;
   return device.threads * std::max(attention, delta_net) * sizeof(float);
@@ -69,18 +71,40 @@ void CpuBackend::attend(const Attention& attention) {
   const size_t score_stride = score_stride_for(seen);
   const int queries = attention.rows * (attention.heads / kv_heads);
   const int most = std::clamp(static_cast<int>(kScoreFloats / score_stride), kFewestQueries, kMaxKernelRows);
-  const int count = ceil_div(queries, std::max(ceil_div(queries, most), pool().threads() / kv_heads));
-  const int parts = ceil_div(queries, count);
-  const size_t floats = count * (score_stride + 2 * kv_padded_dim(attention.cache.shape.head_dim));
+  const int fewest_runs = ceil_div(queries, most);
+  // With a long context and threads to spare, they share each item, and so none reads what another does.
+  const int parts = seen < kShortestSharedContext ? 1 : pool().threads() / (kv_heads * fewest_runs);
+  const int count = ceil_div(queries, parts > 1 ? fewest_runs : std::max(fewest_runs, pool().threads() / kv_heads));
+  const int runs = ceil_div(queries, count);
+  const int items = kv_heads * runs;
+  const size_t padded = kv_padded_dim(attention.cache.shape.head_dim);
+  const size_t floats = kMaxKernelRows + count * (score_stride + padded);
   auto* memory = reinterpret_cast<float*>(scratch(pool().threads() * floats * sizeof(float)));
+  const auto item_at = [&](int index, int owner, int thread) {
+    const int first = index % runs * count;
+    float* totals = memory + owner * floats;
+    return AttentionItem{
+        index / runs, first,  std::min(count, queries - first),         totals + kMaxKernelRows + count * padded,
+        score_stride, totals, memory + thread * floats + kMaxKernelRows};
+  };
 
-  if (attention.keys && parts > 1) pool().for_each(kv_heads, store);
-  pool().for_each(kv_heads * parts, [&](int item, int thread) {
-    if (attention.keys && parts == 1) kernels_.store_kv(attention, item);
-    const int first = item % parts * count;
-    kernels_.attend(attention, item / parts, first, std::min(count, queries - first), memory + thread * floats,
-                    score_stride);
-  });
+  const bool stores_first = runs > 1 || parts > 1;
+  if (attention.keys && stores_first) pool().for_each(kv_heads, store);
+  if (parts <= 1) {
+    return pool().for_each(items, [&](int index, int thread) {
+      if (attention.keys && !stores_first) kernels_.store_kv(attention, index);
+      kernels_.attend(attention, item_at(index, thread, thread), AttentionStep::kAll, 0, 1);
+    });
+  }
+  const int value_parts = std::clamp(static_cast<int>(padded) / kFewestSharedDims, 1, parts);
+  for (const auto& shared : {std::pair{AttentionStep::kScore, parts},
+                             {AttentionStep::kWeigh, std::min(parts, count)},
+                             {AttentionStep::kAddValues, value_parts}}) {
+    const int ways = shared.second;
+    pool().for_each(items * ways, [&](int index, int thread) {
+      kernels_.attend(attention, item_at(index / ways, index / ways, thread), shared.first, index % ways, ways);
+    });
+  }
 }
 
 void CpuBackend::convolve(const Convolution& convolution) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "backend/cpu/cpu_backend.h"
 #include "format/rotation.h"
@@ -178,11 +179,17 @@ void CpuBackend::apply_experts(const ExpertPass& pass, std::span<const ExpertWei
   const auto row_of = [&](int pair) { return pair / pass.active; };
   jobs_.clear();
   pairs_.clear();
+  if (experts.empty()) return;
+  // Each expert's routes are chained, in ascending order.
+  first_routes_.assign(std::ranges::max(experts, {}, &ExpertWeights::expert).expert + 1, -1);
+  next_routes_.resize(static_cast<size_t>(pass.input.rows) * pass.active);
+  for (int pair = static_cast<int>(next_routes_.size()); pair-- > 0;) {
+    const int expert = pass.routes.address[pair].expert;
+    if (expert < std::ssize(first_routes_)) next_routes_[pair] = std::exchange(first_routes_[expert], pair);
+  }
   for (const auto& [expert, start] : experts) {
     expert_pairs_.clear();
-    for (int pair = 0; pair < pass.input.rows * pass.active; ++pair) {
-      if (pass.routes.address[pair].expert == expert) expert_pairs_.push_back(pair);
-    }
+    for (int pair = first_routes_[expert]; pair >= 0; pair = next_routes_[pair]) expert_pairs_.push_back(pair);
     for (std::span<const int> left = expert_pairs_; !left.empty();) {
       const int rows = batch_rows(static_cast<int>(left.size()));
       const int first = static_cast<int>(pairs_.size());

@@ -80,6 +80,21 @@ struct DeltaStep {
 
 constexpr int kDeltaStepFloats = 5;
 
+// Some queries of one KV head, which share a reading of it. They are numbered by row, then head.
+struct AttentionItem {
+  int kv_head;
+  int first;
+  int count;
+  float* scores;  // For each query, the slots that any of them sees, widened to whole pages.
+  size_t score_stride;
+  float* totals;  // One for each query.
+  float* heads;   // A padded head for each query. Unlike the others, it is the thread's own.
+};
+
+// Threads can share a step without changing a bit of its results: the first by pages, the second by queries and the
+// third by dimensions. All three together are one part.
+enum class AttentionStep : uint8_t { kScore, kWeigh, kAddValues, kAll };
+
 struct Kernels {
   const char* name;
   bool exact_experts;  // As DeviceInfo's.
@@ -90,9 +105,7 @@ struct Kernels {
   void (*multiply)(const Product& product, int first_tile, int end_tile);
   void (*sum_row)(const RowSum& sum, int row);
   void (*store_kv)(const Attention& call, int kv_head);
-  // A KV head's queries are numbered by row, then head. Scratch holds, for each of the `count` queries, two padded
-  // heads and `score_stride` floats: the slots that any of them sees, widened to whole pages.
-  void (*attend)(const Attention& call, int kv_head, int first, int count, float* scratch, size_t score_stride);
+  void (*attend)(const Attention& call, const AttentionItem& item, AttentionStep step, int part, int parts);
   void (*convolve)(const Convolution& call, int first_channel, int end_channel);
   // `factors` has kDeltaStepFloats for each step, and `spares` a strip for each spare copy of the state.
   void (*delta_head)(const DeltaNet& call, int head, const DeltaStep* steps, int count, float* factors, float* spares);

@@ -18,9 +18,9 @@ int available_cpus() {
     const auto name = read_sysctl<std::array<char, 64>>(fmt::format("hw.perflevel{}.name", level));
     const std::string_view kind = name.data();
     if (level > 0 && (kind.empty() || kind == "Efficiency")) break;
-    cores += read_sysctl<int>(fmt::format("hw.perflevel{}.logicalcpu", level));
+    cores += read_sysctl<int>(fmt::format("hw.perflevel{}.physicalcpu", level));
   }
-  return cores > 0 ? cores : std::max(read_sysctl<int>("hw.logicalcpu"), 1);
+  return cores > 0 ? cores : std::max(read_sysctl<int>("hw.physicalcpu"), 1);
 }
 
 std::string processor_name() { return read_sysctl<std::array<char, 128>>("machdep.cpu.brand_string").data(); }
