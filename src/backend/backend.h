@@ -120,7 +120,8 @@ class Backend {
   // Unless results are kept apart, the experts must come in ascending order over all the calls for a pass: that is the
   // order of the sum.
   virtual void apply_experts(const ExpertPass& pass, std::span<const ExpertWeights> experts) = 0;
-  // The same for all of a layer's experts, which lie one after another from `first`. Returns how many of them the rows
+  // The same for all of a layer's experts, which lie one after another from `first`, except that `out` counts as 0.
+  // Returns how many of them the rows
   // used, or 0 if it would have to wait to know.
   virtual int apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) = 0;
 
@@ -137,6 +138,16 @@ class Backend {
   virtual void delta_net(const DeltaNet& net) = 0;
   // Steps from `state` through the nodes of the path into `next_state`, with no rows and no results.
   virtual void advance_delta_net(const DeltaNet& net, std::span<const int> path) = 0;
+
+  // Wider operations. Each is by default composed of those above, and a backend may fuse it.
+
+  // All have the same rows and width. Any two of their inputs and outputs are the same or apart.
+  virtual void sum_rows_in_turn(std::span<const RowSum> sums);
+  // The convolution makes the net's `mixed` rows. Any projection is of the net's results.
+  virtual void delta_block(const Convolution& convolution, const DeltaNet& net, const Projection* projection);
+  // Takes many layers along one path, which ascends. No two share a state.
+  virtual void advance(std::span<const DeltaNet> nets, std::span<const HistoryStep> histories,
+                       std::span<const int> path);
 
  private:
   template <class T>

@@ -127,6 +127,7 @@ void HostBackend::route(const Routing& routing) {
 }
 
 int HostBackend::apply_resident_experts(const ExpertPass& pass, DevicePtr<const std::byte> first, int count) {
+  clear(pass.out, static_cast<size_t>(pass.input.rows) * pass.layout.in.cols);
   used_experts_.assign(count, {});
   for (const Route& route : std::span(pass.routes.address, static_cast<size_t>(pass.input.rows) * pass.active)) {
     used_experts_[route.expert] = {route.expert, first + route.expert * pass.layout.bytes};

@@ -104,11 +104,11 @@ struct Convolution {
   int taps = 0;
   bool gated = false;
   DevicePtr<const float> weights;  // [taps][channels], oldest first.
-  DevicePtr<const float> bias;     // Optional.
+  DevicePtr<const float> bias{};   // Optional.
   DevicePtr<const float> projected;
-  DevicePtr<const float> history;  // [taps - 1][channels]: the inputs before node 0.
-  DevicePtr<float> inputs;         // [nodes][channels]: gains the rows' inputs.
-  DevicePtr<float> out;            // [rows][channels]
+  DevicePtr<const float> history{};  // [taps - 1][channels]: the inputs before node 0.
+  DevicePtr<float> inputs{};         // [nodes][channels]: gains the rows' inputs.
+  DevicePtr<float> out;              // [rows][channels]
 };
 
 // The gated delta rule. With q and k of unit length, and S a value head's state, one step is
@@ -128,6 +128,15 @@ struct DeltaNet {
   DevicePtr<const float> norm{};      // [value_dim]
   float epsilon = 0;
   DevicePtr<float> out{};  // Shaped as `gates`.
+};
+
+// Appends some nodes' inputs to a convolution's history, and drops as many of its oldest. `to` may be `from`.
+struct HistoryStep {
+  int channels = 0;
+  int kept = 0;  // Inputs in the history.
+  DevicePtr<const float> from;
+  DevicePtr<float> to;
+  DevicePtr<const float> inputs;  // [nodes][channels]
 };
 
 // Picks each row's best experts; of equals, the first. RoutedSpec says what the settings mean.

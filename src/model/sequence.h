@@ -20,7 +20,9 @@ class Sequence {
   // Appends a path, from the root down, of the tree that was last passed. All other nodes leave no trace.
   void commit(std::span<const int> path) {
     if (path.empty()) return;
-    for (const auto& state : states_) state->advance(path);
+    advances_.start(path);
+    for (const auto& state : states_) state->advance(advances_);
+    advances_.send();
     for (const auto& state : states_) state->commit(length_, path);
     length_ += static_cast<int>(path.size());
   }
@@ -59,6 +61,7 @@ class Sequence {
  private:
   int length_ = 0;
   States states_;
+  Advances advances_;
 };
 
 }  // namespace coppice

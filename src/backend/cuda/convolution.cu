@@ -48,22 +48,23 @@ __global__ void convolve_kernel(const Convolving c) {
 
 }  // namespace
 
-void convolve(Queue& queue, const Convolution& c) {
-  queue.launch(convolve_kernel, dim3(c.rows.count, ceil_div(c.channels, kConvolutionThreads)), kConvolutionThreads,
-               {c.rows.places.address, c.weights.address, c.bias.address, c.projected.address, c.history.address,
-                c.inputs.address, c.out.address, c.rows.first_node, c.channels, c.taps, c.gated});
+Convolving convolving_of(const Convolution& c) {
+  return {c.rows.places.address,
+          c.weights.address,
+          c.bias.address,
+          c.projected.address,
+          c.history.address,
+          c.inputs.address,
+          c.out.address,
+          c.rows.first_node,
+          c.channels,
+          c.taps,
+          c.gated};
 }
 
-Convolving take_over_convolution(Queue& queue, const NodeRows& rows, const float* out, int channels) {
-  const auto [last, grid] = queue.last_launch(convolve_kernel);
-  if (last == nullptr || last->gated || last->bias != nullptr || last->taps != kUsualTaps || last->out != out ||
-      last->channels != channels || last->places != rows.places.address ||
-      grid->x != static_cast<unsigned>(rows.count) || last->first_node != 0 || rows.first_node != 0) {
-    return {};
-  }
-  const Convolving convolving = *last;
-  queue.cancel_last_launch();
-  return convolving;
+void convolve(Queue& queue, const Convolution& c) {
+  queue.launch(convolve_kernel, dim3(c.rows.count, ceil_div(c.channels, kConvolutionThreads)), kConvolutionThreads,
+               convolving_of(c));
 }
 
 }  // namespace coppice::cuda

@@ -20,8 +20,6 @@ struct Convolving {
 
 constexpr int kUsualTaps = 4;
 
-// If the last launch is a plain convolution of that many taps and no bias, over just these rows from node 0 and into
-// `out`, cancels it and leaves its work to the caller. Otherwise the result has no weights.
-Convolving take_over_convolution(Queue& queue, const NodeRows& rows, const float* out, int channels);
+Convolving convolving_of(const Convolution& convolution);
 
 }  // namespace coppice::cuda

@@ -100,11 +100,4 @@ void clear_words(Queue& queue, void* words, size_t count) {
   queue.launch(clear_kernel, copy_blocks(count), kCopyThreads, {static_cast<uint32_t*>(words), count});
 }
 
-bool take_over_clearing(Queue& queue, const void* words, size_t count) {
-  const Clearing* last = queue.last_launch(clear_kernel).args;
-  if (last == nullptr || last->words != words || last->count != count) return false;
-  queue.cancel_last_launch();
-  return true;
-}
-
 }  // namespace coppice::cuda

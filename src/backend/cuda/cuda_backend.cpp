@@ -133,9 +133,13 @@ void CudaBackend::compact_kv(const KvPages& cache, int base, std::span<const int
   cuda::compact_kv(queue_, cache, base, path_bits(path));
 }
 
-void CudaBackend::advance_delta_net(const DeltaNet& net, std::span<const int> path) {
-  cuda::advance_delta_net(queue_, net, path_bits(path));
-  queue_.cut_run_here();
+void CudaBackend::advance(std::span<const DeltaNet> nets, std::span<const HistoryStep> histories,
+                          std::span<const int> path) {
+  if (!nets.empty()) {
+    cuda::advance_delta_nets(queue_, nets, path_bits(path));
+    queue_.flush();  // It is long, and can run while the host turns to the next step.
+  }
+  Backend::advance({}, histories, path);
 }
 
 }  // namespace coppice

@@ -38,7 +38,7 @@ class CudaBackend final : public gpu::GpuBackend, public DeviceSampler, public c
     cuda::copy_bytes(queue_, from.address, count * sizeof(float), to.address);
   }
   void clear(DevicePtr<float> values, size_t count) override { cuda::clear_words(queue_, values.address, count); }
-  void sum_rows(const RowSum& sum) override { cuda::sum_rows(queue_, sum); }
+  void sum_rows(const RowSum& sum) override { cuda::sum_rows(queue_, {&sum, 1}); }
   void project(const Input& input, std::span<const Projection> projections) override {
     cuda::project(*this, input, projections);
   }
@@ -59,8 +59,15 @@ class CudaBackend final : public gpu::GpuBackend, public DeviceSampler, public c
     cuda::copy_bytes(queue_, from.address, kv_page_bytes(shape), to.address);
   }
   void convolve(const Convolution& convolution) override { cuda::convolve(queue_, convolution); }
-  void delta_net(const DeltaNet& net) override { cuda::delta_net(queue_, net); }
-  void advance_delta_net(const DeltaNet& net, std::span<const int> path) override;
+  void delta_net(const DeltaNet& net) override { cuda::delta_block(*this, nullptr, net, nullptr); }
+  void advance_delta_net(const DeltaNet& net, std::span<const int> path) override { advance({&net, 1}, {}, path); }
+
+  void sum_rows_in_turn(std::span<const RowSum> sums) override { cuda::sum_rows(queue_, sums); }
+  void delta_block(const Convolution& convolution, const DeltaNet& net, const Projection* projection) override {
+    cuda::delta_block(*this, &convolution, net, projection);
+  }
+  void advance(std::span<const DeltaNet> nets, std::span<const HistoryStep> histories,
+               std::span<const int> path) override;
 
  private:
   cuda::Driver& cuda_driver_;

@@ -210,10 +210,11 @@ dim3 column_grid(const DeltaNetShape& shape) {
   return dim3(shape.value_heads, ceil_div(shape.value_dim, kDeltaColumns));
 }
 
-// Whether the two can be stepped in one launch.
-bool go_together(const Recurrence& a, const Recurrence& b) {
-  return a.path == b.path && a.value_heads == b.value_heads && a.value_dim == b.value_dim && a.next_state != b.state &&
-         a.next_state != b.next_state && a.state != b.next_state;
+// A small tree's kernel can convolve its rows too.
+bool can_convolve(const Convolution& c, const DeltaNet& net) {
+  constexpr int kMostConvolvedRows = 16;  // With more, it saves no time.
+  return !net.next_state && net.rows.count <= kMostConvolvedRows && net.rows.first_node == 0 && !c.gated && !c.bias &&
+         c.taps == kUsualTaps;
 }
 
 }  // namespace
@@ -222,36 +223,39 @@ size_t delta_state_bytes(const DeltaNetShape& shape) {
   return sizeof(float) * shape.value_heads * shape.value_dim * kKeyDims;
 }
 
-void delta_net(Queue& queue, const DeltaNet& net) {
+void delta_block(Context& context, const Convolution* convolution, const DeltaNet& net, const Projection* projection) {
+  Queue& queue = context.queue();
+  const bool convolves = convolution != nullptr && can_convolve(*convolution, net);
+  if (convolution != nullptr && !convolves) convolve(queue, *convolution);
   if (net.next_state) {
     queue.launch(delta_chain_kernel, column_grid(net.shape), kChainThreads, recurrence_of(net, 0),
                  kPromptNodes * sizeof(StagedNode));
   } else {
-    TreeStep tree{recurrence_of(net, 0), {}};
-    constexpr int kMostConvolvedRows = 16;  // With more, it saves no time.
-    if (net.rows.count <= kMostConvolvedRows)
-      tree.convolving = take_over_convolution(queue, net.rows, net.mixed.address, tree.recurrence.channels());
+    const TreeStep tree{recurrence_of(net, 0), convolves ? convolving_of(*convolution) : Convolving{}};
     const int walkers = std::min(ceil_div(net.rows.count, 4), kMostWalkers);
     const size_t node_bytes = sizeof(StagedNode) + walkers * kDeltaColumns * sizeof(float);
-    queue.launch(tree.convolving.weights != nullptr ? delta_tree_kernel<true> : delta_tree_kernel<false>,
-                 column_grid(net.shape), walkers * kWalkerThreads, tree,
-                 (net.rows.first_node + net.rows.count) * node_bytes);
+    queue.launch(convolves ? delta_tree_kernel<true> : delta_tree_kernel<false>, column_grid(net.shape),
+                 walkers * kWalkerThreads, tree, (net.rows.first_node + net.rows.count) * node_bytes);
   }
-  gate_heads(queue, {net.gates.address, net.norm.address, net.out.address, net.rows.count * net.shape.value_heads,
-                     net.shape.value_dim, 1 / sqrtf(net.shape.key_dim), net.epsilon});
+  const Gating gating{net.gates.address,   net.norm.address,
+                      net.out.address,     net.rows.count * net.shape.value_heads,
+                      net.shape.value_dim, 1 / sqrtf(net.shape.key_dim),
+                      net.epsilon};
+  if (projection == nullptr) return gate_heads(queue, gating);
+  gate_and_project(context, gating, net.rows.count, *projection);
 }
 
-void advance_delta_net(Queue& queue, const DeltaNet& net, uint64_t path) {
-  const Recurrence layer = recurrence_of(net, path);
-  const auto [last, grid] = queue.last_launch(delta_commit_kernel);
-  if (last != nullptr && grid->z < kMostCommits &&
-      std::all_of(last->layers, last->layers + grid->z,
-                  [&](const Recurrence& other) { return go_together(other, layer); })) {
-    last->layers[grid->z++] = layer;
-    return;
+void advance_delta_nets(Queue& queue, std::span<const DeltaNet> nets, uint64_t path) {
+  while (!nets.empty()) {
+    Commits commits{};
+    dim3 grid = column_grid(nets.front().shape);
+    for (grid.z = 0; grid.z < std::min<size_t>(kMostCommits, nets.size()) && nets[grid.z].shape == nets.front().shape;
+         ++grid.z) {
+      commits.layers[grid.z] = recurrence_of(nets[grid.z], path);
+    }
+    queue.launch(delta_commit_kernel, grid, kChainThreads, commits, __builtin_popcountll(path) * sizeof(StagedNode));
+    nets = nets.subspan(grid.z);
   }
-  queue.launch(delta_commit_kernel, column_grid(net.shape), kChainThreads, {{layer}},
-               __builtin_popcountll(path) * sizeof(StagedNode));
 }
 
 }  // namespace coppice::cuda

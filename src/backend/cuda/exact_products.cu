@@ -28,7 +28,7 @@ struct Quantizing {
   int by_pairs;
 };
 
-// Half a warp for each block of a row. It also settles, as settle_before_inputs describes.
+// Half a warp for each block of a row. It also settles, as InputExtras describes.
 __global__ void quantize_kernel(const Quantizing q) {
   await_earlier_kernels(true);
   let_next_kernel_start();

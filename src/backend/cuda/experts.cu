@@ -121,15 +121,14 @@ void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces&
     if (pass.exact) {
       operand = prepare_exact_inputs(context, input, *matrix, products);
     } else {
-      prepare_inputs(context, input, std::array{&any_expert}, &operand, products);
+      prepare_inputs(context, input, std::array{&any_expert}, &operand, products, {.settles = out == hidden});
     }
     products.routes_per_input = route_count / input.rows;
     return products.jobs[0] = plain_job(*matrix, offset, operand, out);
   };
+  // The first inputs settle, since the kernels after them read the routes and groups early.
   Job& gated = start_job({pass.input.values + first_row * width, rows, pass.input.norm, pass.input.epsilon}, &layout.in,
                          0, hidden);
-  // The kernels from here on read the routes and groups early.
-  if (!pass.exact) settle_before_inputs(context.queue());
   const auto multiply_job = [&] {
     pass.exact ? multiply_groups_exactly(context, products, groups) : multiply_groups(context, products, groups);
   };
@@ -152,11 +151,9 @@ void apply_to_rows(Context& context, const ExpertPass& pass, const ExpertPlaces&
 }  // namespace
 
 void apply_experts(Context& context, const ExpertPass& pass, const ExpertPlaces& places) {
-  const bool clears = !pass.apart && take_over_clearing(context.queue(), pass.out.address,
-                                                        static_cast<size_t>(pass.input.rows) * pass.layout.in.cols);
   const int most_rows = kMostRoutesAtOnce / pass.active;
   for (int first = 0; first < pass.input.rows; first += most_rows) {
-    apply_to_rows(context, pass, places, first, std::min(most_rows, pass.input.rows - first), clears);
+    apply_to_rows(context, pass, places, first, std::min(most_rows, pass.input.rows - first), places.table == nullptr);
   }
 }
 

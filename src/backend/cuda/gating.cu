@@ -35,15 +35,4 @@ void gate_heads(Queue& queue, const Gating& gating) {
   queue.launch(gate_kernel, ceil_div(gating.heads, kGateWarps), kGateWarps * kWarp, gating);
 }
 
-Gating take_over_gating(Queue& queue, const float* values, size_t count) {
-  const Gating* last = queue.last_launch(gate_kernel).args;
-  if (last == nullptr || last->values != values || last->dims != kGatedRun ||
-      count != size_t{kGatedRun} * last->heads || reinterpret_cast<uintptr_t>(values) % sizeof(float4) != 0) {
-    return {};
-  }
-  const Gating gating = *last;
-  queue.cancel_last_launch();
-  return gating;
-}
-
 }  // namespace coppice::cuda

@@ -31,8 +31,7 @@ struct Gating {
 };
 
 void gate_heads(Queue& queue, const Gating& gating);
-// If the last launch gates just these values, in heads of one run, cancels it and leaves its work to the caller.
-// Otherwise the result has no gates.
-Gating take_over_gating(Queue& queue, const float* values, size_t count);
+// Gates the heads of that many rows and projects them, where it can in the launch that prepares the inputs.
+void gate_and_project(Context& context, const Gating& gating, int rows, const Projection& projection);
 
 }  // namespace coppice::cuda

@@ -1,4 +1,3 @@
-#include "backend/cuda/gating.cuh"
 #include "backend/cuda/products.cuh"
 
 namespace coppice::cuda {
@@ -25,7 +24,7 @@ struct Preparation {
   int blocks;
   int slice_blocks;
   int swizzled_rows;
-  int settles;  // As settle_before_inputs asks.
+  int settles;  // As InputExtras says.
   Form forms[kMostJobs];
   Gating gating;  // If it has gates, the values have yet to go through it.
 };
@@ -127,7 +126,7 @@ Form form_for(const Matrix& matrix) {
 }  // namespace
 
 void prepare_inputs(Context& context, const Input& input, std::span<const Matrix* const> matrices, Operand* operands,
-                    Products& products) {
+                    Products& products, const InputExtras& extras) {
   const int cols = matrices[0]->layout.cols;
   static_assert(kLimits.columns <= kSlices * kMostInputThreads * 4);
   products.blocks = matrices[0]->layout.blocks();
@@ -136,8 +135,8 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
   products.normed_cols = input.norm ? cols : 0;
   products.epsilon = input.epsilon;
 
-  Preparation p{input.values.address,  input.norm.address,     input.rows, cols, products.blocks,
-                products.slice_blocks, products.swizzled_rows, 0,          {},   {}};
+  Preparation p{input.values.address,  input.norm.address,     input.rows,     cols, products.blocks,
+                products.slice_blocks, products.swizzled_rows, extras.settles, {},   extras.gating};
   const size_t note_bytes = round_up<size_t>(input.rows * kSlices * sizeof(SliceNote), 256);
   int form_of[kMostJobs] = {};
   size_t offsets[kMostJobs + 1] = {};
@@ -162,14 +161,8 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
                           reinterpret_cast<SliceNote*>(memory + offsets[i])};
   }
   for (size_t i = 0; i < matrices.size(); ++i) operands[i] = p.forms[form_of[i]].operand;
-  // If each warp has a whole head, it saves a launch.
-  if (count == 1 && cols % (kSlices * kGatedRun) == 0) {
-    p.gating = take_over_gating(context.queue(), p.values, static_cast<size_t>(input.rows) * cols);
-  }
   context.queue().launch(products.swizzled_rows > 0 ? prepare_kernel<true> : prepare_kernel<false>,
                          dim3(input.rows * kSlices, count), round_up(p.slice_blocks * kBlockLanes, kWarp), p);
 }
-
-void settle_before_inputs(Queue& queue) { queue.last_launch(prepare_kernel<false>).args->settles = 1; }
 
 }  // namespace coppice::cuda

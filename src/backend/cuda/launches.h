@@ -53,11 +53,9 @@ cudaError_t load_a_kernel(cudaFuncAttributes& attributes);
 // Either side may be pinned host memory.
 void copy_bytes(Queue& queue, const void* from, size_t bytes, void* to, bool is_fence = false);
 void clear_words(Queue& queue, void* words, size_t count);
-// If the last launch clears just these words, cancels it and leaves that to the caller.
-bool take_over_clearing(Queue& queue, const void* words, size_t count);
 void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, float scale, float* out);
 void copy_rows(Queue& queue, const Matrix& from, std::span<const RowMove> moves, std::byte* to);  // Pinned moves.
-void sum_rows(Queue& queue, const RowSum& sum);
+void sum_rows(Queue& queue, std::span<const RowSum> sums);
 void route(Queue& queue, const Routing& routing);
 
 void project(Context& context, const Input& input, std::span<const Projection> projections);
@@ -65,6 +63,7 @@ void project_gated(Context& context, const Input& input, const Matrix& gate, con
                    float* out);
 
 // Where experts lie: one after another from `first`, or else as `table` says, in which those to leave out are null.
+// Only with a table are results added to what is there.
 struct ExpertPlaces {
   const std::byte* first;
   const std::byte* const* table;
@@ -96,7 +95,7 @@ void compact_kv(Queue& queue, const KvPages& cache, int base, uint64_t path);
 
 size_t delta_state_bytes(const DeltaNetShape& shape);
 void convolve(Queue& queue, const Convolution& convolution);
-void delta_net(Queue& queue, const DeltaNet& net);
-void advance_delta_net(Queue& queue, const DeltaNet& net, uint64_t path);
+void delta_block(Context& context, const Convolution* convolution, const DeltaNet& net, const Projection* projection);
+void advance_delta_nets(Queue& queue, std::span<const DeltaNet> nets, uint64_t path);
 
 }  // namespace coppice::cuda

@@ -33,6 +33,33 @@ void leave_out_unwanted(Products& products, std::span<const Projection> projecti
   }
 }
 
+void project_together(Context& context, const Input& input, std::span<const Projection> some,
+                      const Gating& gating = {}) {
+  const Matrix* matrices[kMostJobs] = {};
+  int pairs = 0;
+  for (size_t i = 0; i < some.size(); ++i) {
+    matrices[i] = some[i].matrix;
+    pairs += packed_pairs(matrices[i]->layout, 2 * kTileRows);
+  }
+  Operand operands[kMostJobs] = {};
+  Products products{};
+  products.job_count = static_cast<int>(some.size());
+  if (std::ranges::none_of(some, lists)) products.swizzled_rows = warpgroup_rows(context, input.rows, pairs);
+  prepare_inputs(context, input, {matrices, some.size()}, operands, products, {.gating = gating});
+  for (size_t i = 0; i < some.size(); ++i) {
+    // The last come first: they tend to be small matrices in wide encodings, whose thread blocks take longest.
+    Job& job = products.jobs[some.size() - 1 - i];
+    const Matrix& matrix = *some[i].matrix;
+    job = plain_job(matrix.layout, reinterpret_cast<uintptr_t>(matrix.tiles.address), operands[i], some[i].out.address);
+    job.biases[0] = job.biases[1] = reinterpret_cast<uintptr_t>(matrix.bias.address);
+    job.scale = some[i].scale;
+    job.cap = some[i].cap;
+    job.accumulate = some[i].accumulate;
+  }
+  leave_out_unwanted(products, some);
+  multiply(context, products);
+}
+
 }  // namespace
 
 Job plain_job(const MatrixLayout& layout, uintptr_t tiles, Operand input, float* out) {
@@ -60,33 +87,20 @@ void project(Context& context, const Input& input, std::span<const Projection> p
     const auto some = projections.subspan(first, std::min<size_t>(kMostJobs, projections.size() - first));
     if (std::ranges::any_of(some, rotates_outputs)) {
       project_rotated(context, input, some);
-      continue;
+    } else {
+      project_together(context, input, some);
     }
-    const Matrix* matrices[kMostJobs] = {};
-    int pairs = 0;
-    for (size_t i = 0; i < some.size(); ++i) {
-      matrices[i] = some[i].matrix;
-      pairs += packed_pairs(matrices[i]->layout, 2 * kTileRows);
-    }
-    Operand operands[kMostJobs] = {};
-    Products products{};
-    products.job_count = static_cast<int>(some.size());
-    if (std::ranges::none_of(some, lists)) products.swizzled_rows = warpgroup_rows(context, input.rows, pairs);
-    prepare_inputs(context, input, {matrices, some.size()}, operands, products);
-    for (size_t i = 0; i < some.size(); ++i) {
-      // The last come first: they tend to be small matrices in wide encodings, whose thread blocks take longest.
-      Job& job = products.jobs[some.size() - 1 - i];
-      const Matrix& matrix = *some[i].matrix;
-      job =
-          plain_job(matrix.layout, reinterpret_cast<uintptr_t>(matrix.tiles.address), operands[i], some[i].out.address);
-      job.biases[0] = job.biases[1] = reinterpret_cast<uintptr_t>(matrix.bias.address);
-      job.scale = some[i].scale;
-      job.cap = some[i].cap;
-      job.accumulate = some[i].accumulate;
-    }
-    leave_out_unwanted(products, some);
-    multiply(context, products);
   }
+}
+
+void gate_and_project(Context& context, const Gating& gating, int rows, const Projection& projection) {
+  const Input input{{gating.values}, rows};
+  if (gating.dims == kGatedRun && projection.matrix->layout.cols % (kSlices * kGatedRun) == 0 &&
+      !rotates_outputs(projection) && reinterpret_cast<uintptr_t>(gating.values) % sizeof(float4) == 0) {
+    return project_together(context, input, {&projection, 1}, gating);
+  }
+  gate_heads(context.queue(), gating);
+  project(context, input, {&projection, 1});
 }
 
 void project_gated(Context& context, const Input& input, const Matrix& gate, const Matrix& up, Activation activation,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/cuda/kernel.cuh"
+#include "backend/cuda/gating.cuh"
 
 // What the kernels that prepare inputs, multiply them and apply experts tell each other. Structures that are a kernel's
 // arguments have no padding, since the queue compares their bytes.
@@ -91,16 +91,19 @@ __device__ inline const std::byte* expert_start(const ExpertPlaces& places, int 
 constexpr int kNarrowGroup = 8;
 constexpr int kWideGroup = 64;
 
+// What else the launch that prepares inputs can do.
+struct InputExtras {
+  bool settles = false;  // No later kernel starts until those before it have ended.
+  Gating gating{};       // For one matrix, if each warp has a whole head.
+};
+
 // Gives each of the matrices, which have the same columns, its operand, and tells `products` of the input. They say
 // whether to swizzle. Operands last until the next call.
 void prepare_inputs(Context& context, const Input& input, std::span<const Matrix* const> matrices, Operand* operands,
-                    Products& products);
-// Called just after that, for operands that are not swizzled. No later kernel starts until those before the inputs' own
-// have ended.
-void settle_before_inputs(Queue& queue);
+                    Products& products, const InputExtras& extras = {});
 // Applies the jobs to all the input rows.
 void multiply(Context& context, Products products);
-// As prepare_inputs with settle_before_inputs, and as multiply_groups, with the bits that ExpertPass::exact asks for.
+// As prepare_inputs, which here always settles, and as multiply_groups, with the bits that ExpertPass::exact asks for.
 // Groups have up to kNarrowGroup.
 Operand prepare_exact_inputs(Context& context, const Input& input, const MatrixLayout& layout, Products& products);
 void multiply_groups_exactly(Context& context, const Products& products, int groups);

@@ -38,7 +38,7 @@ class Queue {
     Args* args = nullptr;
     dim3* grid = nullptr;
   };
-  // The last launch, which may still be changed, if it is of this kernel and has not been sent.
+  // The last launch, if it is of this kernel and has not been sent. Copies join it, since they come one by one.
   template <class Args>
   Unsent<Args> last_launch(void (*kernel)(Args)) {
     if (joins_ || run_.launches.empty()) return {};
@@ -56,18 +56,10 @@ class Queue {
   bool is_aside() const { return is_aside_; }
   void join() { joins_ = true; }
 
-  void cancel_last_launch() {
-    joins_ = run_.launches.back().joins;
-    run_.words.resize(run_.launches.back().first_word);
-    run_.launches.pop_back();
-  }
-
   // Ends the current run at that many launches and the next few at ever more, so that the GPU has work while the rest
   // are recorded.
   void open_with(size_t launches) { longest_run_ = launches, is_opening_ = true; }
   void stop_opening() { longest_run_ = kLongestRun, is_opening_ = false; }
-  // The last launch may still be changed.
-  void cut_run_here() { longest_run_ = run_.launches.size(), is_opening_ = false; }
   size_t unsent() const { return run_.launches.size(); }
   // Sends what has been recorded. Whatever is then put on the stream follows it.
   cudaStream_t flush();

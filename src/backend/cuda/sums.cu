@@ -112,45 +112,27 @@ bool is_short(const Sum& sum, int width) {
          (bits(sum.values) | bits(sum.norm) | bits(sum.out)) % sizeof(float4) == 0;
 }
 
-// Whether each thread of `reader` has written for itself whatever it uses of the results of `writer`.
-bool keeps_to_own_results(const Sum& reader, const Sum& writer, size_t rows, int width) {
-  const auto is_apart = [&](const float* start, size_t count) {
-    return start == nullptr || !std::less()(start, writer.out + rows * (width + writer.out_gap)) ||
-           !std::less<const float*>()(writer.out, start + count);
-  };
-  const auto is_own = [&](const float* start, int gap) {
-    return (start == writer.out && gap == writer.out_gap) || is_apart(start, rows * (width + gap));
-  };
-  return is_own(reader.values, 0) && is_own(reader.out, reader.out_gap) && is_apart(reader.norm, width) &&
-         is_apart(reader.shares, rows) && is_apart(reader.out_scale, 1);
+Sum sum_of(const RowSum& sum) {
+  return {sum.input.values.address, sum.input.norm.address, sum.out.address,
+          sum.shares.address,       sum.out_scale.address,  sum.out_gap,
+          sum.accumulate,           sum.input.epsilon,      sum.scale};
 }
 
 }  // namespace
 
-void sum_rows(Queue& queue, const RowSum& row_sum) {
-  const auto& [values, rows, norm, epsilon] = row_sum.input;
-  const int width = row_sum.width;
-  const Sum sum{values.address,
-                norm.address,
-                row_sum.out.address,
-                row_sum.shares.address,
-                row_sum.out_scale.address,
-                row_sum.out_gap,
-                row_sum.accumulate,
-                epsilon,
-                row_sum.scale};
-  const auto goes_with = [&](const Sum& other) {
-    return keeps_to_own_results(sum, other, row_sum.input.rows, width) &&
-           keeps_to_own_results(other, sum, row_sum.input.rows, width);
-  };
-  const auto [last, grid] = queue.last_launch(short_sums_kernel);
-  if (is_short(sum, width) && last != nullptr && last->count < kMostSums && last->width == width &&
-      grid->x == static_cast<unsigned>(rows) && std::all_of(last->all, last->all + last->count, goes_with)) {
-    last->all[last->count++] = sum;
-    return;
+void sum_rows(Queue& queue, std::span<const RowSum> all) {
+  while (!all.empty()) {
+    Sums sums{all.front().width, 1, {sum_of(all.front())}};
+    const bool are_short = is_short(sums.all[0], sums.width);
+    while (are_short && sums.count < std::min<int>(kMostSums, all.size()) &&
+           is_short(sum_of(all[sums.count]), sums.width)) {
+      sums.all[sums.count] = sum_of(all[sums.count]);
+      ++sums.count;
+    }
+    queue.launch(are_short ? short_sums_kernel : sum_kernel, all.front().input.rows,
+                 std::min(round_up(ceil_div(sums.width, 4), kWarp), kMostSumThreads), sums);
+    all = all.subspan(sums.count);
   }
-  queue.launch(is_short(sum, width) ? short_sums_kernel : sum_kernel, rows,
-               std::min(round_up(ceil_div(width, 4), kWarp), kMostSumThreads), {width, 1, {sum}});
 }
 
 }  // namespace coppice::cuda

@@ -10,7 +10,6 @@ namespace {
 // Of a layer that attends to another's KV.
 class NoMixerState final : public MixerState {
  public:
-  void commit(int /*length*/, std::span<const int> /*path*/) override {}
   void keep_prompt(int /*length*/) override {}
   bool can_truncate(int /*length*/) const override { return true; }
   void truncate(int /*length*/) override {}

@@ -6,6 +6,7 @@
 
 #include "backend/growing_array.h"
 #include "base/function_ref.h"
+#include "model/blocks/advances.h"
 #include "model/blocks/page_pool.h"
 #include "model/model_spec.h"
 #include "model/weights.h"
@@ -17,10 +18,10 @@ class MixerState {
  public:
   virtual ~MixerState() = default;
 
-  // Keeps the nodes on `path` of the tree that was passed at `length`.
-  virtual void commit(int length, std::span<const int> path) = 0;
-  // The costly part of a commit. Every layer does it before any does the rest, so that a backend can join them.
-  virtual void advance(std::span<const int> /*path*/) {}
+  // A commit keeps the nodes on a path of the tree that was passed at `length`. A state that each token replaces is
+  // moved on by the first of these, and any other by the second.
+  virtual void advance(Advances& /*advances*/) {}
+  virtual void commit(int /*length*/, std::span<const int> /*path*/) {}
   // Keeps the prompt that was passed, which ends at `length`. Never throws.
   virtual void keep_prompt(int length) = 0;
   // Any state can go back to 0.
@@ -65,8 +66,8 @@ struct Chunk {
 
 // What blocks hold while they run. Each is [rows][its own width], and lasts no longer than its block.
 struct Activations {
-  GrowingArray<float>
-      projected;              // The widest: queries, a mixer's or a dense branch's hidden rows, or a block's result.
+  // The widest: queries, a mixer's or a dense branch's hidden rows, or a block's result.
+  GrowingArray<float> projected;
   GrowingArray<float> mixed;  // What a mixer's output matrix takes.
   GrowingArray<float> keys;
   GrowingArray<float> values;
@@ -139,17 +140,23 @@ class Mixer {
   // Adds out(mixed) to the residual. `spare` may not hold `mixed`.
   void add_result(const Chunk& chunk, const Matrix& out, DevicePtr<const float> mixed,
                   GrowingArray<float>& spare) const {
-    if (!post_norm_) {
-      return backend_.project({mixed, chunk.rows},
-                              std::array{Projection{&out, chunk.residual, true, model_.block_scale}});
-    }
-    const auto result = spare.reserve(backend_, static_cast<size_t>(chunk.rows) * model_.width);
-    backend_.project({mixed, chunk.rows}, std::array{Projection{&out, result}});
-    backend_.sum_rows({{result, chunk.rows, post_norm_, model_.norm_epsilon},
-                       model_.width,
-                       chunk.residual,
-                       true,
-                       model_.block_scale});
+    const Projection projection = output_projection(chunk, out, spare);
+    backend_.project({mixed, chunk.rows}, {&projection, 1});
+    finish_output(chunk, projection);
+  }
+
+  // The same in steps, between which the caller runs the projection.
+  Projection output_projection(const Chunk& chunk, const Matrix& out, GrowingArray<float>& spare) const {
+    if (!post_norm_) return {&out, chunk.residual, true, model_.block_scale};
+    return {&out, spare.reserve(backend_, static_cast<size_t>(chunk.rows) * model_.width)};
+  }
+
+  void finish_output(const Chunk& chunk, const Projection& projection) const {
+    if (!post_norm_) return;
+    backend_.sum_rows({.input = {projection.out, chunk.rows, post_norm_, model_.norm_epsilon},
+                       .width = model_.width,
+                       .out = chunk.residual,
+                       .scale = model_.block_scale});
   }
 
   Backend& backend_;

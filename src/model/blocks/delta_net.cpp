@@ -12,13 +12,10 @@ class DeltaNetMixer::State final : public MixerState {
         convolution(owner.backend_, owner.pages_, owner.spec_.channels(), owner.spec_.taps),
         memory(owner.backend_, owner.pages_, owner.backend_.delta_state_bytes(owner.spec_.shape)) {}
 
-  void commit(int length, std::span<const int> path) override { convolution.commit(length, path); }
-
-  void advance(std::span<const int> path) override {
+  void advance(Advances& advances) override {
     const auto [from, to] = memory.commit();
-    mixer.backend_.advance_delta_net(
-        {{}, mixer.spec_.shape, mixed.data(), alphas.data(), betas.data(), mixer.decay_, mixer.alpha_bias_, from, to},
-        path);
+    advances.add(mixer.backend_, mixer.net({}, mixed.data(), alphas.data(), betas.data(), {from, to}));
+    convolution.advance(advances);
   }
 
   void keep_prompt(int length) override {
@@ -66,21 +63,24 @@ std::unique_ptr<MixerState> DeltaNetMixer::new_state() const { return std::make_
 
 size_t DeltaNetMixer::state_bytes(const DeviceInfo& device, const DeltaNetSpec& spec) {
   const size_t carried = device.delta_state_bytes(spec.shape) + ConvolutionState::bytes(spec.channels(), spec.taps);
-  return 2 * carried + sizeof(float) * spec.channels() *
-                           TokenTree::kMaxNodes;  // A tree of half that many nodes keeps two rows for each.
+  // A tree of half that many nodes keeps two rows for each.
+  return 2 * carried + sizeof(float) * spec.channels() * TokenTree::kMaxNodes;
 }
 
 void DeltaNetMixer::forward(const Chunk& chunk, Activations& scratch) const {
   const size_t channels = spec_.channels();
   const size_t heads = spec_.shape.value_heads;
   const size_t value_width = spec_.value_width();
-  const auto projected = scratch.projected.reserve(backend_, chunk.rows * channels);
+  const auto projected = scratch.projected.reserve(backend_, chunk.rows * std::max<size_t>(channels, model_.width));
+  // A result that waits for its norm takes the place of those, once they have been convolved.
+  const Projection output = output_projection(chunk, out_, scratch.projected);
+  const bool is_alone = chunk.segments.size() == 1;
   const auto gates = scratch.gates.reserve(backend_, chunk.rows * value_width);
   auto alphas = scratch.step_sizes.reserve(backend_, 2 * heads * chunk.rows);
   auto betas = alphas + heads * chunk.rows;
   // A whole tree that is alone in its chunk has these made where they are kept.
   const Segment& first = chunk.segments.front();
-  if (chunk.segments.size() == 1 && !first.is_prompt && first.first_node == 0) {
+  if (is_alone && !first.is_prompt && first.first_node == 0) {
     alphas = static_cast<State&>(*first.state).alphas.reserve(backend_, heads * chunk.rows);
     betas = static_cast<State&>(*first.state).betas.reserve(backend_, heads * chunk.rows);
   }
@@ -101,23 +101,37 @@ void DeltaNetMixer::forward(const Chunk& chunk, Activations& scratch) const {
       return array.data();
     };
     const auto mixed = by_node(segment.is_prompt ? scratch.convolved : state.mixed, channels);
-    state.convolution.convolve({rows,
-                                spec_.channels(),
-                                spec_.taps,
-                                false,
-                                taps_,
-                                {},
-                                projected + row * channels,
-                                {},
-                                {},
-                                mixed + rows.first_node * channels},
-                               segment, scratch.convolution_inputs);
-    const auto [from, to] = state.memory.pass(segment);
-    backend_.delta_net({rows, spec_.shape, mixed, kept(state.alphas, alphas + row * heads),
-                        kept(state.betas, betas + row * heads), decay_, alpha_bias_, from, to,
-                        gates + row * value_width, head_norm_, model_.norm_epsilon, results + row * value_width});
+    DeltaNet call = net(rows, mixed, kept(state.alphas, alphas + row * heads), kept(state.betas, betas + row * heads),
+                        state.memory.pass(segment));
+    call.gates = gates + row * value_width;
+    call.out = results + row * value_width;
+    const Convolution convolution{.rows = rows,
+                                  .channels = spec_.channels(),
+                                  .taps = spec_.taps,
+                                  .weights = taps_,
+                                  .projected = projected + row * channels,
+                                  .out = mixed + rows.first_node * channels};
+    state.convolution.convolve(convolution, segment, scratch.convolution_inputs, [&](const Convolution& whole) {
+      backend_.delta_block(whole, call, is_alone ? &output : nullptr);
+    });
   }
-  add_result(chunk, out_, results, scratch.projected);
+  if (!is_alone) backend_.project({results, chunk.rows}, {&output, 1});
+  finish_output(chunk, output);
+}
+
+DeltaNet DeltaNetMixer::net(const NodeRows& rows, DevicePtr<const float> mixed, DevicePtr<const float> alphas,
+                            DevicePtr<const float> betas, CarriedState::Move move) const {
+  return {.rows = rows,
+          .shape = spec_.shape,
+          .mixed = mixed,
+          .alphas = alphas,
+          .betas = betas,
+          .decay = decay_,
+          .alpha_bias = alpha_bias_,
+          .state = move.from,
+          .next_state = move.to,
+          .norm = head_norm_,
+          .epsilon = model_.norm_epsilon};
 }
 
 }  // namespace coppice

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/blocks/block.h"
+#include "model/blocks/carried_state.h"
 
 namespace coppice {
 
@@ -16,6 +16,10 @@ class DeltaNetMixer final : public Mixer {
 
  private:
   class State;
+
+  // Without its gates and its results.
+  DeltaNet net(const NodeRows& rows, DevicePtr<const float> mixed, DevicePtr<const float> alphas,
+               DevicePtr<const float> betas, CarriedState::Move move) const;
 
   DeltaNetSpec spec_;
   Matrix qkv_;

@@ -79,16 +79,19 @@ uint64_t FeedForward::forward(DevicePtr<float> residual, const PassRows& pass, A
     if (shares) backend_.project({residual, rows, norm_, epsilon}, std::array{Projection{&share_, shares}});
   };
   uint64_t expert_bytes = 0;
+  std::array<RowSum, 3> sums;
+  size_t count = 0;
   if (routed_) {
     start_branches(residual, pass, scratch, next, dense_branch);
     expert_bytes = routed_->apply(residual, rows, total, scratch, [&] { pass.check_cancelled(); });
     backend_.join();
-    if (routed_post_norm_) backend_.sum_rows({{total, rows, routed_post_norm_, epsilon}, width, total, false});
-    if (dense) backend_.sum_rows({{dense, rows, dense_post_norm_, epsilon}, width, total, true, 1, shares});
+    if (routed_post_norm_) sums[count++] = {{total, rows, routed_post_norm_, epsilon}, width, total, false};
+    if (dense) sums[count++] = {{dense, rows, dense_post_norm_, epsilon}, width, total, true, 1, shares};
   } else {
     dense_branch();
   }
-  backend_.sum_rows({{total, rows, post_norm_, epsilon}, width, residual, true, model_.block_scale, {}, layer_scale_});
+  sums[count++] = {{total, rows, post_norm_, epsilon}, width, residual, true, model_.block_scale, {}, layer_scale_};
+  backend_.sum_rows_in_turn(std::span(sums).first(count));
   return expert_bytes;
 }
 

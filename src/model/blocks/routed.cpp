@@ -100,9 +100,9 @@ uint64_t RoutedBranch::apply(DevicePtr<const float> residual, int rows, DevicePt
       .out = apart ? scratch.expert_results.data() : out,
       .apart = apart,
       .exact = exact};
-  backend_.clear(pass.out, apart ? values * spec_.active : values);
   if (cache_ == nullptr) return backend_.apply_resident_experts(pass, first_expert_, spec_.experts) * layout_.bytes;
 
+  backend_.clear(pass.out, apart ? values * spec_.active : values);
   uint64_t bytes = 0;
   for (ExpertWave wave = cache_->next_wave(!apart); !wave.experts.empty(); wave = cache_->next_wave(!apart)) {
     checkpoint();
@@ -113,9 +113,10 @@ uint64_t RoutedBranch::apply(DevicePtr<const float> residual, int rows, DevicePt
     }
     bytes += wave.experts.size() * layout_.bytes;
   }
-  for (int part = 0; apart && part < spec_.active; ++part) {
-    backend_.sum_rows({{pass.out + part * values, rows}, model_.width, out, part > 0});
-  }
+  sums_.clear();
+  for (int part = 0; apart && part < spec_.active; ++part)
+    sums_.push_back({{pass.out + part * values, rows}, model_.width, out, part > 0});
+  backend_.sum_rows_in_turn(sums_);
   return bytes;
 }
 

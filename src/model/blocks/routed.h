@@ -60,6 +60,7 @@ class RoutedBranch {
   PendingView<float> viewed_inputs_;
   std::span<const Route> requested_routes_;
   std::vector<Route> overridden_;
+  std::vector<RowSum> sums_;
 };
 
 }  // namespace coppice

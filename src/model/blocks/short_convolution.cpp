@@ -1,5 +1,7 @@
 #include "model/blocks/short_convolution.h"
 
+#include <numeric>
+
 #include "model/token_tree.h"
 
 namespace coppice {
@@ -11,29 +13,19 @@ ConvolutionState::ConvolutionState(Backend& backend, PagePool& pool, int channel
       taps_(taps),
       history_(backend, pool, bytes(channels, taps)) {}
 
-void ConvolutionState::convolve(Convolution convolution, const Segment& segment, GrowingArray<float>& spare) {
+void ConvolutionState::convolve(Convolution convolution, const Segment& segment, GrowingArray<float>& spare,
+                                FunctionRef<void(const Convolution&)> run) {
   const NodeRows& rows = convolution.rows;
   const CarriedState::Move move = history_.pass(segment);
   convolution.history = move.from.as<const float>();
   convolution.inputs = (segment.is_prompt ? spare : node_inputs_)
                            .extend(backend_, rows.first_node * channels_, (rows.first_node + rows.count) * channels_);
-  backend_.convolve(convolution);
-  if (segment.is_prompt) append(move, convolution.inputs, rows.count, [](int row) { return row; });
-}
-
-void ConvolutionState::commit(int /*length*/, std::span<const int> path) {
-  append(history_.commit(), node_inputs_.data(), static_cast<int>(path.size()), [&](int i) { return path[i]; });
-}
-
-void ConvolutionState::append(CarriedState::Move move, DevicePtr<const float> inputs, int count,
-                              FunctionRef<int(int)> node_at) const {
-  const int kept = taps_ - 1;
-  for (int i = 0; i < kept; ++i) {
-    const int source = i + count;
-    const auto from =
-        source < kept ? move.from.as<const float>() + source * channels_ : inputs + node_at(source - kept) * channels_;
-    backend_.copy(from, channels_, move.to.as<float>() + i * channels_);
-  }
+  run(convolution);
+  if (!segment.is_prompt) return;
+  std::array<int, kMaxTaps> last_rows{};
+  const auto path = std::span(last_rows).first(std::min(rows.count, taps_ - 1));
+  std::iota(path.begin(), path.end(), rows.count - static_cast<int>(path.size()));
+  backend_.advance({}, std::array{step(move, convolution.inputs)}, path);
 }
 
 std::unique_ptr<MixerState> ConvolutionState::snapshot() const {
@@ -65,18 +57,17 @@ void ConvolutionMixer::forward(const Chunk& chunk, Activations& scratch) const {
   backend_.project(input(chunk), std::array{Projection{&in_, projected}});
   for (const Segment& segment : chunk.segments) {
     const size_t at = segment.first_row * width;
+    const Convolution convolution{.rows = node_rows(chunk, segment),
+                                  .channels = model_.width,
+                                  .taps = taps_,
+                                  .gated = true,
+                                  .weights = weights_,
+                                  .bias = bias_,
+                                  .projected = projected + 3 * at,
+                                  .out = mixed + at};
     static_cast<ConvolutionState&>(*segment.state)
-        .convolve({node_rows(chunk, segment),
-                   model_.width,
-                   taps_,
-                   true,
-                   weights_,
-                   bias_,
-                   projected + 3 * at,
-                   {},
-                   {},
-                   mixed + at},
-                  segment, scratch.convolution_inputs);
+        .convolve(convolution, segment, scratch.convolution_inputs,
+                  [&](const Convolution& whole) { backend_.convolve(whole); });
   }
   add_result(chunk, out_, mixed, scratch.projected);
 }

@@ -12,10 +12,12 @@ class ConvolutionState final : public MixerState {
 
   static size_t bytes(size_t channels, int taps) { return (taps - 1) * channels * sizeof(float); }
 
-  // Fills in the history and the inputs, and runs the convolution over the segment. A prompt's inputs go in `spare`.
-  void convolve(Convolution convolution, const Segment& segment, GrowingArray<float>& spare);
+  // Fills in the history and the inputs, and has `run` queue the convolution of the segment. A prompt's inputs go in
+  // `spare`.
+  void convolve(Convolution convolution, const Segment& segment, GrowingArray<float>& spare,
+                FunctionRef<void(const Convolution&)> run);
 
-  void commit(int length, std::span<const int> path) override;
+  void advance(Advances& advances) override { advances.add(backend_, step(history_.commit(), node_inputs_.data())); }
   void keep_prompt(int /*length*/) override { history_.keep_prompt(); }
   bool can_truncate(int length) const override { return length == 0; }
   void truncate(int /*length*/) override { history_.clear(); }
@@ -23,8 +25,9 @@ class ConvolutionState final : public MixerState {
   void share_with(ConvolutionState& other) const { history_.share_with(other.history_); }
 
  private:
-  // Appends the inputs of node_at(0) to node_at(count - 1).
-  void append(CarriedState::Move move, DevicePtr<const float> inputs, int count, FunctionRef<int(int)> node_at) const;
+  HistoryStep step(CarriedState::Move move, DevicePtr<const float> inputs) const {
+    return {static_cast<int>(channels_), taps_ - 1, move.from.as<const float>(), move.to.as<float>(), inputs};
+  }
 
   Backend& backend_;
   PagePool& pool_;
