@@ -3,11 +3,13 @@
 #include "backend/cuda/kv_pages.cuh"
 
 // What the attention kernels share. A row's keys are taken in spans of 64 positions, counted from the start of the
-// text. Each span has a softmax of its own, and spans are folded together in order. So a row's result is the same in
-// either.
+// text, each with a softmax of its own. The spans of a run are folded together in order, and then the runs are. So a
+// row's result is the same in any of the kernels.
 namespace coppice::cuda {
 
 constexpr int kSpan = 64;
+constexpr int kRunSpans = 16;
+constexpr int kRun = kRunSpans * kSpan;
 constexpr int kQueries = 16;  // Taken at once: some heads of some rows, which share a head of keys.
 constexpr int kAttentionWarps = 8;
 constexpr int kAttentionThreads = kAttentionWarps * kWarp;
@@ -32,6 +34,21 @@ struct Attending {
 
   __host__ __device__ int head_blocks() const { return cache.heads * head_parts; }
   __device__ int kv_head() const { return blockIdx.x % cache.heads; }
+};
+
+// The folds of spans or of runs, on their way from many thread blocks to one.
+struct PartialFolds {
+  static constexpr int kFoldRoom = 8;
+
+  // [rows][heads][count][padded dim + kFoldRoom], from each row's first, each ending with its Fold. Of every 32
+  // dimensions, the even fours come before the odd ones.
+  float* values;
+  int count;
+  int positions;  // In each: kSpan or kRun.
+
+  __device__ float* at(const Attending& a, size_t row_head, int index) const {
+    return values + (row_head * count + index) * (a.cache.padded_dims + kFoldRoom);
+  }
 };
 
 // One of the queries that a thread block takes at once.
@@ -86,6 +103,11 @@ struct Fold {
 
 __device__ inline float folded(float sum, float span_sum, float2 factors) {
   return fmaf(sum, factors.x, span_sum * factors.y);
+}
+
+__device__ inline float4 folded(float4 sums, float4 more, float2 factors) {
+  return {folded(sums.x, more.x, factors), folded(sums.y, more.y, factors), folded(sums.z, more.z, factors),
+          folded(sums.w, more.w, factors)};
 }
 
 // These two take four dimensions.
@@ -274,6 +296,9 @@ auto kernel_for(const KvLayout& cache, void (*const (&kernels)[4])(Args)) {
   static_assert(kMostHeadDim == 2 * kRoundDims);
   return kernels[(cache.element_bytes == 1 ? 2 : 0) + (cache.padded_dims > kRoundDims ? 1 : 0)];
 }
+
+// With partials, a thread block takes one run and leaves its fold there. Without, it takes them all.
+void launch_runs(Queue& queue, const Attending& attending, const PartialFolds& partials = {});
 
 constexpr int kMostSplitRows = 64;
 // For up to that many rows, none of whose slots is as high as `slots`.

@@ -52,10 +52,12 @@ __global__ void __launch_bounds__(kMostHeadDim) store_kernel(const Storing s) {
                             ? s.queries + (row * s.heads + query_head) * s.query_stride
                             : (is_value ? s.values : s.keys) + (row * cache.heads + head % cache.heads) * cache.dims;
   const float weight = norm != nullptr && dim < cache.dims ? norm[dim] : 1;
-  const int slot = s.places[row].slot;
-  std::byte* stored = is_query ? nullptr : cache.vector(head, slot);
   prefetch_floats(s.cos_sin + 2 * s.pairs * row, 2 * s.pairs);
-  await_earlier_kernels();
+  // Attention's kernels follow places to pages early, which is safe once all that came before this one has ended.
+  await_earlier_kernels(true);
+  let_next_kernel_start();
+  const int slot = read_early(&s.places[row].slot);
+  std::byte* stored = is_query ? nullptr : cache.vector(head, slot);
 
   const bool rotates = !is_value && dim < 2 * s.pairs;
   const int pair = dim < s.pairs ? dim : dim - s.pairs;

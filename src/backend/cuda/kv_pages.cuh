@@ -18,13 +18,17 @@ struct KvLayout {
   __host__ __device__ int vector_bytes() const { return padded_dims * element_bytes; }
   __host__ __device__ int page_vectors() const { return 2 * heads * kPageSlots; }
   __device__ int key_to_value() const { return heads * kPageSlots * vector_bytes(); }
+  // As read_early does, it passes the L1 cache by.
+  __device__ std::byte* page(int slot) const {
+    return reinterpret_cast<std::byte*>(__ldcg(reinterpret_cast<const unsigned long long*>(table) + slot / kPageSlots));
+  }
   // Heads from `heads` on are the values'.
   __device__ std::byte* vector(int head, int slot) const {
-    return table[slot / kPageSlots].address + (head * kPageSlots + slot % kPageSlots) * vector_bytes();
+    return page(slot) + (head * kPageSlots + slot % kPageSlots) * vector_bytes();
   }
   __device__ float* scale(int head, int slot) const {
-    return reinterpret_cast<float*>(table[slot / kPageSlots].address + page_vectors() * vector_bytes()) +
-           head * kPageSlots + slot % kPageSlots;
+    return reinterpret_cast<float*>(page(slot) + page_vectors() * vector_bytes()) + head * kPageSlots +
+           slot % kPageSlots;
   }
 };
 

@@ -2,23 +2,18 @@
 
 #include "backend/cuda/attention_parts.cuh"
 
-// Attention for a few rows: their spans are spread over the GPU, and folded afterwards.
+// Attention for a few rows: their spans, or for a long context their runs, are spread over the GPU, and folded
+// afterwards.
 namespace coppice::cuda {
 namespace {
 
-constexpr int kFoldRoom = 8;
+constexpr size_t kMostSpanBytes = 24 << 20;  // Of partials. Beyond this they would not stay in the L2 cache.
 
 struct SplitAttending {
   Attending attending;
-  // [rows][heads][spans][padded dim + kFoldRoom], from the row's first span, each ending with its Fold. Of every 32
-  // dimensions, the even fours come before the odd ones.
-  float* partials;
-  int spans;
+  PartialFolds partials;
   int task_rows;
-
-  __device__ float* partial(size_t row_head, int span) const {
-    return partials + (row_head * spans + span) * (attending.cache.padded_dims + kFoldRoom);
-  }
+  int unused;
 };
 
 // A span and the rows that a thread block applies it to. Rows share a span in which their positions are their slots.
@@ -35,8 +30,8 @@ struct SpanTask {
     const Attending& a = s.attending;
     const int index = blockIdx.y - a.rows;
     const int parts = (a.rows - 1) / s.task_rows + 1;
-    is_shared = index >= 0 && index < parts * s.spans;
-    first_row = is_shared ? index % parts * s.task_rows : index < 0 ? blockIdx.y : index - parts * s.spans;
+    is_shared = index >= 0 && index < parts * s.partials.count;
+    first_row = is_shared ? index % parts * s.task_rows : index < 0 ? blockIdx.y : index - parts * s.partials.count;
     end_row = min(first_row + (is_shared ? s.task_rows : 1), a.rows);
     all = {INT_MAX, 0};
     for (int row = first_row + lane_index(); row < end_row; row += kWarp) {
@@ -62,8 +57,8 @@ __global__ void __launch_bounds__(kAttentionThreads, 2 / Rounds) span_kernel(con
   __shared__ int own_spans[kMostSplitRows];  // Which of each row's spans this is. Negative if the task leaves it out.
   __shared__ float* partials[kQueries];
   const Attending& a = s.attending;
-  // Places and page tables come from the host, so the keys can be found while earlier kernels are running.
-  if (threadIdx.x < a.rows) places[threadIdx.x] = a.places[threadIdx.x];
+  // The keys are found while store_kernel is running.
+  if (threadIdx.x < a.rows) places[threadIdx.x] = read_early(a.places + threadIdx.x);
   __syncthreads();
   const SpanTask task(s, places);
   if (!task.is_seen(task.all)) return;
@@ -107,7 +102,7 @@ __global__ void __launch_bounds__(kAttentionThreads, 2 / Rounds) span_kernel(con
     weigh_span<Int8>(row < task.end_row ? sights[row] : Sight{}, m);
     if (threadIdx.x % kQueryLanes == 0) {
       const bool is_kept = row < task.end_row && own_spans[row] >= 0;
-      float* partial = is_kept ? s.partial(row * a.heads + own.head, own_spans[row]) : nullptr;
+      float* partial = is_kept ? s.partials.at(a, row * a.heads + own.head, own_spans[row]) : nullptr;
       partials[threadIdx.x / kQueryLanes] = partial;
       if (is_kept) *reinterpret_cast<Fold*>(partial + a.cache.padded_dims) = m.folds[threadIdx.x / kQueryLanes];
     }
@@ -129,23 +124,26 @@ __global__ void __launch_bounds__(kAttentionThreads, 2 / Rounds) span_kernel(con
 }
 
 // One thread block for each head of each row, and a thread for each four dimensions. A lane works out the factors of
-// one span as Fold::add would, since the running largest does not depend on the order.
+// one partial as Fold::add would, since the running largest does not depend on the order.
 __global__ void __launch_bounds__(kMostHeadDim / 4) fold_kernel(const __grid_constant__ SplitAttending s) {
-  constexpr int kAtOnce = 12;
+  constexpr int kAtOnce = kRunSpans;
   const Attending& a = s.attending;
-  const Sight sight = sight_of(a.places[blockIdx.x / a.heads], a.window);
-  const int spans = (sight.end - 1) / kSpan - sight.first / kSpan + 1;
+  const Sight sight = sight_of(read_early(a.places + blockIdx.x / a.heads), a.window);
+  const int positions = s.partials.positions;
+  const int end = (sight.end - 1) / positions + 1;
   const int quad = min(threadIdx.x, a.cache.padded_dims / 4 - 1);
   const int first_dim = threadIdx.x / 8 * kDimRun + threadIdx.x % 4 * 8 + threadIdx.x / 4 % 2 * 4;
-  const float* partials = s.partial(blockIdx.x, 0);
-  const int stride = a.cache.padded_dims + kFoldRoom;
+  const float* partials = s.partials.at(a, blockIdx.x, 0);
+  const int stride = a.cache.padded_dims + PartialFolds::kFoldRoom;
   await_earlier_kernels();
   const float4 gates = load_gates(a, blockIdx.x, first_dim);
   Fold fold{-INFINITY, 0};
   float4 sums{};
+  Fold total = fold;
+  float4 total_sums{};
 #pragma unroll 1
-  for (int first = 0; first < spans; first += kAtOnce, partials += kAtOnce * stride) {
-    const int count = min(spans - first, kAtOnce);
+  for (int first = sight.first / positions, count = 0; first < end; first += count, partials += count * stride) {
+    count = min(end - first, kAtOnce - first % kAtOnce);
     const Fold own =
         *reinterpret_cast<const Fold*>(partials + min(lane_index(), count - 1) * stride + a.cache.padded_dims);
     float4 span_sums[kAtOnce];
@@ -163,13 +161,15 @@ __global__ void __launch_bounds__(kMostHeadDim / 4) fold_kernel(const __grid_con
     for (int i = 0; i < kAtOnce; ++i) {
       if (i == count) break;
       const float2 factors{__shfl_sync(kAllLanes, own_factors.x, i), __shfl_sync(kAllLanes, own_factors.y, i)};
-      const float4 span = span_sums[i];
       fold.total = folded(fold.total, __shfl_sync(kAllLanes, own.total, i), factors);
-      sums = {folded(sums.x, span.x, factors), folded(sums.y, span.y, factors), folded(sums.z, span.z, factors),
-              folded(sums.w, span.w, factors)};
+      sums = folded(sums, span_sums[i], factors);
     }
+    if (positions == kRun && first + count < end) continue;
+    total_sums = folded(total_sums, sums, total.add(fold));
+    fold = {-INFINITY, 0};
+    sums = {};
   }
-  store_results(a, blockIdx.x, first_dim, sums, gates, fold);
+  store_results(a, blockIdx.x, first_dim, total_sums, gates, total);
 }
 
 Attending some_rows(Attending a, size_t first, int count) {
@@ -182,27 +182,37 @@ Attending some_rows(Attending a, size_t first, int count) {
   return a;
 }
 
+void launch_spans(Context& context, const Attending& a, const PartialFolds& partials) {
+  // A span's rows are cut into as many parts as there is room for at once.
+  const int room = 3 * context.multiprocessors() / 2 / (partials.count * a.head_blocks());
+  const int sets = ceil_div(ceil_div(a.rows, a.block_rows), std::max(room, 1));
+  const SplitAttending s{a, partials, sets * a.block_rows, 0};
+  context.queue().launch(kernel_for<SplitAttending>(a.cache, {&span_kernel<false, 1>, &span_kernel<false, 2>,
+                                                              &span_kernel<true, 1>, &span_kernel<true, 2>}),
+                         dim3(a.head_blocks(), 2 * a.rows + partials.count * ceil_div(a.rows, s.task_rows)),
+                         kAttentionThreads, s, std::min(sets, 2) * query_vectors(a.cache.padded_dims) * sizeof(uint4));
+}
+
 }  // namespace
 
 void launch_split_attention(Context& context, const Attending& all, int slots) {
-  const KvLayout& cache = all.cache;
-  int spans = ceil_div(slots, kSpan);
-  // The rows are less than kMostSplitRows positions apart.
-  if (all.window > 0) spans = std::min(spans, ceil_div(all.window + kMostSplitRows, kSpan) + 1);
-  const size_t row_bytes = sizeof(float) * all.heads * spans * (cache.padded_dims + kFoldRoom);
+  const auto count_of = [&](int positions) {
+    const int count = ceil_div(slots, positions);
+    // The rows are less than kMostSplitRows positions apart.
+    return all.window > 0 ? std::min(count, ceil_div(all.window + kMostSplitRows, positions) + 1) : count;
+  };
+  const size_t fold_bytes = sizeof(float) * all.heads * (all.cache.padded_dims + PartialFolds::kFoldRoom);
+  const bool by_runs = all.rows * fold_bytes * count_of(kSpan) > kMostSpanBytes && count_of(kSpan) > 2 * kRunSpans;
+  const int positions = by_runs ? kRun : kSpan;
+  const size_t row_bytes = fold_bytes * count_of(positions);
   const int step = std::min<size_t>(kMostPartialBytes / row_bytes + 1, all.rows);
-  auto* partials = reinterpret_cast<float*>(context.scratch(Scratch::kPartials, step * row_bytes));
-  const auto kernel = kernel_for<SplitAttending>(
-      cache, {&span_kernel<false, 1>, &span_kernel<false, 2>, &span_kernel<true, 1>, &span_kernel<true, 2>});
+  const PartialFolds partials{reinterpret_cast<float*>(context.scratch(Scratch::kPartials, step * row_bytes)),
+                              count_of(positions), positions};
   for (int first = 0; first < all.rows; first += step) {
     const Attending a = some_rows(all, first, std::min(step, all.rows - first));
-    // A span's rows are cut into as many parts as there is room for at once.
-    const int room = 3 * context.multiprocessors() / 2 / (spans * a.head_blocks());
-    const int sets = ceil_div(ceil_div(a.rows, a.block_rows), std::max(room, 1));
-    const SplitAttending s{a, partials, spans, sets * a.block_rows};
-    context.queue().launch(kernel, dim3(a.head_blocks(), 2 * a.rows + spans * ceil_div(a.rows, s.task_rows)),
-                           kAttentionThreads, s, std::min(sets, 2) * query_vectors(cache.padded_dims) * sizeof(uint4));
-    context.queue().launch(fold_kernel, a.rows * a.heads, round_up(cache.padded_dims / 4, kWarp), s);
+    by_runs ? launch_runs(context.queue(), a, partials) : launch_spans(context, a, partials);
+    context.queue().launch(fold_kernel, a.rows * a.heads, round_up(a.cache.padded_dims / 4, kWarp),
+                           {a, partials, 0, 0});
   }
 }
 
