@@ -15,8 +15,9 @@ std::vector<KernelSet> gpu_sets() {
   std::vector sets{KernelSet{nullptr, "cuda", [] { return make_backend("cuda"); }}};
 #ifdef COPPICE_HAS_CUDA
   sets.push_back({nullptr, "cuda_8_6", []() -> std::unique_ptr<Backend> {
-                    const DeviceInfo device = cuda::on_card(choose_devices("cuda").gpu.value(),
-                                                            {.multiprocessors = 28, .shared_bytes = 99 << 10});
+                    const DeviceInfo device =
+                        cuda::on_card(choose_devices("cuda").gpu.value(),
+                                      {.multiprocessors = 28, .shared_bytes = 99 << 10, .integer_products = true});
                     return device.make_backend(device);
                   }});
 #endif

@@ -84,6 +84,31 @@ struct Q4Codec {
   }
 };
 
+// For Card::integer_products: 8 * code - zero fits a signed byte, so only the scales are applied to floats.
+struct Q4IntegerCodec : Q4Codec {
+  struct Row {
+    uint2 bytes;  // The lane's first four columns, and its next four.
+    float scale;
+  };
+  struct Rows {
+    Row even;
+    Row odd;
+  };
+
+  __device__ Rows unpack(const std::byte* block, int half) const {
+    const uint2 codes = lane_q4_codes(block, half);
+    const uint2 groups = lane_rows<uint2>(block + offsetof(Q4Block, groups));
+    return {unpack_row(codes.x, groups.x >> 16 * half), unpack_row(codes.y, groups.y >> 16 * half)};
+  }
+
+  __device__ static Row unpack_row(uint32_t codes, uint32_t group) {
+    constexpr uint32_t kSigns = 0x80808080;
+    const uint32_t offsets = kSigns - __byte_perm(group, 0, 0x1111);
+    const auto bytes = [&](uint32_t eightfold) { return ((eightfold & 0x78787878) + offsets) ^ kSigns; };
+    return {{bytes(codes << 3), bytes(codes >> 1)}, __uint_as_float((group & 0xFF) | 0x4B000000) - 0x1p23F};
+  }
+};
+
 struct Q5Codec {
   static constexpr int kTiles = 2;
   static constexpr int kPlanes = 2;
@@ -319,16 +344,24 @@ __device__ __forceinline__ void with_codec(Encoding encoding, const Run& run) {
   }
 }
 
+template <class Run>
+__device__ __forceinline__ void with_codec(Encoding encoding, bool as_integers, const Run& run) {
+  if (as_integers && encoding == Encoding::kQ4) return run(Q4IntegerCodec{});
+  with_codec(encoding, run);
+}
+
 // Most products are all of q4, but for small f16 matrices beside them. A kernel that takes only those is far shorter,
 // and starts sooner.
-template <bool OnlyUsual, class Run>
-__device__ __forceinline__ void with_narrow_codec(Encoding encoding, bool is_lone, const Run& run) {
+enum class Codecs { kAll, kUsual, kUsualIntegers };
+
+template <Codecs Which, class Run>
+__device__ __forceinline__ void with_narrow_codec(Encoding encoding, bool is_lone, bool as_integers, const Run& run) {
   if (is_lone) {
     run(Lone<F16Codec>{});
-  } else if constexpr (OnlyUsual) {
-    run(Q4Codec{});
+  } else if constexpr (Which == Codecs::kAll) {
+    with_codec(encoding, as_integers, run);
   } else {
-    with_codec(encoding, run);
+    run(std::conditional_t<Which == Codecs::kUsual, Q4Codec, Q4IntegerCodec>{});
   }
 }
 
@@ -363,6 +396,7 @@ class WeightRing {
   static constexpr int kTiles = Codec::kTiles;
   static constexpr int kPlanes = Codec::kPlanes;
   static constexpr int kLanes = kWarp / kTiles;
+  static constexpr bool kIsInteger = std::is_same_v<Codec, Q4IntegerCodec>;
 
   __device__ WeightRing(Codec codec, std::byte* ring, const std::byte* first_block, int blocks)
       : codec_(codec),
@@ -387,7 +421,7 @@ class WeightRing {
   __device__ bool is_spent() const { return left_ == 0; }
   __device__ void go_on(int stride, int blocks) { from_ += stride - blocks * codec_.bytes(), left_ = blocks; }
 
-  __device__ RowPair unpack(int stage, int tile, int half) const {
+  __device__ auto unpack(int stage, int tile, int half) const {
     return codec_.unpack(ring_ + stage * StageBytes + tile % kTiles * Codec::kMostBytes, half);
   }
 

@@ -104,8 +104,9 @@ DeviceInfo start(int index) {
   device.free_bytes = free + context - std::min<uint64_t>(free, margin);
   // Overlapped kernels rest on what Hopper cards were seen to do, so only their own code gets them.
   const bool is_hopper = code.ptxVersion == 90;
-  return on_card(device, {index, properties.multiProcessorCount, static_cast<int>(properties.sharedMemPerBlockOptin),
-                          is_hopper, is_hopper});
+  const auto shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin);
+  return on_card(device, {index, properties.multiProcessorCount, shared_bytes, is_hopper, is_hopper,
+                          shared_bytes < kMuchSharedBytes});
 }
 
 }  // namespace coppice::cuda

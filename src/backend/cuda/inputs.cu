@@ -1,3 +1,4 @@
+#include "backend/cuda/codecs.cuh"
 #include "backend/cuda/products.cuh"
 
 namespace coppice::cuda {
@@ -6,7 +7,7 @@ namespace {
 constexpr int kBlockLanes = kBlockCols / 4;  // A thread takes four columns.
 constexpr int kMostInputThreads = 1024;
 
-enum class Rounding : int { kNone, kInt8, kInt8ByPairs };
+enum class Rounding : int { kNone, kInt8, kInt8ByPairs, kIntegers };
 
 struct Form {
   const float* input_signs;
@@ -90,10 +91,15 @@ __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid
                                 : fmaxf(fmaxf(fabsf(v.x), fabsf(v.y)), fmaxf(fabsf(v.z), fabsf(v.w)));
   const uint32_t warp_peak = __reduce_max_sync(kAllLanes, __float_as_uint(own_largest));
   if (lane_index() == 0) warp_peaks[warp_index()] = warp_peak, warp_squares[warp_index()] = squares;
+  uint32_t codes = 0;
+  float step = 0;
   if (form.rounding != Rounding::kNone) {
     const float largest = fmaxf(lane_max<kBlockLanes>(own_largest), 1e-30F);
     const float inverse = __fdividef(127, largest);
-    const float step = largest * (1.0F / 127);
+    step = largest * (1.0F / 127);
+    if (!Swizzles && form.rounding == Rounding::kIntegers) {
+      for (const float value : {v.w, v.z, v.y, v.x}) codes = codes << 8 | (__float2int_rn(value * inverse) & 0xFF);
+    }
     v = {rintf(v.x * inverse) * step, rintf(v.y * inverse) * step, rintf(v.z * inverse) * step,
          rintf(v.w * inverse) * step};
   }
@@ -105,7 +111,11 @@ __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid
   const SplitPair even = split_pair(v.x * shrink, v.z * shrink);
   const SplitPair odd = split_pair(v.y * shrink, v.w * shrink);
   const uint2 high = operand_words<Swizzles>(even.high, odd.high);
-  if (is_inside) *out = high;
+  if (is_inside) {
+    *out = !Swizzles && form.rounding == Rounding::kIntegers
+               ? uint2{codes, __float_as_uint(step * shrink * (1 / ZeroPointGroup::kUnit))}
+               : high;
+  }
   if (form.rounding == Rounding::kNone) {
     const uint2 low = operand_words<Swizzles>(even.low, odd.low);
     if (is_inside) out[place.to_rest] = low;
@@ -115,11 +125,12 @@ __global__ void __launch_bounds__(kMostInputThreads) prepare_kernel(const __grid
   if (threadIdx.x == 0) form.operand.slices[blockIdx.x] = {__uint_as_float((127 + exponent) << 23), total};
 }
 
-Form form_for(const Matrix& matrix) {
+Form form_for(const Matrix& matrix, bool integer_q4) {
   const MatrixLayout& layout = matrix.layout;
-  const Rounding rounding = layout.encoding == Encoding::kF16            ? Rounding::kNone
-                            : code_traits(layout.encoding).fills_bytes() ? Rounding::kInt8ByPairs
-                                                                         : Rounding::kInt8;
+  const Rounding rounding = layout.encoding == Encoding::kF16                ? Rounding::kNone
+                            : integer_q4 && layout.encoding == Encoding::kQ4 ? Rounding::kIntegers
+                            : code_traits(layout.encoding).fills_bytes()     ? Rounding::kInt8ByPairs
+                                                                             : Rounding::kInt8;
   return {matrix.input_signs.address, layout.rotation.value_or(0), layout.rotation.has_value(), rounding, {}};
 }
 
@@ -134,6 +145,7 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
   products.input_rows = input.rows;
   products.normed_cols = input.norm ? cols : 0;
   products.epsilon = input.epsilon;
+  products.integer_q4 = context.card().integer_products;
 
   Preparation p{input.values.address,  input.norm.address,     input.rows,     cols, products.blocks,
                 products.slice_blocks, products.swizzled_rows, extras.settles, {},   extras.gating};
@@ -142,7 +154,7 @@ void prepare_inputs(Context& context, const Input& input, std::span<const Matrix
   size_t offsets[kMostJobs + 1] = {};
   int count = 0;
   for (size_t i = 0; i < matrices.size(); ++i) {
-    const Form form = form_for(*matrices[i]);
+    const Form form = form_for(*matrices[i], products.integer_q4);
     const auto is_same = [&](const Form& other) {
       return other.input_signs == form.input_signs && other.signs == form.signs && other.rotated == form.rotated &&
              other.rounding == form.rounding;

@@ -189,6 +189,16 @@ __device__ inline void mma(float (&sums)[4], uint4 upper_row, uint4 lower_row, u
   mma(sums, upper_row.z, lower_row.z, upper_row.w, lower_row.w, column.z, column.w);
 }
 
+// start + a (16 by 32) b (32 by 8), of signed bytes. Lanes hold them as for the f16 products, eight terms each.
+__device__ inline int4 integer_mma(uint2 upper_row, uint2 lower_row, uint2 column, int start) {
+  int4 sums;
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%10,%10,%10,%10};"
+      : "=r"(sums.x), "=r"(sums.y), "=r"(sums.z), "=r"(sums.w)
+      : "r"(upper_row.x), "r"(lower_row.x), "r"(upper_row.y), "r"(lower_row.y), "r"(column.x), "r"(column.y),
+        "r"(start));
+  return sums;
+}
+
 __device__ inline int lowest_bit(uint64_t bits) { return __ffsll(static_cast<long long>(bits)) - 1; }
 __device__ inline int highest_bit(uint64_t bits) { return 63 - __clzll(static_cast<long long>(bits)); }
 

@@ -31,7 +31,7 @@ struct Slice {
 };
 
 // The row passes through the rings along with the weights. Taking pairs in turn, as below, timed worse here.
-template <int RingBytes, bool Routed, bool OnlyUsual>
+template <int RingBytes, bool Routed, Codecs Which>
 __global__ void __launch_bounds__(kProductThreads, 4) row_kernel(const __grid_constant__ Products p) {
   extern __shared__ uint4 rings[];
   __shared__ Endings<kWarp / kSlices> endings;
@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(kProductThreads, 4) row_kernel(const __grid_co
       close_copies();
     }
   };
-  with_narrow_codec<OnlyUsual>(job.encoding, job.lone, run);
+  with_narrow_codec<Which>(job.encoding, job.lone, p.integer_q4, run);
 
   endings.keep(p, company, notes);
   // By row of the tiles, and then by tile.
@@ -155,7 +155,7 @@ enum class Taking {
 
 // Up to `Rows` rows are loaded into registers, a block ahead. A multiprocessor's registers hold `Residents` sets of
 // warps.
-template <int Rows, int RingBytes, int Residents, Taking Takes, bool OnlyUsual = true>
+template <int Rows, int RingBytes, int Residents, Taking Takes, Codecs Which = Codecs::kUsual>
 __global__ void __launch_bounds__(Takes == Taking::kByTiles ? Residents * kProductThreads : kProductThreads,
                                   Takes == Taking::kByTiles ? 1 : Residents)
     tree_kernel(const __grid_constant__ Products p) {
@@ -253,7 +253,7 @@ __global__ void __launch_bounds__(Takes == Taking::kByTiles ? Residents * kProdu
   if constexpr (kByTiles) {
     run(Lone<Q4Codec>{});
   } else {
-    with_narrow_codec<OnlyUsual>(job.encoding, job.lone, run);
+    with_narrow_codec<Which>(job.encoding, job.lone, p.integer_q4, run);
   }
 }
 
@@ -261,7 +261,7 @@ constexpr int kLongRing = 10368;
 
 // Thread blocks that start early go wherever there is room, and would crowd a few multiprocessors. So if there are
 // enough of those for one each, a thread block takes just over half of the shared memory, and has long rings.
-bool has_much_shared_memory(const Context& context) { return context.shared_bytes() >= 160 << 10; }
+bool has_much_shared_memory(const Context& context) { return context.shared_bytes() >= kMuchSharedBytes; }
 bool can_spread(const Context& context, int blocks) {
   return blocks <= context.multiprocessors() && has_much_shared_memory(context);
 }
@@ -286,19 +286,19 @@ void launch_as(Context& context, void (*kernel)(Products), Products& products, i
                          shared_bytes);
 }
 
-template <bool OnlyUsual>
+template <Codecs Which>
 void launch_row(Context& context, Products& products, int groups) {
   constexpr int kRing = 5120;  // Four stages.
   if (products.routes != nullptr)
-    return launch_as(context, row_kernel<kRing, true, OnlyUsual>, products, groups, kSlices * kRing);
+    return launch_as(context, row_kernel<kRing, true, Which>, products, groups, kSlices * kRing);
   if (can_spread(context, share_out(products, 1) * groups)) {
-    return launch_as(context, row_kernel<kLongRing, false, OnlyUsual>, products, groups, kSlices * kLongRing);
+    return launch_as(context, row_kernel<kLongRing, false, Which>, products, groups, kSlices * kLongRing);
   }
-  launch_as(context, row_kernel<kRing, false, OnlyUsual>, products, groups, kSlices * kRing);
+  launch_as(context, row_kernel<kRing, false, Which>, products, groups, kSlices * kRing);
 }
 
 // `Residents` thread blocks share a multiprocessor's registers.
-template <int Rows, int Residents, int SpreadResidents, bool OnlyUsual>
+template <int Rows, int Residents, int SpreadResidents, Codecs Which>
 void launch_tree(Context& context, Products& products, int groups) {
   constexpr int kRing = 4608;  // Four stages. Longer ones timed worse: they take the L1 cache from the inputs.
   const bool spreads = can_spread(context, share_out(products, 1) * groups);
@@ -308,22 +308,40 @@ void launch_tree(Context& context, Products& products, int groups) {
     job.turns = 2;
     launch_as(context, tree_kernel<Rows, kLongRing / 2, 3, Taking::kByTiles>, products, groups, kSlices * kLongRing, 2);
   } else if (spreads) {
-    launch_as(context, tree_kernel<Rows, kLongRing, SpreadResidents, Taking::kOne, OnlyUsual>, products, groups,
+    launch_as(context, tree_kernel<Rows, kLongRing, SpreadResidents, Taking::kOne, Which>, products, groups,
               kSlices * kLongRing);
   } else if (give_turns(context, products, groups, Residents)) {
-    launch_as(context, tree_kernel<Rows, kRing, Residents, Taking::kInTurn, OnlyUsual>, products, groups,
+    launch_as(context, tree_kernel<Rows, kRing, Residents, Taking::kInTurn, Which>, products, groups,
               kSlices * kRing + sizeof(Partials<Rows>));
   } else {
-    launch_as(context, tree_kernel<Rows, kRing, Residents, Taking::kOne, OnlyUsual>, products, groups, kSlices * kRing);
+    launch_as(context, tree_kernel<Rows, kRing, Residents, Taking::kOne, Which>, products, groups, kSlices * kRing);
   }
 }
 
-template <bool OnlyUsual>
+template <Codecs Which>
 void launch_for_rows(Context& context, Products& products, int rows, int groups) {
-  if (rows == 1) return launch_row<OnlyUsual>(context, products, groups);
-  if (rows <= 8) return launch_tree<8, 3, 3, OnlyUsual>(context, products, groups);
-  if (rows <= 16) return launch_tree<16, 3, 2, OnlyUsual>(context, products, groups);
-  launch_tree<kMostNarrowRows, 2, 2, OnlyUsual>(context, products, groups);
+  if (rows == 1) return launch_row<Which>(context, products, groups);
+  if (rows <= 8) return launch_tree<8, 3, 3, Which>(context, products, groups);
+  if (rows <= 16) return launch_tree<16, 3, 2, Which>(context, products, groups);
+  launch_tree<kMostNarrowRows, 2, 2, Which>(context, products, groups);
+}
+
+// Rings of three stages, so that three thread blocks fit in a consumer card's 100 KB.
+void launch_integers(Context& context, Products& products, int rows, int groups) {
+  constexpr Codecs kCodecs = Codecs::kUsualIntegers;
+  constexpr int kRowRing = 3840;
+  constexpr int kTreeRing = 3456;
+  constexpr int kLargeTreeRing = 4608;  // Only two fit in the registers.
+  const auto launch = [&](void (*kernel)(Products), int ring) {
+    launch_as(context, kernel, products, groups, kSlices * ring);
+  };
+  if (rows == 1)
+    return launch(
+        products.routes != nullptr ? row_kernel<kRowRing, true, kCodecs> : row_kernel<kRowRing, false, kCodecs>,
+        kRowRing);
+  if (rows <= 8) return launch(tree_kernel<8, kTreeRing, 3, Taking::kOne, kCodecs>, kTreeRing);
+  if (rows <= 16) return launch(tree_kernel<16, kTreeRing, 3, Taking::kOne, kCodecs>, kTreeRing);
+  launch(tree_kernel<kMostNarrowRows, kLargeTreeRing, 2, Taking::kOne, kCodecs>, kLargeTreeRing);
 }
 
 }  // namespace
@@ -336,7 +354,8 @@ void launch_narrow(Context& context, Products products, int rows, int groups) {
   }
   const auto is_usual = [](const Job& job) { return job.lone || job.encoding == Encoding::kQ4; };
   const bool only_usual = std::all_of(products.jobs, products.jobs + products.job_count, is_usual);
-  (only_usual ? launch_for_rows<true> : launch_for_rows<false>)(context, products, rows, groups);
+  if (!only_usual) return launch_for_rows<Codecs::kAll>(context, products, rows, groups);
+  (products.integer_q4 ? launch_integers : launch_for_rows<Codecs::kUsual>)(context, products, rows, groups);
 }
 
 }  // namespace coppice::cuda

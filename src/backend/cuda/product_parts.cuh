@@ -72,8 +72,38 @@ __device__ inline const std::byte* lane_blocks(const Job& job, const std::byte* 
 
 // Adds half of the block in that stage. input(plane, batch) gives the lane's part of eight rows.
 template <class Ring, class Inputs, int Batches>
-__device__ __forceinline__ void multiply_half(const Ring& ring, int stage, int half, const Inputs& input,
-                                              float (&sums)[2][Batches][4]) {
+requires(Ring::kIsInteger) __device__ __forceinline__
+    void multiply_half(const Ring& ring, int stage, int half, const Inputs& input, float (&sums)[2][Batches][4]) {
+  // Sums that start from these bits are already floats, and consumer cards convert slowly.
+  constexpr int kOriginBits = 0x4B400000;
+  constexpr float kOrigin = 0x1.8p23F;
+  const Q4IntegerCodec::Rows tiles[] = {ring.unpack(stage, 0, half), ring.unpack(stage, 1, half)};
+  COPPICE_UNROLL
+  for (int batch = 0; batch < Batches; ++batch) {
+    const uint4 values = input(half, batch);
+    const float first = __uint_as_float(__shfl_sync(kAllLanes, values.y, lane_index() % 4 * 8));
+    const float second = __uint_as_float(__shfl_sync(kAllLanes, values.y, lane_index() % 4 * 8 + 4));
+    COPPICE_UNROLL
+    for (int side = 0; side < 2; ++side) {
+      const Q4IntegerCodec::Row& even = tiles[side].even;
+      const Q4IntegerCodec::Row& odd = tiles[side].odd;
+      const int4 whole = integer_mma(even.bytes, odd.bytes, {values.x, values.z}, kOriginBits);
+      const auto add = [&](int index, int bits, float weight_scale, float input_scale) {
+        // Exact up to its one rounding, since the origin times a byte is a float.
+        const float scaled = fmaf(__int_as_float(bits), weight_scale, -kOrigin * weight_scale);
+        sums[side][batch][index] = fmaf(scaled, input_scale, sums[side][batch][index]);
+      };
+      add(0, whole.x, even.scale, first);
+      add(1, whole.y, even.scale, second);
+      add(2, whole.z, odd.scale, first);
+      add(3, whole.w, odd.scale, second);
+    }
+  }
+}
+
+template <class Ring, class Inputs, int Batches>
+requires(!Ring::kIsInteger) __device__ __forceinline__
+    void multiply_half(const Ring& ring, int stage, int half, const Inputs& input, float (&sums)[2][Batches][4]) {
   const RowPair rows[] = {ring.unpack(stage, 0, half), ring.unpack(stage, 1, half)};
   COPPICE_UNROLL
   for (int plane = half; plane < Ring::kPlanes; plane += 2) {

@@ -20,6 +20,7 @@ struct alignas(8) SliceNote {
 struct Operand {
   // [block][plane][row][4], each eight columns in the order of codecs.cuh. Planes 0 and 1 are the halves of a block;
   // for an f16 matrix, 2 and 3 hold what rounding them to f16 left over.
+  // As integers, each four columns are a word of codes and then their scale.
   // Or swizzled: [group of rows][block][two planes][row][8]. Word w of a plane's uint4 t is then word t of the row's
   // uint4 (4 * (plane % 2) + w) ^ (row % 8).
   uint4* values;
@@ -69,6 +70,7 @@ struct Products {
   // For experts. Output row r belongs to route r, and takes input row r / routes_per_input.
   int routes_per_input;
   int group_size;
+  int64_t integer_q4;  // As Card::integer_products.
   ExpertPlaces experts;
   const Route* routes;
   const RouteGroup* groups;  // If null, each route is a group.

@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(kProductThreads, 1) wide_kernel(const __grid_c
 
   Outputs outputs;
   float totals[2][4 * kBatches] = {};
-  with_codec(job.encoding, [&]<class Codec>(Codec codec) {
+  with_codec(job.encoding, p.integer_q4, [&]<class Codec>(Codec codec) {
     constexpr int kStageInputs = Codec::kPlanes * kPlane;
     constexpr int kStages = kWideSharedBytes / (kStageInputs * sizeof(uint4) + kWidePairs * 2 * Codec::kMostBytes);
     WeightRing<Codec> ring(
