@@ -75,7 +75,7 @@ def time_streaming(model: str, trace: Path, memory: str) -> Figures:
         "slots": run["expert_slots"],
         "hit rate": experts["hit_rate"],
         "MB missed a token": missed / 1e6,
-        "share of the link's limit": speed * missed / link_rate,
+        "share of misses that ran on the CPU": experts["on_host"] / experts["misses"],
     }
 
 

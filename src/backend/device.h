@@ -46,6 +46,8 @@ struct DeviceInfo {
   bool unified = true;         // Its memory is the host's RAM.
   bool exact_experts = false;  // It honours ExpertPass::exact.
 
+  bool records_steps = false;  // The first few passes of each size are slow, while they are recorded for replay.
+
   uint64_t memory_bytes = 0;
   uint64_t free_bytes = 0;         // That this process could take just now, with the driver's part.
   uint64_t driver_bytes = 0;       // What its driver takes of that memory,

@@ -7,7 +7,8 @@ namespace coppice {
 Batch::Batch(Model& target, DraftModel* draft, int tree_size, const Growth& growth)
     : target_(target),
       features_(draft != nullptr ? draft->traits().features : Features{}),
-      budget_(target.traffic(), tree_size),
+      budget_(target.traffic(), tree_size,
+              target.backend().device().records_steps && target.stage_count() == 1 && !target.spec().has_experts()),
       grower_(growth ? growth(draft, budget_) : std::make_unique<BatchGrower>(draft, budget_)),
       picker_(target) {}
 

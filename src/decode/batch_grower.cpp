@@ -47,7 +47,10 @@ TreeBudget::Choice BatchGrower::draft() {
 }
 
 TreeBudget::Choice BatchGrower::grow_cheaply() {
-  for (const Tree& tree : trees_) tree.grower->grow_cheaply(budget_.fixed_size());
+  for (const Tree& tree : trees_) {
+    tree.grower->grow_cheaply(budget_.fixed_size());
+    if (budget_.fixed_size() == 0) tree.grower->grow_cheaply(budget_.least_size(tree.grower->drafts().size()));
+  }
   rank_nodes();
   return budget_.choose(ranked_nodes_);
 }

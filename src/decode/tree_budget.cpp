@@ -1,6 +1,7 @@
 #include "decode/tree_budget.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 
@@ -28,7 +29,8 @@ float worth(const DraftTree::Node& node) {
 
 }  // namespace
 
-TreeBudget::TreeBudget(const WeightTraffic& target, int fixed_size) : costs_(target) {
+TreeBudget::TreeBudget(const WeightTraffic& target, int fixed_size, bool few_sizes)
+    : costs_(target), few_sizes_(few_sizes) {
   fix_size(fixed_size);
   forget_rate();
 }
@@ -38,6 +40,11 @@ void TreeBudget::fix_size(int size) {
     fail(ErrorKind::kInvalidArgument, "the tree size must be from 1 to {}, not {}", PassCosts::kMaxRows, size);
   }
   fixed_size_ = size;
+}
+
+int TreeBudget::least_size(int nodes) const {
+  if (!few_sizes_) return nodes;
+  return std::min(static_cast<int>(std::bit_ceil<unsigned>(nodes)), PassCosts::kMaxRows);
 }
 
 void TreeBudget::forget_rate() {
@@ -66,7 +73,7 @@ TreeBudget::Choice TreeBudget::choose(std::span<const DraftTree::Node* const> ra
   for (int size = texts_ + 1; size <= most; ++size) {
     tokens += worth(*ranked[size - 1]) - (1 - weakest(size)) * wasted_wait;
     const float profit = tokens - price(costs_.seconds(size) - costs_.seconds(texts_));
-    if (profit > best_profit) {
+    if (profit > best_profit && (!few_sizes_ || std::has_single_bit<unsigned>(size))) {
       best = size;
       best_profit = profit;
     }

@@ -13,8 +13,8 @@ namespace coppice {
 // out of the pass costs, and each node is charged a row's wait times the chance that it is rejected.
 class TreeBudget {
  public:
-  // A `fixed_size` above 0 overrides the choice of size.
-  TreeBudget(const WeightTraffic& target, int fixed_size);
+  // A `fixed_size` above 0 overrides the choice of size. With `few_sizes`, drafts fill a pass to a power of two.
+  TreeBudget(const WeightTraffic& target, int fixed_size, bool few_sizes = false);
 
   struct Choice {
     int size;
@@ -27,6 +27,8 @@ class TreeBudget {
   float price(double seconds) const;
   int fixed_size() const { return fixed_size_; }
   void fix_size(int size);
+  // How many nodes a tree that has these should be given, however unlikely.
+  int least_size(int nodes) const;
 
   void observe_prompt(int rows, double seconds) { costs_.observe(rows, seconds); }
   // `wait_seconds` of the pass were spent waiting for the disk.
@@ -38,6 +40,7 @@ class TreeBudget {
  private:
   PassCosts costs_;
   int fixed_size_ = 0;
+  bool few_sizes_;
   double row_wait_ = 0;  // Seconds.
   int texts_ = 1;
   // Decaying sums, counted in steps without drafts, so that the rate holds when the machine's speed changes.

@@ -29,29 +29,24 @@ TEST_P(Gpu, SumsThatShareALaunchGiveWhatTheyDoApart) {
   const Values start = normal_values(random_, 40 * kWidth);
   const Buffer buffer = gpu->allocate(start.size() * sizeof(float));
   const auto memory = buffer.as<float>();
-  const auto run = [&](bool apart) {
+  const auto run = [&](bool apart, int offset) {
     std::mt19937 random(1);
     gpu->write<float>(start, memory);
     const auto norm = memory + 39 * kWidth;
-    const auto place = [&](size_t region) {
-      return memory + region * 10 * kWidth + (random() % 6 == 0 ? 36 + random() % 2 : 0);
-    };
-    for (int i = 0; i < 300; ++i) {
-      const size_t region = random() % 3;
-      RowSum sum{
-          {place(region), kRows, norm, 1e-6F}, kWidth, place((region + 1 + random() % 2) % 3), random() % 2 == 0};
-      if (random() % 8 == 0) sum.out_gap = 4;
-      if (random() % 8 == 0) sum.shares = sum.input.values + kWidth;
-      gpu->sum_rows(sum);
-      if (apart) gpu->wait();
+    const auto place = [&] { return memory + random() % 3 * 10 * kWidth + offset; };
+    std::vector<RowSum> sums;
+    for (int i = 0; i < 100; ++i) {
+      sums.push_back({{place(), kRows, norm, 1e-6F}, kWidth, place(), random() % 2 == 0});
+      if (random() % 8 == 0) sums.back().shares = norm;
+      if (apart) gpu->sum_rows(sums.back());
     }
+    if (!apart) gpu->sum_rows_in_turn(sums);
     const auto all = gpu->view(memory, start.size());
     return Values(all.begin(), all.end());
   };
-  EXPECT_TRUE(run(false) == run(true));
+  for (const int offset : {0, 1}) EXPECT_TRUE(run(false, offset) == run(true, offset)) << offset;
 }
 
-// Kernels read a page table before their turn, so they must not start until the host's write to it can be seen.
 TEST_P(Gpu, FollowsAPageTableThatKeepsMoving) {
   constexpr int kLayers = 24;
   constexpr KvShape kShape{1, 32};

@@ -86,6 +86,7 @@ TEST_P(BackendKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
                                             {2, {1, 300}, 20, 5, 3, 0, true},
                                             {1, {1, 8}, 4, 370, 33, 130},
                                             {16, {4, 8}, 4, 900, 32},
+                                            {1, {1, 6}, 2, 1100, 5, 700, true},
                                             {8, {1, 290}, 36, 128, 5, 0, true, false, false, true},
                                             {4, {2, 32, KvType::kQ8}, 16, 193, 16, 65, false, false, false, true},
                                             {8, {2, 64}, 32, 150, 20, 0, false, false, true},
@@ -97,6 +98,56 @@ TEST_P(BackendKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
     // A normalised key may round to the other f16 or int8 than the reference's did.
     const double most_error = test.shape.type == KvType::kQ8 || test.norms_and_gates ? 5e-4 : 2e-6;
     expect_agreement(most_error, [&](Backend& backend) { return attended(backend, test); });
+  }
+}
+
+// Three threads share one row's work, and a GPU has a kernel for each of these counts.
+TEST_P(BackendKernels, ALongContextGivesARowTheSameBitsHoweverTheWorkIsCut) {
+  constexpr int kSlots = 2600;
+  constexpr int kMostRows = 70;
+  const bool on_gpu = GetParam().kernels == nullptr;
+  const int heads = on_gpu ? 16 : 3;
+  for (const auto& [shape, window] : {std::pair{KvShape{1, 200}, 0}, {KvShape{1, 200, KvType::kQ8}, 2200}}) {
+    const int width = heads * shape.head_dim;
+    std::vector<RowPlace> places = prompt_and_tree(random_, kSlots, 0);
+    Values keys = normal_values(random_, (kSlots + 1) * shape.head_dim);
+    Values queries = normal_values(random_, kMostRows * width);
+    const auto last_rows = [&, kv = shape, reach = window](Backend& backend, const std::vector<int>& counts) {
+      std::vector<std::vector<std::byte>> pages(ceil_div(kSlots, kPageSlots),
+                                                std::vector<std::byte>(backend.kv_page_bytes(kv)));
+      std::vector<DevicePtr<std::byte>> table;
+      for (auto& page : pages) table.push_back(device(page));
+      backend.attend({.rows = kSlots,
+                      .slots = kSlots,
+                      .places = device(places),
+                      .cos_sin = {},
+                      .queries = {},
+                      .keys = device(keys),
+                      .values = device(keys) + kv.head_dim,
+                      .cache = {kv, device(table)},
+                      .out = {}});
+      std::vector<Values> results;
+      for (const int rows : counts) {
+        Values out(rows * width);
+        backend.attend({.rows = rows,
+                        .slots = kSlots,
+                        .heads = heads,
+                        .scale = 0.2F,
+                        .places = device(places) + (kSlots - rows),
+                        .cos_sin = {},
+                        .queries = device(queries) + (kMostRows - rows) * width,
+                        .keys = {},
+                        .values = {},
+                        .cache = {kv, device(table)},
+                        .out = device(out),
+                        .window = reach});
+        results.emplace_back(out.end() - width, out.end());
+      }
+      return results;
+    };
+    const std::vector<Values> results = last_rows(tested_, on_gpu ? std::vector{1, 64, kMostRows} : std::vector{1, 12});
+    EXPECT_LT(relative_error(results[0], last_rows(reference_, {1})[0]), shape.type == KvType::kQ8 ? 5e-4 : 1e-5);
+    for (const Values& result : results) EXPECT_TRUE(result == results[0]);
   }
 }
 

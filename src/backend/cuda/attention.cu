@@ -13,8 +13,8 @@ struct RunAttending {
 template <int Quads>
 __device__ __forceinline__ void keep_run(const Attending& a, const PartialFolds& partials, int row_head, int run,
                                          Sight sight, Fold fold, const float4 (&quads)[Quads]) {
-  if (run < sight.first / kRun || run > (sight.end - 1) / kRun) return;
-  float* partial = partials.at(a, row_head, run - sight.first / kRun);
+  if (run < sight.first / kRunPositions || run > (sight.end - 1) / kRunPositions) return;
+  float* partial = partials.at(a, row_head, run - sight.first / kRunPositions);
   if (warp_index() == 0 && lane_index() % 4 == 0) *reinterpret_cast<Fold*>(partial + a.cache.padded_dims) = fold;
   COPPICE_UNROLL
   for (int i = 0; i < Quads; ++i) {
@@ -68,16 +68,16 @@ __global__ void __launch_bounds__(kAttentionThreads, 2) attend_kernel(const __gr
   await_earlier_kernels();
 
   stage_queries(a, own, first_row, a.rows, queries);
-  const int first_run = all.first / kRun + blockIdx.y;
-  const int last_run = partials.values != nullptr ? first_run : (all.end - 1) / kRun;
+  const int first_run = all.first / kRunPositions + blockIdx.y;
+  const int last_run = partials.values != nullptr ? first_run : (all.end - 1) / kRunPositions;
   Fold totals[] = {{-INFINITY, 0}, {-INFINITY, 0}};
 #pragma unroll 1
   for (int run = first_run; run <= last_run; ++run) {
     Fold folds[] = {{-INFINITY, 0}, {-INFINITY, 0}};
     float sums[Rounds][4][4] = {};
 #pragma unroll 1
-    for (int start = max(all.first / kSpan * kSpan, run * kRun); start < min(all.end, (run + 1) * kRun);
-         start += kSpan) {
+    for (int start = max(all.first / kSpan * kSpan, run * kRunPositions);
+         start < min(all.end, (run + 1) * kRunPositions); start += kSpan) {
       const bool is_common = start + kSpan <= common_end;
 #pragma unroll 1
       for (int row = 0; row < (is_common ? 1 : rows); ++row) {

@@ -9,7 +9,7 @@ namespace coppice::cuda {
 
 constexpr int kSpan = 64;
 constexpr int kRunSpans = 16;
-constexpr int kRun = kRunSpans * kSpan;
+constexpr int kRunPositions = kRunSpans * kSpan;
 constexpr int kQueries = 16;  // Taken at once: some heads of some rows, which share a head of keys.
 constexpr int kAttentionWarps = 8;
 constexpr int kAttentionThreads = kAttentionWarps * kWarp;
@@ -44,7 +44,7 @@ struct PartialFolds {
   // dimensions, the even fours come before the odd ones.
   float* values;
   int count;
-  int positions;  // In each: kSpan or kRun.
+  int positions;  // In each: kSpan or kRunPositions.
 
   __device__ float* at(const Attending& a, size_t row_head, int index) const {
     return values + (row_head * count + index) * (a.cache.padded_dims + kFoldRoom);

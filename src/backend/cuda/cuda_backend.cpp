@@ -31,7 +31,7 @@ uint64_t CudaBackend::scratch_bytes(const DeviceInfo& device, const Workload& wo
   const uint64_t row_halves =
       std::max({workload.extents.columns, 4 * workload.width, 2 * workload.heads * workload.extents.head_dim});
   const uint64_t inputs = sizeof(uint16_t) * std::max(device.chunk_rows * row_halves, routes * workload.expert_width);
-  // Attention's are for each 64 positions of each row, as far as their limit, and then for one more row.
+  // Attention's are at most for each 64 positions of each row, as far as their limit, and then for one more row.
   const uint64_t row_partials =
       sizeof(float) * workload.heads * (workload.extents.head_dim + 64) * (workload.context / 64 + 1);
   const uint64_t partials = std::max(std::min(kTreeRows * row_partials, cuda::kMostPartialBytes + row_partials),

@@ -70,6 +70,7 @@ DeviceInfo describe(int index) {
   device.is_gpu = true;
   device.unified = false;
   device.exact_experts = true;
+  device.records_steps = true;
   device.memory_bytes = properties.totalGlobalMem;
   device.host_driver_bytes = kHostDriverBytes;
   device.limits = kLimits;

@@ -164,7 +164,7 @@ __global__ void __launch_bounds__(kMostHeadDim / 4) fold_kernel(const __grid_con
       fold.total = folded(fold.total, __shfl_sync(kAllLanes, own.total, i), factors);
       sums = folded(sums, span_sums[i], factors);
     }
-    if (positions == kRun && first + count < end) continue;
+    if (positions == kRunPositions && first + count < end) continue;
     total_sums = folded(total_sums, sums, total.add(fold));
     fold = {-INFINITY, 0};
     sums = {};
@@ -203,7 +203,7 @@ void launch_split_attention(Context& context, const Attending& all, int slots) {
   };
   const size_t fold_bytes = sizeof(float) * all.heads * (all.cache.padded_dims + PartialFolds::kFoldRoom);
   const bool by_runs = all.rows * fold_bytes * count_of(kSpan) > kMostSpanBytes && count_of(kSpan) > 2 * kRunSpans;
-  const int positions = by_runs ? kRun : kSpan;
+  const int positions = by_runs ? kRunPositions : kSpan;
   const size_t row_bytes = fold_bytes * count_of(positions);
   const int step = std::min<size_t>(kMostPartialBytes / row_bytes + 1, all.rows);
   const PartialFolds partials{reinterpret_cast<float*>(context.scratch(Scratch::kPartials, step * row_bytes)),
