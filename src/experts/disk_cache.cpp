@@ -134,15 +134,22 @@ void DiskCache::guess(int layer, std::span<const Route> routes) {
     return table_.find(layer, expert) == kNone && !is_in_front(layer, expert);
   };
   const double read_seconds = reader_.seconds_per_byte() * static_cast<double>(memory_.slot_bytes());
-  const auto experts = prefetcher_.guess(
-      {layer, static_cast<int>(ranges_[layer].size()), routes, skip_below_, is_missing, layer_misses_, read_seconds},
-      forecast_);
+  const auto experts = prefetcher_.guess({layer, static_cast<int>(ranges_[layer].size()), routes, skip_below_,
+                                          is_missing, prefetcher_.idle_reads(layer_misses_, read_seconds)},
+                                         forecast_);
   guessed_layer_ = layer;
   // A guess may not take a slot that the layer in progress is waiting for.
   if (std::ranges::any_of(wanted_, [&](int expert) { return slot_of(expert) == kNone; })) return;
   for (const int expert : experts) {
     if (const int slot = load(layer, expert, true); slot != kNone) guesses_.push_back({expert, slot});
   }
+}
+
+DevicePtr<const std::byte> DiskCache::lend(int layer, int expert) {
+  const int slot = table_.find(layer, expert);
+  if (slot == kNone || table_[slot].reading) return {};
+  uses_[slot].given_in = request_count_;
+  return memory_.at(slot);
 }
 
 void DiskCache::start_reads() {

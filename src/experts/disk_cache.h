@@ -33,6 +33,8 @@ class DiskCache final : public ExpertCache {
   int slots() const override { return memory_.count(); }
   int64_t lendable_bytes() const override { return memory_.lendable_bytes(); }
 
+  // For an upload that starts at once. Null unless the expert is here.
+  DevicePtr<const std::byte> lend(int layer, int expert);
   const UseForecast& forecast() const { return forecast_; }
   bool holds_all() const { return memory_.holds_all(); }
   bool has_more_waves() const { return !wanted_.empty(); }

@@ -38,8 +38,7 @@ class ExpertCache {
   // Starts fetching the missing experts of these routes, [rows][active], which must have just been viewed.
   // Drafted rows count as uses only once accepted.
   virtual void request(int layer, std::span<const Route> routes, bool is_prompt) = 0;
-  virtual bool takes_guesses() const { return true; }
-  // Starts on the likeliest experts that the next layer lacks, as far as the disk would otherwise be idle.
+  // Starts on the likeliest experts that the next layer lacks, as far as the disk or the link would otherwise be idle.
   virtual void guess(int layer, std::span<const Route> routes) = 0;
   // Waits for more of the requested experts, and lets go of the last wave. Empty once all have been given. With
   // `in_order` the waves too are in ascending order, and none is on the host. Throws what a read threw.

@@ -8,6 +8,7 @@
 namespace coppice {
 namespace {
 
+constexpr size_t kMostGuesses = 4;
 constexpr double kTimeMemory = 0.9;
 constexpr double kIdleHostDecay = 0.99;  // So that a host which once seemed slow is tried again.
 
@@ -43,6 +44,7 @@ void LinkCache::begin_pass() {
   hits_.clear();
   arrived_.clear();
   for_host_.clear();
+  guesses_.clear();
   host_wave_.reset();
   is_in_layer_ = false;
   ram_.begin_pass();
@@ -82,6 +84,8 @@ void LinkCache::request(int layer, std::span<const Route> routes, bool is_prompt
   is_in_layer_ = true;
   weights_.resize(layer_experts_[layer]);
   weigh_experts(routes, weights_);
+  prefetcher_.judge(layer, weights_);
+  guesses_.clear();
   const auto is_missing = [&](const Route& route) { return table_.find(layer, route.expert) == kNone; };
   // If there are misses, some slots must be left for them to pass through.
   const size_t most_hits = std::ranges::any_of(routes, is_missing) ? slots() - ceil_div(slots(), 4) : slots();
@@ -94,10 +98,21 @@ void LinkCache::request(int layer, std::span<const Route> routes, bool is_prompt
     }
     table_[slot].held = true;
     hits_.push_back(expert);
+    const bool was_guessed = std::exchange(uses_[slot].is_guess, false) && layer == guessed_layer_;
+    ++(was_guessed ? stats_.misses : stats_.hits);
+    stats_.foreseen += was_guessed ? 1 : 0;
   }
-  stats_.hits += hits_.size();
   ram_.request(layer, routes, is_prompt);
-  if (ram_.has_more_waves()) table_.update_waits(ram_.forecast());
+  table_.update_waits(ram_.forecast());
+}
+
+void LinkCache::guess(int layer, std::span<const Route> routes) {
+  if (!ram_.holds_all()) ram_.guess(layer, routes);
+  const auto is_missing = [&](int expert) { return table_.find(layer, expert) == kNone; };
+  const auto experts = prefetcher_.guess(
+      {layer, static_cast<int>(layer_experts_[layer]), routes, 0, is_missing, kMostGuesses}, ram_.forecast());
+  guessed_layer_ = layer;
+  guesses_.assign(experts.begin(), experts.end());
 }
 
 ExpertWave LinkCache::next_wave(bool in_order) {
@@ -118,6 +133,7 @@ ExpertWave LinkCache::next_wave(bool in_order) {
       if (!in_order && host() != nullptr) leave_some_to_host();
     }
     upload_arrived();
+    if (!has_more_misses()) upload_guesses();
     admit_for_later();
     add_hits(in_order);
   }
@@ -167,12 +183,27 @@ void LinkCache::upload_arrived() {
     if (table_.victim() == kNone && wave_.empty()) let_go(lagging_);
     const int slot = table_.victim();
     if (slot == kNone) break;
-    upload(*next, slot);
+    upload(layer_, *next, slot);
     table_[slot].held = true;
     given_.push_back(slot);
     wave_.push_back({next->expert, memory_.at(slot)});
   }
   arrived_.erase(arrived_.begin(), next);
+}
+
+// An upload cannot be overtaken, so only those start that should end before the next layer asks.
+void LinkCache::upload_guesses() {
+  const double seconds = link_.seconds_for(expert_bytes_[guessed_layer_]);
+  for (const int expert : guesses_) {
+    const int slot = table_.victim();
+    if (slot == kNone || since_request_.seconds() + link_.backlog_seconds() + seconds > layer_seconds_) break;
+    const DevicePtr<const std::byte> start = ram_.lend(guessed_layer_, expert);
+    if (!start) continue;
+    upload(guessed_layer_, {expert, start}, slot);
+    table_[slot].wait = 0;
+    uses_[slot].is_guess = true;
+  }
+  guesses_.clear();
 }
 
 // An expert that runs on the host is uploaded all the same, if the link has time to spare before the next layer and the
@@ -181,16 +212,16 @@ void LinkCache::admit_for_later() {
   for (const ExpertWeights& missed : for_host_) {
     const int slot = link_.backlog_seconds() < layer_seconds_ / 2 ? table_.victim() : kNone;
     if (slot == kNone || table_[slot].wait <= ram_.forecast().wait(layer_, missed.expert)) break;
-    upload(missed, slot);
+    upload(layer_, missed, slot);
   }
   std::ranges::sort(for_host_, {}, &ExpertWeights::expert);
 }
 
-void LinkCache::upload(const ExpertWeights& expert, int slot) {
+void LinkCache::upload(int layer, const ExpertWeights& expert, int slot) {
   if (const Fence fence = std::exchange(uses_[slot].last_use, 0); fence != 0) gpu_.wait_for(fence);
   table_.evict(slot);
-  uses_[slot].upload = link_.start({expert.start.address, expert_bytes_[layer_]}, memory_.at(slot));
-  table_.assign(slot, layer_, expert.expert, ram_.forecast());
+  uses_[slot] = {link_.start({expert.start.address, expert_bytes_[layer]}, memory_.at(slot))};
+  table_.assign(slot, layer, expert.expert, ram_.forecast());
 }
 
 void LinkCache::add_hits(bool in_order) {

@@ -18,8 +18,7 @@ class LinkCache final : public ExpertCache {
   void finish_loading() override { ram_.begin_pass(); }  // Pinning takes seconds.
   void begin_pass() override;
   void request(int layer, std::span<const Route> routes, bool is_prompt) override;
-  bool takes_guesses() const override { return !ram_.holds_all(); }
-  void guess(int layer, std::span<const Route> routes) override { ram_.guess(layer, routes); }
+  void guess(int layer, std::span<const Route> routes) override;
   ExpertWave next_wave(bool in_order) override;
   void accept(std::span<const int> rows) override { ram_.accept(rows); }
   void forget_uses() override { ram_.forget_uses(); }
@@ -34,7 +33,8 @@ class LinkCache final : public ExpertCache {
 
   struct SlotUse {
     Link::Upload upload{};
-    Fence last_use = 0;  // If a kernel of the request in progress may still read it.
+    bool is_guess = false;  // That has yet to be used.
+    Fence last_use = 0;     // If a kernel of the request in progress may still read it.
   };
 
   bool has_more_misses() const { return !arrived_.empty() || ram_.has_more_waves(); }
@@ -42,8 +42,9 @@ class LinkCache final : public ExpertCache {
   void let_go(std::vector<int>& slots);
   void leave_some_to_host();
   void upload_arrived();
+  void upload_guesses();
   void admit_for_later();
-  void upload(const ExpertWeights& expert, int slot);
+  void upload(int layer, const ExpertWeights& expert, int slot);
   void add_hits(bool in_order);
   void fit(uint64_t more, bool may_grow);
 
@@ -57,6 +58,7 @@ class LinkCache final : public ExpertCache {
   SlotMemory memory_;
   DiskCache ram_;
   Link link_;  // After both memories, so that uploads end before they do.
+  Prefetcher prefetcher_;
   ExpertStats stats_;
   double host_seconds_ = 0;   // For an expert.
   double layer_seconds_ = 0;  // From one request to the next.
@@ -70,6 +72,8 @@ class LinkCache final : public ExpertCache {
   std::vector<ExpertWeights> arrived_;   // Misses that are in RAM, and have yet to be placed,
   std::vector<ExpertWeights> for_host_;  // those that are to run there,
   std::optional<Stopwatch> host_wave_;   // and since when they have.
+  int guessed_layer_ = 0;
+  std::vector<int> guesses_;  // Likeliest first. They follow the uploads of this layer.
   std::vector<ExpertWeights> wave_;
   std::vector<int> given_;    // The slots of that wave,
   std::vector<int> lagging_;  // and of the one before, which may still be running.

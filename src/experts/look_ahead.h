@@ -17,6 +17,8 @@ class LookAhead {
   }
   Source better_source() const { return precisions_[kRouter] >= precisions_[kHistory] ? kRouter : kHistory; }
 
+  bool pays() const { return precisions_[better_source()] >= kLeastPrecision; }
+
   // A layer spent `working` seconds on other things than waiting, `after` of them once it had all its experts.
   void timed(double working, double after) {
     working_ = std::lerp(working, working_, kMemory);
@@ -27,7 +29,7 @@ class LookAhead {
   // pays while f is below the precision.
   int guesses(int misses, double read_seconds) const {
     const double precision = precisions_[better_source()];
-    if (precision < kLeastPrecision || read_seconds <= 0) return 0;
+    if (!pays() || read_seconds <= 0) return 0;
     const double idle = std::max(working_ - misses * read_seconds, after_);
     return static_cast<int>(std::min(idle / read_seconds + precision, kMostGuesses));
   }

@@ -14,7 +14,7 @@ void weigh_experts(std::span<const Route> routes, std::span<float> weights) {
 }
 
 std::span<const int> Prefetcher::guess(const Question& question, const UseForecast& forecast) {
-  const size_t reads = look_ahead_.guesses(question.misses, question.read_seconds);
+  const size_t reads = look_ahead_.pays() ? question.most : 0;
   layer_ = question.layer;
   weights_.resize(question.experts);
   weigh_experts(question.routes, weights_);

@@ -18,11 +18,12 @@ class Prefetcher {
     std::span<const Route> routes;  // From that layer's router, run early.
     float least_weight;
     FunctionRef<bool(int expert)> is_missing;
-    int misses;           // Of the layer in progress,
-    double read_seconds;  // and the time that each takes.
+    size_t most;
   };
 
-  // As many as the disk has idle time for, likeliest first.
+  // How many a disk has idle time for, given the misses of the layer in progress and the time that each takes.
+  size_t idle_reads(int misses, double read_seconds) const { return look_ahead_.guesses(misses, read_seconds); }
+  // Likeliest first. None while too few prove right.
   std::span<const int> guess(const Question& question, const UseForecast& forecast);
   // Scores the last guesses, if they were for this layer. `weights` are from weigh_experts.
   void judge(int layer, std::span<const float> weights);

@@ -20,6 +20,7 @@ constexpr uint64_t kSplitStateShare = 8;
 constexpr int kSplitChunkRows = 512;  // The host's layers set a prompt's pace, so more rows would only take room.
 
 constexpr uint64_t kExpertHostScratchBytes = uint64_t{16} << 20;  // For the experts that run there.
+constexpr uint64_t kPinnedBytesPerTableByte = 256;                // A card keeps page tables for the RAM that it reads.
 
 struct Budget {
   uint64_t bytes;
@@ -58,21 +59,14 @@ class Planner {
   MemoryPlan whole_on(const DeviceInfo& device) const {
     const PoolPlanner pool(request_, device, spec_.all_layers(), prefill_rows(device));
     const Budget budget = budget_of(device, options_, host_);
-    const auto needed = [&](int context, bool streams) { return pool.least(context, streams).total(); };
+    const auto needed = [&](int context, bool streams) { return least(pool, context, streams).total(); };
     const int shortest = wanted_or(kShortestPlannedContext);
     const bool streams = pool.has_experts() && needed(wanted_or(kContextWorthStreaming), false) > budget.bytes &&
                          needed(shortest, true) < needed(shortest, false);
     if (needed(shortest, streams) > budget.bytes) refuse_budget(budget, needed(shortest, streams), shortest, options_);
     const int context = longest_context(shortest, [&](int longer) { return needed(longer, streams) <= budget.bytes; });
-    MemoryPlan plan = pool.least(context, streams);
+    MemoryPlan plan = least(pool, context, streams);
     pool.share_out(plan, budget.bytes, budget.limit > 0);
-    if (streams && !device.unified) {
-      // Pinned memory cannot be given back, so some of what is merely free is left to others.
-      const uint64_t ram = host_budget(options_.memory, host_) / 4 * (options_.memory > 0 ? 4 : 3);
-      plan.expert_host = host_;
-      plan.host_experts = std::min(pool.bytes_for_all_slots() + kExpertHostScratchBytes,
-                                   ram - std::min(ram, pool.host_program_bytes(context)));
-    }
     return plan;
   }
 
@@ -100,6 +94,19 @@ class Planner {
   }
 
  private:
+  // With the RAM that stands behind a card's streamed experts.
+  MemoryPlan least(const PoolPlanner& pool, int context, bool streams) const {
+    MemoryPlan plan = pool.least(context, streams);
+    if (!streams || plan.device.unified) return plan;
+    // Pinned memory cannot be given back, so some of what is merely free is left to others.
+    const uint64_t ram = host_budget(options_.memory, host_) / 4 * (options_.memory > 0 ? 4 : 3);
+    plan.expert_host = host_;
+    plan.host_experts = std::min(pool.bytes_for_all_slots() + kExpertHostScratchBytes,
+                                 ram - std::min(ram, pool.host_program_bytes(context)));
+    plan.program += pool.bytes_for_all_slots() / kPinnedBytesPerTableByte;
+    return plan;
+  }
+
   int wanted_or(int context) const {
     return options_.context > 0 ? options_.context : std::min(context, spec_.context);
   }

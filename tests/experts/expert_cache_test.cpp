@@ -152,6 +152,23 @@ TEST_F(ExpertCacheTest, AGpuGetsEachExpertWholeAndThoseThatRamKeepsAreReadOnce) 
   EXPECT_GE(more.bytes_read, (more.misses - more.on_host) * kBytes);
 }
 
+TEST_F(ExpertCacheTest, AGuessCrossesAnIdleLinkAheadOfItsTurn) {
+  backend_ = make_test_backend("separate");
+  open(8, 0, 48);
+  for (int first = 0; first < 4 * kExperts; first += kActive) {
+    const int expert = first % kExperts;
+    const std::vector<Route> routes = {{expert, 1}, {expert + 1, 1}, {expert + 2, 1}};
+    cache_->begin_pass();
+    for (int layer = 0; layer < kLayers; ++layer) {
+      cache_->request(layer, routes, false);
+      if (layer + 1 < kLayers) cache_->guess(layer + 1, routes);
+      EXPECT_EQ(take(layer, false).size(), routes.size());
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));  // The link is idle meanwhile.
+    }
+  }
+  EXPECT_GT(cache_->stats().foreseen, 20U);
+}
+
 TEST_F(ExpertCacheTest, RamGivesUpEarlyExpertsForThoseInUse) {
   backend_ = make_test_backend("separate");
   open(3, 0, 16);

@@ -24,7 +24,7 @@ cudaDeviceProp properties_of(int index) {
 
 // What is in use may be other programs' too, so it counts only as far as a context can take on a card of this size.
 uint64_t context_bytes(uint64_t used, int multiprocessors) {
-  return std::min(used, (132 + 3 * static_cast<uint64_t>(multiprocessors)) * kMebibyte);
+  return std::min(used, (256 + 3 * static_cast<uint64_t>(multiprocessors)) * kMebibyte);
 }
 
 }  // namespace

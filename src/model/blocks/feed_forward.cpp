@@ -49,9 +49,8 @@ void FeedForward::start_branches(DevicePtr<const float> residual, const PassRows
   }
   // The dense branch runs while experts are fetched. A GPU is given it before the host turns to those.
   const bool is_dense_first = backend_.device().is_gpu;
-  RoutedBranch* early = next != nullptr && next->routed_ && next->routed_->takes_guesses() && !pass.has_prompt()
-                            ? &*next->routed_
-                            : nullptr;
+  RoutedBranch* early =
+      next != nullptr && next->routed_ && next->routed_->streams() && !pass.has_prompt() ? &*next->routed_ : nullptr;
   routed_->route(residual, rows, scratch);
   if (early != nullptr) early->route_early(residual, rows, scratch);
   if (is_dense_first) dense_branch();

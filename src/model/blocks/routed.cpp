@@ -55,8 +55,6 @@ void RoutedBranch::route(DevicePtr<const float> residual, int rows, Activations&
   viewed_routes_ = run_router(residual, rows, scratch.routes, scratch);
 }
 
-bool RoutedBranch::takes_guesses() const { return streams() && cache_->takes_guesses(); }
-
 bool RoutedBranch::is_exact() const {
   return streams() && cache_->host() != nullptr && layout_.in.encoding != Encoding::kF16 &&
          layout_.down.encoding != Encoding::kF16;

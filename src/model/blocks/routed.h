@@ -20,7 +20,7 @@ class RoutedBranch {
   void route(DevicePtr<const float> residual, int rows, Activations& scratch);
   // Starts fetching the experts of those routes.
   void request(int rows, bool is_prompt, Activations& scratch);
-  // The same for the residual of the layer before, to guess what to fetch. Only if it takes guesses.
+  // The same for the residual of the layer before, to guess what to fetch. Only if the experts stream.
   void route_early(DevicePtr<const float> residual, int rows, Activations& scratch);
   void request_early();
   // Sets `out` to the weighted sum of the experts that the rows were routed to. Returns the bytes of those experts.
@@ -30,7 +30,6 @@ class RoutedBranch {
   void override_routes(RouteOverride override) { override_ = std::move(override); }
 
   bool streams() const { return cache_ != nullptr; }
-  bool takes_guesses() const;
   uint64_t expert_bytes() const { return layout_.bytes; }
 
  private:
