@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "backend/cuda/cuda_backend.h"
+#include "backend/cuda/status.h"
+#include "backend/devices.h"
 #include "base/system.h"
 
 namespace coppice {
@@ -25,14 +26,16 @@ double best_copy_rate(std::byte* to, const std::byte* from) {
 }
 
 void print_limits() {
-  CudaBackend backend;
-  const Buffer buffer = backend.allocate(2 * kBytes);
-  backend.wait();
+  const auto gpu = make_backend("cuda");
+  const auto host = make_backend(kHostDevice, 1);
+  const Buffer buffer = gpu->allocate(2 * kBytes);
+  gpu->wait();
   std::byte* memory = buffer.as<std::byte>().address;
-  const auto pinned = backend.pin(kBytes);
+  const Buffer pages = host->allocate(kBytes);
+  const auto pin = gpu->uploads()->pin({pages.as<std::byte>().address, kBytes});
   // A copy within the memory both reads and writes it.
   fmt::print("{{\"memory\": {:.0f}, \"link\": {:.0f}}}\n", 2 * best_copy_rate(memory, memory + kBytes),
-             best_copy_rate(memory, pinned.get()));
+             best_copy_rate(memory, pages.as<std::byte>().address));
 }
 
 }  // namespace
