@@ -95,7 +95,8 @@ COPPICE_ANY_DEVICE float weight_at(const Block& block, int row, int col, Widen w
 template <int Bits, class Widen>
 COPPICE_ANY_DEVICE float weight_at(const FactorBlock<Bits>& block, int row, int col, Widen widen) {
   const int level = level_of(BlockType<FactorBlock<Bits>>{}, code_at(block, row, col));
-  return widen(block.factors[row]) * static_cast<float>(block.scales[row][col / FactorBlock<Bits>::kGroup] * level);
+  const int scaled = block.scales[row][col / FactorBlock<Bits>::kGroup] * level;
+  return widen(block.factors[row]) * static_cast<float>(scaled);
 }
 
 template <class Widen>

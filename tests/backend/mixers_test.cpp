@@ -115,8 +115,8 @@ TEST_P(BackendKernels, ALongContextGivesARowTheSameBitsHoweverTheWorkIsCut) {
     const auto last_rows = [&, kv = shape, reach = window](Backend& backend, const std::vector<int>& counts) {
       std::vector<std::vector<std::byte>> pages(ceil_div(kSlots, kPageSlots),
                                                 std::vector<std::byte>(backend.kv_page_bytes(kv)));
-      std::vector<DevicePtr<std::byte>> table;
-      for (auto& page : pages) table.push_back(device(page));
+      std::vector<DevicePtr<std::byte>> table(pages.size());
+      std::ranges::transform(pages, table.begin(), [](auto& page) { return device(page); });
       backend.attend({.rows = kSlots,
                       .slots = kSlots,
                       .places = device(places),

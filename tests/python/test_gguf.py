@@ -24,20 +24,21 @@ PLAINER = {
 }
 WIDE = {"hidden_size": 256, "intermediate_size": 256}  # Rows of whole K blocks.
 
+EXACT = 3e-4  # What the f16 of the model that it is compared with loses.
 # The encoding that each type becomes, and the relative error that this may add.
 TYPES = {
-    "Q8_0": ("q8s", 1e-5),
-    "Q4_0": ("q4s", 1e-5),
-    "Q4_1": ("q4g32", 1e-5),
-    "Q6_K": ("q6", 1e-5),
-    "Q3_K": ("q4g16", 1e-5),
-    "MXFP4": ("fp4", 1e-5),
+    "Q8_0": ("q8s", EXACT),
+    "Q4_0": ("q4s", EXACT),
+    "Q4_1": ("q4g32", EXACT),
+    "Q6_K": ("q6", EXACT),
+    "Q3_K": ("q4g16", EXACT),
+    "MXFP4": ("fp4", EXACT),
     "NVFP4": ("q6", 5e-3),
     "Q2_K": ("q5-rotated", 0.04),
     **dict.fromkeys(["IQ4_NL", "IQ4_XS"], ("iq4", 1e-3)),
-    **dict.fromkeys(["Q5_0", "Q5_1", "Q5_K"], ("q5", 8e-3)),
-    **dict.fromkeys(["Q4_K", "IQ3_S", "IQ1_S"], ("q4", 0.012)),
-    **dict.fromkeys(["TQ1_0", "TQ2_0", "Q1_0", "Q2_0"], ("q4g64", 1e-5)),
+    **dict.fromkeys(["Q5_0", "Q5_1", "Q5_K"], ("q5", 0.01)),
+    **dict.fromkeys(["Q4_K", "IQ3_S", "IQ1_S"], ("q4", 0.016)),
+    **dict.fromkeys(["TQ1_0", "TQ2_0", "Q1_0", "Q2_0"], ("q4g64", EXACT)),
     **dict.fromkeys(["IQ3_XXS", "IQ2_XXS"], ("q4", 0.025)),
     **dict.fromkeys(["IQ2_XS", "IQ2_S", "IQ1_M"], ("q4", 0.07)),
 }

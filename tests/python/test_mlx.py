@@ -99,7 +99,7 @@ def test_other_widths_and_groups_move_exactly(cli, llama, tmp_path, bits, group,
 
 
 def test_five_bits_keep_their_size(cli, llama, tmp_path):
-    folder = quantise(llama, tmp_path, 5, 64)
+    folder = quantise(llama, tmp_path / "mlx", 5, 64)
     model = Imported(cli, folder, "m")
     assert {kind for kind, _ in model.tensors().values()} == {"q5", "f32"}
     assert model.worst_error(Imported(cli, folder, "floats", "--quant", "f16")) < 8e-3

@@ -67,8 +67,9 @@ TEST_F(ImportTest, QuantisedWeightsAreCloseAndTheSameEachTime) {
   for (const auto& [quant, bound] : {std::pair(Encoding::kQ8, 0.02F), std::pair(Encoding::kQ4, 0.3F)}) {
     const InstalledModel model = store_.pull(folder_, pull_as(quant));
     const PackedFile file(model.path);
-    EXPECT_EQ(file.entry("layers.0.ffn.up").matrix->encoding, quant);
-    EXPECT_LT(worst_import_error(file, "layers.0.ffn.up", "model.layers.0.mlp.up_proj.weight"), bound);
+    EXPECT_EQ(file.entry("layers.0.mixer.query").matrix->encoding, quant);
+    EXPECT_EQ(file.entry("layers.0.ffn.up").matrix->encoding, quant == Encoding::kQ4 ? Encoding::kQ5 : quant);
+    EXPECT_LT(worst_import_error(file, "layers.0.mixer.query", "model.layers.0.self_attn.q_proj.weight"), bound);
     EXPECT_TRUE(contents_of(store_.pull(folder_, pull_as(quant, "again")).path) == contents_of(model.path));
   }
 }
