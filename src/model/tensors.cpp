@@ -9,6 +9,16 @@ namespace {
 
 // A head is read for every token, so beyond this size its sixth bit would cost more speed than it gains accuracy.
 constexpr int64_t kMostSixBitVocabularyWeights = int64_t{1} << 28;
+constexpr int kWidestSmallModel = 2048;
+
+// Wider values cost such a model little. It is small, and so has most to gain from spending the rest.
+bool has_bits_to_spare(const ModelSpec& spec) {
+  const auto has_few_values = [](const LayerSpec& layer) {
+    const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+    return attention != nullptr && 4 * attention->kv_heads <= attention->heads;
+  };
+  return spec.width <= kWidestSmallModel && !spec.has_experts() && std::ranges::all_of(spec.layers, has_few_values);
+}
 
 // Bits go where a weight's rounding moves the predictions most. docs/format.md has the measurements.
 Encoding narrowest_for(const TensorSpec& tensor, const ModelSpec& spec) {
@@ -22,6 +32,11 @@ Encoding narrowest_for(const TensorSpec& tensor, const ModelSpec& spec) {
   const bool makes_values =
       attention != nullptr && tensor.kind == (attention->key_is_value ? "mixer.key" : "mixer.value");
   if (makes_values) return Encoding::kQ6;
+  if (has_bits_to_spare(spec)) {
+    if (tensor.kind == "mixer.key") return Encoding::kQ6;
+    const bool is_output = tensor.kind == "mixer.out" || tensor.kind == "ffn.down";
+    if (is_output && 2 * tensor.layer >= std::ssize(spec.layers)) return Encoding::kQ5;
+  }
   const bool is_first = tensor.layer == 0 && tensor.kind.starts_with("ffn.");
   const bool is_last = tensor.layer + 2 >= std::ssize(spec.layers) && tensor.kind == "ffn.down";
   return is_first || is_last ? Encoding::kQ5 : Encoding::kQ4;
