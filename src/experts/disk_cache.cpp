@@ -9,7 +9,8 @@ namespace {
 
 constexpr int kMostReadsAhead = 12;  // More would flush the cache for a prompt, and not keep the disk any busier.
 constexpr int kLargestOrderedWave = 8;
-constexpr int kGpuWaveFactor = 4;  // A GPU needs larger waves to be busy.
+constexpr int kGpuWaveFactor = 4;    // A GPU needs larger waves to be busy.
+constexpr int kGpuVotingStride = 4;  // It would stand idle for a tenth of its time if each layer voted.
 
 }  // namespace
 
@@ -104,7 +105,7 @@ void DiskCache::request(int layer, std::span<const Route> routes, bool is_prompt
   stats_.misses += layer_misses_ + stats_.foreseen - foreseen;
 
   forecast_.observe_pass(layer, routes, is_prompt);
-  forecast_.stand_at(layer);
+  forecast_.stand_at(layer, behind_.front != nullptr ? kGpuVotingStride : 1);
   if (!holds_all()) table_.update_waits(forecast_);
   start_reads();
 }

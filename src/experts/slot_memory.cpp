@@ -6,14 +6,18 @@ namespace coppice {
 namespace {
 
 constexpr size_t kSlotSlabBytes = 16 << 20;  // Nearly all of it lies on huge pages.
-constexpr int kFewestSlabsInAll = 32;        // So that a small model's cache can give way in small steps too.
+constexpr size_t kHugePageBytes = 2 << 20;
+constexpr int kFewestSlabsInAll = 32;  // So that a small model's cache can give way in small steps too.
 constexpr int kPromptSlots = 12;
 constexpr double kSystemWatchSeconds = 0.25;
 
 }  // namespace
 
 int SlotMemory::slab_slots(size_t slot_bytes, int most) {
-  return std::max(std::min(static_cast<int>(kSlotSlabBytes / slot_bytes), most / kFewestSlabsInAll), 1);
+  const int largest = std::max(std::min(static_cast<int>(kSlotSlabBytes / slot_bytes), most / kFewestSlabsInAll), 1);
+  // A card hands out whole huge pages, so one slot fewer may leave less unused.
+  const auto bytes_each = [&](size_t slots) { return round_up(slots * slot_bytes, kHugePageBytes) / slots; };
+  return largest > 1 && bytes_each(largest - 1) < bytes_each(largest) ? largest - 1 : largest;
 }
 
 void SlotMemory::add_layer(size_t slot_bytes, int active, int experts) {

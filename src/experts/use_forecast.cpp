@@ -60,7 +60,7 @@ void UseForecast::forget() {
   }
 }
 
-void UseForecast::stand_at(int layer) {
+void UseForecast::stand_at(int layer, int stride) {
   current_ = layer;
   if (layer == 0) likeness_ = {};
   const LayerCounts& here = layers_[layer];
@@ -69,6 +69,7 @@ void UseForecast::stand_at(int layer) {
     for (const int expert : here.row(age))
       likeness_[age] += static_cast<float>(std::ranges::count(here.row(0), expert));
   }
+  if (layer % stride != 0) return;
   std::array<int, kRemembered> voters{};
   std::iota(voters.begin(), voters.end(), 0);
   std::ranges::partial_sort(voters, voters.begin() + kVoters, std::greater(), [&](int age) { return likeness_[age]; });

@@ -19,8 +19,9 @@ class UseForecast {
   void observe_pass(int layer, std::span<const Route> routes, bool is_prompt);
   void accept(std::span<const int> rows);
   void forget();
-  // Looks ahead from the end of this layer, whose last row is the token in progress.
-  void stand_at(int layer);
+  // Looks ahead from the end of this layer, whose last row is the token in progress. The recent tokens vote anew only
+  // in one layer of each `stride`.
+  void stand_at(int layer, int stride = 1);
 
   float next_chance(int layer, int expert) const;
   // In tokens. Layers come round in turn, so of two equally likely experts the one just passed waits longer.
