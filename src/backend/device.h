@@ -41,7 +41,11 @@ struct DeviceInfo {
   std::string id;    // As --device takes it.
   std::string kind;  // The name of its backend.
   std::string name;
+  std::string driver{};  // Its name and version, if it has one.
+  // If set, the device must pass a checkup before it is used, and again whenever this changes.
+  uint64_t identity = 0;
 
+  bool is_software = false;    // A GPU that the host's cores act out.
   bool is_gpu = false;         // Its work is queued, and runs while the host goes on.
   bool unified = true;         // Its memory is the host's RAM.
   bool exact_experts = false;  // It honours ExpertPass::exact.
@@ -49,9 +53,10 @@ struct DeviceInfo {
   bool records_steps = false;  // The first few passes of each size are slow, while they are recorded for replay.
 
   uint64_t memory_bytes = 0;
-  uint64_t free_bytes = 0;         // That this process could take just now, with the driver's part.
-  uint64_t driver_bytes = 0;       // What its driver takes of that memory,
-  uint64_t host_driver_bytes = 0;  // and of the host's.
+  uint64_t free_bytes = 0;               // That this process could take just now, with the driver's part.
+  uint64_t driver_bytes = 0;             // What its driver takes of that memory,
+  uint64_t host_driver_bytes = 0;        // and of the host's.
+  uint64_t largest_buffer = UINT64_MAX;  // That is wise to ask for. Larger weights are loaded a layer to a buffer.
 
   int threads = 1;     // Of the host, that do its arithmetic.
   int chunk_rows = 0;  // How many rows of a prompt to give an operation at once. A plan may lower it.

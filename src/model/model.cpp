@@ -54,7 +54,7 @@ void Model::add_stage(Backend& backend, LayerRange layers, const PackedFile& fil
 
 uint64_t Model::weight_bytes() const {
   uint64_t total = 0;
-  for (const Part& part : parts_) total += part.weights.size();
+  for (const Part& part : parts_) total += part.weights.bytes;
   return total;
 }
 

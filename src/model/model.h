@@ -113,7 +113,7 @@ class Model {
     Part(const Model& model, Backend& backend, LayerRange layers, const PackedFile& file, WeightLoader& loader,
          const ModelOptions& options);
 
-    Buffer weights;
+    Weights weights;
     PagePool own_pages;
     std::optional<LayerEmbedding> layer_embedding;
     Stage stage;

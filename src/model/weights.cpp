@@ -30,9 +30,12 @@ uint64_t loaded_bytes(const PackedFile& file, const TensorChoice& choice) {
 WeightLoader::WeightLoader(Backend& backend, const PackedFile& file, TensorChoice choice)
     : backend_(backend),
       file_(file),
-      memory_(backend.allocate(loaded_bytes(file, choice))),
       with_experts_(choice.with_experts),
-      back_(memory_.size()) {
+      is_one_piece_(loaded_bytes(file, choice) <= backend.device().largest_buffer) {
+  for (const auto& [name, entry] : file.entries()) {
+    if (choice.takes(name)) pieces_[piece_of(name)].back += loaded_size(name, entry.size, entry.matrix.has_value());
+  }
+  for (auto& [name, piece] : pieces_) piece.memory = backend.allocate(piece.back);
   choice.with_experts = true;  // Those that stay in the file are claimed all the same.
   for (const auto& [name, entry] : file.entries()) {
     if (choice.takes(name)) unused_.insert(name);
@@ -59,13 +62,21 @@ const PackedEntry& WeightLoader::claim_floats(const std::string& name, size_t co
   return entry;
 }
 
-DevicePtr<std::byte> WeightLoader::take(uint64_t bytes, bool for_matrix) {
-  if (!for_matrix) return memory_.as<std::byte>(back_ -= loaded_size({}, bytes, false));
-  return memory_.as<std::byte>(std::exchange(front_, front_ + round_up(bytes, kMatrixAlignment)));
+std::string WeightLoader::piece_of(const std::string& name) const {
+  if (is_one_piece_) return {};
+  constexpr std::string_view kLayer = "layers.";
+  const size_t layer = name.find(kLayer);
+  return layer == std::string::npos ? name : name.substr(0, name.find('.', layer + kLayer.size()));
+}
+
+DevicePtr<std::byte> WeightLoader::take(const std::string& name, uint64_t bytes, bool for_matrix) {
+  auto& [memory, front, back] = pieces_.at(piece_of(name));
+  if (!for_matrix) return memory.as<std::byte>(back -= loaded_size({}, bytes, false));
+  return memory.as<std::byte>(std::exchange(front, front + round_up(bytes, kMatrixAlignment)));
 }
 
 DevicePtr<std::byte> WeightLoader::load(const PackedEntry& entry) {
-  const auto address = take(entry.size, entry.matrix.has_value());
+  const auto address = take(entry.name, entry.size, entry.matrix.has_value());
   backend_.load(file_.file(), entry, address);
   return address;
 }
@@ -89,7 +100,7 @@ DevicePtr<const float> WeightLoader::signs(const std::string& name, int count) {
   if (const auto same = signs_.find(bits); same != signs_.end()) return same->second;
   std::vector<float> values(count);
   for (int i = 0; i < count; ++i) values[i] = (bits[i / CHAR_BIT] >> i % CHAR_BIT & 1) != 0 ? -1 : 1;
-  const auto address = take(count * sizeof(float), false).as<float>();
+  const auto address = take(name, count * sizeof(float), false).as<float>();
   backend_.write<float>(values, address);
   return signs_[bits] = address;
 }
@@ -104,7 +115,7 @@ DevicePtr<const float> WeightLoader::transposed(const std::string& name, int row
   read_checked(file_.file(), entry, 0, std::as_writable_bytes(std::span(stored)));
   std::vector<float> turned(stored.size());
   for (size_t i = 0; i < stored.size(); ++i) turned[i % cols * rows + i / cols] = stored[i];
-  const auto address = take(entry.size, false).as<float>();
+  const auto address = take(name, entry.size, false).as<float>();
   backend_.write<float>(turned, address);
   return address;
 }
@@ -134,7 +145,7 @@ WeightLoader::Expert WeightLoader::expert(const std::string& prefix, int hidden,
   layout.bytes = round_up(end_of_parts() - gate.offset, kMatrixAlignment);
   Expert expert{layout, gate.offset, std::min<uint64_t>(layout.bytes, file_.size() - gate.offset), {}};
   if (!with_experts_) return expert;
-  const auto start = take(layout.bytes, true);
+  const auto start = take(gate.name, layout.bytes, true);
   for (const PackedEntry* part : parts) {
     backend_.load(file_.file(), *part, start + (part->offset - gate.offset));
   }
@@ -142,9 +153,14 @@ WeightLoader::Expert WeightLoader::expert(const std::string& prefix, int hidden,
   return expert;
 }
 
-Buffer WeightLoader::finish() {
+Weights WeightLoader::finish() {
   if (!unused_.empty()) reject(*unused_.begin(), "belongs to no part of the model");
-  return std::move(memory_);
+  Weights weights;
+  for (const auto& [name, piece] : pieces_) {
+    weights.buffers.push_back(piece.memory);
+    weights.bytes += piece.memory.size();
+  }
+  return weights;
 }
 
 }  // namespace coppice

@@ -10,7 +10,14 @@
 
 namespace coppice {
 
-// Moves a packed file's tensors into one buffer as the blocks ask for them, checking their shapes and checksums.
+// The memory of some loaded tensors.
+struct Weights {
+  std::vector<Buffer> buffers;
+  uint64_t bytes = 0;
+};
+
+// Moves a packed file's tensors into memory as the blocks ask for them, checking their shapes and checksums. They share
+// one buffer if the device takes one so large. Otherwise each layer has its own, as has each tensor outside the layers.
 class WeightLoader {
  public:
   WeightLoader(Backend& backend, const PackedFile& file, TensorChoice choice);
@@ -33,22 +40,27 @@ class WeightLoader {
   [[noreturn]] void reject(const std::string& name, std::string_view problem) const;
 
   // Hands over the memory. Throws if the file holds a tensor that nothing asked for.
-  Buffer finish();
+  Weights finish();
 
  private:
   const PackedEntry& claim_matrix(const std::string& name, int rows, int cols);
   const PackedEntry& claim_floats(const std::string& name, size_t count);
   DevicePtr<const float> signs(const std::string& name, int count);  // Null if the file has none.
-  DevicePtr<std::byte> take(uint64_t bytes, bool for_matrix);
+  std::string piece_of(const std::string& name) const;
+  DevicePtr<std::byte> take(const std::string& name, uint64_t bytes, bool for_matrix);
   DevicePtr<std::byte> load(const PackedEntry& entry);
 
   Backend& backend_;
   const PackedFile& file_;
-  Buffer memory_;
   bool with_experts_;
+  bool is_one_piece_;
   // Matrices fill it from the front, so that each is aligned for a direct read, and vectors from the back.
-  size_t front_ = 0;
-  size_t back_;
+  struct Piece {
+    Buffer memory;
+    size_t front = 0;
+    size_t back = 0;
+  };
+  std::map<std::string, Piece> pieces_;
   std::set<std::string> unused_;
   // By their bytes. Matrices with the same signs get one address, which lets a backend prepare their input once.
   std::map<std::string, DevicePtr<const float>> signs_;

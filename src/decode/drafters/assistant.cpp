@@ -29,7 +29,7 @@ class Assistant final : public DraftModel {
     const AssistantSpec& own = spec.assistant.value();
     const uint64_t whole = whole_head_.layout.bytes();
     const uint64_t read = clusters_ ? whole / own.clusters * own.active_clusters : head_.traffic();
-    traits_ = {.features = {.hidden = true}, .traffic = stack_.traffic(weights_.size() - whole + read)};
+    traits_ = {.features = {.hidden = true}, .traffic = stack_.traffic(weights_.bytes - whole + read)};
   }
 
   DraftHead& head() override { return head_; }
@@ -130,7 +130,7 @@ class Assistant final : public DraftModel {
   Matrix whole_head_;
   std::unique_ptr<TokenClusters> clusters_;  // They take the place of a draft vocabulary.
   DraftHead head_;
-  Buffer weights_;
+  Weights weights_;
 
   std::vector<PassItem> items_;
   std::vector<Node> nodes_;

@@ -24,7 +24,7 @@ class Dflash final : public DraftModel {
                .traffic = {weaver_bytes + head_.traffic()},
                .depth = spec_.weaver ? spec_.weaver->depth : 0,
                .block = spec_.block,
-               .block_traffic = stack_.traffic(weights_.size() - weaver_bytes + head_.traffic()),
+               .block_traffic = stack_.traffic(weights_.bytes - weaver_bytes + head_.traffic()),
                .can_rewind = spec_.stack.can_rewind()};
   }
 
@@ -180,7 +180,7 @@ class Dflash final : public DraftModel {
   DevicePtr<const float> feature_norm_;
   LayerStack stack_;
   std::optional<Weaver> weaver_;
-  Buffer weights_;
+  Weights weights_;
   DraftHead head_;
 
   std::vector<Text*> texts_;

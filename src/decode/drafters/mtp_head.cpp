@@ -22,7 +22,7 @@ class MtpHead final : public DraftModel {
         stack_(backend_, target.pages(), spec_, weights, kDrafterPrefix),
         weights_(weights.finish()),
         head_(target, vocab, core_tokens) {
-    traits_ = {.features = {.hidden = true}, .traffic = stack_.traffic(weights_.size() + head_.traffic())};
+    traits_ = {.features = {.hidden = true}, .traffic = stack_.traffic(weights_.bytes + head_.traffic())};
     traits_.can_rewind = spec_.can_rewind();
   }
 
@@ -139,7 +139,7 @@ class MtpHead final : public DraftModel {
   DevicePtr<const float> feature_norm_;
   Matrix in_;
   LayerStack stack_;
-  Buffer weights_;
+  Weights weights_;
   DraftHead head_;
 
   std::vector<PassItem> items_;
