@@ -22,6 +22,7 @@ include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/module.cmake)
 include(cmake/cuda.cmake)
+include(cmake/vulkan.cmake)
 
 add_subdirectory(src)
 add_subdirectory(apps/server)

@@ -19,8 +19,10 @@ debian_packages() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
       libfmt-dev libopenblas0-pthread libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev \
-      libcmark-gfm-dev libcmark-gfm-extensions-dev libhwloc-dev "$(debian_boost)" ;;
+      libcmark-gfm-dev libcmark-gfm-extensions-dev libhwloc-dev glslang-tools libvulkan-dev libvulkan-volk-dev \
+      "$(debian_boost)" ;;
     test) echo libgtest-dev libgmock-dev python3 python3-venv util-linux-extra chromium chromium-driver \
+      mesa-vulkan-drivers vulkan-validationlayers spirv-cross spirv-tools \
       "$([[ -f /usr/include/node/node_api.h ]] || echo nodejs libnode-dev)" ;;
     lint) echo clang-format clang-tidy "$(command -v tsc >/dev/null || echo node-typescript)" ;;
     fuzz) echo clang libclang-rt-dev ;;
@@ -32,8 +34,9 @@ debian_packages() {
 
 homebrew_packages() {
   case $1 in
-    build) echo cmake ninja pkgconf boost cli11 cmark-gfm fmt nlohmann-json openssl@3 pcre2 utf8proc xxhash ;;
-    test) echo googletest node python ;;
+    build) echo cmake ninja pkgconf boost cli11 cmark-gfm fmt nlohmann-json openssl@3 pcre2 utf8proc xxhash glslang \
+      molten-vk vulkan-headers vulkan-loader vulkan-volk ;;
+    test) echo googletest node python spirv-cross spirv-tools vulkan-validationlayers ;;
     lint) echo llvm typescript ;;
     fuzz) echo llvm ;;
   esac

@@ -25,6 +25,7 @@ if(NOT APPLE)
   target_compile_definitions(coppice_backend PUBLIC COPPICE_HAS_HWLOC)
 endif()
 coppice_cuda(coppice_backend ${CMAKE_CURRENT_SOURCE_DIR}/backend/cuda)
+coppice_vulkan(coppice_backend ${CMAKE_CURRENT_SOURCE_DIR}/backend/vulkan)
 
 coppice_embed(calibration sample_text.txt)
 coppice_embed(store catalogue.json)

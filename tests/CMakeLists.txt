@@ -15,9 +15,33 @@ foreach(module base format text backend experts model decode plan engine calibra
     target_link_libraries(test_${module} PRIVATE coppice_${module} GTest::gmock GTest::gtest_main)
     target_compile_options(test_${module} PRIVATE -O0) # Halves the time to compile them.
     add_dependencies(unit_tests test_${module})
-    add_test(NAME ${module} COMMAND test_${module})
+    add_test(NAME ${module} COMMAND test_${module} --gtest_filter=-Vulkan*)
   endif()
 endforeach()
+
+# The tests on Vulkan run under the validation layers. lavapipe's subgroups have as many floats as its vectors do. It
+# takes a second to compile each pipeline, so a subgroup size gets the device either as it is or flipped.
+function(vulkan_test module subgroup filter)
+  set(name vulkan_${module}_${subgroup})
+  math(EXPR bits "32 * ${subgroup}")
+  add_test(NAME ${name} COMMAND test_${module} --gtest_filter=${filter})
+  set(environment LP_NATIVE_VECTOR_WIDTH=${bits} VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
+                  XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache/${subgroup})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" RESOURCE_LOCK subgroup_${subgroup} COST ${subgroup}
+                       FAIL_REGULAR_EXPRESSION "Validation (Error|Warning);NOT RUN: the tests on Vulkan")
+endfunction()
+
+if(TARGET shaders)
+  foreach(module backend model decode engine)
+    vulkan_test(${module} 8 Vulkan*-*lipped*)
+  endforeach()
+  foreach(module backend model engine)
+    vulkan_test(${module} 4 Vulkan*lipped*)
+  endforeach()
+  # The products have no subgroup operation, and the most pipelines, so only a few of their tests run a third time.
+  vulkan_test(backend 16 Vulkan*lipped*-*AtOddSizes*:*Overflow*:*InAnyCompany*:*ManyExperts*:*Wanted*)
+  vulkan_test(model 16 VulkanFlipped*/q4:VulkanFlipped*/delta_net:VulkanFlipped*/window)
+endif()
 
 target_link_libraries(test_decode PRIVATE coppice_benchmark)
 target_link_libraries(test_engine PRIVATE coppice_benchmark)

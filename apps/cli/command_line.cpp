@@ -280,6 +280,8 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_json_flag(list, options);
   Arguments devices = command("devices", "List the processors that can run a model", devices_command);
   devices.flag("--json", "Print a JSON list", options.json);
+  Arguments doctor = command("doctor", "Check and time each of them, for a bug report", doctor_command);
+  add_json_flag(doctor, options);
   Arguments show = command("show", "Describe an installed model", show_command);
   add_name(show, options);
   add_json_flag(show, options);

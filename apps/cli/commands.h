@@ -9,6 +9,7 @@ void pull_command(const Options& options);
 void catalogue_command(const Options& options);
 void list_command(const Options& options);
 void devices_command(const Options& options);
+void doctor_command(const Options& options);
 void show_command(const Options& options);
 void verify_command(const Options& options);
 void rm_command(const Options& options);

@@ -32,7 +32,9 @@ std::filesystem::file_time_type time_written(const std::filesystem::path& file) 
 
 }  // namespace
 
-bool ModelPool::Entry::is_stale() const { return !file.empty() && time_written(file) != written; }
+bool ModelPool::Entry::is_stale() const {
+  return !file.empty() && (time_written(file) != written || served.model->engine()->is_lost());
+}
 
 ModelPool::ModelPool(ServedModel cloud) : preferred_(cloud.name), entries_{{std::move(cloud)}} {}
 

@@ -46,7 +46,7 @@ export interface SessionOptions extends ReplySettings {
   onLog?: (line: string) => void;
   home?: string;
   draft?: string;
-  device?: "auto" | "cpu" | "cuda" | `cuda:${number}`;
+  device?: "auto" | "cpu" | "cuda" | "vulkan" | `${"cuda" | "vulkan"}:${number}`;
   threads?: number;
   context?: number;
   /** Bytes, or a size such as "2G". */

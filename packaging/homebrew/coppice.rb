@@ -7,18 +7,30 @@ class Coppice < Formula
   depends_on "boost" => :build
   depends_on "cli11" => :build
   depends_on "cmake" => :build
+  depends_on "glslang" => :build
   depends_on "ninja" => :build
   depends_on "nlohmann-json" => :build
   depends_on "pkgconf" => :build
+  depends_on "vulkan-headers" => :build
+  depends_on "vulkan-volk" => :build
   depends_on "cmark-gfm"
   depends_on "fmt"
   depends_on "openssl@3"
   depends_on "pcre2"
   depends_on "utf8proc"
+  depends_on "vulkan-loader"
   depends_on "xxhash"
 
   uses_from_macos "curl"
   uses_from_macos "libedit"
+
+  on_macos do
+    depends_on "molten-vk"
+  end
+
+  on_linux do
+    depends_on "hwloc"
+  end
 
   def install
     system "cmake", "--preset", "release", "-DCOPPICE_TESTS=OFF", *std_cmake_args

@@ -38,6 +38,8 @@ class Backend {
   size_t kv_page_bytes(const KvShape& shape) const { return device_.kv_page_bytes(shape); }
   size_t delta_state_bytes(const DeltaNetShape& shape) const { return device_.delta_state_bytes(shape); }
 
+  // Whether it has failed for good, so that its models must be loaded again. Any thread may ask.
+  virtual bool is_lost() const { return false; }
   virtual DeviceSampler* sampler() { return nullptr; }
   virtual Uploads* uploads() { return nullptr; }  // Null in unified memory.
   // Where the host can reach unified memory, while nothing queued uses it. Otherwise null.

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/checkup/verdict.h"
 #include "backend/cpu/cores.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/instruction_sets.h"
 #include "backend/cuda/devices.h"
 #include "backend/reference/reference_backend.h"
+#include "backend/vulkan/devices.h"
 #include "base/error.h"
+#include "base/platform.h"
 
 namespace coppice {
 namespace {
@@ -23,7 +26,10 @@ struct GpuKind {
   DeviceInfo (*start)(int index);  // Also finds what is free, and that its kernels load.
 };
 
-constexpr std::array kGpuKinds = {GpuKind{"cuda", cuda::has_driver, cuda::device_count, cuda::describe, cuda::start}};
+// "auto" tries them in this order.
+constexpr std::array kGpuKinds = {
+    GpuKind{"cuda", cuda::has_driver, cuda::device_count, cuda::describe, cuda::start},
+    GpuKind{"vulkan", vulkan::has_driver, vulkan::device_count, vulkan::describe, vulkan::start}};
 
 struct GpuChoice {
   const GpuKind* kind;
@@ -42,6 +48,19 @@ std::optional<GpuChoice> parse_gpu_choice(std::string_view choice) {
   return GpuChoice{kind, std::stoi(number)};
 }
 
+DeviceInfo start_checked(const GpuKind& kind, int index, bool was_asked_for) {
+  DeviceInfo gpu = kind.start(index);
+  if (gpu.identity == 0) return gpu;
+  const bool is_first_use = !has_verdict(gpu);
+  // A verdict is kept, so it must not depend on one run's threads.
+  check_fitness(gpu, choose_devices(kHostDevice).host, was_asked_for);
+  if (!is_first_use) return gpu;
+  // The driver starts afresh, without the memory of all that the checkup compiled.
+  gpu = {};
+  platform::return_free_memory();
+  return kind.start(index);
+}
+
 DeviceInfo start_gpu(const GpuChoice& choice) {
   const int count = choice.kind->count();
   if (choice.index >= count) {
@@ -50,11 +69,27 @@ DeviceInfo start_gpu(const GpuChoice& choice) {
   }
   for (int index = choice.index.value_or(0);; ++index) {
     try {
-      return choice.kind->start(index);
+      return start_checked(*choice.kind, index, true);
     } catch (const Error&) {
-      if (choice.index || index + 1 == count) throw;
+      if (choice.index || index + 1 == count || choice.kind->describe(index + 1).is_software) throw;
     }
   }
+}
+
+// Calls visit(kind, index) for each GPU while that returns true, and returns the errors on the way.
+std::vector<std::string> visit_gpus(FunctionRef<bool(const GpuKind&, int)> visit) {
+  std::vector<std::string> problems;
+  for (const GpuKind& kind : kGpuKinds) {
+    for (int index = 0, count = kind.has_driver() ? 1 : 0; index < count; ++index) {
+      try {
+        count = kind.count();
+        if (!visit(kind, index)) return problems;
+      } catch (const Error& error) {
+        problems.emplace_back(error.what());
+      }
+    }
+  }
+  return problems;
 }
 
 }  // namespace
@@ -73,21 +108,25 @@ void check_device_choice(std::string_view choice, std::string_view option) {
        choice);
 }
 
-DeviceList list_devices() {
+DeviceList list_devices(bool starts) {
   DeviceList list{{choose_devices(kHostDevice).host}, {}};
-  const auto noting_problems = [&](const auto& work) {
-    try {
-      work();
-    } catch (const Error& error) {
-      list.problems.emplace_back(error.what());
-    }
-  };
-  for (const GpuKind& kind : kGpuKinds) {
-    int count = 0;
-    if (kind.has_driver()) noting_problems([&] { count = kind.count(); });
-    for (int index = 0; index < count; ++index) noting_problems([&] { list.devices.push_back(kind.describe(index)); });
-  }
+  list.problems = visit_gpus([&](const GpuKind& kind, int index) {
+    list.devices.push_back(starts ? kind.start(index) : kind.describe(index));
+    return true;
+  });
   return list;
+}
+
+std::vector<std::string> missing_drivers() {
+  std::vector<std::string> causes;
+  for (const GpuKind& kind : kGpuKinds) {
+    try {
+      if (!kind.has_driver()) kind.count();
+    } catch (const Error& error) {
+      causes.emplace_back(error.what());
+    }
+  }
+  return causes;
 }
 
 Devices choose_devices(std::string_view choice, int threads) {
@@ -98,15 +137,13 @@ Devices choose_devices(std::string_view choice, int threads) {
     devices.gpu = start_gpu(*gpu);
     devices.gpu_was_asked_for = true;
   }
-  for (const GpuKind& kind : kGpuKinds) {
-    if (choice != kAnyDevice || devices.gpu || !kind.has_driver()) continue;
-    try {
-      devices.gpu = start_gpu({&kind, std::nullopt});
-      devices.problem.clear();
-    } catch (const Error& error) {
-      devices.problem = error.what();
-    }
-  }
+  if (choice != kAnyDevice) return devices;
+  const auto problems = visit_gpus([&](const GpuKind& kind, int index) {
+    if (kind.describe(index).is_software) return true;
+    devices.gpu = start_checked(kind, index, false);
+    return false;
+  });
+  if (!devices.gpu && !problems.empty()) devices.problem = problems.front();
   return devices;
 }
 

@@ -17,11 +17,14 @@ std::string device_choices();  // For help texts, such as "auto|cpu|ID".
 void check_device_choice(std::string_view choice, std::string_view option);
 
 struct DeviceList {
-  std::vector<DeviceInfo> devices;    // The CPU comes first. No GPU is started, so none says what it has free.
+  std::vector<DeviceInfo> devices;    // The CPU comes first.
   std::vector<std::string> problems;  // Why a GPU or its driver cannot be used.
 };
 
-DeviceList list_devices();
+// Only a GPU that has been started says what it has free, or can make a backend. This checks none of them.
+DeviceList list_devices(bool starts = false);
+// Why each kind of GPU that has no driver here cannot be used.
+std::vector<std::string> missing_drivers();
 
 // What a model may be placed on.
 struct Devices {
@@ -31,8 +34,9 @@ struct Devices {
   std::string problem{};           // Why there is no GPU, where a user would expect one.
 };
 
-// Starts the chosen GPU, or for "auto" the first that will start. Throws kUnsupported, with the cause, for one that was
-// asked for and cannot be used. No `threads` means one for each fast core.
+// Starts the chosen GPU, or for "auto" the first that starts, passes its checkup and beats the host. Throws
+// kUnsupported, with the cause, for one that was asked for and cannot be used. No `threads` means one for each fast
+// core.
 Devices choose_devices(std::string_view choice, int threads = 0);
 
 // On the GPU that the choice gives, or else on the host.

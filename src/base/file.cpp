@@ -79,7 +79,7 @@ int64_t File::read_some(uint64_t offset, std::span<std::byte> out) const {
   if (direct_descriptor_ >= 0 && whole > 0 &&
       (offset | reinterpret_cast<uintptr_t>(out.data())) % kDirectAlignment == 0) {
     const ssize_t count = ::pread(direct_descriptor_, out.data(), whole, at);
-    if (count >= 0 || errno != EINVAL) return count;
+    if (count >= 0 || (errno != EINVAL && errno != EFAULT)) return count;  // The second is for a GPU driver's pages.
   }
   const ssize_t count = ::pread(descriptor_, out.data(), out.size(), at);
   if (uncached_ && count > 0) platform::drop_cached(descriptor_, offset, count);

@@ -22,13 +22,15 @@ StepTimes Batch::step(std::span<BatchMember> members) {
 
   items_.clear();
   picker_.forget_notices();
+  int all_rows = 0;
   for (BatchMember& member : members) {
     items_.push_back(member.decoder->tree_item());
+    all_rows += items_.back().logit_rows;
     member.decoder->grower().announce_tree(picker_);
   }
   const double waited = target_.expert_stats().wait_seconds;
   const PassResult pass = target_.forward(items_, {.features = features_, .views_logits = false});
-  picker_.take(pass.device_logits);
+  picker_.take(pass.device_logits, all_rows);
   const double pass_seconds = watch.seconds() - draft_seconds;
 
   int rows = 0;

@@ -63,7 +63,7 @@ int Decoder::read(int end, const std::function<bool()>* cancelled, Picker& picke
     replying_ = true;
     picker.forget_notices();
     if (picker.needs_notice()) picker.expect(sampler_, {});
-    picker.take(pass->device_logits);
+    picker.take(pass->device_logits, 1);
     settle(picker, 0);
     grower_->follow(text_, text_.size() - 1);
   }

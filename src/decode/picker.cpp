@@ -43,9 +43,13 @@ void Picker::forget_notices() {
   last_sampler_ = nullptr;
 }
 
-void Picker::take(DevicePtr<const float> logits) {
+void Picker::take(DevicePtr<const float> logits, int rows) {
   logits_ = logits;
-  if (device_ != nullptr) drawn_ = device_->draw({logits, stride_, draws_, edits_, masks_});
+  if (device_ != nullptr) {
+    drawn_ = device_->draw({logits, stride_, draws_, edits_, masks_});
+  } else {
+    viewed_ = backend_.view(logits, static_cast<size_t>(rows) * stride_);
+  }
 }
 
 TokenId Picker::sample(int row, Sampler& sampler) {
@@ -59,13 +63,11 @@ std::span<const Ranking> Picker::likeliest(int first_row, int rows, const Sample
     for (int row = 0; row < rows; ++row) rankings_[row] = ranking_of(drawn_[first_row + row].likeliest, count);
     return rankings_;
   }
-  const size_t stride = stride_;
-  const auto all = backend_.view(logits_ + first_row * stride, rows * stride);
   scans_.resize(backend_.device().threads);
   backend_.on_threads(rows, [&](int row, int thread) {
     LogitScan& scan = scans_[thread];
     rankings_[row] =
-        std::isfinite(scan.start(all.subspan(row * stride, sampler.vocab()))) ? scan.best(count) : Ranking();
+        std::isfinite(scan.start(logits(first_row + row).first(sampler.vocab()))) ? scan.best(count) : Ranking();
   });
   return rankings_;
 }

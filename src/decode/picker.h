@@ -16,7 +16,7 @@ class Picker {
   // If it does: of each row in turn, with the tokens drafted on the way to it.
   void expect(Sampler& sampler, std::span<const TokenId> drafted);
   void forget_notices();
-  void take(DevicePtr<const float> logits);
+  void take(DevicePtr<const float> logits, int rows);  // Waits for them.
 
   // False if the sampler's constraint could not make this row's mask in time.
   bool can_sample(int row, const Sampler& sampler) const {
@@ -26,8 +26,9 @@ class Picker {
   TokenId sample(int row, Sampler& sampler);
   // The `count` likeliest tokens of each of these rows. They last until the next call.
   std::span<const Ranking> likeliest(int first_row, int rows, const Sampler& sampler, int count);
-  std::span<const float> logits(int row) const {
-    return backend_.view(logits_ + static_cast<size_t>(row) * stride_, stride_);
+  std::span<const float> logits(size_t row) const {
+    return device_ != nullptr ? backend_.view(logits_ + row * stride_, stride_)
+                              : viewed_.subspan(row * stride_, stride_);
   }
 
  private:
@@ -35,7 +36,8 @@ class Picker {
   DeviceSampler* device_;
   int stride_;
   DevicePtr<const float> logits_;
-  std::vector<LogitScan> scans_;  // One for each thread.
+  std::span<const float> viewed_;  // Without a DeviceSampler.
+  std::vector<LogitScan> scans_;   // One for each thread.
   std::vector<Ranking> rankings_;
 
   const Sampler* last_sampler_ = nullptr;

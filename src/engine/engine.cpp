@@ -140,6 +140,7 @@ uint64_t Engine::memory_bytes() const {
   return parts_->backend->bytes_in_use() + (parts_->host_backend ? parts_->host_backend->bytes_in_use() : 0);
 }
 EngineLoad Engine::load() const { return parts_->scheduler->load(); }
+bool Engine::is_lost() const { return parts_->backend->is_lost(); }
 void Engine::reset() { parts_->scheduler->clear(); }
 
 Reply Engine::generate(const Request& request) {

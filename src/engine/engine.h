@@ -36,6 +36,7 @@ class Engine {
   uint64_t token_bytes() const;   // Of the weights that one token reads.
   uint64_t memory_bytes() const;  // All weights, KV and scratch now held.
   EngineLoad load() const;
+  bool is_lost() const;  // Its device has failed for good, so it must be loaded again.
 
   // Waits for the reply, which is the same whatever else the engine is doing or has cached. Throws kBusy if the queue
   // is full.

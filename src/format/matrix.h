@@ -32,6 +32,7 @@ enum class Encoding : uint8_t {
   kIq4,    // The same with IQ4's levels.
   kFp4,    // The same with those of a 4-bit float.
 };
+constexpr Encoding kLastEncoding = Encoding::kFp4;
 
 std::string_view to_string(Encoding encoding);  // Its name in lower case, such as "q4g32".
 std::optional<Encoding> parse_encoding(std::string_view name);

@@ -22,7 +22,7 @@ target_compile_options(gmock PRIVATE -w -O0)
 
 foreach(module base format backend experts model)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/src/${module}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX /src/backend/cuda/)
+  list(FILTER sources EXCLUDE REGEX "/src/backend/(cuda|vulkan)/")
   add_library(coppice_${module} STATIC ${sources})
   target_link_libraries(coppice_${module} PUBLIC ${previous})
   set(previous coppice_${module})

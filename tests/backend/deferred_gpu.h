@@ -9,6 +9,7 @@
 
 #include "backend/devices.h"
 #include "backend/gpu/gpu_backend.h"
+#include "backend/vulkan_presence.h"
 #include "base/error.h"
 
 // A GPU for machines that have none. Its kernels are the CPU's, so its results are the CPU's to the bit, but nothing
@@ -210,8 +211,12 @@ inline DeviceInfo deferred_gpu(bool unified, size_t most_pinned = SIZE_MAX) {
   return device;
 }
 
-// As choose_devices, and it also knows "separate" and "unified" for a deferred GPU with that kind of memory.
+// As choose_devices. It also knows "separate" and "unified" for a deferred GPU with that kind of memory, and
+// "vulkan_flipped".
 inline Devices test_devices(std::string_view choice, int threads = 2) {
+  if (choice.starts_with("vulkan")) {
+    return {choose_devices(kHostDevice, threads).host, vulkan_device(choice == "vulkan_flipped"), true};
+  }
   if (choice != "separate" && choice != "unified") return choose_devices(choice, threads);
   return {choose_devices(kHostDevice, threads).host, deferred_gpu(choice == "unified"), true};
 }

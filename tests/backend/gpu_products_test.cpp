@@ -5,6 +5,7 @@ namespace coppice {
 namespace {
 
 TEST_P(Gpu, APromptsRowsAreBitIdenticalToRowsAlone) {
+  if (tested_.device().is_software) GTEST_SKIP() << "it would take minutes";
   constexpr int kRows = 1100;
   constexpr int kCols = 1130;
   constexpr int kOutputs = 1050;
@@ -43,6 +44,7 @@ std::vector<std::byte> repeated_tiles(std::mt19937& random, const MatrixLayout& 
 }
 
 TEST_P(Gpu, ATreesRowsAreBitIdenticalToRowsAloneInATallMatrix) {
+  if (tested_.device().is_software) GTEST_SKIP() << "it would take minutes";
   for (const auto& [output_count, col_count] :
        {std::pair{20010, 700}, {50010, 130}, {14400, 2500}, {2010, 5000}, {9000, 1030}}) {
     const int outputs = output_count;

@@ -1,3 +1,4 @@
+#include "backend/deferred_gpu.h"
 #include "backend/gpu_presence.h"
 #include "backend/kernel_fixture.h"
 
@@ -24,6 +25,14 @@ std::vector<KernelSet> gpu_sets() {
   return sets;
 }
 
+std::vector<KernelSet> vulkan_sets() {
+  if (!tests_vulkan()) return {};
+  return {{nullptr, "vulkan", [] { return make_test_backend("vulkan"); }},
+          {nullptr, "vulkan_flipped", [] { return make_test_backend("vulkan_flipped"); }}};
+}
+
+INSTANTIATE_TEST_SUITE_P(Vulkan, BackendKernels, testing::ValuesIn(vulkan_sets()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Vulkan, Gpu, testing::ValuesIn(vulkan_sets()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Cuda, BackendKernels, testing::ValuesIn(gpu_sets()));
 INSTANTIATE_TEST_SUITE_P(Cuda, Gpu, testing::ValuesIn(gpu_sets()));
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Gpu);
@@ -38,7 +47,7 @@ TEST(GpuSearch, AgreesWithWhetherABackendCanBeMade) {
 
 TEST(Devices, AreRefusedByName) {
   for (const char* choice : {"", "gpu", "cuda:", "cuda:x", "cuda:-1", "cuda:99999999999", "cpu:0"}) {
-    EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "must be auto, cpu, cuda or an id", [&] {
+    EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "must be auto, cpu, cuda, vulkan or an id", [&] {
       choose_devices(choice);
     })) << choice;
   }
@@ -51,6 +60,7 @@ TEST_P(Gpu, SelectsTheBestOfSplitRowsWithTiesAndNan) {
   constexpr int kSecond = 70;
   constexpr int kStride = 128;
   const auto gpu = GetParam().make_gpu();
+  if (gpu->sampler() == nullptr) GTEST_SKIP() << "the host selects for it";
   Values values = normal_values(random_, 3 * (kFirst + kStride), 4);
   for (int i = 0; i < kFirst; ++i) values[i] = std::round(values[i]);
   std::fill_n(&values[kFirst], kFirst, NAN);

@@ -1,3 +1,4 @@
+#include "backend/deferred_gpu.h"
 #include "backend/gpu_presence.h"
 #include "decode/drafters/draft_model.h"
 #include "model/tiny_model.h"
@@ -10,7 +11,7 @@ using DraftLogits = std::map<TokenId, float>;
 // The logits for the nodes of a small tree at several places in a text, which arrives a few tokens at a time.
 std::vector<DraftLogits> drafts_on(const char* device, const PackedFile& file, const DrafterSpec& spec,
                                    const ModelSpec& target_spec, KvType kv_type) {
-  const auto backend = make_backend(device);
+  const auto backend = make_test_backend(device);
   const auto target = tiny_model(*backend, Encoding::kF16, 1, target_spec, {.kv_type = kv_type});
   const auto model = load_trained_drafter(*target, file, spec, kTinyVocab, 40);
   const auto owned = model->new_drafter();
@@ -77,6 +78,12 @@ TEST(GpuDrafters, MatchTheReference) {
   expect_the_references_drafts("cuda", tiny_spec(), KvType::kF16);
   for (const KvType type : {KvType::kF16, KvType::kQ8})
     expect_the_references_drafts("cuda", tiny_spec(kTinyGemmaMixture), type);
+}
+
+TEST(VulkanDrafters, MatchTheReference) {
+  if (!tests_vulkan()) GTEST_SKIP();
+  expect_the_references_drafts("vulkan", tiny_spec(), KvType::kF16);
+  expect_the_references_drafts("vulkan", tiny_spec(kTinyGemmaMixture), KvType::kQ8);
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ TEST(GpuSampling, DrawsWhatTheHostDraws) {
       std::vector<TokenId> drafted(kRows);
       for (TokenId& token : drafted) token = static_cast<TokenId>(random() % 3);
       for (int row = 0; row < kRows; ++row) picker.expect(sampler, std::span(drafted).first(row));
-      picker.take(on_device.assign(*backend, logits));
+      picker.take(on_device.assign(*backend, logits), kRows);
       for (int row = 0; row < kRows; ++row) {
         const Ranking expected =
             sampler.rank(std::span(logits).subspan(row * (vocab + 2)), std::span(drafted).first(row), 1);
@@ -74,8 +74,10 @@ class GpuEngine : public testing::TestWithParam<std::tuple<const char*, const ch
  protected:
   void SetUp() override {
     const auto [device, changes] = GetParam();
-    is_real_ = std::string_view(device) == "cuda";
-    if (is_real_ && !tests_gpu()) GTEST_SKIP();
+    const bool is_cuda = std::string_view(device) == "cuda";
+    const bool is_vulkan = std::string_view(device).starts_with("vulkan");
+    if ((is_cuda && !tests_gpu()) || (is_vulkan && !tests_vulkan())) GTEST_SKIP();
+    is_real_ = is_cuda || is_vulkan;
     info_.spec = tiny_spec(changes);
     write_tiny_model(folder_ / "model", Encoding::kQ4, 1, info_, Tokenizer::bytes().serialize());
     options_.context = 400;
@@ -148,7 +150,9 @@ TEST_P(GpuEngine, GivesTheSameTokensWithDraftsFromTheCacheAndInLessMemory) {
     Engine streaming = load();
     ASSERT_TRUE(streaming.memory_plan().on_gpu() && streaming.memory_plan().streams);
     EXPECT_EQ(streaming.memory_plan().host_experts > 0, host_memory == 0 && !unified);
-    if (is_real_ && host_memory == 0) expected = tokens_of(streaming);  // Its experts now have the CPU's bits.
+    if (is_real_ && streaming.memory_plan().device.exact_experts && host_memory == 0) {
+      expected = tokens_of(streaming);  // Its experts now have the CPU's bits.
+    }
     EXPECT_EQ(tokens_of(streaming), expected);
   }
 }
@@ -165,6 +169,10 @@ INSTANTIATE_TEST_SUITE_P(Models, GpuEngine,
                          testing::Combine(testing::Values("cuda", "separate", "unified"),
                                           testing::Values("{}", kTinyQwenMixture, kTinyGemmaMixture, kTinyLfmMixture,
                                                           kTinyGptOss)));
+INSTANTIATE_TEST_SUITE_P(Vulkan, GpuEngine,
+                         testing::Combine(testing::Values("vulkan"), testing::Values(kTinyGemmaMixture)));
+INSTANTIATE_TEST_SUITE_P(VulkanFlipped, GpuEngine,
+                         testing::Combine(testing::Values("vulkan_flipped"), testing::Values(kTinyQwenMixture)));
 
 class GpuSplit : public GpuEngine {
  protected:

@@ -168,6 +168,28 @@ INSTANTIATE_TEST_SUITE_P(CudaSplit, TreePass,
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Cuda, TreePass, testing::ValuesIn(tests_gpu() ? tiny_kinds("cuda") : std::vector<TinyKind>()),
                          testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Vulkan, TreePass,
+                         testing::ValuesIn(tests_vulkan() ? tiny_kinds("vulkan") : std::vector<TinyKind>()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(VulkanFlipped, TreePass,
+                         testing::ValuesIn(tests_vulkan() ? split_kinds("vulkan_flipped") : std::vector<TinyKind>()),
+                         testing::PrintToStringParamName());
+
+TEST(Weights, GiveTheSameLogitsInABufferForEachLayer) {
+  DeviceInfo device = choose_devices("cpu", 2).host;
+  std::mt19937 random(1);
+  const auto text = random_tokens(random, 9);
+  for (const char* changes : {kTinyQwenMixture, kTinySmallGemma}) {
+    std::vector<std::pair<Logits, uint64_t>> results;
+    for (const uint64_t largest : {UINT64_MAX, uint64_t{1}}) {
+      device.largest_buffer = largest;
+      const auto backend = device.make_backend(device);
+      const auto model = tiny_model(*backend, Encoding::kQ4, 1, tiny_spec(changes));
+      results.emplace_back(logits_after(*model, text), model->weight_bytes());
+    }
+    EXPECT_EQ(results[0], results[1]);
+  }
+}
 
 TEST_P(TreePass, ACancelledPassLeavesTheSequenceAsItWas) {
   const auto text = random_tokens(random_, 80);

@@ -14,6 +14,10 @@ GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HUB_CACHE_VARIABLES = ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE"]
 
+# No test takes this machine's GPU unless it asks for it, by giving Vulkan's drivers back.
+VULKAN_DRIVERS = os.environ.get("VK_ICD_FILENAMES")
+os.environ["VK_ICD_FILENAMES"] = os.devnull
+
 
 class Cli:
     """Runs `coppice` with a store of its own, on the CPU."""

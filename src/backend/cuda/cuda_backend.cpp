@@ -2,18 +2,13 @@
 
 #include <algorithm>
 
+#include "backend/gpu/path_bits.h"
 #include "base/finally.h"
 
 namespace coppice {
 namespace {
 
 constexpr size_t kOpeningLaunches = 32;  // They keep the GPU busy while the rest of a pass is recorded.
-
-uint64_t path_bits(std::span<const int> path) {
-  uint64_t bits = 0;
-  for (const int node : path) bits |= uint64_t{1} << node;
-  return bits;
-}
 
 }  // namespace
 
@@ -40,7 +35,7 @@ uint64_t CudaBackend::scratch_bytes(const DeviceInfo& device, const Workload& wo
                                    std::min(sizeof(float) * device.chunk_rows * row_halves, cuda::kMostBareSumBytes));
   const uint64_t adjusted = sizeof(float) * kTreeRows / 2 * workload.vocab;
   const uint64_t all = inputs + partials + hidden + adjusted;
-  return all + all / 4 + std::min(all, gpu::Memory::kMostSpareBytes);  // As they grow, and leave smaller blocks behind.
+  return all + all / 4;  // As they grow.
 }
 
 std::byte* CudaBackend::scratch(cuda::Scratch which, size_t bytes) {
@@ -130,13 +125,13 @@ int CudaBackend::apply_resident_experts(const ExpertPass& pass, DevicePtr<const 
 }
 
 void CudaBackend::compact_kv(const KvPages& cache, int base, std::span<const int> path) {
-  cuda::compact_kv(queue_, cache, base, path_bits(path));
+  cuda::compact_kv(queue_, cache, base, gpu::path_bits(path));
 }
 
 void CudaBackend::advance(std::span<const DeltaNet> nets, std::span<const HistoryStep> histories,
                           std::span<const int> path) {
   if (!nets.empty()) {
-    cuda::advance_delta_nets(queue_, nets, path_bits(path));
+    cuda::advance_delta_nets(queue_, nets, gpu::path_bits(path));
     queue_.flush();  // It is long, and can run while the host turns to the next step.
   }
   Backend::advance({}, histories, path);

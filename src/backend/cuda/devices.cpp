@@ -67,6 +67,9 @@ DeviceInfo describe(int index) {
     fail(ErrorKind::kUnsupported, "cannot use CUDA: the {} is not supported (compute capability {}.{}; 8.0 is needed)",
          device.name, properties.major, properties.minor);
   }
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  device.driver = fmt::format("NVIDIA, for CUDA {}.{}", version / 1000, version % 1000 / 10);
   device.is_gpu = true;
   device.unified = false;
   device.exact_experts = true;
@@ -101,7 +104,7 @@ DeviceInfo start(int index) {
   check(cudaDeviceGetAttribute(&has_display, cudaDevAttrKernelExecTimeout, index), "starting");
   const uint64_t context = context_bytes(total - free, properties.multiProcessorCount);
   const uint64_t margin = has_display != 0 ? kDesktopMarginBytes : kMarginBytes;
-  device.driver_bytes = context + kDriverGrowthBytes;
+  device.driver_bytes = context + kDriverGrowthBytes + gpu::Memory::kMostSpareBytes;
   device.free_bytes = free + context - std::min<uint64_t>(free, margin);
   // Overlapped kernels rest on what Hopper cards were seen to do, so only their own code gets them.
   const bool is_hopper = code.ptxVersion == 90;

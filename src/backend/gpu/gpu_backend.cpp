@@ -13,7 +13,7 @@ GpuBackend::GpuBackend(const DeviceInfo& device, std::unique_ptr<Driver> driver)
     : Backend(device),
       driver_(std::move(driver)),
       staging_(driver_->allocate_pinned(kStagingBytes)),
-      memory_(*driver_) {}
+      memory_(*driver_, device.unified) {}
 
 GpuBackend::~GpuBackend() {
   try {
@@ -48,6 +48,10 @@ std::byte* GpuBackend::stage(size_t bytes) {
 }
 
 void GpuBackend::load(const File& file, const PackedEntry& entry, DevicePtr<std::byte> to) {
+  if (std::byte* shared = host_address(to)) {
+    wait();
+    return read_checked(file, entry, 0, {shared, entry.size});
+  }
   // Whole pieces of the entry where they fit, since one that is cut has to be read twice.
   const uint64_t step =
       entry.piece_bytes > kStagedPiece ? kStagedPiece : kStagedPiece / entry.piece_bytes * entry.piece_bytes;

@@ -10,6 +10,7 @@ namespace coppice::gpu {
 namespace {
 
 constexpr size_t kBlockAlignment = 256;
+constexpr size_t kCardPageBytes = 2 << 20;  // A card gives a block of more than half that whole pages.
 
 }  // namespace
 
@@ -18,7 +19,8 @@ Memory::~Memory() {
 }
 
 Buffer Memory::allocate(size_t bytes) {
-  const size_t size = round_up(std::max<size_t>(bytes, 1), kBlockAlignment);
+  const bool takes_pages = !unified_ && bytes > kCardPageBytes / 2;
+  const size_t size = round_up(std::max<size_t>(bytes, 1), takes_pages ? kCardPageBytes : kBlockAlignment);
   std::byte* block = take(size);
   in_use_ += size;
   return {{block, [this, size](std::byte* released) { release(released, size); }}, bytes};

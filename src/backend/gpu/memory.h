@@ -13,9 +13,9 @@ namespace coppice::gpu {
 // for reuse by later kernels, or until the queue has drained.
 class Memory {
  public:
-  static constexpr uint64_t kMostSpareBytes = 64 << 20;  // That are kept and not counted.
+  static constexpr uint64_t kMostSpareBytes = 64 << 20;  // That are kept and not counted, but for the driver's share.
 
-  explicit Memory(Driver& driver) : driver_(driver) {}
+  Memory(Driver& driver, bool unified) : driver_(driver), unified_(unified) {}
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
   ~Memory();
@@ -36,6 +36,7 @@ class Memory {
   void free_spares(uint64_t kept_bytes);
 
   Driver& driver_;
+  bool unified_;
   std::atomic<uint64_t> in_use_ = 0;
   std::mutex mutex_;  // Any thread may release a block.
   std::multimap<size_t, std::byte*> spares_;

@@ -88,7 +88,7 @@ uint64_t RoutedBranch::apply(DevicePtr<const float> residual, int rows, DevicePt
                              FunctionRef<void()> checkpoint) {
   const size_t values = static_cast<size_t>(rows) * model_.width;
   const bool exact = is_exact();
-  const bool apart = streams() && rows <= kMostRowsApart && (exact || !backend_.device().is_gpu);
+  const bool apart = streams() && rows <= kMostRowsApart && (exact || backend_.device().unified);
   const ExpertPass pass{
       .input = exact ? Input{scratch.expert_inputs.data(), rows} : Input{residual, rows, norm_, model_.norm_epsilon},
       .active = spec_.active,

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <openssl/sha.h>
 
+#include "base/cache_files.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -61,8 +62,7 @@ bool is_whole_copy(const std::filesystem::path& path, uint64_t size, const std::
 }  // namespace
 
 std::filesystem::path hugging_face_home() {
-  const std::string cache = environment_variable("XDG_CACHE_HOME", environment_variable("HOME") + "/.cache");
-  return environment_variable("HF_HOME", cache + "/huggingface");
+  return environment_variable("HF_HOME", (user_cache_folder() / "huggingface").string());
 }
 
 HubCache::HubCache(const std::string& repo)

@@ -1,0 +1,27 @@
+#include "backend/vulkan/shaders.h"
+
+#include <initializer_list>
+
+#include "base/hash.h"
+
+namespace coppice::vulkan {
+namespace {
+
+// The build writes this list, in the order of the shaders' names.
+const std::initializer_list<std::initializer_list<uint32_t>> kSpirv = {
+#include "spirv/all.inc"
+};
+
+}  // namespace
+
+std::span<const uint32_t> spirv_of(Shader shader) { return kSpirv.begin()[static_cast<size_t>(shader)]; }
+
+uint64_t hash_of_shaders() {
+  uint64_t hash = 0;
+  for (const auto& words : kSpirv) {
+    for (const uint32_t word : words) hash = hash_append(hash, word);
+  }
+  return hash;
+}
+
+}  // namespace coppice::vulkan

@@ -1,0 +1,52 @@
+#include "base/cache_files.h"
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/random_id.h"
+
+namespace coppice {
+namespace {
+
+constexpr size_t kMostCachedBytes = 256 << 20;
+constexpr size_t kChecksumDigits = 16;
+
+// A file ends with this.
+std::string checksum_of(std::string_view contents) {
+  uint64_t hash = 0;
+  for (const char byte : contents) hash = hash_append(hash, static_cast<unsigned char>(byte));
+  return fmt::format("{:0{}x}", hash, kChecksumDigits);
+}
+
+}  // namespace
+
+std::filesystem::path user_cache_folder() {
+  return environment_variable("XDG_CACHE_HOME", environment_variable("HOME") + "/.cache");
+}
+
+std::string read_cached(const std::string& name) {
+  try {
+    const std::string whole = read_file(user_cache_folder() / "coppice" / name, kMostCachedBytes);
+    std::string contents = whole.substr(0, whole.size() - std::min(whole.size(), kChecksumDigits));
+    return whole.ends_with(checksum_of(contents)) ? contents : "";
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+void write_cached(const std::string& name, std::string_view contents) {
+  const std::filesystem::path folder = user_cache_folder() / "coppice";
+  const std::filesystem::path draft = folder / (random_id(12) + ".part");
+  std::error_code ignored;
+  std::filesystem::create_directories(folder, ignored);
+  try {
+    const std::string whole = std::string(contents) + checksum_of(contents);
+    File::open_to_write(draft).write_at(0, std::as_bytes(std::span(whole)));
+    std::filesystem::rename(draft, folder / name, ignored);
+  } catch (const Error&) {
+    std::filesystem::remove(draft, ignored);
+  }
+}
+
+}  // namespace coppice
