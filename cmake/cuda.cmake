@@ -22,7 +22,8 @@ function(coppice_cuda target folder)
   endif()
   set_source_files_properties(${folder}/../without_cuda.cpp PROPERTIES HEADER_FILE_ONLY ON)
   # As in the C++, only the code may say where a product and a sum are fused.
-  set(flags -std=c++20 -O2 --threads=0 -fmad=false -diag-suppress=554 -Xcompiler=-fPIC,-Wall,-Wextra -I${PROJECT_SOURCE_DIR}/src)
+  set(flags -std=c++20 -O2 --threads=0 -fmad=false -diag-suppress=554 -Xcompiler=-fPIC,-Wall,-Wextra -I${PROJECT_SOURCE_DIR}/src
+            "-DCOPPICE_ANY_DEVICE=__host__ __device__")
   foreach(architecture ${COPPICE_CUDA_ARCHITECTURES})
     # Some of 9.0's instructions are for that generation alone, and so stay out of the PTX.
     string(REGEX REPLACE "^90$" "90a" architecture ${architecture})

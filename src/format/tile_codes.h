@@ -2,10 +2,9 @@
 
 #include "format/tiles.h"
 
-// One code or weight of a block at a time, for importers and for looking up embeddings. CUDA compiles this too.
-#ifdef __CUDACC__
-#define COPPICE_ANY_DEVICE __host__ __device__
-#else
+// One code or weight of a block at a time, for importers and for looking up embeddings. A GPU's compiler may read this
+// too, and is then given the macro's words.
+#ifndef COPPICE_ANY_DEVICE
 #define COPPICE_ANY_DEVICE
 #endif
 
