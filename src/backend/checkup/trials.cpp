@@ -61,9 +61,12 @@ Values lookup_trial(Backend& backend, int step) {
   TestData data(backend);
   const Matrix whole = data.matrix(default_layout(kOutputs, kWidth, Encoding::kQ6));
   const auto copied = data.room<std::byte>(whole.layout.bytes());
-  std::vector<RowMove> moves;
-  std::vector<TokenId> tokens;
-  for (int row = 0; row < kTreeRows; ++row) moves.push_back({11 * row, tokens.emplace_back(20 - row)});
+  std::vector<RowMove> moves(kTreeRows);
+  std::vector<TokenId> tokens(kTreeRows);
+  for (int row = 0; row < kTreeRows; ++row) {
+    tokens[row] = 20 - row;
+    moves[row] = {11 * row, tokens[row]};
+  }
   backend.copy_rows(whole, moves, copied);
   const auto ids = data.copy_of(tokens);
   const auto others = data.normal(size_t{kTreeRows} * kWidth);

@@ -41,8 +41,8 @@ CoreKind core_kind(hwloc_topology_t topology, int index) {
 }  // namespace
 
 int fast_cores(hwloc_topology* topology) {
-  std::vector<CoreKind> kinds;  // Slowest first.
-  for (int index = 0; index < hwloc_cpukinds_get_nr(topology, 0); ++index) kinds.push_back(core_kind(topology, index));
+  std::vector<CoreKind> kinds(std::max(hwloc_cpukinds_get_nr(topology, 0), 0));  // Slowest first.
+  for (int index = 0; index < std::ssize(kinds); ++index) kinds[index] = core_kind(topology, index);
   int cores = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_CORE);
   for (const CoreKind& kind : kinds) {
     const bool is_slow = kind.is_atom || kind.megahertz < kSlowShare * kinds.back().megahertz;
