@@ -74,6 +74,11 @@ void store_four(Address row, int first, int count, vec4 values) {
   }
 }
 
+uint packed_bytes(vec4 codes) {
+  const uvec4 bytes = (uvec4(ivec4(codes)) & 0xFF) << uvec4(0, 8, 16, 24);
+  return bytes.x | bytes.y | bytes.z | bytes.w;
+}
+
 float quad_sum(float value) {
   value += subgroupShuffleXor(value, 1);
   return value + subgroupShuffleXor(value, 2);

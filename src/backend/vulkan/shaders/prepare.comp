@@ -18,11 +18,6 @@ layout(constant_id = 4) const bool kIsLong = false;  // A row takes more than on
 
 const int kParts = kForm == kByteInputs ? 5 : kForm == kHalfInputs ? 9 : 16;
 
-uint packed_bytes(vec4 codes) {
-  const uvec4 bytes = (uvec4(ivec4(codes)) & 0xFF) << uvec4(0, 8, 16, 24);
-  return bytes.x | bytes.y | bytes.z | bytes.w;
-}
-
 uvec2 packed_halves(vec4 codes) { return uvec2(packHalf2x16(codes.xz), packHalf2x16(codes.yw)); }
 
 void main() {

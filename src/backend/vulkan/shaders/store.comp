@@ -79,8 +79,7 @@ void main() {
     if (query >= 0) {
       FloatQuads(row_at(args.turned_queries, row * args.heads + query, kDims)).at[quad] = values[i];
     } else if (kInt8) {
-      const uvec4 bytes = (uvec4(ivec4(roundEven(values[i] * (127.0 / largest)))) & 0xFF) << uvec4(0, 8, 16, 24);
-      Words(vector_in(page, head, slot)).at[quad] = bytes.x | bytes.y | bytes.z | bytes.w;
+      Words(vector_in(page, head, slot)).at[quad] = packed_bytes(roundEven(values[i] * (127.0 / largest)));
     } else {
       WordPairs(vector_in(page, head, slot)).at[quad] = packed_halves(values[i]);
     }
