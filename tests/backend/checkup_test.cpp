@@ -3,7 +3,7 @@
 #include "backend/checkup/verdict.h"
 #include "backend/deferred_gpu.h"
 #include "backend/reference/reference_backend.h"
-#include "base/cache_files.h"
+#include "format/cache_files.h"
 #include "format/support.h"
 
 namespace coppice {

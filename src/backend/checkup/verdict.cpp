@@ -2,8 +2,8 @@
 
 #include <sstream>
 
-#include "base/cache_files.h"
 #include "base/error.h"
+#include "format/cache_files.h"
 
 namespace coppice {
 namespace {

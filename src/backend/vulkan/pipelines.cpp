@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "backend/vulkan/matrices.h"
-#include "base/cache_files.h"
 #include "base/finally.h"
+#include "format/cache_files.h"
 
 namespace coppice::vulkan {
 

@@ -2,7 +2,7 @@
 
 #include <initializer_list>
 
-#include "base/hash.h"
+#include "format/checksum.h"
 
 namespace coppice::vulkan {
 namespace {
@@ -18,9 +18,7 @@ std::span<const uint32_t> spirv_of(Shader shader) { return kSpirv.begin()[static
 
 uint64_t hash_of_shaders() {
   uint64_t hash = 0;
-  for (const auto& words : kSpirv) {
-    for (const uint32_t word : words) hash = hash_append(hash, word);
-  }
+  for (const std::span<const uint32_t> words : kSpirv) hash = checksum(std::as_bytes(words), hash);
   return hash;
 }
 

@@ -4,10 +4,10 @@
 #include <fmt/ranges.h>
 #include <openssl/sha.h>
 
-#include "base/cache_files.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "format/cache_files.h"
 #include "store/folder_source.h"
 #include "store/sha256.h"
 

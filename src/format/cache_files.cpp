@@ -1,10 +1,10 @@
-#include "base/cache_files.h"
+#include "format/cache_files.h"
 
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "base/hash.h"
 #include "base/random_id.h"
+#include "format/checksum.h"
 
 namespace coppice {
 namespace {
@@ -14,9 +14,7 @@ constexpr size_t kChecksumDigits = 16;
 
 // A file ends with this.
 std::string checksum_of(std::string_view contents) {
-  uint64_t hash = 0;
-  for (const char byte : contents) hash = hash_append(hash, static_cast<unsigned char>(byte));
-  return fmt::format("{:0{}x}", hash, kChecksumDigits);
+  return fmt::format("{:0{}x}", checksum(contents), kChecksumDigits);
 }
 
 }  // namespace
