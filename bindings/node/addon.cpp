@@ -1,4 +1,5 @@
-// coppice.h for JavaScript, function for function. None of them waits: session.js watches each stream's socket.
+// coppice.h for JavaScript, function for function. None of them waits for a model: events.js watches each stream's
+// socket.
 
 #define NAPI_VERSION 8
 #include <coppice/coppice.h>
@@ -125,9 +126,10 @@ napi_value load(Call& call) {
   return call.wrap<coppice_stream, coppice_stream_free>(stream);
 }
 
-napi_value send_message(Call& call) {
+template <auto Send>
+napi_value send_turn(Call& call) {
   coppice_stream* stream = nullptr;
-  call.check(coppice_session_send(call.handle<coppice_session>(), call.text(1), call.text(2), &stream));
+  call.check(Send(call.handle<coppice_session>(), call.text(1), call.text(2), &stream));
   return call.wrap<coppice_stream, coppice_stream_free>(stream);
 }
 
@@ -169,6 +171,32 @@ napi_value close_session(Call& call) {
   call.check(napi_queue_async_work(call.env(), closing->work));
   static_cast<void>(closing.release());
   return promise;
+}
+
+napi_value list_models(Call& call) {
+  coppice_model_list* list = nullptr;
+  call.check(coppice_models_list(call.text(0), &list));
+  const std::unique_ptr<coppice_model_list, void (*)(coppice_model_list*)> owner(list, coppice_model_list_free);
+  napi_value models = call.make(napi_create_array);
+  for (uint32_t i = 0; const coppice_model* model = coppice_model_list_at(list, i); ++i) {
+    napi_value entry = call.object({{"name", call.string(model->name)},
+                                    {"source", call.string(model->source)},
+                                    {"quant", call.string(model->quant)},
+                                    {"bytes", call.number(model->bytes)}});
+    call.check(napi_set_element(call.env(), models, i, entry));
+  }
+  return models;
+}
+
+napi_value pull_model(Call& call) {
+  coppice_stream* stream = nullptr;
+  call.check(coppice_models_pull(call.text(0), call.text(1), &stream));
+  return call.wrap<coppice_stream, coppice_stream_free>(stream);
+}
+
+napi_value remove_model(Call& call) {
+  call.check(coppice_models_remove(call.text(0), call.text(1)));
+  return nullptr;
 }
 
 napi_value next_event(Call& call) {
@@ -217,11 +245,15 @@ NAPI_MODULE_INIT() {
                               method<shut_down>("shutdown"),
                               method<open_session>("open"),
                               method<load>("load"),
-                              method<send_message>("send"),
+                              method<send_turn<coppice_session_send>>("send"),
+                              method<send_turn<coppice_session_send_messages>>("sendMessages"),
                               method<command<coppice_session, coppice_session_cancel>>("cancel"),
                               method<command<coppice_session, coppice_session_reset>>("reset"),
                               method<messages>("messages"),
                               method<close_session>("close"),
+                              method<list_models>("listModels"),
+                              method<pull_model>("pullModel"),
+                              method<remove_model>("removeModel"),
                               method<next_event>("next"),
                               method<watch>("watch"),
                               method<answer>("answer"),

@@ -1,7 +1,7 @@
 // For tsc alone: the addon, and the little of Node that the package and its example use.
 
 declare module "*/coppice.node" {
-  import type { Reply } from "coppice";
+  import type { Model, Reply } from "coppice";
 
   interface Event {
     kind: number;
@@ -17,10 +17,14 @@ declare module "*/coppice.node" {
   export function open(model: string, options: string): object;
   export function load(session: object): object;
   export function send(session: object, message: string, options: string): object;
+  export function sendMessages(session: object, messages: string, options: string): object;
   export function cancel(session: object): void;
   export function reset(session: object): void;
   export function messages(session: object): string;
   export function close(session: object): Promise<void>;
+  export function listModels(options: string): Model[];
+  export function pullModel(source: string, options: string): object;
+  export function removeModel(name: string, options: string): void;
   export function next(stream: object): Event | undefined;
   export function watch(stream: object): number;
   export function answer(stream: object, result: string): void;

@@ -25,6 +25,16 @@ for (const [name, call] of Object.entries(addon)) {
   });
 }
 
+/** @param {object} options Gets the names that the library knows. */
+function toJson(options) {
+  const snake = (/** @type {string} */ name) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+  const renamed = Object.fromEntries(Object.entries(options).map(([name, value]) => [snake(name), value]));
+  return JSON.stringify(renamed, (name, value) => {
+    if (typeof value === "number" && !Number.isFinite(value)) throw new RangeError(`${name} is ${value}`);
+    return value;
+  });
+}
+
 if (isMainThread) process.on("exit", () => addon.shutdown());
 
-module.exports = { CoppiceError, native };
+module.exports = { CoppiceError, native, toJson };

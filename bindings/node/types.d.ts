@@ -112,9 +112,12 @@ export interface ReplyStream extends AsyncGenerator<string, void, undefined> {
 export class ChatSession {
   /** `model` is an installed name, a catalogue name, a hub repo, a folder, a GGUF file or "openai:NAME". */
   constructor(model: string, options?: SessionOptions);
-  /** Answers a message, calling tools as the model asks. */
-  reply(message: string, options?: ReplyOptions): Promise<Reply>;
-  stream(message: string, options?: ReplyOptions): ReplyStream;
+  /**
+   * Answers a message, calling tools as the model asks. A list of messages is added to the conversation, and if its last
+   * is the assistant's, the reply continues that.
+   */
+  reply(message: string | readonly Message[], options?: ReplyOptions): Promise<Reply>;
+  stream(message: string | readonly Message[], options?: ReplyOptions): ReplyStream;
   /** Fetches and loads the model now, which the first reply would otherwise do. */
   load(options?: { signal?: AbortSignal }): Promise<void>;
   /** Makes the reply that is running resolve with what it has. */
@@ -126,3 +129,35 @@ export class ChatSession {
   /** A copy of the conversation. Another session goes on from it if given it as `messages`. */
   readonly messages: Message[];
 }
+
+/** An installed model. */
+export interface Model {
+  name: string;
+  /** The hub repo, folder or file that it came from. */
+  source: string;
+  quant: string;
+  bytes: number;
+}
+
+export interface StoreOptions {
+  /** The folder of installed models, in place of $COPPICE_HOME. */
+  home?: string;
+}
+
+/** As `coppice pull` takes them. */
+export interface PullOptions extends StoreOptions {
+  quant?: "q4" | "q5" | "q6" | "q8" | "f16";
+  name?: string;
+  force?: boolean;
+  /** Stops the pull, which then rejects with the signal's reason. The next one resumes it. */
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+  onLog?: (line: string) => void;
+}
+
+/** Sorted by name. */
+export function listModels(options?: StoreOptions): Model[];
+/** Installs a catalogue name, a hub repo, a folder or a GGUF file, and resolves with the model's name. */
+export function pullModel(source: string, options?: PullOptions): Promise<string>;
+/** Removes a model or an unfinished pull. */
+export function removeModel(name: string, options?: StoreOptions): void;

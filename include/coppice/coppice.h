@@ -45,7 +45,7 @@ typedef enum coppice_status {
   COPPICE_IO = 7,
   COPPICE_NETWORK = 8,
   COPPICE_BUSY = 9,
-  COPPICE_CANCELLED = 10,  // Of a load. A cancelled turn ends with a reply.
+  COPPICE_CANCELLED = 10,  // Of a load or a pull. A cancelled turn ends with a reply.
   COPPICE_CLOSED = 11,
   COPPICE_INTERNAL = 12,  // A fault in Coppice.
 } coppice_status;
@@ -84,6 +84,7 @@ typedef enum coppice_event_kind {
   COPPICE_EVENT_TOOL_CALL = 3,  // Run tool `name` on the JSON object in `text`, then call coppice_stream_answer().
   COPPICE_EVENT_PROGRESS = 4,   // Model `name` is being fetched.
   COPPICE_EVENT_LOG = 5,        // `text` says where the model runs, or starts with "warning: ".
+  COPPICE_EVENT_INSTALLED = 6,  // A pull has installed the model `name`.
 } coppice_event_kind;
 
 // Fields that its kind does not use are empty.
@@ -97,9 +98,19 @@ typedef struct coppice_event {
   const coppice_reply* reply;
 } coppice_event;
 
+// An installed model.
+typedef struct coppice_model {
+  size_t size;
+  coppice_text name;
+  coppice_text source;  // The hub repo, folder or file that it came from.
+  coppice_text quant;   // Such as "q4".
+  uint64_t bytes;
+} coppice_model;
+
+typedef struct coppice_model_list coppice_model_list;
 // A conversation with one model. Open sessions that name a model alike, and load it alike, share one copy of it.
 typedef struct coppice_session coppice_session;
-// A load or a turn, which runs on a thread of the library's, and the events that it has produced.
+// A load, a turn or a pull, which runs on a thread of the library's, and the events that it has produced.
 typedef struct coppice_stream coppice_stream;
 
 // Such as "0.1.0".
@@ -120,6 +131,10 @@ COPPICE_API coppice_status coppice_session_load(coppice_session* session, coppic
 // A turn that fails, or is cancelled before any answer, leaves the conversation as it was.
 COPPICE_API coppice_status coppice_session_send(coppice_session* session, coppice_text message, coppice_text options,
                                                 coppice_stream** stream);
+// The same for a JSON list of Chat Completions messages, which are added to the conversation. If the last is the
+// assistant's, the reply continues it.
+COPPICE_API coppice_status coppice_session_send_messages(coppice_session* session, coppice_text messages,
+                                                         coppice_text options, coppice_stream** stream);
 // Cancels the session's streams, without waiting.
 COPPICE_API coppice_status coppice_session_cancel(coppice_session* session);
 // Starts a new conversation, from the opening messages. The model stays loaded.
@@ -132,6 +147,17 @@ COPPICE_API void coppice_string_free(char* string);
 COPPICE_API coppice_status coppice_session_close(coppice_session* session);
 // Its streams go on. The functions that free take NULL.
 COPPICE_API void coppice_session_free(coppice_session* session);
+
+// The installed models, sorted by name. Here and below, `options` is a JSON object, or empty, and may give `home`.
+COPPICE_API coppice_status coppice_models_list(coppice_text options, coppice_model_list** list);
+// NULL past the last. A model is valid until its list is freed.
+COPPICE_API const coppice_model* coppice_model_list_at(const coppice_model_list* list, size_t index);
+COPPICE_API void coppice_model_list_free(coppice_model_list* list);
+// Starts to install a source, as `coppice pull` does. `options` may also give `quant`, `name` and `force`. A pull that
+// is cancelled fails with COPPICE_CANCELLED, and the next one resumes it.
+COPPICE_API coppice_status coppice_models_pull(coppice_text source, coppice_text options, coppice_stream** stream);
+// Removes a model or an unfinished pull, as `coppice rm` does.
+COPPICE_API coppice_status coppice_models_remove(coppice_text name, coppice_text options);
 
 // Waits for the next event, for ever if `timeout_ms` is negative, and gives NULL if none came. An event is valid until
 // the stream is freed. The last is COPPICE_EVENT_END or a failure, and is repeated.

@@ -89,6 +89,83 @@ struct Callbacks {
   std::function<void(std::string_view)> on_log{};
 };
 
+struct Message {
+  std::string role;  // "system", "user" or "assistant".
+  std::string content;
+};
+
+struct Model {
+  std::string name;
+  std::string source;  // The hub repo, folder or file that it came from.
+  std::string quant;   // Such as "q4".
+  uint64_t bytes;
+};
+
+namespace detail {
+
+inline void check(coppice_status status) {
+  if (status != COPPICE_OK) throw Error(status, coppice_last_error());
+}
+
+inline coppice_text text_of(std::string_view text) { return {text.empty() ? "" : text.data(), text.size()}; }
+inline std::string_view view_of(coppice_text text) { return {text.data, text.size}; }
+
+inline std::string to_json(const Options& options) {
+  std::string json;
+  for (const auto& [name, value] : options) {
+    json += json.empty() ? '{' : ',';
+    json.append(Value(name).as_json()).append(":").append(value.as_json());
+  }
+  return json.empty() ? json : json + '}';
+}
+
+// Takes over the stream, and gives each of its events to its callback and to `on_event`. Returns a turn's reply.
+inline std::shared_ptr<const coppice_reply> read_events(coppice_stream* started, const Callbacks& callbacks,
+                                                        const std::function<void(const coppice_event&)>& on_event) {
+  const std::shared_ptr<coppice_stream> stream(started, coppice_stream_free);
+  while (true) {
+    const coppice_event* event = nullptr;
+    check(coppice_stream_next(started, -1, &event));
+    const coppice_event_kind kind = event->kind;
+    const std::string_view text = view_of(event->text);
+    if (kind == COPPICE_EVENT_END) return {stream, event->reply};
+    if (kind == COPPICE_EVENT_TEXT && callbacks.on_text) callbacks.on_text(text);
+    if (kind == COPPICE_EVENT_THOUGHT && callbacks.on_thought) callbacks.on_thought(text);
+    if (kind == COPPICE_EVENT_LOG && callbacks.on_log) callbacks.on_log(text);
+    if (kind == COPPICE_EVENT_PROGRESS && callbacks.on_progress)
+      callbacks.on_progress({view_of(event->name), event->done_bytes, event->total_bytes});
+    on_event(*event);
+  }
+}
+
+}  // namespace detail
+
+// Sorted by name. These three take the option "home".
+inline std::vector<Model> list_models(const Options& options = {}) {
+  coppice_model_list* list = nullptr;
+  detail::check(coppice_models_list(detail::text_of(detail::to_json(options)), &list));
+  const std::unique_ptr<coppice_model_list, void (*)(coppice_model_list*)> owner(list, coppice_model_list_free);
+  std::vector<Model> models;
+  while (const coppice_model* model = coppice_model_list_at(list, models.size()))
+    models.push_back({model->name.data, model->source.data, model->quant.data, model->bytes});
+  return models;
+}
+
+// Returns the name that the model has been installed under. It also takes "quant", "name" and "force".
+inline std::string pull_model(std::string_view source, const Options& options = {}, const Callbacks& callbacks = {}) {
+  coppice_stream* stream = nullptr;
+  detail::check(coppice_models_pull(detail::text_of(source), detail::text_of(detail::to_json(options)), &stream));
+  std::string name;
+  detail::read_events(stream, callbacks, [&](const coppice_event& event) {
+    if (event.kind == COPPICE_EVENT_INSTALLED) name = detail::view_of(event.name);
+  });
+  return name;
+}
+
+inline void remove_model(std::string_view name, const Options& options = {}) {
+  detail::check(coppice_models_remove(detail::text_of(name), detail::text_of(detail::to_json(options))));
+}
+
 // Copies share one reply.
 class Reply {
  public:
@@ -114,39 +191,58 @@ class ChatSession {
     std::string list;
     for (const Tool& tool : tools_) {
       list += list.empty() ? '[' : ',';
-      list += to_json({{"name", tool.name},
-                       {"description", tool.description},
-                       {"parameters", Value::json(tool.parameters.empty() ? "null" : tool.parameters)}});
+      list += detail::to_json({{"name", tool.name},
+                               {"description", tool.description},
+                               {"parameters", Value::json(tool.parameters.empty() ? "null" : tool.parameters)}});
     }
     if (!list.empty()) options.insert_or_assign("tools", Value::json(list + ']'));
     coppice_session* session = nullptr;
-    check(coppice_session_open(text_of(model), text_of(to_json(options)), &session));
+    detail::check(coppice_session_open(detail::text_of(model), detail::text_of(detail::to_json(options)), &session));
     session_.reset(session);
   }
 
   void load(const Callbacks& callbacks = {}) {
     coppice_stream* stream = nullptr;
-    check(coppice_session_load(session_.get(), &stream));
+    detail::check(coppice_session_load(session_.get(), &stream));
     finish(stream, callbacks);
   }
 
   Reply reply(std::string_view message, const Options& options = {}, const Callbacks& callbacks = {}) {
     coppice_stream* stream = nullptr;
-    check(coppice_session_send(session_.get(), text_of(message), text_of(to_json(options)), &stream));
+    detail::check(coppice_session_send(session_.get(), detail::text_of(message),
+                                       detail::text_of(detail::to_json(options)), &stream));
+    return Reply(finish(stream, callbacks));
+  }
+
+  // Adds the messages to the conversation, and answers. If the last is the assistant's, the reply continues it.
+  Reply reply_to(const std::vector<Message>& messages, const Options& options = {}, const Callbacks& callbacks = {}) {
+    std::string list;
+    for (const Message& message : messages) {
+      if (!list.empty()) list += ',';
+      list += detail::to_json({{"role", message.role}, {"content", message.content}});
+    }
+    return reply_to_json('[' + list + ']', options, callbacks);
+  }
+
+  // The same for a JSON list of Chat Completions messages, which may hold tool calls and their results.
+  Reply reply_to_json(std::string_view messages, const Options& options = {}, const Callbacks& callbacks = {}) {
+    coppice_stream* stream = nullptr;
+    detail::check(coppice_session_send_messages(session_.get(), detail::text_of(messages),
+                                                detail::text_of(detail::to_json(options)), &stream));
     return Reply(finish(stream, callbacks));
   }
 
   // The turn that is running returns what it has.
-  void cancel() { check(coppice_session_cancel(session_.get())); }
+  void cancel() { detail::check(coppice_session_cancel(session_.get())); }
   // Starts a new conversation. The model stays loaded.
-  void reset() { check(coppice_session_reset(session_.get())); }
+  void reset() { detail::check(coppice_session_reset(session_.get())); }
   // Lets go of the model, as the destructor does.
-  void close() { check(coppice_session_close(session_.get())); }
+  void close() { detail::check(coppice_session_close(session_.get())); }
 
   // A JSON list of Chat Completions messages.
   std::string messages() const {
     char* json = nullptr;
-    check(coppice_session_messages(session_.get(), &json));
+    detail::check(coppice_session_messages(session_.get(), &json));
     return std::unique_ptr<char, void (*)(char*)>(json, coppice_string_free).get();
   }
 
@@ -158,20 +254,6 @@ class ChatSession {
     }
   };
 
-  static void check(coppice_status status) {
-    if (status != COPPICE_OK) throw Error(status, coppice_last_error());
-  }
-  static coppice_text text_of(std::string_view text) { return {text.empty() ? "" : text.data(), text.size()}; }
-
-  static std::string to_json(const Options& options) {
-    std::string json;
-    for (const auto& [name, value] : options) {
-      json += json.empty() ? '{' : ',';
-      json.append(Value(name).as_json()).append(":").append(value.as_json());
-    }
-    return json.empty() ? json : json + '}';
-  }
-
   std::string run_tool(std::string_view name, std::string_view arguments) const {
     for (const Tool& tool : tools_) {
       if (tool.name == name) return tool.run(arguments);
@@ -179,22 +261,12 @@ class ChatSession {
     throw Error(COPPICE_INVALID_ARGUMENT, "give tools to ChatSession's constructor, not as an option");
   }
 
-  std::shared_ptr<const coppice_reply> finish(coppice_stream* started, const Callbacks& callbacks) const {
-    const std::shared_ptr<coppice_stream> stream(started, coppice_stream_free);
-    while (true) {
-      const coppice_event* event = nullptr;
-      check(coppice_stream_next(started, -1, &event));
-      const coppice_event_kind kind = event->kind;
-      const std::string_view text(event->text.data, event->text.size);
-      const std::string_view name(event->name.data, event->name.size);
-      if (kind == COPPICE_EVENT_END) return {stream, event->reply};
-      if (kind == COPPICE_EVENT_TEXT && callbacks.on_text) callbacks.on_text(text);
-      if (kind == COPPICE_EVENT_THOUGHT && callbacks.on_thought) callbacks.on_thought(text);
-      if (kind == COPPICE_EVENT_LOG && callbacks.on_log) callbacks.on_log(text);
-      if (kind == COPPICE_EVENT_PROGRESS && callbacks.on_progress)
-        callbacks.on_progress({name, event->done_bytes, event->total_bytes});
-      if (kind == COPPICE_EVENT_TOOL_CALL) check(coppice_stream_answer(started, text_of(run_tool(name, text))));
-    }
+  std::shared_ptr<const coppice_reply> finish(coppice_stream* stream, const Callbacks& callbacks) const {
+    return detail::read_events(stream, callbacks, [&](const coppice_event& event) {
+      if (event.kind != COPPICE_EVENT_TOOL_CALL) return;
+      const std::string result = run_tool(detail::view_of(event.name), detail::view_of(event.text));
+      detail::check(coppice_stream_answer(stream, detail::text_of(result)));
+    });
   }
 
   std::vector<Tool> tools_;

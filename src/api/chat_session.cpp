@@ -1,5 +1,6 @@
 #include "api/chat_session.h"
 
+#include "base/error.h"
 #include "text/chat_messages.h"
 
 namespace coppice {
@@ -7,12 +8,22 @@ namespace coppice {
 ChatSession::ChatSession(ChatModel& model, ChatRequest opening)
     : model_(model), opening_(std::move(opening)), messages_(opening_.messages) {}
 
-ChatTurn ChatSession::respond(const ReplyControls& controls) { return answer(messages_, controls); }
+ChatTurn ChatSession::respond(const ReplyControls& controls) {
+  return answer(messages_, opening_.continues_reply && messages_ == opening_.messages, controls);
+}
 
 ChatTurn ChatSession::send(std::string_view text, const ReplyControls& controls) {
+  return send_messages(Json::array({make_message("user", text)}), controls);
+}
+
+ChatTurn ChatSession::send_messages(const Json& added, const ReplyControls& controls) {
   Json messages = messages_;
-  messages.push_back(make_message("user", text));
-  return answer(std::move(messages), controls);
+  messages.insert(messages.end(), added.begin(), added.end());
+  const bool continues_reply = added.back()["role"] == "assistant";
+  if (continues_reply && (messages.size() == 1 || added.back().contains("tool_calls")))
+    fail(ErrorKind::kInvalidArgument,
+         "messages: an assistant's message that comes last is continued, so it cannot be the first or call tools");
+  return answer(std::move(messages), continues_reply, controls);
 }
 
 void ChatSession::add_result(const ToolCall& call, std::string_view result) {
@@ -21,10 +32,10 @@ void ChatSession::add_result(const ToolCall& call, std::string_view result) {
   message["name"] = call.name;
 }
 
-ChatTurn ChatSession::answer(Json messages, const ReplyControls& controls) {
+ChatTurn ChatSession::answer(Json messages, bool continues_reply, const ReplyControls& controls) {
   ChatRequest request = opening_;
   request.messages = normalize_messages(messages);
-  request.continues_reply = request.continues_reply && messages == opening_.messages;
+  request.continues_reply = continues_reply;
   ChatTurn turn = model_.answer(request, controls);
   const Reply& reply = turn.reply;
   const bool cancelled = reply.finish_reason == FinishReason::kCancelled;

@@ -16,6 +16,8 @@ class ChatSession {
   ChatTurn respond(const ReplyControls& controls = {});
   // Adds a user's message and answers it.
   ChatTurn send(std::string_view text, const ReplyControls& controls = {});
+  // Adds a list of normalised messages and answers. If the last is an assistant's text, the reply continues it.
+  ChatTurn send_messages(const Json& added, const ReplyControls& controls = {});
   // Adds what a tool gave for one of the last turn's calls. Respond once they all have theirs.
   void add_result(const ToolCall& call, std::string_view result);
   // Goes back to the opening messages.
@@ -27,7 +29,7 @@ class ChatSession {
   const Json& messages() const { return messages_; }
 
  private:
-  ChatTurn answer(Json messages, const ReplyControls& controls);
+  ChatTurn answer(Json messages, bool continues_reply, const ReplyControls& controls);
 
   ChatModel& model_;
   ChatRequest opening_;

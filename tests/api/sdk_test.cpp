@@ -94,6 +94,45 @@ TEST_F(SdkTest, StreamsAConversationAndStartsAnotherOnTheLoadedModel) {
   EXPECT_EQ(loads, 2);
 }
 
+TEST_F(SdkTest, AddsAListOfMessagesAndContinuesAnAssistants) {
+  const std::string earlier = R"([{"role":"user","content":"One"},{"role":"assistant","content":"Two"})";
+  const Reply expected = open({{"messages", Value::json(earlier + "]")}}).reply("Three");
+  ChatSession session = open();
+  EXPECT_EQ(session.reply_to({{"user", "One"}, {"assistant", "Two"}, {"user", "Three"}}).tokens(), expected.tokens());
+  EXPECT_THAT(session.messages(), testing::StartsWith(earlier + R"(,{"role":"user","content":"Three"},{)"));
+
+  session.reset();
+  EXPECT_THAT(failure_of([&] { session.reply_to({}); }), HasSubstr("at least one message"));
+  EXPECT_THAT(failure_of([&] {
+                session.reply_to({{"robot", "Hi"}});
+              }),
+              HasSubstr("invalid_argument: messages[0].role"));
+  EXPECT_THAT(failure_of([&] { session.reply_to_json("[{"); }), HasSubstr("invalid_argument: messages"));
+  EXPECT_THAT(failure_of([&] { session.reply_to({{"assistant", "Hi"}}); }), HasSubstr("cannot be the first"));
+  session.reply_to({{"user", "One"}, {"assistant", "Tw"}}, {{"grammar", R"(root ::= "o")"}});
+  EXPECT_EQ(session.messages(), earlier + "]");
+}
+
+TEST_F(SdkTest, PullsListsAndRemovesModels) {
+  const Value home = store_.home().string();
+  uint64_t done = 0;
+  const Callbacks callbacks{.on_progress = [&](const Progress& progress) { done = progress.done_bytes; }};
+  EXPECT_EQ(pull_model(folder_.string(), {{"home", home}, {"name", "copy"}, {"quant", "q8"}}, callbacks), "copy");
+  EXPECT_GT(done, 0U);
+  const std::vector<Model> models = list_models({{"home", home}});
+  ASSERT_EQ(models.size(), 2U);
+  EXPECT_EQ(models[0].name + " " + models[0].quant + " " + models[1].name, "copy q8 noise");
+  EXPECT_EQ(models[0].source, canonical(folder_).string());
+  EXPECT_EQ(models[0].bytes, file_size(store_.find("copy").path));
+
+  remove_model("copy", {{"home", home}});
+  EXPECT_EQ(store_.list().models.size(), 1U);
+  EXPECT_THAT(failure_of([&] { remove_model("copy", {{"home", home}}); }), HasSubstr("not_found: no model named copy"));
+  EXPECT_THAT(failure_of([&] { pull_model("./absent", {{"home", home}}); }), HasSubstr("not_found: ./absent"));
+  EXPECT_THAT(failure_of([&] { pull_model("./absent", {{"quant", "q3"}}); }), HasSubstr("invalid_argument: quant"));
+  EXPECT_THAT(failure_of([&] { list_models({{"hom", home}}); }), HasSubstr("no option named \"hom\""));
+}
+
 TEST_F(SdkTest, AToolsResultJoinsTheConversation) {
   const auto clock = [](std::string_view arguments) { return "noon in " + std::string(arguments); };
   ChatSession session = open({{"max_tool_rounds", 1}}, {{"clock", "Tells the time", kZone, clock}});
@@ -237,6 +276,11 @@ TEST_F(SdkTest, RefusesEachNullPointer) {
                                       coppice_session_send(nullptr, hi, none, &stream),
                                       coppice_session_send(session_, none, none, &stream),
                                       coppice_session_send(session_, hi, none, nullptr),
+                                      coppice_session_send_messages(session_, none, none, &stream),
+                                      coppice_models_list(none, nullptr),
+                                      coppice_models_pull(none, none, &stream),
+                                      coppice_models_pull(hi, none, nullptr),
+                                      coppice_models_remove(none, none),
                                       coppice_session_cancel(nullptr),
                                       coppice_session_reset(nullptr),
                                       coppice_session_messages(nullptr, &json),
@@ -256,6 +300,8 @@ TEST_F(SdkTest, RefusesEachNullPointer) {
   coppice_session_free(nullptr);
   coppice_stream_free(nullptr);
   coppice_string_free(nullptr);
+  coppice_model_list_free(nullptr);
+  EXPECT_EQ(coppice_model_list_at(nullptr, 0), nullptr);
 }
 
 TEST(Sizes, AreReadAsPeopleWriteThem) {

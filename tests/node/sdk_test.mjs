@@ -5,7 +5,7 @@ import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { after, test } from "node:test";
 import { Worker } from "node:worker_threads";
-import { ChatSession, CoppiceError } from "coppice";
+import { ChatSession, CoppiceError, listModels, pullModel, removeModel } from "coppice";
 
 const { home, folder, tokens } = JSON.parse(process.argv[2]);
 const QUESTION = "What is the capital of France?";
@@ -70,6 +70,26 @@ test("tells of progress and passes on what callbacks throw", async () => {
   await assert.rejects(session.reply("Weather?"), /mine/);
   await assert.rejects(session.reply("Hi", { toolChoice: "none", onThought: fail }), /mine/);
   assert.equal((await session.reply("Hi", { toolChoice: "none" })).text, "Four.");
+});
+
+test("takes a list of messages", async () => {
+  const session = recite();
+  const messages = [{ role: "system", content: "Be brief." }, { role: "user", content: "Hi" }];
+  assert.equal((await session.reply(messages)).text, "Four.");
+  assert.deepEqual(session.messages.slice(0, -1), messages);
+  await assert.rejects(session.reply([]), { code: "invalid_argument" });
+});
+
+test("pulls, lists and removes models", async () => {
+  const store = { home: "managed" };
+  const seen = [];
+  assert.equal(await pullModel(folder, { ...store, name: "copy", quant: "q8", onProgress: (p) => seen.push(p) }), "copy");
+  assert.ok(seen.at(-1).totalBytes > 0);
+  assert.deepEqual(listModels(store).map(({ name, source, quant }) => [name, source, quant]), [["copy", folder, "q8"]]);
+  removeModel("copy", store);
+  await assert.rejects(pullModel(folder, { ...store, signal: AbortSignal.abort() }), { name: "AbortError" });
+  assert.deepEqual(listModels(store), []);
+  assert.throws(() => removeModel("copy", store), { code: "not_found" });
 });
 
 test("refuses bad input", async () => {

@@ -9,9 +9,13 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
+from enum import Enum
 from itertools import pairwise
 from typing import Annotated, Literal
 
+import jsonschema
+import pydantic
 import pytest
 from cloud_mock import mock_service, streamed
 from conftest import ROOT
@@ -30,6 +34,12 @@ def run(*command, **options):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def use_service(service, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{service.server_port}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "")
+    monkeypatch.setenv("no_proxy", "*")
 
 
 @pytest.fixture(scope="module")
@@ -223,6 +233,138 @@ def test_python_describes_and_calls_plain_functions(coppice, recite):
     assert session.messages[2]["content"].startswith("error: missing a required argument")
 
 
+class City(Enum):
+    OSLO = "Oslo"
+    ROME = "Rome"
+
+
+@dataclass
+class Route:
+    """A journey.
+
+    Attributes:
+        start: Where it begins.
+    """
+
+    start: City
+    at: tuple[int, float] = (0, 0)
+    onward: list["Route"] = field(default_factory=list)
+
+
+class Stop(pydantic.BaseModel):
+    city: City
+    nights: int = pydantic.Field(ge=1, le=9)
+
+
+class Trip(pydantic.BaseModel):
+    first: Stop
+
+
+def test_python_reads_a_docstrings_arguments(coppice):
+    def plan(city: str, days: int = 1, quiet: bool = False):
+        """Plans a stay.
+
+        Args:
+            city (str): Its name,
+                note: in English.
+
+            days:
+                How long (whole days): at most 9.
+
+        Returns:
+            A plan.
+        """
+
+    tool = coppice.Tool.of(plan)
+    assert tool.description == "Plans a stay.\n\nReturns:\n    A plan."
+    assert [member.get("description") for member in tool.parameters["properties"].values()] == [
+        "Its name, note: in English.",
+        "How long (whole days): at most 9.",
+        None,
+    ]
+
+
+def test_python_gives_tools_their_types_and_writes_their_results(coppice, recite, monkeypatch):
+    def weather(city: City):
+        return [Route(city), Stop(city=city, nights=2), city]
+
+    session = recite(tools=[weather])
+    session.reply("Weather?")
+    written = [{"start": "Oslo", "at": [0, 0], "onward": []}, {"city": "Oslo", "nights": 2}, "Oslo"]
+    assert json.loads(session.messages[2]["content"]) == written
+
+    def book(trip: Trip, route: Route | None):
+        booked.append((trip, route))
+
+    booked = []
+    good = {
+        "trip": {"first": {"city": "Rome", "nights": 2}},
+        "route": {"start": "Oslo", "onward": [{"start": "Rome", "at": [1, 2.5]}]},
+    }
+    wrong = [
+        good | {"trip": {"first": {"city": "Rome", "nights": 0}}},
+        good | {"route": {"start": "Oslo", "onward": [{"start": "Paris"}]}},
+        good | {"route": {"start": "Oslo", "at": [1]}},
+        good | {"route": {"begin": "Oslo"}},
+    ]
+    parameters = coppice.Tool.of(book).parameters
+    assert [jsonschema.Draft202012Validator(parameters).is_valid(one) for one in [good, *wrong]] == [True] + [False] * 4
+    assert "Where it begins." in json.dumps(parameters)
+    calls = [
+        {"index": index, "id": str(index), "function": {"name": "book", "arguments": json.dumps(arguments)}}
+        for index, arguments in enumerate([good, *wrong])
+    ]
+    with mock_service(streamed({"tool_calls": calls}, finish="tool_calls")) as service:
+        use_service(service, monkeypatch)
+        session = coppice.ChatSession("openai:any", tools=[book], max_tool_rounds=1)
+        session.reply("Book it.")
+    assert booked.pop() == (
+        Trip(first=Stop(city=City.ROME, nights=2)),
+        Route(City.OSLO, onward=[Route(City.ROME, (1, 2.5))]),
+    )
+    results = [message["content"] for message in session.messages[2:7]]
+    assert [result.startswith("error: ") for result in results] == [False] + [True] * 4
+    assert ("nights" in results[1], "route does not fit" in results[2]) == (True, True)
+
+
+def test_python_answers_in_a_type(talk):
+    @dataclass
+    class Capital:
+        city: City
+        coastal: bool
+
+    for kind in (City, Capital, Trip):
+        reply = talk().reply("What is the capital of Italy?", schema=kind, max_tokens=64)
+        assert reply.parsed == pydantic.TypeAdapter(kind).validate_json(reply.text)
+    assert json.loads(json.dumps(asdict(reply)))["text"] == reply.text
+    with pytest.raises(ValueError, match="finish_reason is length"):
+        _ = talk().reply("Hi", schema=Route, max_tokens=2).parsed
+    with pytest.raises(TypeError, match="complex"):
+        talk().reply("Hi", schema=list[complex])
+
+
+def test_python_takes_a_list_of_messages(coppice, recite):
+    session = recite()
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
+    assert (session.reply(messages).text, session.messages[:-1]) == (ANSWER, messages)
+    with pytest.raises(coppice.Error, match=r"messages\[0\]"):
+        session.reply(["Hi"])
+    assert len(session.messages) == 3
+
+
+def test_python_pulls_lists_and_removes_models(coppice, reciter, cli):
+    seen = []
+    assert coppice.pull_model(reciter.folder, home=cli.home, name="b", quant="q8", on_progress=seen.append) == "b"
+    assert seen[-1].done_bytes == seen[-1].total_bytes > 0
+    assert asyncio.run(coppice.pull_model_async(reciter.folder, home=cli.home, name="a")) == "a"
+    listed = [coppice.Model(m["model"], m["source"], m["quant"], m["bytes"]) for m in cli.json("list")["models"]]
+    assert (coppice.list_models(home=cli.home), [model.quant for model in listed]) == (listed, ["q4", "q8"])
+    coppice.remove_model("a", home=cli.home)
+    assert coppice.list_models(home=cli.home) == listed[1:]
+    with pytest.raises(coppice.Error, match="no model named a"):
+        coppice.remove_model("a", home=cli.home)
+
+
 def test_python_raises_its_normal_errors(coppice, recite):
     def weather(city: str):
         raise LookupError(city)
@@ -279,9 +421,7 @@ def test_python_runs_no_call_of_a_filtered_reply(coppice, monkeypatch):
 
     call = {"id": "a", "function": {"name": "weather", "arguments": "{}"}}
     with mock_service(streamed({"content": "Half", "tool_calls": [call]}, finish="content_filter")) as service:
-        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{service.server_port}/v1")
-        monkeypatch.setenv("OPENAI_API_KEY", "")
-        monkeypatch.setenv("no_proxy", "*")
+        use_service(service, monkeypatch)
         reply = coppice.ChatSession("openai:filtered", tools=[weather]).reply("Weather?")
     assert (reply.text, reply.finish_reason) == ("Half", "content_filter")
 

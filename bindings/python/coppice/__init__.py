@@ -4,11 +4,27 @@
 """
 
 from . import _native
+from ._models import Model, list_models, pull_model, pull_model_async, remove_model
 from ._native import Error
-from ._options import ReplyOptions, SessionOptions
+from ._options import PullOptions, ReplyOptions, SessionOptions
 from ._session import ChatSession
 from ._stream import Progress, Reply, Stream
 from ._tools import Tool
 
-__all__ = ["ChatSession", "Error", "Progress", "Reply", "ReplyOptions", "SessionOptions", "Stream", "Tool"]
+__all__ = [
+    "ChatSession",
+    "Error",
+    "Model",
+    "Progress",
+    "PullOptions",
+    "Reply",
+    "ReplyOptions",
+    "SessionOptions",
+    "Stream",
+    "Tool",
+    "list_models",
+    "pull_model",
+    "pull_model_async",
+    "remove_model",
+]
 __version__: str = _native.version().decode()

@@ -7,7 +7,7 @@ from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_size_
 from pathlib import Path
 from typing import Any
 
-END, TEXT, THOUGHT, TOOL_CALL, PROGRESS, LOG = range(6)
+END, TEXT, THOUGHT, TOOL_CALL, PROGRESS, LOG, INSTALLED = range(7)
 
 
 class Error(Exception):
@@ -49,6 +49,10 @@ class Reply(ctypes.Structure):
         ("decode_seconds", c_double),
         ("tokens_per_second", c_double),
     )
+
+
+class Model(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("name", Text), ("source", Text), ("quant", Text), ("bytes", c_uint64))
 
 
 class Event(ctypes.Structure):
@@ -103,6 +107,10 @@ class StreamHandle(Handle):
     free = _function("stream_free", None, c_void_p)
 
 
+class ModelListHandle(Handle):
+    free = _function("model_list_free", None, c_void_p)
+
+
 class StringHandle(Handle):
     free = _function("string_free", None, c_void_p)
 
@@ -113,10 +121,15 @@ version = _function("version", c_char_p)
 session_open = _checked("session_open", Text, Text, POINTER(SessionHandle))
 session_load = _checked("session_load", SessionHandle, POINTER(StreamHandle))
 session_send = _checked("session_send", SessionHandle, Text, Text, POINTER(StreamHandle))
+session_send_messages = _checked("session_send_messages", SessionHandle, Text, Text, POINTER(StreamHandle))
 session_cancel = _checked("session_cancel", SessionHandle)
 session_reset = _checked("session_reset", SessionHandle)
 session_messages = _checked("session_messages", SessionHandle, POINTER(StringHandle))
 session_close = _checked("session_close", SessionHandle)
+models_list = _checked("models_list", Text, POINTER(ModelListHandle))
+model_list_at = _function("model_list_at", POINTER(Model), ModelListHandle, c_size_t)
+models_pull = _checked("models_pull", Text, Text, POINTER(StreamHandle))
+models_remove = _checked("models_remove", Text, Text)
 stream_next = _checked("stream_next", StreamHandle, c_int32, POINTER(POINTER(Event)))
 stream_watch = _checked("stream_watch", StreamHandle, POINTER(c_int))
 stream_answer = _checked("stream_answer", StreamHandle, Text)

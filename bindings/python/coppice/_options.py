@@ -3,7 +3,11 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from types import UnionType
+from typing import Any, Literal, TypedDict, get_origin
+
+from ._schemas import schema_of
+from ._values import plain
 
 
 class ReplyOptions(TypedDict, total=False):
@@ -22,7 +26,7 @@ class ReplyOptions(TypedDict, total=False):
     ignore_eos: bool | None
     thinking: bool | None
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None
-    schema: Mapping[str, Any] | None
+    schema: Mapping[str, Any] | type | UnionType | None
     grammar: str | None
     tool_choice: Literal["auto", "none", "required"] | Mapping[Literal["name"], str] | None
     max_tool_rounds: int | None
@@ -44,13 +48,22 @@ class SessionOptions(ReplyOptions, total=False):
     parallel: int | None
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"a value of type {type(value).__name__} cannot be written as JSON")
+class PullOptions(TypedDict, total=False):
+    home: str | os.PathLike[str] | None
+    quant: Literal["q4", "q5", "q6", "q8", "f16"] | None
+    name: str | None
+    force: bool | None
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_plain)
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, default=plain)
+
+
+def is_type(schema: object) -> bool:
+    return isinstance(schema, type) or get_origin(schema) is not None
+
+
+def options_json(options: Mapping[str, Any]) -> str:
+    """A `schema` that is a type goes as its JSON Schema."""
+    schema = options.get("schema")
+    return to_json({**options, "schema": schema_of(schema)} if is_type(schema) else options)

@@ -1,14 +1,16 @@
 import ctypes
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from . import _native
 from ._native import Text
-from ._options import ReplyOptions, SessionOptions, to_json
+from ._options import ReplyOptions, SessionOptions, options_json, to_json
 from ._stream import Progress, Reply, Stream
 from ._tools import Tool
+
+Input = str | Sequence[Mapping[str, Any]]
 
 
 class ChatSession:
@@ -33,8 +35,11 @@ class ChatSession:
         offered = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in described]
         self._tools = {tool.name: tool for tool in described}
         self._on_progress = on_progress
+        self._schema = options.get("schema")
         self._handle = _native.SessionHandle()
-        _native.session_open(Text.of(os.fspath(model)), Text.of(to_json({**options, "tools": offered})), self._handle)
+        _native.session_open(
+            Text.of(os.fspath(model)), Text.of(options_json({**options, "tools": offered})), self._handle
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -42,14 +47,18 @@ class ChatSession:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def reply(self, message: str, **options: Unpack[ReplyOptions]) -> Reply:
-        """Answers a message, calling tools as the model asks."""
+    def reply(self, message: Input, **options: Unpack[ReplyOptions]) -> Reply:
+        """Answers a message, calling tools as the model asks.
+
+        A list of Chat Completions messages is added to the conversation. If its last is the assistant's, the reply
+        continues that.
+        """
         with self.stream(message, **options) as stream:
             for _ in stream:
                 pass
             return stream.reply
 
-    async def reply_async(self, message: str, **options: Unpack[ReplyOptions]) -> Reply:
+    async def reply_async(self, message: Input, **options: Unpack[ReplyOptions]) -> Reply:
         """Cancelling its task cancels the reply."""
         with self.stream(message, **options) as stream:
             async for _ in stream:
@@ -57,14 +66,18 @@ class ChatSession:
             return stream.reply
 
     def stream(
-        self, message: str, *, on_thought: Callable[[str], object] | None = None, **options: Unpack[ReplyOptions]
+        self, message: Input, *, on_thought: Callable[[str], object] | None = None, **options: Unpack[ReplyOptions]
     ) -> Stream:
         """Starts to answer a message."""
         if "tools" in options:
             raise TypeError("tools are given to ChatSession(), not to one reply")
         handle = _native.StreamHandle()
-        _native.session_send(self._handle, Text.of(message), Text.of(to_json(options)), handle)
-        return Stream(handle, self._tools, self._on_progress, on_thought)
+        settings = Text.of(options_json(options))
+        if isinstance(message, Sequence) and not isinstance(message, str | bytes | bytearray):
+            _native.session_send_messages(self._handle, Text.of(to_json(list(message))), settings, handle)
+        else:
+            _native.session_send(self._handle, Text.of(message), settings, handle)
+        return Stream(handle, self._tools, self._on_progress, on_thought, schema=options.get("schema", self._schema))
 
     def load(self) -> None:
         """Fetches and loads the model now, which the first reply would otherwise do."""

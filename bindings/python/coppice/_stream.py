@@ -3,15 +3,18 @@
 import asyncio
 import ctypes
 import inspect
+import json
 import logging
 import socket
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
-from typing import Literal, Self
+from dataclasses import InitVar, dataclass, fields
+from functools import cached_property
+from typing import Any, Literal, Self
 
 from . import _native
-from ._options import to_json
+from ._options import is_type, to_json
 from ._tools import Tool, call
+from ._values import convert
 
 _CTRL_C_MILLISECONDS = 50  # Python handles a signal only between calls into the library.
 _logger = logging.getLogger("coppice")
@@ -44,16 +47,33 @@ class Reply:
     prefill_seconds: float
     decode_seconds: float
     tokens_per_second: float
+    schema: InitVar[object] = None
+
+    def __post_init__(self, schema: object) -> None:
+        object.__setattr__(self, "schema", schema)  # It is no field, so that `asdict` gives plain data.
+
+    @cached_property
+    def parsed(self) -> Any:
+        """The answer as an instance of the type that was given as `schema`, or else as plain JSON.
+
+        Raises ValueError if it was cut off, or the type's own checks refuse it.
+        """
+        try:
+            value = json.loads(self.text)
+        except ValueError as error:
+            raise ValueError(f"the answer is not JSON: {error}; its finish_reason is {self.finish_reason}") from None
+        schema = vars(self)["schema"]
+        return convert(value, schema, "the answer") if is_type(schema) else value
 
     def __str__(self) -> str:
         return self.text
 
 
-def _read_reply(reply: _native.Reply) -> Reply:
+def _read_reply(reply: _native.Reply, schema: object) -> Reply:
     values = {field.name: getattr(reply, field.name) for field in fields(Reply)}
     values |= {"text": str(reply.text), "thought": str(reply.thought), "tokens": reply.tokens[: reply.token_count]}
     values["finish_reason"] = ("stop", "length", "cancelled", "content_filter")[reply.finish_reason]
-    return Reply(**values)
+    return Reply(**values, schema=schema)
 
 
 class Stream:
@@ -65,9 +85,13 @@ class Stream:
         tools: Mapping[str, Tool],
         on_progress: Callable[[Progress], object] | None,
         on_thought: Callable[[str], object] | None = None,
+        *,
+        on_installed: Callable[[str], object] | None = None,
+        schema: object = None,
     ) -> None:
         self._bell: socket.socket | None = None
         self._handle, self._tools, self._on_progress, self._on_thought = handle, tools, on_progress, on_thought
+        self._on_installed, self._schema = on_installed, schema
         self._reply: Reply | None = None
 
     def __del__(self) -> None:
@@ -144,11 +168,13 @@ class Stream:
             self._on_thought(str(event.text))
         elif event.kind == _native.PROGRESS and self._on_progress:
             self._on_progress(Progress(str(event.name), event.done_bytes, event.total_bytes))
+        elif event.kind == _native.INSTALLED and self._on_installed:
+            self._on_installed(str(event.name))
         elif event.kind == _native.LOG:
             line = str(event.text)
             _logger.log(logging.WARNING if line.startswith("warning: ") else logging.INFO, "%s", line)
         elif event.kind == _native.END and event.reply:
-            self._reply = _read_reply(event.reply.contents)
+            self._reply = _read_reply(event.reply.contents, self._schema)
         return event
 
     async def _wait(self) -> None:

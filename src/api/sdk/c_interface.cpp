@@ -5,8 +5,10 @@
 
 #include <cstdio>
 
+#include "api/sdk/models.h"
 #include "api/sdk/session.h"
 #include "base/error.h"
+#include "text/chat_messages.h"
 #include "text/tokenizer/unicode.h"
 
 namespace coppice::sdk {
@@ -118,6 +120,9 @@ namespace sdk = coppice::sdk;
 
 struct coppice_session : sdk::Handle<sdk::Session> {};
 struct coppice_stream : sdk::Handle<sdk::Stream> {};
+struct coppice_model_list : sdk::ModelList {
+  using ModelList::ModelList;
+};
 
 const char* coppice_version() { return COPPICE_VERSION; }
 
@@ -152,8 +157,18 @@ coppice_status coppice_session_send(coppice_session* session, coppice_text messa
                                     coppice_stream** stream) {
   return sdk::guarded([&] {
     coppice_stream*& result = sdk::place(stream);
-    result = new coppice_stream{
-        {sdk::object_of(session).send(sdk::text_of(message, "the message"), sdk::options_of(options))}};
+    coppice::Json messages =
+        coppice::Json::array({coppice::make_message("user", sdk::text_of(message, "the message"))});
+    result = new coppice_stream{{sdk::object_of(session).send(std::move(messages), sdk::options_of(options))}};
+  });
+}
+
+coppice_status coppice_session_send_messages(coppice_session* session, coppice_text messages, coppice_text options,
+                                             coppice_stream** stream) {
+  return sdk::guarded([&] {
+    coppice_stream*& result = sdk::place(stream);
+    coppice::Json list = sdk::read_messages(sdk::text_of(messages, "the messages' text"));
+    result = new coppice_stream{{sdk::object_of(session).send(std::move(list), sdk::options_of(options))}};
   });
 }
 
@@ -181,6 +196,34 @@ coppice_status coppice_session_close(coppice_session* session) {
 }
 
 void coppice_session_free(coppice_session* session) { sdk::free_handle(session); }
+
+coppice_status coppice_models_list(coppice_text options, coppice_model_list** list) {
+  return sdk::guarded([&] {
+    coppice_model_list*& result = sdk::place(list);
+    result = new coppice_model_list(coppice::Store(sdk::read_store_options(sdk::options_of(options)).home));
+  });
+}
+
+const coppice_model* coppice_model_list_at(const coppice_model_list* list, size_t index) {
+  return list != nullptr ? list->at(index) : nullptr;
+}
+
+void coppice_model_list_free(coppice_model_list* list) { delete list; }
+
+coppice_status coppice_models_pull(coppice_text source, coppice_text options, coppice_stream** stream) {
+  return sdk::guarded([&] {
+    coppice_stream*& result = sdk::place(stream);
+    result = new coppice_stream{{sdk::start_pull(std::string(sdk::text_of(source, "the source")),
+                                                 sdk::read_pull_options(sdk::options_of(options)))}};
+  });
+}
+
+coppice_status coppice_models_remove(coppice_text name, coppice_text options) {
+  return sdk::guarded([&] {
+    coppice::Store(sdk::read_store_options(sdk::options_of(options)).home)
+        .remove(std::string(sdk::text_of(name, "the name")));
+  });
+}
 
 coppice_status coppice_stream_next(coppice_stream* stream, int32_t timeout_ms, const coppice_event** event) {
   return sdk::guarded([&] {

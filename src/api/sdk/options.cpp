@@ -13,6 +13,7 @@
 namespace coppice::sdk {
 namespace {
 
+constexpr std::string_view kPullOptions[] = {"home", "quant", "name", "force"};
 constexpr std::string_view kModelOptions[] = {"home", "draft"};
 constexpr std::string_view kOpeningOptions[] = {"system", "messages"};
 // These and the sampling settings are as in a Chat Completions request,
@@ -25,17 +26,32 @@ bool is_among(std::span<const std::string_view> names, std::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
 }
 
-Json parse_options(std::string_view json) {
+Json parse_argument(std::string_view json, const char* name) {
   try {
-    return json.empty() ? Json::object() : JsonField(parse_json(json, "options"), "options").object();
+    return parse_json(json, name);
   } catch (const Error& error) {
     throw Error(ErrorKind::kInvalidArgument, error.what());
   }
 }
 
+Json parse_options(std::string_view json) {
+  return json.empty() ? Json::object() : JsonField(parse_argument(json, "options"), "options").object();
+}
+
+[[noreturn]] void refuse_option(std::string_view name) {
+  fail(ErrorKind::kInvalidArgument, "there is no option named \"{:.80}\"", name);
+}
+
 void check_name(std::string_view name, std::string_view what) {
   if (name.empty() || name.find('\0') != std::string_view::npos)
     fail(ErrorKind::kInvalidArgument, "{} must not be empty or hold a NUL", what);
+}
+
+// Absolute, so that a later change of the working folder does not move it.
+std::filesystem::path read_home(const JsonField& home) {
+  if (!home.given()) return std::filesystem::absolute(Store::default_home());
+  check_name(home.string(), "home");
+  return std::filesystem::absolute(home.string());
 }
 
 bool is_session_option(std::string_view name) {
@@ -77,6 +93,33 @@ Json read_opening(const JsonField& options) {
 
 }  // namespace
 
+StoreOptions read_store_options(std::string_view json) {
+  const Json given = parse_options(json);
+  const JsonField fields(given, "");
+  for (const auto& [name, value] : fields.members()) {
+    if (name != "home") refuse_option(name);
+  }
+  return {read_home(fields["home"]), {}};
+}
+
+StoreOptions read_pull_options(std::string_view json) {
+  const Json given = parse_options(json);
+  const JsonField fields(given, "");
+  for (const auto& [name, value] : fields.members()) {
+    if (!is_among(kPullOptions, name)) refuse_option(name);
+  }
+  StoreOptions options{read_home(fields["home"]), {}};
+  if (const JsonField quant = fields["quant"]; quant.given()) {
+    options.pull.quant = parse_quant(quant.string());
+    if (!options.pull.quant) quant.expected("q4, q5, q6, q8 or f16");
+  }
+  options.pull.name = fields["name"].string_or_empty();
+  if (fields["force"].boolean_or(false)) options.pull.memory = UINT64_MAX;
+  return options;
+}
+
+Json read_messages(std::string_view json) { return normalize_messages(parse_argument(json, "messages")); }
+
 SessionOptions read_session_options(std::string_view model, std::string_view json) {
   check_name(model, "the model");
   const Json given = parse_options(json);
@@ -87,15 +130,13 @@ SessionOptions read_session_options(std::string_view model, std::string_view jso
   for (const std::string_view name : kModelOptions) {
     if (fields[name].given()) check_name(fields[name].string(), name);
   }
-  if (fields["home"].given()) choice.home = fields["home"].string();
   if (fields["draft"].given()) choice.loading.draft = fields["draft"].string();
   for (const EngineSetting& setting : engine_settings()) {
     if (fields[setting.name].given()) setting.read(JsonSetting(fields, setting.name), choice.loading.engine);
     choice.key += fields[setting.name].json().dump() + ',';
   }
   choice.key += choice.loading.draft + '\0';
-  if (!model.starts_with(CloudModel::kPrefix))
-    choice.home = std::filesystem::absolute(choice.home.empty() ? Store::default_home() : choice.home);
+  if (!model.starts_with(CloudModel::kPrefix)) choice.home = read_home(fields["home"]);
   choice.key += choice.home.string() + '\0' + choice.model;
   options.messages = read_opening(fields);
   for (const auto& [name, value] : given.get_ref<const Json::object_t&>()) {
@@ -116,7 +157,7 @@ TurnOptions read_turn_options(const Json& defaults, std::string_view json) {
     } else if (is_session_option(name)) {
       fail(ErrorKind::kInvalidArgument, "{} is an option of the session, not of one reply", name);
     } else if (!is_among(kTurnOptions, name)) {
-      fail(ErrorKind::kInvalidArgument, "there is no option named \"{:.80}\"", name);
+      refuse_option(name);
     }
   }
   TurnOptions options{parse_chat_request(body, "")};

@@ -26,6 +26,16 @@ struct TurnOptions {
   int max_tool_rounds = 8;
 };
 
+// Of listing, pulling or removing.
+struct StoreOptions {
+  std::filesystem::path home;
+  PullOptions pull;  // Without its callback.
+};
+
+StoreOptions read_store_options(std::string_view json);
+StoreOptions read_pull_options(std::string_view json);
+// Normalises a JSON list of messages.
+Json read_messages(std::string_view json);
 SessionOptions read_session_options(std::string_view model, std::string_view json);
 TurnOptions read_turn_options(const Json& defaults, std::string_view json);
 

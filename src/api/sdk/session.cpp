@@ -34,11 +34,11 @@ std::shared_ptr<Stream> Session::load() {
   });
 }
 
-std::shared_ptr<Stream> Session::send(std::string_view message, std::string_view options) {
+std::shared_ptr<Stream> Session::send(Json messages, std::string_view options) {
   TurnOptions chosen = read_turn_options(options_.turn_defaults, options);
   const std::lock_guard lock(mutex_);
   check_idle();
-  turn_ = start([model = model_, history = history_, text = std::string(message),
+  turn_ = start([model = model_, history = history_, added = std::move(messages),
                  settings = std::move(chosen)](Stream& stream) mutable {
     try {
       ChatModel& loaded = model->load(stream);
@@ -46,7 +46,7 @@ std::shared_ptr<Stream> Session::send(std::string_view message, std::string_view
       if (stream.cancelled()) return cancelled_turn();
       settings.request.messages = history->messages;
       ChatSession chat(loaded, std::move(settings.request));
-      TurnResult result = take_turn(chat, text, settings.max_tool_rounds, stream);
+      TurnResult result = take_turn(chat, added, settings.max_tool_rounds, stream);
       const std::lock_guard changing(history->mutex);
       history->messages = chat.messages();
       return result;

@@ -10,7 +10,7 @@ class Session {
   explicit Session(SessionOptions options);
 
   std::shared_ptr<Stream> load();
-  std::shared_ptr<Stream> send(std::string_view message, std::string_view options);
+  std::shared_ptr<Stream> send(Json messages, std::string_view options);  // The messages are normalised.
   void cancel();
   void reset();
   std::string messages() const;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/cloud_model.h"
+#include "api/sdk/models.h"
 #include "api/sdk/per_process.h"
 #include "base/error.h"
 
@@ -45,14 +46,7 @@ ChatModel& SharedModel::load(Stream& stream) {
   options.resolve = [&](const std::string& source, std::optional<Encoding> quant) {
     PullOptions pulling;
     pulling.quant = quant;
-    std::string logged_wait;
-    pulling.on_progress = [&](const StoreProgress& progress) {
-      if (std::exchange(logged_wait, progress.waiting) != progress.waiting && !progress.waiting.empty()) {
-        options.log(fmt::format("Pulling {}, {}", progress.name, progress.waiting));
-      }
-      stream.post(COPPICE_EVENT_PROGRESS, "", progress.name, progress.done_bytes, progress.total_bytes);
-      return !stream.cancelled();
-    };
+    pulling.on_progress = progress_events(stream);
     InstalledModel installed = Store(choice_.home).resolve(source, pulling);
     check_wanted();
     return installed;

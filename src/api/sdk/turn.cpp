@@ -43,7 +43,7 @@ std::string result_of(const ToolCall& call, const Json& tools, Stream& stream) {
 
 }  // namespace
 
-TurnResult take_turn(ChatSession& chat, std::string_view message, int max_tool_rounds, Stream& stream) {
+TurnResult take_turn(ChatSession& chat, const Json& messages, int max_tool_rounds, Stream& stream) {
   ReplyControls controls;
   controls.on_text = [&](std::string_view piece) { stream.post(COPPICE_EVENT_TEXT, piece); };
   controls.on_thought = [&](std::string_view piece) { stream.post(COPPICE_EVENT_THOUGHT, piece); };
@@ -53,7 +53,7 @@ TurnResult take_turn(ChatSession& chat, std::string_view message, int max_tool_r
   coppice_reply& figures = turn.figures;
   int decoded = 0;
   for (int rounds = 1;; ++rounds) {
-    const ChatTurn round = rounds == 1 ? chat.send(message, controls) : chat.respond(controls);
+    const ChatTurn round = rounds == 1 ? chat.send_messages(messages, controls) : chat.respond(controls);
     add_round(round, turn);
     decoded += std::max(round.reply_tokens - 1, 0);
     if (round.calls.empty() || figures.finish_reason == COPPICE_FINISH_CANCELLED) break;

@@ -1,0 +1,10 @@
+// types.d.ts documents what this exports.
+"use strict";
+
+const { listModels, pullModel, removeModel } = require("./models.js");
+const { CoppiceError, native } = require("./native.js");
+const { ChatSession } = require("./session.js");
+
+const version = native.version();
+
+module.exports = { ChatSession, CoppiceError, listModels, pullModel, removeModel, version };
