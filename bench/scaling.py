@@ -7,7 +7,8 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.error import HTTPError
@@ -103,8 +104,19 @@ def number_after(label: str, text: str) -> int:
     return int(float(found[1]))
 
 
-def measure(program: Path, home: Path, case: Case, size: int, repeats: int) -> Cost:
-    """On a fresh server, since a process's peak never falls."""
+@contextmanager
+def tiny_store(program: Path) -> Iterator[Path]:
+    """Sets COPPICE_HOME to a store with a model named tiny."""
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as source:
+        os.environ["COPPICE_HOME"] = home
+        Path(source, "config.json").write_text(json.dumps(MODEL))
+        output_of(program, "pull", source, "--random-weights", "--name", "tiny")
+        yield Path(home)
+
+
+@contextmanager
+def tiny_server(program: Path, home: Path) -> Iterator[tuple[str, int]]:
+    """Gives its address and its process's id."""
     log = home / "log"
     with log.open("w") as stderr:
         server = subprocess.Popen([program, "serve", "tiny", "--port", "0", "--threads", "1"], stderr=stderr)
@@ -113,23 +125,29 @@ def measure(program: Path, home: Path, case: Case, size: int, repeats: int) -> C
             if server.poll() is not None:
                 raise SystemExit(log.read_text())
             time.sleep(0.02)
-        status = Path(f"/proc/{server.pid}/status")
-        fetch(found[1] + CHAT, HELLO)
+        yield found[1], server.pid
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def measure(program: Path, home: Path, case: Case, size: int, repeats: int) -> Cost:
+    """On a fresh server, since a process's peak never falls."""
+    with tiny_server(program, home) as (url, process):
+        status = Path(f"/proc/{process}/status")
+        fetch(url + CHAT, HELLO)
         before = number_after("VmHWM:", status.read_text())
         times = []
         for repeat in range(repeats):
             path, body = case(size, repeat, home)
             start = time.perf_counter()
-            answer = fetch(found[1] + path, body)
+            answer = fetch(url + path, body)
             seconds = time.perf_counter() - start
             timings = json.loads(answer)["timings"] if path == CHAT else {}
             times.append(seconds - (timings.get("prompt_ms", 0) + timings.get("predicted_ms", 0)) / 1000)
         peak = (number_after("VmHWM:", status.read_text()) - before) << 10
-        metrics = fetch(found[1] + "/metrics").decode()
+        metrics = fetch(url + "/metrics").decode()
         return Cost(min(times), peak, number_after("coppice_request_memory_peak_bytes", metrics))
-    finally:
-        server.terminate()
-        server.wait()
 
 
 def main() -> None:
@@ -137,13 +155,10 @@ def main() -> None:
     parser.add_argument("--program", type=Path, default=COPPICE)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as source:
-        os.environ["COPPICE_HOME"] = home
-        Path(source, "config.json").write_text(json.dumps(MODEL))
-        output_of(options.program, "pull", source, "--random-weights", "--name", "tiny")
+    with tiny_store(options.program) as home:
         print("| Request | Milliseconds | Ratio | Peak MiB | Set aside, MiB |\n|---|---|---|---|---|")
         for name, (size, case) in CASES.items():
-            usual, large = (measure(options.program, Path(home), case, n, options.repeats) for n in (size, 10 * size))
+            usual, large = (measure(options.program, home, case, n, options.repeats) for n in (size, 10 * size))
             cells = [
                 f"{size:,} and {10 * size:,} {name}",
                 f"{1000 * usual.seconds:.1f}, {1000 * large.seconds:.1f}",

@@ -20,7 +20,7 @@ debian_packages() {
     build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
       libfmt-dev libopenblas0-pthread libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev \
       libcmark-gfm-dev libcmark-gfm-extensions-dev libhwloc-dev glslang-tools libvulkan-dev libvulkan-volk-dev \
-      "$(debian_boost)" ;;
+      libjs-katex node-prismjs "$(debian_boost)" ;;
     test) echo libgtest-dev libgmock-dev python3 python3-venv util-linux-extra chromium chromium-driver \
       mesa-vulkan-drivers vulkan-validationlayers spirv-cross spirv-tools \
       "$([[ -f /usr/include/node/node_api.h ]] || echo nodejs libnode-dev)" ;;
@@ -85,6 +85,16 @@ prepare_macos() {
   command -v brew >/dev/null || [[ -f $root/build/build.ninja ]] || echo "To install Homebrew, see https://brew.sh"
 }
 
+# unpack_release NAME URL puts one of the chat page's libraries, which only Debian packages, where CMake looks for it.
+unpack_release() {
+  local folder=$HOME/.cache/coppice-build/$1
+  ! grep -qsxF "$2" "$folder/.source" || return 0
+  echo "Downloading $2"
+  rm -rf "$folder" && mkdir -p "$folder"
+  curl -fsSL "$2" | tar -xzf - -C "$folder" --strip-components 1
+  echo "$2" >"$folder/.source"
+}
+
 # install_packages PURPOSE...
 # shellcheck disable=SC2046
 install_packages() {
@@ -96,6 +106,10 @@ install_packages() {
     install_with_homebrew $(for purpose in "$@"; do homebrew_packages "$purpose"; done)
   elif [[ ! -f $root/build/build.ninja ]]; then
     echo "Found neither apt nor Homebrew. The build needs your system's equivalents of: $(debian_packages build)"
+  fi
+  if ! command -v apt-get >/dev/null; then
+    unpack_release katex https://github.com/KaTeX/KaTeX/releases/download/v0.16.22/katex.tar.gz
+    unpack_release prism https://github.com/PrismJS/prism/archive/refs/tags/v1.30.0.tar.gz
   fi
 }
 

@@ -63,12 +63,12 @@ void Guard::check_key(const RequestHead& head) const {
   throw HttpError(401, "the API key is missing or wrong; send it as a Bearer token or in x-api-key");
 }
 
-void Guard::check_may_use_chats(const Exchange& exchange) const {
+void Guard::check_owner(const Exchange& exchange, std::string_view action) const {
   if (!api_key.empty()) return;
   if (is_from_another_page(exchange.head) || !exchange.is_from_own_user()) {
-    throw HttpError(403,
-                    "saved chats are only for the user who started this server, on its own machine and page; "
-                    "to use them from elsewhere, start it with a key in COPPICE_API_KEY");
+    throw HttpError(403, fmt::format("only the user who started this server may {}, from its own machine and page; "
+                                     "to do so from elsewhere, start it with a key in COPPICE_API_KEY",
+                                     action));
   }
 }
 

@@ -16,8 +16,8 @@ struct Guard {
   // These three throw HttpError.
   void check_caller(const RequestHead& head) const;
   void check_key(const RequestHead& head) const;
-  // Where no key is demanded, saved chats are for the server's own user and page alone.
-  void check_may_use_chats(const Exchange& exchange) const;
+  // Where no key is demanded, some actions are for the server's own user and page alone.
+  void check_owner(const Exchange& exchange, std::string_view action) const;
   Headers cors_headers(const RequestHead& head) const;
 };
 

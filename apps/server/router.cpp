@@ -54,7 +54,7 @@ Response Router::refuse(const RequestHead& head, const HttpError& error) {
 
 // A request keeps its place in the queue through all its choices, so once accepted it is never refused.
 void Router::run(const Route& route, Exchange& exchange, const std::string& rest) {
-  if (route.kind == Route::Kind::kSavedChats) guard_.check_may_use_chats(exchange);
+  if (route.kind == Route::Kind::kSavedChats) guard_.check_owner(exchange, "use saved chats");
   const int replies = route.kind == Route::Kind::kReply ? 1 : 0;
   const int before = replies_.fetch_add(replies);
   const Finally leave([&] { replies_ -= replies; });
@@ -63,7 +63,7 @@ void Router::run(const Route& route, Exchange& exchange, const std::string& rest
          service_.most_replies);
 
   RequestMemory memory(service_.memory, replies > 0 ? MemoryQueue::Term::kLasting : MemoryQueue::Term::kBrief);
-  const Call call{service_, exchange, memory, rest};
+  const Call call{service_, exchange, memory, rest, guard_};
   while (true) {
     try {
       return route.handle(call);

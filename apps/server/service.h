@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/guard.h"
 #include "server/metrics.h"
 #include "server/model_pool.h"
 #include "server/protocols/protocol.h"
@@ -23,6 +24,7 @@ struct Call {
   Exchange& exchange;
   RequestMemory& memory;
   std::string rest;  // Of the path.
+  const Guard& guard;
 
   // Takes the memory for that many copies of the body's JSON, and parses it. The default is enough for its way through
   // Chat Completions' form to a checked request.

@@ -9,6 +9,13 @@ import { ServerError, call } from "./server.js";
  * @property {string} [reasoning_content]
  * @property {[number, number][]} [drafts] Ranges of the content that came from drafts.
  * @property {string} [ending] Why it is incomplete: "length", "content_filter" or "stopped".
+ * @property {{name: string, length: number}[]} [attachments] The files with which the content starts.
+ * @property {WindowUse} [window] Of a reply.
+ *
+ * @typedef {object} WindowUse
+ * @property {number} tokens Of the prompt and the reply.
+ * @property {number} size
+ * @property {number} dropped The oldest messages, which were left out of the prompt.
  *
  * @typedef {Record<string, string>} Settings The settings form's fields.
  */
@@ -43,10 +50,16 @@ export class Chat {
     return Object.assign(new Chat("", {}), await call("GET", `/app/chats/${encodeURIComponent(id)}`), { id });
   }
 
-  // If another window has changed the chat meanwhile, this one becomes a copy.
+  /** @param {string} id */
+  static remove(id) {
+    return call("DELETE", `/app/chats/${encodeURIComponent(id)}`);
+  }
+
+  // If another window has changed the chat meanwhile, this one becomes a copy. One with nothing in it has no file.
   save() {
     if (!Chat.maySave) return Promise.resolve();
     const put = async () => {
+      if (this.messages.length === 0 && !this.title) return this.#erase();
       this.revision = (await call("PUT", `/app/chats/${this.id}`, this)).revision;
     };
     const saved = this.#saving.then(put).catch((error) => {
@@ -58,10 +71,15 @@ export class Chat {
     return saved;
   }
 
+  async #erase() {
+    if (this.revision > 0) await Chat.remove(this.id);
+    this.revision = 0;
+  }
+
   // As a Chat Completions request, which `coppice run --messages-file` takes too.
-  request() {
+  request(turns = this.messages) {
     const { system, thinking } = this.settings;
-    const messages = this.messages.map(({ role, content, reasoning_content }) => ({ role, content, reasoning_content }));
+    const messages = turns.map(({ role, content, reasoning_content }) => ({ role, content, reasoning_content }));
     const numbers = NUMBERS.filter((name) => this.settings[name]).map((name) => [name, Number(this.settings[name])]);
     return {
       model: this.model,

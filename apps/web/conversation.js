@@ -1,167 +1,199 @@
-// The chat on the screen, and its replies as they stream.
+// The chat on the screen, and the replies that are streaming into it or into any other.
 
-import { attempt, byId, showProblem } from "./dom.js";
-import { Figures } from "./figures.js";
+import { messageOf } from "./attachments.js";
+import { Chat } from "./chat.js";
+import { byId, showProblem } from "./dom.js";
+import { showWindow } from "./figures.js";
 import { MessageView } from "./message_view.js";
-import { events } from "./server.js";
+import { Reply } from "./reply.js";
 
 /**
- * @typedef {import("./chat.js").Chat} Chat
+ * @typedef {import("./attachments.js").Draft} Draft
  * @typedef {import("./chat.js").Message} Message
+ *
+ * @typedef {object} Surroundings
+ * @property {() => void} onChatsChanged
+ * @property {(draft: Draft) => void} onRefused
+ * @property {(model: string) => number} windowOf
  */
 
-const MILLISECONDS_BETWEEN_SAVES = 2000;
+const MOST_REPLIES = 4; // A browser opens six connections to a server, and saving needs one.
+const TITLE_CHARACTERS = 60;
 
 /**
- * @param {Message} reply
- * @param {{content?: string, reasoning_content?: string}} delta
- * @param {boolean} drafted
+ * Keeps the log at its end while what is in it grows, unless the reader has scrolled up.
+ * @param {HTMLElement} log
  */
-function extend(reply, { content, reasoning_content }, drafted) {
-  if (reasoning_content) reply.reasoning_content = (reply.reasoning_content ?? "") + reasoning_content;
-  if (!content) return;
-  const first = reply.content.length;
-  reply.content += content;
-  if (!drafted) return;
-  reply.drafts ??= [];
-  const last = reply.drafts.at(-1);
-  if (last?.[1] === first) last[1] = reply.content.length;
-  else reply.drafts.push([first, reply.content.length]);
+function follower(log) {
+  let follows = true;
+  let lastTop = 0;
+  log.onscroll = () => {
+    follows = log.scrollHeight - log.scrollTop - log.clientHeight < 40 || (follows && log.scrollTop >= lastTop);
+    lastTop = log.scrollTop;
+  };
+  const sizes = new ResizeObserver(() => follows && (log.scrollTop = log.scrollHeight));
+  return (/** @type {boolean} */ toEnd) => {
+    follows ||= toEnd;
+    lastTop = 0;
+    sizes.disconnect();
+    for (const node of [log, ...log.children]) sizes.observe(node);
+  };
 }
 
 export class Conversation {
+  chat = new Chat("", {});
   #log = byId("log", HTMLElement);
+  #follow = follower(this.#log);
   #tint = byId("tint", HTMLInputElement);
   /** @type {MessageView[]} */
   #views = [];
-  /** @type {AbortController | null} */
-  #streaming = null;
-  /** @type {Promise<void>} */
-  #answered = Promise.resolve();
+  /** @type {Map<Chat, {reply: Reply, settled: Promise<void>}>} */
+  #running = new Map();
 
-  /**
-   * @param {Chat} chat
-   * @param {() => unknown} onSaved
-   */
-  constructor(chat, onSaved) {
-    this.chat = chat;
-    this.onSaved = onSaved;
-    this.#tint.onchange = () => this.#views.forEach((view) => view.update(this.busy && view === this.#views.at(-1)));
+  /** @param {Surroundings} surroundings */
+  constructor(surroundings) {
+    this.surroundings = surroundings;
+    this.#tint.onchange = () => this.#render(this.#views);
   }
 
   get busy() {
-    return this.#streaming !== null;
+    return this.#running.has(this.chat);
   }
 
-  stop() {
-    this.#streaming?.abort();
-    return this.#answered;
+  /** @param {string} id */
+  answering(id) {
+    return [...this.#running.keys()].find((chat) => chat.id === id);
+  }
+
+  async stop(chat = this.chat) {
+    const running = this.#running.get(chat);
+    running?.reply.stop();
+    await running?.settled;
   }
 
   /** @param {Chat} chat */
-  async show(chat) {
-    await this.stop();
+  show(chat) {
+    if (!Chat.maySave) this.stop(); // There would be no way back to it.
     this.chat = chat;
     showProblem("");
-    this.#redraw();
+    byId("figures", HTMLElement).textContent = "";
+    this.#redraw(true);
   }
 
   async save() {
-    if (this.chat.messages.length === 0) return;
+    if (this.chat.messages.length === 0 && this.chat.revision === 0) return;
     await this.chat.save();
-    attempt(this.onSaved);
+    this.surroundings.onChatsChanged();
   }
 
-  /** @param {string} text */
-  send(text) {
-    this.chat.title ||= [...text.trim().split("\n")[0]].slice(0, 60).join("");
-    return this.#answer([...this.chat.messages, { role: "user", content: text }]);
+  /** @param {Draft} draft */
+  send(draft) {
+    this.#answer(this.chat.messages, { draft });
   }
 
-  #redraw() {
-    this.#views = [];
-    this.#log.replaceChildren();
-    for (const message of this.chat.messages) this.#add(message).update();
-    this.#log.scrollTop = this.#log.scrollHeight;
-  }
-
-  /** @param {Message} message */
-  #add(message) {
-    const index = this.#views.length;
-    const log = this.#log;
-    const view = new MessageView(message, {
-      tint: () => this.#tint.checked,
-      redo: async (edited) => {
-        await this.stop();
-        const kept = this.chat.messages.slice(0, index);
-        const dropped = this.chat.messages.length - index - (edited === undefined ? 1 : 2);
-        if (dropped > 0 && !confirm("This replaces all the later messages. Go on?")) return;
-        await this.#answer(edited === undefined ? kept : [...kept, { role: "user", content: edited }]);
-      },
-      change: (update) => {
-        const follows = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-        update();
-        if (follows) log.scrollTop = log.scrollHeight;
-      },
-    });
-    this.#views.push(view);
-    log.append(view.node);
-    return view;
-  }
-
-  /** @param {AbortController | null} streaming */
-  #setStreaming(streaming) {
-    this.#streaming = streaming;
+  // All but the messages themselves.
+  showState() {
+    const { messages, model } = this.chat;
+    const reply = this.#running.get(this.chat)?.reply;
     this.#log.setAttribute("aria-busy", String(this.busy));
     byId("send", HTMLElement).hidden = this.busy;
     byId("stop", HTMLElement).hidden = !this.busy;
+    if (reply) byId("figures", HTMLElement).textContent = reply.figures.text;
+    const unused = { tokens: 0, size: this.surroundings.windowOf(model), dropped: 0 };
+    const use = messages.length === 0 ? unused : [...messages].reverse().find((message) => message.window)?.window;
+    showWindow(use);
+    this.#views.forEach(({ node }, index) => node.classList.toggle("dropped", index < (use?.dropped ?? 0)));
+  }
+
+  /** @param {boolean} toEnd */
+  #redraw(toEnd) {
+    const kept = new Map(this.#views.map((view) => [view.message, view]));
+    this.#views = this.chat.messages.map((message) => kept.get(message) ?? this.#viewOf(message));
+    const nodes = this.#views.map(({ node }) => node);
+    const wanted = new Set(nodes);
+    for (const { node } of kept.values()) if (!wanted.has(node)) node.remove();
+    nodes.forEach((node, index) => node.isConnected || (index > 0 ? nodes[index - 1].after(node) : this.#log.prepend(node)));
+    this.#follow(toEnd);
+    this.showState();
+    this.#render(this.#views.filter((view) => !kept.has(view.message)));
+  }
+
+  /** @param {MessageView[]} views The last goes first, since it is the one in sight. */
+  async #render(views) {
+    for (const view of [...views].reverse()) await view.update(view.message === this.#running.get(this.chat)?.reply.message);
+  }
+
+  /** @param {Message} message */
+  #viewOf(message) {
+    const chat = this.chat;
+    // Stops any reply, and then acts on the message if it is still in sight.
+    const withIndex = async (/** @type {(index: number) => unknown} */ action) => {
+      await this.stop(chat);
+      const index = chat.messages.indexOf(message);
+      if (chat === this.chat && !this.busy && index >= 0) await action(index);
+    };
+    return new MessageView(message, {
+      tint: () => this.#tint.checked,
+      redo: (draft) =>
+        withIndex((index) => {
+          const later = chat.messages.length - index - (draft ? 2 : 1);
+          if (later > 0 && !confirm("This replaces all the later messages. Go on?")) return;
+          this.#answer(chat.messages.slice(0, index), { draft });
+        }),
+      goOn: () => withIndex((index) => this.#answer(chat.messages.slice(0, index), { continued: message })),
+      remove: () => confirm("Delete this message?") && withIndex((index) => this.#remove(index)),
+    });
+  }
+
+  /** @param {number} index */
+  #remove(index) {
+    const { chat } = this;
+    chat.messages = chat.messages.filter((_, other) => other !== index);
+    for (const later of chat.messages.slice(index)) delete later.window; // Their prompts had it.
+    if (chat.messages.length === 0) chat.title = "";
+    this.#redraw(false);
+    return this.save();
+  }
+
+  /**
+   * @param {Message[]} kept
+   * @param {{draft?: Draft, continued?: Message}} start
+   */
+  #answer(kept, { draft, continued }) {
+    const { chat } = this;
+    if (this.#running.size >= MOST_REPLIES) throw new Error(`${MOST_REPLIES} chats are being answered. Stop one, or wait.`);
+    const firstLine = draft?.text.trim().split("\n")[0] || draft?.attachments[0].name || "";
+    const title = [...firstLine].slice(0, TITLE_CHARACTERS).join("");
+    const onChange = () => {
+      if (chat !== this.chat || !this.busy) return;
+      this.showState();
+      this.#views.at(-1)?.update(true);
+    };
+    const messages = draft ? [...kept, messageOf(draft)] : kept;
+    const reply = new Reply(chat, messages, { continued, title }, { onChange, onSaved: this.surroundings.onChatsChanged });
+    this.#running.set(chat, { reply, settled: this.#settle(reply, draft) });
+    showProblem("");
+    this.#redraw(true);
     byId("prompt", HTMLElement).focus();
   }
 
-  /** @param {Message[]} messages */
-  #answer(messages) {
-    return (this.#answered = attempt(() => this.#stream(messages)));
-  }
-
-  /** @param {Message[]} messages */
-  async #stream(messages) {
-    const chat = this.chat;
-    const earlier = chat.messages;
-    const isRegenerating = messages.every((message, index) => message === earlier[index]);
-    chat.messages = messages;
-    const request = { ...chat.request(), stream: true, trace_drafts: true };
-    const streaming = new AbortController();
-    showProblem("");
-    this.#setStreaming(streaming);
-    this.#redraw();
-    /** @type {Message} */
-    const reply = { role: "assistant", content: "", ending: "stopped" };
-    const view = this.#add(reply);
-    view.update(true);
-    const figures = new Figures(chat.model);
-    const hasText = () => Boolean(reply.content || reply.reasoning_content);
-    const saver = setInterval(() => hasText() && attempt(() => chat.save()), MILLISECONDS_BETWEEN_SAVES);
-    try {
-      if (!isRegenerating) await this.save();
-      messages.push(reply);
-      for await (const chunk of events("/v1/chat/completions", request, streaming.signal)) {
-        const { delta, finish_reason } = chunk.choices[0];
-        extend(reply, { ...delta, content: delta.content ?? delta.refusal }, chunk.drafted.at(-1));
-        const isCut = finish_reason === "length" || finish_reason === "content_filter";
-        if (finish_reason) reply.ending = isCut ? finish_reason : undefined;
-        figures.add(chunk);
-        view.update(true);
-      }
-    } catch (error) {
-      if (!streaming.signal.aborted) showProblem(error);
+  /**
+   * @param {Reply} reply
+   * @param {Draft} [draft]
+   */
+  async #settle(reply, draft) {
+    const { chat } = reply;
+    const { title } = chat;
+    await reply.ended;
+    if (chat === this.chat) this.showState();
+    this.#running.delete(chat);
+    if (reply.wasUndone && draft) this.surroundings.onRefused(draft);
+    if (chat === this.chat) {
+      this.#redraw(false);
+      this.#render(this.#views.slice(-1));
     }
-    clearInterval(saver);
-    view.update();
-    if (!hasText() && isRegenerating) {
-      chat.messages = earlier;
-      this.#redraw();
-    }
-    await attempt(() => Promise.all([figures.finish(), this.save()]));
-    this.#setStreaming(null);
+    const { problem } = reply;
+    if (problem) showProblem(chat === this.chat ? problem : `In "${title}": ${problem instanceof Error ? problem.message : problem}`);
+    this.surroundings.onChatsChanged();
   }
 }

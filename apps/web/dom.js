@@ -55,6 +55,52 @@ export function button(label, className, action) {
   return made;
 }
 
+/**
+ * A quiet button whose label alone does not say what it acts on.
+ * @param {string} label
+ * @param {string} description
+ * @param {() => unknown} action
+ */
+export function describedButton(label, description, action) {
+  const made = button(label, "quiet", action);
+  made.title = description;
+  made.setAttribute("aria-label", description);
+  return made;
+}
+
+/**
+ * @param {string} id
+ * @param {() => unknown} action
+ */
+export function onClick(id, action) {
+  byId(id, HTMLElement).onclick = () => attempt(action);
+}
+
+/**
+ * Lets a button choose files through a hidden input.
+ * @param {string} id Of the button. The input's has "-input" after it.
+ * @param {(files: File[]) => unknown} action
+ */
+export function onFiles(id, action) {
+  const input = byId(`${id}-input`, HTMLInputElement);
+  onClick(id, () => input.click());
+  input.onchange = () => {
+    const files = [...(input.files ?? [])];
+    input.value = ""; // Or the same file could not be chosen twice.
+    if (files.length > 0) attempt(() => action(files));
+  };
+}
+
+/** @param {KeyboardEvent} event */
+export function isSendKey(event) {
+  return event.key === "Enter" && !event.shiftKey && !event.isComposing;
+}
+
+/** @param {number} milliseconds */
+export function pause(milliseconds) {
+  return new Promise((resolve) => setTimeout(resolve, milliseconds));
+}
+
 /** @param {() => string} text */
 export function copyButton(text) {
   const made = button("Copy", "quiet", async () => {

@@ -1,7 +1,17 @@
-// The line of live figures under the composer.
+// The live figures of a reply, and the meter of the context.
 
 import { byId, formatSize } from "./dom.js";
 import { call } from "./server.js";
+
+/** @param {import("./chat.js").WindowUse} use */
+export function showWindow({ tokens, size, dropped } = { tokens: 0, size: 0, dropped: 0 }) {
+  byId("context", HTMLElement).hidden = !size;
+  Object.assign(byId("context-meter", HTMLMeterElement), { max: size, high: 0.75 * size, value: tokens });
+  byId("context-text", HTMLElement).textContent = `${tokens.toLocaleString("en")} of ${size.toLocaleString("en")} tokens`;
+  const notice = byId("notice", HTMLElement);
+  notice.hidden = !dropped;
+  notice.textContent = `The window is full: the model no longer sees the oldest ${dropped} messages. The chat keeps them.`;
+}
 
 export class Figures {
   #tokens = 0;
@@ -12,10 +22,13 @@ export class Figures {
   #status;
   #timer = setInterval(() => this.#poll(), 1000);
 
-  /** @param {string} model */
-  constructor(model) {
+  /**
+   * @param {string} model
+   * @param {() => void} onPolled
+   */
+  constructor(model, onPolled) {
     this.model = model;
-    this.#show();
+    this.onPolled = onPolled;
   }
 
   /** @param {{drafted?: boolean[], timings?: {predicted_per_second: number}}} chunk */
@@ -27,7 +40,6 @@ export class Figures {
     const seconds = (performance.now() - this.#start) / 1000;
     if (this.#passes > 0) this.#speed = (this.#tokens - 1) / seconds;
     if (timings) this.#speed = timings.predicted_per_second;
-    this.#show();
   }
 
   async finish() {
@@ -38,16 +50,16 @@ export class Figures {
 
   async #poll() {
     this.#status = (await call("GET", "/app/status").catch(() => ({})))[this.model];
-    this.#show();
+    this.onPolled();
   }
 
-  #show() {
+  get text() {
     const parts = [];
     if (this.#speed > 0) parts.push(`${this.#speed.toFixed(1)} tokens a second`);
     else if (this.#timer) parts.push("Reading…");
     if (this.#passes > 0) parts.push(`${((this.#tokens - 1) / this.#passes).toFixed(2)} tokens per pass`);
     if (this.#status) parts.push(`${formatSize(this.#status.memory_bytes)} of memory`);
     if (this.#status?.hit_rate != null) parts.push(`${Math.round(100 * this.#status.hit_rate)}% of experts in memory`);
-    byId("figures", HTMLElement).textContent = parts.join(" · ");
+    return parts.join(" · ");
   }
 }

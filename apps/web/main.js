@@ -1,32 +1,42 @@
 // Connects the page's controls.
 
 import { Chat } from "./chat.js";
+import { ChatList } from "./chat_list.js";
+import { Composer } from "./composer.js";
 import { Conversation } from "./conversation.js";
-import { attempt, button, byId, element } from "./dom.js";
+import { attempt, byId, element, onClick } from "./dom.js";
 import { ModelPicker } from "./model_picker.js";
-import { ServerError, call } from "./server.js";
 
-const prompt = byId("prompt", HTMLTextAreaElement);
-const composer = byId("composer", HTMLFormElement);
 const settingsForm = byId("settings-form", HTMLFormElement);
 const theme = byId("theme", HTMLSelectElement);
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 const picker = new ModelPicker(chooseModel);
-const conversation = new Conversation(new Chat("", {}), listChats);
+const composer = new Composer(send);
+const conversation = new Conversation({
+  onChatsChanged,
+  onRefused: (draft) => composer.putBack(draft),
+  windowOf: (model) => picker.installed.get(model) ?? 0,
+});
+const chatList = new ChatList({ open: openSaved, rename: renameChat, remove: removeChat, stateOf });
+let openings = 0; // Counts them, so that a chat that is slow to load does not replace a later choice.
 
-/**
- * @param {string} id
- * @param {() => unknown} action
- */
-function onClick(id, action) {
-  byId(id, HTMLElement).onclick = () => attempt(action);
+/** @param {string} name If it is not installed, the best guess is taken. */
+function chooseModel(name = conversation.chat.model) {
+  if (!picker.hasLoaded) return;
+  const guesses = [name, picker.preferred, localStorage.model, ...picker.installed.keys()];
+  const chosen = guesses.find((guess) => picker.installed.has(guess)) ?? "";
+  conversation.chat.model = chosen;
+  if (chosen) localStorage.model = chosen;
+  byId("open-models", HTMLElement).textContent = chosen || "Choose a model";
+  conversation.showState();
 }
 
-/** @param {string} name */
-function chooseModel(name) {
-  conversation.chat.model = name;
-  if (name) localStorage.model = name;
-  byId("open-models", HTMLElement).textContent = name || "Choose a model";
+/** @param {import("./attachments.js").Draft} draft */
+function send(draft) {
+  if (!conversation.chat.model) attempt(openModels);
+  if (!conversation.chat.model || conversation.busy) return false;
+  conversation.send(draft);
+  return true;
 }
 
 /** @param {boolean} open */
@@ -35,43 +45,60 @@ function showSidebar(open) {
   byId("menu", HTMLElement).setAttribute("aria-expanded", String(open));
 }
 
+function showAddress() {
+  history.replaceState(null, "", conversation.chat.revision > 0 ? `#${conversation.chat.id}` : location.pathname);
+}
+
+function onChatsChanged() {
+  showAddress();
+  chatList.refresh();
+}
+
 /** @param {Chat} chat */
-async function openChat(chat) {
-  await conversation.show(chat);
-  const names = [chat.model, picker.preferred, localStorage.model, picker.installed[0]];
-  chooseModel(names.find((name) => picker.installed.includes(name)) ?? "");
+function openChat(chat) {
+  openings++;
+  conversation.show(chat);
+  chooseModel();
   showSidebar(false);
-  prompt.focus();
-  await listChats();
+  composer.focus();
+  showAddress();
+  chatList.mark();
 }
 
 function newChat() {
-  return openChat(new Chat(conversation.chat.model, JSON.parse(localStorage.settings ?? "{}")));
+  openChat(new Chat(conversation.chat.model, JSON.parse(localStorage.settings ?? "{}")));
 }
 
-async function listChats() {
-  /** @type {{id: string, title: string}[]} */
-  const chats = await call("GET", "/app/chats").catch((error) => {
-    if (!(error instanceof ServerError) || error.status !== 403) throw error;
-    Chat.maySave = false;
-    byId("chats", HTMLElement).replaceChildren(element("li", "hint", `Chats here are not saved: ${error.message}.`));
-    return [];
-  });
-  if (!Chat.maySave) return;
-  const rows = chats.map(({ id, title }) => {
-    const open = button(title, "title", async () => openChat(await Chat.load(id)));
-    open.setAttribute("aria-current", String(id === conversation.chat.id));
-    const remove = button("✕", "quiet", async () => {
-      if (!confirm(`Delete "${title}"?`)) return;
-      if (id === conversation.chat.id) await newChat();
-      await call("DELETE", `/app/chats/${encodeURIComponent(id)}`);
-      await listChats();
-    });
-    remove.setAttribute("aria-label", `Delete ${title}`);
-    return element("li", "", open, remove);
-  });
-  byId("chats", HTMLElement).replaceChildren(...rows);
-  history.replaceState(null, "", conversation.chat.revision > 0 ? `#${conversation.chat.id}` : location.pathname);
+/** @param {string} id */
+async function openSaved(id) {
+  const opening = ++openings;
+  const chat = conversation.answering(id) ?? (await Chat.load(id));
+  if (opening === openings) openChat(conversation.answering(id) ?? chat);
+}
+
+/** @param {string} id */
+function stateOf(id) {
+  return { current: id === conversation.chat.id, busy: Boolean(conversation.answering(id)) };
+}
+
+/**
+ * @param {string} id
+ * @param {string} title
+ */
+async function renameChat(id, title) {
+  const chat = id === conversation.chat.id ? conversation.chat : conversation.answering(id) ?? (await Chat.load(id));
+  chat.title = title;
+  await chat.save();
+  onChatsChanged();
+}
+
+/** @param {string} id */
+async function removeChat(id) {
+  const answering = conversation.answering(id);
+  if (answering) await conversation.stop(answering);
+  if (id === conversation.chat.id) newChat();
+  await Chat.remove(id);
+  onChatsChanged();
 }
 
 async function openModels() {
@@ -102,25 +129,6 @@ function download(extension, text) {
   byId("export", HTMLDialogElement).close();
 }
 
-function fitPrompt() {
-  prompt.style.height = "auto";
-  prompt.style.height = `${prompt.scrollHeight + 2}px`;
-}
-
-composer.onsubmit = (/** @type {SubmitEvent} */ event) => {
-  event.preventDefault();
-  if (!conversation.chat.model) return attempt(openModels);
-  if (conversation.busy || !prompt.value.trim()) return;
-  conversation.send(prompt.value);
-  prompt.value = "";
-  fitPrompt();
-};
-prompt.oninput = fitPrompt;
-prompt.onkeydown = (/** @type {KeyboardEvent} */ event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  composer.requestSubmit();
-};
 document.onkeydown = (event) => {
   if (event.key !== "Escape" || document.querySelector("dialog[open]")) return;
   showSidebar(false);
@@ -148,10 +156,15 @@ theme.value = localStorage.theme ?? "";
 theme.onchange = systemIsDark.onchange = applyTheme;
 applyTheme();
 
+window.onhashchange = () => location.hash && attempt(() => openSaved(location.hash.slice(1)));
+window.onfocus = () => chatList.refresh(); // Another window, or `coppice chat`, may have saved one.
+
+const firstId = location.hash.slice(1);
+newChat();
+if (firstId) attempt(() => openSaved(firstId));
+chatList.refresh();
 attempt(async () => {
-  const id = location.hash.slice(1);
   await picker.refresh();
-  await newChat();
-  if (picker.installed.length === 0) picker.dialog.showModal();
-  if (id) await openChat(await Chat.load(id));
+  chooseModel();
+  if (picker.installed.size === 0 && !firstId) picker.dialog.showModal();
 });

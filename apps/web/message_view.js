@@ -1,11 +1,21 @@
 // How one message is shown.
 
-import { button, copyButton, element } from "./dom.js";
-import { call } from "./server.js";
+import { draftOf } from "./attachments.js";
+import { button, copyButton, element, isSendKey, pause } from "./dom.js";
+import { renderMarkdown } from "./markdown.js";
 
-/** @typedef {import("./chat.js").Message} Message */
+/**
+ * @typedef {import("./chat.js").Message} Message
+ *
+ * @typedef {object} Page What a message's view asks of the conversation.
+ * @property {() => boolean} tint
+ * @property {(edited?: import("./attachments.js").Draft) => unknown} redo
+ * @property {() => unknown} goOn
+ * @property {() => unknown} remove
+ */
 
 const MILLISECONDS_BETWEEN_RENDERS = 120;
+const MILLISECONDS_FOR_TYPESETTING = 300; // After that a reply is shown without it, for the time being.
 /** @type {Record<string, string>} */
 const ENDINGS = {
   length: "Cut off at the token limit",
@@ -24,18 +34,13 @@ function tinted({ content, drafts = [] }) {
   return [...parts, content.slice(shown)];
 }
 
-/** @param {string} text */
-async function rendered(text) {
-  const template = element("template");
-  template.innerHTML = (await call("POST", "/app/markdown", { text })).html; // The server has made it safe.
-  for (const link of template.content.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noreferrer" });
-  for (const code of template.content.querySelectorAll("pre")) {
-    const language = element("span", "hint", code.querySelector("code")?.className.replace("language-", "") ?? "");
-    const frame = element("div", "code", element("div", "", language, copyButton(() => code.textContent ?? "")));
-    code.replaceWith(frame);
-    frame.append(code);
-  }
-  return template.content;
+/** @param {Message} message */
+function withAttachments(message) {
+  const { text, attachments } = draftOf(message);
+  const files = attachments.map((file) => {
+    return element("details", "", element("summary", "", file.name), element("div", "", file.text.trim()));
+  });
+  return [...files, text];
 }
 
 export class MessageView {
@@ -44,67 +49,81 @@ export class MessageView {
   #details = element("details", "", this.#summary, this.#thought);
   #body = element("div", "body");
   #note = element("span", "hint");
+  #continue = button("Continue", "quiet continue", () => this.page.goOn());
   #actions = element("div", "actions");
   #stale = false;
   #rendering = false;
 
   /**
+   * It shows plain text until it is rendered.
    * @param {Message} message
-   * @param {{tint: () => boolean, redo: (edited?: string) => unknown, change: (update: () => void) => void}} page
+   * @param {Page} page
    */
   constructor(message, page) {
     this.message = message;
     this.page = page;
-    this.node = element("article", message.role, this.#details, this.#body, this.#actions);
-    const again =
-      message.role === "user" ? button("Edit", "quiet", () => this.#edit()) : button("Regenerate", "quiet", page.redo);
-    this.#actions.append(copyButton(() => message.content), again, this.#note);
+    const isUsers = message.role === "user";
+    this.node = element("article", isUsers ? "user" : "assistant", this.#details, this.#body, this.#actions);
+    const again = isUsers ? button("Edit", "quiet", () => this.#edit()) : button("Regenerate", "quiet", page.redo);
+    const remove = button("Delete", "quiet", page.remove);
+    this.#actions.append(copyButton(() => message.content), again, this.#continue, remove, this.#note);
     this.#showAsText();
+    this.#showState(false);
   }
 
   /** @param {boolean} streaming */
-  update(streaming = false) {
-    const { content, reasoning_content: thought = "", ending = "" } = this.message;
-    this.page.change(() => {
-      this.#details.hidden = !thought;
-      this.#summary.textContent = streaming && !content ? "Thinking…" : "Thought";
-      this.#thought.textContent = thought;
-      this.#actions.hidden = streaming;
-      this.#note.textContent = ENDINGS[ending] ?? "";
-    });
+  async update(streaming) {
+    this.#showState(streaming);
     this.#stale = true;
-    if (!this.#rendering) this.#render();
-  }
-
-  #showAsText() {
-    this.#body.classList.add("plain");
-    this.#body.replaceChildren(...(this.page.tint() ? tinted(this.message) : [this.message.content]));
-  }
-
-  async #render() {
+    if (this.#rendering) return;
     this.#rendering = true;
-    while (this.#stale) {
+    while (this.#stale && this.node.isConnected) {
       this.#stale = false;
-      const isText = this.message.role === "user" || this.page.tint();
-      const html = isText ? null : await rendered(this.message.content).catch(() => null);
-      this.page.change(() => {
-        if (!html) return this.#showAsText();
-        this.#body.classList.remove("plain");
-        this.#body.replaceChildren(html);
-      });
-      await new Promise((resolve) => setTimeout(resolve, MILLISECONDS_BETWEEN_RENDERS));
+      await this.#render();
+      if (streaming) await pause(MILLISECONDS_BETWEEN_RENDERS);
     }
     this.#rendering = false;
   }
 
+  /** @param {boolean} streaming */
+  #showState(streaming) {
+    const { content, reasoning_content: thought = "", ending = "" } = this.message;
+    this.#details.hidden = !thought;
+    this.#summary.textContent = streaming && !content ? "Thinking…" : "Thought";
+    this.#thought.textContent = thought;
+    this.#actions.hidden = streaming;
+    this.#continue.hidden = !ending;
+    this.#note.textContent = ENDINGS[ending] ?? "";
+  }
+
+  #showAsText() {
+    const { message } = this;
+    const parts = message.role === "user" ? withAttachments(message) : this.page.tint() ? tinted(message) : [message.content];
+    this.#body.classList.add("plain");
+    this.#body.replaceChildren(...parts);
+  }
+
+  async #render() {
+    if (this.message.role === "user") return;
+    const rendered = this.page.tint() ? null : await renderMarkdown(this.message.content).catch(() => null);
+    if (!rendered) return this.#showAsText();
+    await Promise.race([rendered.typesetting, pause(MILLISECONDS_FOR_TYPESETTING)]);
+    this.#body.classList.remove("plain");
+    this.#body.replaceChildren(rendered.nodes);
+    await rendered.typesetting;
+  }
+
   #edit() {
+    const { text, attachments } = draftOf(this.message);
     const editor = element("textarea");
-    Object.assign(editor, { value: this.message.content, rows: 4, ariaLabel: "Edited message" });
+    Object.assign(editor, { value: text, rows: 4, ariaLabel: "Edited message" });
     const cancel = () => this.node.replaceChildren(this.#body, this.#actions);
-    const send = button("Send", "primary", () => editor.value.trim() && this.page.redo(editor.value));
+    const send = button("Send", "primary", () => {
+      if (editor.value.trim() || attachments.length > 0) return this.page.redo({ text: editor.value, attachments });
+    });
     editor.onkeydown = (event) => {
       if (event.key === "Escape") cancel();
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      if (!isSendKey(event)) return;
       event.preventDefault();
       send.click();
     };

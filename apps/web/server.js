@@ -14,13 +14,13 @@ export class ServerError extends Error {
 /**
  * @param {string} method
  * @param {string} path
- * @param {unknown} [body]
+ * @param {unknown} [body] A Blob goes as it is, and anything else as JSON.
  * @param {AbortSignal} [signal]
  */
 async function send(method, path, body, signal) {
   let response;
   try {
-    response = await fetch(location.origin + path, { method, body: JSON.stringify(body), signal });
+    response = await fetch(location.origin + path, { method, body: body instanceof Blob ? body : JSON.stringify(body), signal });
   } catch (error) {
     throw signal?.aborted ? error : new ServerError("Coppice does not answer. Is it still running?", 0);
   }
@@ -32,9 +32,10 @@ async function send(method, path, body, signal) {
  * @param {string} method
  * @param {string} path
  * @param {unknown} [body]
+ * @param {AbortSignal} [signal]
  */
-export async function call(method, path, body) {
-  return (await send(method, path, body)).json();
+export async function call(method, path, body, signal) {
+  return (await send(method, path, body, signal)).json();
 }
 
 /**

@@ -32,8 +32,18 @@ class Coppice < Formula
     depends_on "hwloc"
   end
 
+  resource "katex" do
+    url "https://github.com/KaTeX/KaTeX/releases/download/v0.16.22/katex.tar.gz"
+  end
+
+  resource "prism" do
+    url "https://github.com/PrismJS/prism/archive/refs/tags/v1.30.0.tar.gz"
+  end
+
   def install
-    system "cmake", "--preset", "release", "-DCOPPICE_TESTS=OFF", *std_cmake_args
+    resources.each { |library| library.stage(buildpath/library.name) }
+    system "cmake", "--preset", "release", "-DCOPPICE_TESTS=OFF", "-DCOPPICE_KATEX_DIR=#{buildpath}/katex",
+           "-DCOPPICE_PRISM_DIR=#{buildpath}/prism", *std_cmake_args
     system "cmake", "--build", "build"
     system "cmake", "--install", "build"
   end

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/random_id.h"
+#include "server/app/chat_search.h"
 #include "server/app/json_fields.h"
 #include "server/wire.h"
 #include "store/store.h"
@@ -26,6 +27,12 @@ void check_chat(const JsonField& chat) {
   for (const JsonField& message : chat["messages"].list()) message["role"].string(), message["content"].string();
 }
 
+void write_to_disk(const std::filesystem::path& path, std::string_view text) {
+  const File file = File::open_to_write(path);
+  file.write_at(0, std::as_bytes(std::span(text)));
+  file.sync();
+}
+
 }  // namespace
 
 ChatStore::ChatStore() : folder_(Store::default_home() / "chats") {}
@@ -38,7 +45,8 @@ std::filesystem::path ChatStore::path_of(const std::string& id) const {
   return folder_ / (id + ".json");
 }
 
-// Held from reading a chat's revision until its file has been replaced.
+// Held from reading a chat's revision until its file has been replaced. Readers hold it too, since Windows neither
+// replaces nor removes a file that is open.
 File ChatStore::lock() const {
   create_directories(folder_);
   permissions(folder_, std::filesystem::perms::owner_all);
@@ -47,36 +55,64 @@ File ChatStore::lock() const {
   return file;
 }
 
-File ChatStore::open(const std::string& id) const {
-  const std::filesystem::path path = path_of(id);
-  if (!exists(path)) throw HttpError(404, "there is no chat " + id);
-  File file = File::open_to_read(path);
-  if (file.size() > kMaxChatBytes)
-    fail(ErrorKind::kInvalidArgument, "{} is larger than the limit of {} bytes", path.string(), kMaxChatBytes);
-  return file;
+std::vector<std::filesystem::directory_entry> ChatStore::files() const {
+  std::vector<std::filesystem::directory_entry> found;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_, missing)) {
+    if (entry.path().extension() == ".json") found.push_back(entry);
+  }
+  return found;
 }
 
-void ChatStore::check(std::string_view text, const std::filesystem::path& path) {
-  const Json chat = parse_json(text, path.string());
+uint64_t ChatStore::bytes_of(const std::string& id) const {
+  const std::filesystem::path path = path_of(id);
+  if (!exists(path)) throw HttpError(404, "there is no chat " + id);
+  const uint64_t bytes = file_size(path);
+  if (bytes > kMaxChatBytes)
+    fail(ErrorKind::kInvalidArgument, "{} is larger than the limit of {} bytes", path.string(), kMaxChatBytes);
+  return bytes;
+}
+
+uint64_t ChatStore::most_bytes() const {
+  uint64_t most = 0;
+  for (const auto& entry : files()) {
+    std::error_code gone;
+    if (const uint64_t bytes = entry.file_size(gone); !gone) most = std::max(most, bytes);
+  }
+  return most;
+}
+
+std::string ChatStore::read(const std::string& id) const {
+  const File locked = lock();
+  return read_file(path_of(id), kMaxChatBytes);
+}
+
+Json ChatStore::parse(const std::string& id, std::string_view text) const {
+  const std::filesystem::path path = path_of(id);
+  Json chat = parse_json(text, path.string());
   const JsonField field(chat, path.string());
   check_version(field, path);
   check_chat(field);
+  return chat;
 }
 
-Json ChatStore::list() const {
+Json ChatStore::list(const ChatSearch* search) const {
+  Json chats = Json::array();
+  if (!exists(folder_)) return chats;
+  const File locked = lock();
   std::multimap<std::filesystem::file_time_type, Json, std::greater<>> found;
-  std::error_code missing;
-  for (const auto& entry : std::filesystem::directory_iterator(folder_, missing)) {
-    if (entry.path().extension() != ".json") continue;
+  for (const auto& entry : files()) {
     const std::string id = entry.path().stem().string();
-    std::string title = "Unreadable chat " + id;  // Opening it says why.
+    Json chat = {{"id", id}, {"title", "Unreadable chat " + id}};  // Opening it says why.
     try {
-      title = JsonField(read_json_fields(entry.path(), {"title"}), "")["title"].string().substr(0, kListedTitleBytes);
+      chat["title"] =
+          JsonField(read_json_fields(entry.path(), {"title"}), "")["title"].string().substr(0, kListedTitleBytes);
+      if (search != nullptr) chat["excerpt"] = search->find_in_file(entry.path());
     } catch (const std::exception&) {
     }
-    found.emplace(entry.last_write_time(missing), Json{{"id", id}, {"title", std::move(title)}});
+    std::error_code gone;
+    if (search == nullptr || !chat["excerpt"].is_null()) found.emplace(entry.last_write_time(gone), std::move(chat));
   }
-  Json chats = Json::array();
   for (auto& [time, chat] : found) chats.push_back(std::move(chat));
   return chats;
 }
@@ -102,10 +138,7 @@ int64_t ChatStore::save(const std::string& id, Json chat) const {
 
   const std::filesystem::path temporary = folder_ / (random_id(12) + ".tmp");
   try {
-    const std::string text = json_text(ordered);
-    const File file = File::open_to_write(temporary);
-    file.write_at(0, std::as_bytes(std::span(text)));
-    file.sync();
+    write_to_disk(temporary, json_text(ordered));
     rename(temporary, path);
     File::open_to_read(folder_).sync();
   } catch (const std::exception&) {
@@ -116,6 +149,10 @@ int64_t ChatStore::save(const std::string& id, Json chat) const {
   return revision;
 }
 
-void ChatStore::remove(const std::string& id) const { std::filesystem::remove(path_of(id)); }
+void ChatStore::remove(const std::string& id) const {
+  const std::filesystem::path path = path_of(id);
+  const File locked = lock();
+  std::filesystem::remove(path);
+}
 
 }  // namespace coppice::server

@@ -9,18 +9,16 @@ namespace coppice::server {
 namespace {
 
 // Each method returns whether to read on.
-class FieldPicker final : public nlohmann::json_sax<Json> {
+class ValueWalk final : public nlohmann::json_sax<Json> {
  public:
-  FieldPicker(const std::filesystem::path& path, const std::set<std::string>& names) : path_(path), names_(names) {}
-
-  Json fields = Json::object();
+  ValueWalk(const std::filesystem::path& path, JsonVisitor visit) : path_(path), visit_(visit) {}
 
   bool null() override { return true; }
   bool boolean(bool /*value*/) override { return true; }
   bool number_integer(number_integer_t value) override { return offer(value); }
   bool number_unsigned(number_unsigned_t value) override { return offer(value); }
   bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& value) override { return offer(value); }
+  bool string(string_t& value) override { return offer(std::move(value)); }
   bool binary(binary_t& /*value*/) override { return true; }
   bool start_object(size_t /*size*/) override { return ++depth_ <= kMaxJsonDepth; }
   bool start_array(size_t /*size*/) override { return ++depth_ <= kMaxJsonDepth; }
@@ -28,7 +26,7 @@ class FieldPicker final : public nlohmann::json_sax<Json> {
   bool end_array() override { return --depth_ > 0; }
 
   bool key(string_t& name) override {
-    if (depth_ == 1) key_ = name;
+    key_ = name;
     return true;
   }
 
@@ -37,26 +35,30 @@ class FieldPicker final : public nlohmann::json_sax<Json> {
   }
 
  private:
-  template <class Value>
-  bool offer(const Value& value) {
-    if (depth_ == 1 && names_.contains(key_)) fields[key_] = value;
-    return fields.size() < names_.size();
-  }
+  bool offer(Json value) { return visit_(depth_, key_, std::move(value)); }
 
   const std::filesystem::path& path_;
-  const std::set<std::string>& names_;
+  JsonVisitor visit_;
   int depth_ = 0;
-  std::string key_;  // The outermost object's last.
+  std::string key_;
 };
 
 }  // namespace
 
-Json read_json_fields(const std::filesystem::path& path, const std::set<std::string>& names) {
+void visit_json_file(const std::filesystem::path& path, JsonVisitor visit) {
   std::ifstream stream(path, std::ios::binary);
   if (!stream) fail(ErrorKind::kIo, "cannot open {}", path.string());
-  FieldPicker picker(path, names);
-  Json::sax_parse(stream, &picker);
-  return std::move(picker.fields);
+  ValueWalk walk(path, visit);
+  Json::sax_parse(stream, &walk);
+}
+
+Json read_json_fields(const std::filesystem::path& path, const std::set<std::string>& names) {
+  Json fields = Json::object();
+  visit_json_file(path, [&](int depth, const std::string& key, Json value) {
+    if (depth == 1 && names.contains(key)) fields[key] = std::move(value);
+    return fields.size() < names.size();
+  });
+  return fields;
 }
 
 }  // namespace coppice::server
