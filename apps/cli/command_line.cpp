@@ -10,6 +10,8 @@
 #include "cli/commands.h"
 #include "cli/completions.h"
 #include "cli/numbers.h"
+#include "cli/terminal.h"
+#include "store/suggestions.h"
 #include "text/chat_request.h"
 
 namespace coppice::cli {
@@ -54,6 +56,15 @@ class Arguments {
 
   CLI::Option* text(const char* name, const char* type, const char* help, auto& target) {
     return value(name, type, help, [&target](const std::string& text) { target = text; });
+  }
+
+  // All the remaining words, with spaces between. CLI11's own lists would take brackets apart.
+  void words(const char* name, const char* help, std::optional<std::string>& target) {
+    const auto add_word = [&target](const std::string& word) {
+      target ? target->append(" ").append(word) : target.emplace(word);
+    };
+    constexpr int kAny = CLI::detail::expected_max_vector_size;
+    value(name, "", help, add_word)->expected(kAny, kAny)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   }
 
   CLI::Option* integer(const char* name, const char* help, int low, int high, auto& target) {
@@ -188,12 +199,14 @@ void declare_catalogue(Arguments add, Options& options) {
 
 void declare_run(Arguments add, Options& options) {
   add_model(add, options)->required();
-  add.text("PROMPT", "", "Follows any text that is piped to standard input", options.prompt);
+  add.words("PROMPT", "Follows any text that is piped to standard input; it needs no quotes", options.prompt);
   add.flag("--stdin", "Wait for standard input, however late it starts", options.wait_for_stdin);
   CLI::Option* messages = add.text("--messages-file", "FILE", "A JSON list of messages or a Chat Completions request",
                                    options.messages_file);
   CLI::Option* system = add.text("--system", "TEXT", "The system message", options.system);
   add.flag("--raw", "Continue the prompt without the chat template", options.raw)->excludes(messages)->excludes(system);
+  add.text("--schema", "FILE", "Answer in JSON of this JSON Schema, given as a file or as its text", options.schema);
+  add.flag("-q,--quiet", "Leave out the thought, and the lines about the model and its speed", options.quiet);
   add_json_flag(add, options);
   add_generation_options(add, options);
 }
@@ -201,6 +214,9 @@ void declare_run(Arguments add, Options& options) {
 void declare_chat(Arguments add, Options& options) {
   add_model(add, options);
   add.text("--system", "TEXT", "The system message", options.system);
+  add.text("--resume", "CHAT", "Go on with the saved chat that has this id, title or phrase", options.resumed_chat);
+  add.flag("--continue", "Go on with the saved chat that was changed last", options.continues_chat)
+      ->excludes("--resume");
   add_generation_options(add, options);
 }
 
@@ -255,6 +271,17 @@ void declare_eval(Arguments add, Options& options) {
   add_machine_options(add, options.engine);
 }
 
+const CLI::App& find_command(const CLI::App& app, const std::string& name) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (command->check_name(name)) return *command;
+    names.push_back(command->get_name());
+  }
+  const std::string suggestion = suggest_word(name, names);
+  fail(ErrorKind::kInvalidArgument, "there is no command \"{:.80}\"{}", name,
+       suggestion.empty() ? "; `coppice help` lists them" : suggestion);
+}
+
 }  // namespace
 
 Invocation parse_command_line(int argc, const char* const* argv) {
@@ -278,6 +305,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   app.get_subcommand("catalogue")->alias("catalog");
   Arguments list = command("list", "List the installed models", list_command);
   add_json_flag(list, options);
+  app.get_subcommand("list")->alias("ls");
   Arguments devices = command("devices", "List the processors that can run a model", devices_command);
   devices.flag("--json", "Print a JSON list", options.json);
   Arguments doctor = command("doctor", "Check and time each of them, for a bug report", doctor_command);
@@ -292,6 +320,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_name(verify, options);
   Arguments rm = command("rm", "Remove a model, or an unfinished pull", rm_command);
   add_name(rm, options);
+  app.get_subcommand("rm")->alias("remove");
   declare_bench(command("bench", "Measure speed", bench_command), options);
   declare_eval(command("eval", "Measure perplexity, or distance from another model", eval_command), options);
   const auto complete = [&app](const std::string& shell) {
@@ -301,10 +330,16 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   command("completions", "Print a shell's completions", nullptr)
       .value("SHELL", "bash|zsh|fish", "", complete)
       ->required();
+  std::string topic;
+  command("help", "Print a command's options", nullptr).text("COMMAND", "", "", topic);
 
   try {
+    if (argc > 1 && argv[1][0] != '-') find_command(app, argv[1]);
     app.parse(argc, argv);
-    if (invocation.command == nullptr) throw CLI::CallForHelp();
+    if (invocation.command == nullptr) {
+      app.clear();  // Or it would describe `help` itself.
+      print(topic.empty() ? app.help() : find_command(app, topic).help(app.get_name()));
+    }
   } catch (const CLI::Success& answer) {
     app.exit(answer);
     invocation.command = nullptr;

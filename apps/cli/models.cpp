@@ -53,11 +53,15 @@ LoadOptions load_options(const EngineOptions& engine, const std::string& draft) 
 OpenedModel open_model(const std::string& model, const Options& options) {
   if (model.starts_with(CloudModel::kPrefix)) {
     auto cloud = std::make_unique<CloudModel>(model);
-    note("Messages go to " + cloud->url());
+    if (!options.quiet) note("Messages go to " + cloud->url());
     return {std::move(cloud), std::nullopt};
   }
   InstalledModel installed = resolve_model(model);
-  return {load_model(installed, load_options(options.engine, options.draft)), std::move(installed)};
+  LoadOptions loading = load_options(options.engine, options.draft);
+  loading.log = [quiet = options.quiet](std::string_view line) {
+    if (!quiet || line.starts_with("warning: ")) note(line);
+  };
+  return {load_model(installed, loading), std::move(installed)};
 }
 
 }  // namespace coppice::cli

@@ -40,6 +40,10 @@ struct Options {
   std::optional<std::string> prompt;
   std::optional<std::string> system;
   std::optional<std::string> messages_file;
+  std::optional<std::string> schema;
+  std::optional<std::string> resumed_chat;
+  bool continues_chat = false;
+  bool quiet = false;
   bool raw = false;
   bool wait_for_stdin = false;
 

@@ -86,13 +86,13 @@ void check_thinking_flag(const ChatModel& model, const Options& options) {
 ReplyControls ReplyDisplay::controls() {
   ReplyControls controls;
   if (!options_.json) {
-    controls.on_thought = [this](std::string_view text) { show_thought(text); };
+    if (!options_.quiet) controls.on_thought = [this](std::string_view text) { show_thought(text); };
     controls.on_text = [this](std::string_view text) {
       end_thought();
       print(text);
     };
   }
-  controls.on_prompt_progress = [this](double share) { show_prompt_progress(share); };
+  if (!options_.quiet) controls.on_prompt_progress = [this](double share) { show_prompt_progress(share); };
   controls.cancelled = [this] { return interrupt_.interrupted(); };
   return controls;
 }
@@ -130,7 +130,10 @@ void ReplyDisplay::finish(const ChatTurn& turn) {
     if (!turn.reply.text.ends_with('\n') && (!turn.reply.text.empty() || turn.calls.empty())) print("\n");
     for (const ToolCall& call : turn.calls) print(fmt::format("{}({})\n", call.name, call.arguments));
   }
-  note(speed_line(turn));
+  if (!options_.quiet) return note(speed_line(turn));
+  const FinishReason reason = turn.reply.finish_reason;
+  if (reason == FinishReason::kContentFilter || (reason == FinishReason::kLength && !options_.max_tokens))
+    note("warning: the reply was cut off");
 }
 
 }  // namespace coppice::cli

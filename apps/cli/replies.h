@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/chat_session.h"
+#include "api/chat_model.h"
 #include "base/system.h"
 #include "cli/options.h"
 #include "cli/terminal.h"

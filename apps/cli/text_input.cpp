@@ -13,7 +13,6 @@ std::string checked_text(std::string bytes, std::string_view origin) {
   if (bytes.find('\0') != std::string::npos) {
     fail(ErrorKind::kInvalidArgument, "{} is not UTF-8 text: it has zero bytes, as UTF-16 does", origin);
   }
-  constexpr std::string_view kByteOrderMark = "\uFEFF";
   if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
   return bytes;
 }

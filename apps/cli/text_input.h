@@ -6,6 +6,7 @@
 namespace coppice::cli {
 
 constexpr size_t kMaxInputBytes = size_t{64} << 20;
+constexpr std::string_view kByteOrderMark = "\uFEFF";
 
 // Drops a byte order mark. Throws kInvalidArgument, naming `origin`, for anything but UTF-8 text.
 std::string checked_text(std::string bytes, std::string_view origin);

@@ -8,15 +8,9 @@ namespace coppice {
 ChatSession::ChatSession(ChatModel& model, ChatRequest opening)
     : model_(model), opening_(std::move(opening)), messages_(opening_.messages) {}
 
-ChatTurn ChatSession::respond(const ReplyControls& controls) {
-  return answer(messages_, opening_.continues_reply && messages_ == opening_.messages, controls);
-}
+ChatTurn ChatSession::respond(const ReplyControls& controls) { return answer(messages_, false, controls); }
 
-ChatTurn ChatSession::send(std::string_view text, const ReplyControls& controls) {
-  return send_messages(Json::array({make_message("user", text)}), controls);
-}
-
-ChatTurn ChatSession::send_messages(const Json& added, const ReplyControls& controls) {
+ChatTurn ChatSession::send(const Json& added, const ReplyControls& controls) {
   Json messages = messages_;
   messages.insert(messages.end(), added.begin(), added.end());
   const bool continues_reply = added.back()["role"] == "assistant";

@@ -14,14 +14,10 @@ class ChatSession {
 
   // Answers the history as it stands.
   ChatTurn respond(const ReplyControls& controls = {});
-  // Adds a user's message and answers it.
-  ChatTurn send(std::string_view text, const ReplyControls& controls = {});
   // Adds a list of normalised messages and answers. If the last is an assistant's text, the reply continues it.
-  ChatTurn send_messages(const Json& added, const ReplyControls& controls = {});
+  ChatTurn send(const Json& added, const ReplyControls& controls = {});
   // Adds what a tool gave for one of the last turn's calls. Respond once they all have theirs.
   void add_result(const ToolCall& call, std::string_view result);
-  // Goes back to the opening messages.
-  void clear() { messages_ = opening_.messages; }
 
   // A change applies from the next answer on.
   ChatRequest& settings() { return opening_; }

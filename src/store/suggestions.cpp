@@ -54,13 +54,13 @@ std::vector<Spelling> spellings_of(const std::vector<InstalledModel>& models) {
   return spellings;
 }
 
-std::string suggest_nearest(std::string_view text, const std::vector<Spelling>& spellings) {
+std::string suggest_nearest(std::string_view text, const std::vector<Spelling>& spellings, size_t fewest_slips = 0) {
   if (text.size() > kMaxSuggestedBytes || std::ranges::find(spellings, text, &Spelling::name) != spellings.end()) {
     return {};
   }
   const std::string typed = letters_and_digits(text);
   const Spelling* nearest = nullptr;
-  size_t least = std::min(kMostSlips, (typed.size() + 1) / kLettersPerSlip) + 1;
+  size_t least = std::clamp((typed.size() + 1) / kLettersPerSlip, fewest_slips, kMostSlips) + 1;
   for (const Spelling& spelling : spellings) {
     const size_t distance = edit_distance(typed, letters_and_digits(spelling.written));
     if (distance >= least) continue;
@@ -85,6 +85,13 @@ std::string suggest_any_model(std::string_view text, const std::vector<Installed
     if (entry.is_default) spellings.push_back({entry.name, entry.family()});
   }
   return suggest_nearest(text, spellings);
+}
+
+std::string suggest_word(std::string_view text, const std::vector<std::string>& words) {
+  std::vector<Spelling> spellings;
+  spellings.reserve(words.size());
+  for (const std::string& word : words) spellings.push_back({word, word});
+  return suggest_nearest(text, spellings, 1);
 }
 
 }  // namespace coppice

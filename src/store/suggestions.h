@@ -13,5 +13,7 @@ namespace coppice {
 std::string suggest_installed(std::string_view text, const std::vector<InstalledModel>& models);
 // It also considers the catalogue's names and repos.
 std::string suggest_any_model(std::string_view text, const std::vector<InstalledModel>& models);
+// The same among a few short words, such as commands, where even the shortest may have a slip.
+std::string suggest_word(std::string_view text, const std::vector<std::string>& words);
 
 }  // namespace coppice

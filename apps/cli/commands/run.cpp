@@ -6,9 +6,19 @@
 #include "cli/run_prompt.h"
 #include "cli/text_input.h"
 #include "text/chat_messages.h"
+#include "text/schema/schema_check.h"
 
 namespace coppice::cli {
 namespace {
+
+Json read_schema_flag(const std::string& value) {
+  const size_t start = value.find_first_not_of(" \t\r\n");
+  const bool is_text = start == std::string::npos || value[start] == '{';
+  const std::string origin = is_text ? "--schema" : value;
+  Json schema = parse_json(is_text ? value : read_text_file(value), origin);
+  check_schema(JsonField(schema, origin));
+  return schema;
+}
 
 ChatRequest read_run_request(const Options& options) {
   ChatRequest request;
@@ -18,6 +28,10 @@ ChatRequest read_run_request(const Options& options) {
       fail(ErrorKind::kUnsupported, "{}: {} is supported only by `coppice serve`", *path,
            request.logprobs ? "logprobs" : "n");
     }
+  }
+  if (options.schema) {
+    request.schema = read_schema_flag(*options.schema);
+    request.grammar.clear();
   }
   return with_flags(std::move(request), options);
 }

@@ -53,7 +53,7 @@ TurnResult take_turn(ChatSession& chat, const Json& messages, int max_tool_round
   coppice_reply& figures = turn.figures;
   int decoded = 0;
   for (int rounds = 1;; ++rounds) {
-    const ChatTurn round = rounds == 1 ? chat.send_messages(messages, controls) : chat.respond(controls);
+    const ChatTurn round = rounds == 1 ? chat.send(messages, controls) : chat.respond(controls);
     add_round(round, turn);
     decoded += std::max(round.reply_tokens - 1, 0);
     if (round.calls.empty() || figures.finish_reason == COPPICE_FINISH_CANCELLED) break;
