@@ -8,7 +8,7 @@ import pytest
 
 FOLDER = Path(__file__).resolve().parents[2] / "src/backend/vulkan/shaders"
 SHADERS = sorted(path.stem for path in FOLDER.glob("*.comp"))
-PORTABLE = [name for name in SHADERS if name not in ("dot_product", "matrix_product")]
+PORTABLE = [name for name in SHADERS if not name.endswith(("dot_product", "matrix_product"))]
 FLOOR = {
     "Shader",
     "PhysicalStorageBufferAddresses",
@@ -17,8 +17,15 @@ FLOOR = {
     "GroupNonUniformShuffle",
 }
 # The constants, by id, with which each has most in shared memory.
-LARGEST = {"attend": "0:512 2:8 3:8", "delta": "0:8", "product": "3:1 5:8", "store": "0:512"}
-SIZES = {"float": 4, "int": 4, "uint": 4, "float2": 8, "uint2": 8, "float4": 16}
+LARGEST = {
+    "attend": "0:512 2:8 3:8 4:8",
+    "attend_prompt": "0:512 2:16 3:8 4:2",
+    "delta": "0:8",
+    "product": "3:1 5:8",
+    "store": "0:512",
+    "wide_product": "3:1",
+}
+SIZES = {"float": 4, "int": 4, "uint": 4, "float2": 8, "uint2": 8, "float4": 16, "uint4": 16}
 
 
 def output_of(*command, stdin=None):

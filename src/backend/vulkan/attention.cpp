@@ -4,12 +4,14 @@
 namespace coppice::vulkan {
 namespace {
 
-constexpr int kMostSpreadRows = 64;  // More rows fill a GPU without each span having a workgroup of its own.
+// More rows are no tree, and fill a GPU without each span having a workgroup of its own.
+constexpr int kMostSpreadRows = 64;
+constexpr int kPromptValueQueries = 2;  // More would take too many registers.
 
 int padded_dims(const KvShape& shape) { return round_up(shape.head_dim, kDimRun); }
 
-Kernel page_kernel(Shader shader, const KvShape& shape, int queries = 0, int group = 0) {
-  return {shader, {padded_dims(shape), shape.type == KvType::kQ8 ? 1 : 0, queries, group}};
+Kernel page_kernel(Shader shader, const KvShape& shape, int queries = 0, int group = 0, int value_queries = 0) {
+  return {shader, {padded_dims(shape), shape.type == KvType::kQ8 ? 1 : 0, queries, group, value_queries}};
 }
 
 void turn_and_store(Queue& queue, const Attention& attention, Address turned_queries) {
@@ -63,13 +65,18 @@ void attend(Launcher& launcher, const Attention& attention) {
 
   const int group = attention.heads / shape.heads;
   const int block_heads = std::min(group, kMostQueries);
-  const int block_rows = attention.rows == 1 ? 1 : kMostQueries / block_heads;
+  const bool is_prompt = attention.rows > kMostSpreadRows;
+  const int block_rows = attention.rows == 1 ? 1 : (is_prompt ? kPromptQueries : kMostQueries) / block_heads;
+  const int queries = block_heads * block_rows;
+  const Kernel kernel = is_prompt
+                            ? page_kernel(Shader::kAttendPrompt, shape, kPromptQueries, group, kPromptValueQueries)
+                            : page_kernel(Shader::kAttend, shape, queries, group, queries);
   // The windows of a workgroup's rows may start in different spans.
   const int spans = std::min(ceil_div(attention.slots, kSpan),
                              attention.window > 0 ? (attention.window + kMostSpreadRows) / kSpan + 2 : INT_MAX);
-  const bool spreads = attention.rows <= kMostSpreadRows && spans > 1;
+  const bool spreads = !is_prompt && spans > 1;
   const size_t partial_bytes = sizeof(float) * attention.heads * spans * (padded_dims(shape) + kFoldRoom);
-  const double row_work = 8.0 * static_cast<double>(row_floats) * spans * kSpan;  // It is slower than a product.
+  const double row_work = 4.0 * static_cast<double>(row_floats) * spans * kSpan;  // It is slower than a product.
   const double room = spreads ? static_cast<double>(kMostPartialBytes) / static_cast<double>(partial_bytes) : INFINITY;
   const auto fitting = static_cast<int>(std::min({room, queue.most_work() / row_work, 1.0 * attention.rows}));
   const int step = std::max(fitting == attention.rows ? fitting : fitting / block_rows * block_rows, 1);
@@ -94,7 +101,7 @@ void attend(Launcher& launcher, const Attention& attention) {
         .scale = attention.scale};
     const Grid grid{shape.heads * ceil_div(group, block_heads), ceil_div(rows, block_rows),
                     spreads ? 2 * block_rows + spans : 1};
-    queue.launch(page_kernel(Shader::kAttend, shape, block_heads * block_rows, group), grid, args, rows * row_work);
+    queue.launch(kernel, grid, args, rows * row_work);
     if (!spreads) return;
     queue.launch(page_kernel(Shader::kFold, shape), {ceil_div(shape.head_dim, kStoreThreads), rows * attention.heads},
                  args);

@@ -7,15 +7,11 @@ namespace {
 
 constexpr int kFewestWideRoutes = 16;  // For each expert.
 
-Companies routed_companies(const Traits& traits, const ExpertLayout& layout, int rows, int routes, int experts) {
-  if (routes >= kFewestWideRoutes * experts) {
-    const Companies for_in = wide_companies(traits, layout.in, true);
-    const Companies for_down = wide_companies(traits, layout.down, true);
-    return for_in.size < for_down.size ? for_in : for_down;
-  }
+Companies routed_companies(int rows, int routes, int experts) {
+  if (routes >= kFewestWideRoutes * experts) return {kWideRows, true};
   // A group is twice as large as the average expert needs, since a few experts are used far more than the rest.
   const auto size = static_cast<int>(std::bit_ceil<unsigned>(std::min(rows, ceil_div(2 * routes, experts))));
-  return {std::min(size, kMostProductRows), false, true};
+  return {std::min(size, kMostProductRows), true};
 }
 
 // Sorts the routes into groups, and multiplies each group by its expert. `pass` is cut down to these rows.
@@ -25,31 +21,34 @@ void apply_to_rows(Launcher& launcher, const ExpertPass& pass, const ExpertStart
   const int rows = pass.input.rows;
   const int routes = rows * pass.active;
   const int width = layout.down.rows;
-  const Companies companies = routed_companies(launcher.traits(), layout, rows, routes, starts.experts);
+  const Companies companies = routed_companies(rows, routes, starts.experts);
   const int most_routes = std::min(routes, rows * starts.present);
   const int groups =
       companies.size == 1 ? routes : std::min(most_routes, most_routes / companies.size + starts.present);
 
-  const Preparation for_in({layout.in, {}, {}}, launcher.traits(), companies.is_wide);
-  const Preparation for_down({layout.down, {}, {}}, launcher.traits(), companies.is_wide);
+  const Preparation for_in({layout.in, {}, {}}, launcher.traits(), companies);
+  const Preparation for_down({layout.down, {}, {}}, launcher.traits(), companies);
   const Address prepared = launcher.scratch(Scratch::kPrepared, std::max(for_in.bytes(rows), for_down.bytes(routes)));
   const Address grouped = launcher.scratch(Scratch::kGroups, sizeof(int32_t) * group_words(companies.size) * groups);
   // The hidden rows have been prepared by the time that the results take their place.
   const Address results = launcher.scratch(Scratch::kHidden, sizeof(float) * routes * std::max(layout.in.rows, width));
 
-  queue.launch({Shader::kGroup}, {},
-               GroupArgs{starts.first, starts.table, address_of(pass.routes), grouped, static_cast<int>(layout.bytes),
-                         starts.experts, routes, groups, companies.size});
-  queue.beside();
+  const ExpertPlaces places{starts.first, starts.table, static_cast<int>(layout.bytes), starts.experts};
+  if (companies.size > 1) {
+    queue.launch({Shader::kGroup}, {},
+                 GroupArgs{places, address_of(pass.routes), grouped, routes, groups, companies.size});
+  }
+  if (queue.level_is(Shader::kGroup) || queue.level_is(Shader::kRoute)) queue.beside();
   for_in.launch(queue, pass.input, prepared);
 
   ProductArgs args{};
+  args.experts = places;
   args.tiles[1] = layout.up_offset;
   args.biases[0] = layout.gate_bias_offset;
   args.biases[1] = layout.up_bias_offset;
   args.prepared = prepared;
   args.results = results;
-  args.groups = grouped;
+  args.groups = companies.size > 1 ? grouped : address_of(pass.routes);
   args.rows = groups;
   args.routes_per_input = pass.active;
   args.activation = static_cast<int>(pass.activation);

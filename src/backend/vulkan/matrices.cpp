@@ -76,7 +76,7 @@ std::optional<MatrixShape> best_matrix_shape(VkInstance instance, VkPhysicalDevi
   const auto divides = [](int part, int whole) { return part >= 8 && whole % part == 0; };
   for (const MatrixProperties& own : listed<MatrixProperties>(list, device)) {
     if (own.components != kBytesIntoWords || own.saturates == VK_TRUE || own.scope != kSubgroupScope) continue;
-    if (!divides(own.m, kMatrixRows / 2) || !divides(own.n, lanes) || !divides(own.k, 32)) continue;
+    if (!divides(own.m, kWideRows / 2) || !divides(own.n, lanes) || !divides(own.k, 32)) continue;
     if (!best || own.m * own.n * own.k > best->m * best->n * best->k) best = {own.m, own.n, own.k, lanes};
   }
   return best;

@@ -22,12 +22,14 @@ constexpr int scales_of() {
   ? kFactorScales : kCentredScales;
 }
 
-bool is_wide(const MatrixLayout& layout, int rows) {
-  return rows >= kFewestWideRows && layout.tiles() >= kFewestWideTiles;
+// Cooperative matrices take a level less its zero as signed bytes, which leaves no room for a bias.
+bool uses_matrices(const Traits& traits, const MatrixLayout& layout) {
+  return traits.products == Products::kMatrices && layout.encoding != Encoding::kF16 &&
+         tile_kernel(Shader::kProduct, layout).constants[2] != kAffineScales;
 }
 
-Companies companies_of(const Traits& traits, const MatrixLayout& layout, int rows) {
-  if (is_wide(layout, rows)) return wide_companies(traits, layout, false);
+Companies companies_of(const MatrixLayout& layout, int rows) {
+  if (rows >= kFewestWideRows && layout.tiles() >= kFewestWideTiles) return {kWideRows};
   return {static_cast<int>(std::bit_ceil<unsigned>(std::min(rows, kMostProductRows)))};
 }
 
@@ -35,7 +37,7 @@ Companies companies_of(const Traits& traits, const MatrixLayout& layout, int row
 int rows_at_once(const Queue& queue, double row_work, size_t row_bare_bytes) {
   const auto fitting = static_cast<int>(std::min(queue.most_work() / row_work, 1.0 * kMostRowsAtOnce));
   const int rows = std::min(fitting, static_cast<int>(kMostBareSumBytes / std::max<size_t>(row_bare_bytes, 1)));
-  return rows >= kMatrixRows ? rows / kMatrixRows * kMatrixRows : std::max(rows, 1);
+  return rows >= kWideRows ? rows / kWideRows * kWideRows : std::max(rows, 1);
 }
 
 double weights_of(const Matrix& matrix) { return 1.0 * matrix.layout.rows * matrix.layout.cols; }
@@ -55,6 +57,7 @@ struct Product {
   std::array<const Matrix*, 2> matrices;
   Projection result;
   int activation = kNoActivation;
+  Companies companies{};
   Address prepared = 0;
   Address bare_sums = 0;  // If the outputs are rotated: room for each matrix's, in turn.
 
@@ -62,33 +65,39 @@ struct Product {
   int sides() const { return activation == kNoActivation ? 1 : 2; }
 };
 
-void launch_product(Launcher& launcher, const Product& product, int rows) {
-  const Companies companies = companies_of(launcher.traits(), product.first().layout, rows);
-  const Projection& result = product.result;
+ProductArgs plain_arguments(const Product& product, int rows) {
   ProductArgs args{};
   args.prepared = product.prepared;
   args.rows = rows;
   args.activation = kNoActivation;
   args.scale = 1;
+  return args;
+}
+
+void launch_product(Launcher& launcher, const Product& product, int rows) {
+  const Projection& result = product.result;
+  ProductArgs args = plain_arguments(product, rows);
   for (int side = 0; side < product.sides(); ++side) {
-    const Matrix& matrix = *product.matrices.at(side);
-    if (product.bare_sums == 0) {
-      args.tiles[side] = address_of(matrix.tiles);
-      args.biases[side] = address_of(matrix.bias);
-      continue;
-    }
-    args.tiles[0] = address_of(matrix.tiles);
-    args.results = product.bare_sums + side * bare_bytes(matrix, rows);
-    if (side > 0) launcher.queue().beside();
-    multiply(launcher, matrix.layout, companies, args);
+    args.tiles[side] = address_of(product.matrices.at(side)->tiles);
+    args.biases[side] = address_of(product.matrices.at(side)->bias);
   }
-  if (product.bare_sums != 0) return;
   args.results = address_of(result.out);
   args.activation = product.activation;
   args.accumulate = result.accumulate ? 1 : 0;
   args.scale = result.scale;
   args.cap = result.cap;
-  multiply(launcher, product.first().layout, companies, args);
+  multiply(launcher, product.first().layout, product.companies, args);
+}
+
+void launch_bare_products(Launcher& launcher, const Product& product, int rows) {
+  ProductArgs args = plain_arguments(product, rows);
+  for (int side = 0; side < product.sides(); ++side) {
+    const Matrix& matrix = *product.matrices.at(side);
+    args.tiles[0] = address_of(matrix.tiles);
+    args.results = product.bare_sums + side * bare_bytes(matrix, rows);
+    if (side > 0) launcher.queue().beside();
+    multiply(launcher, matrix.layout, product.companies, args);
+  }
 }
 
 void rotate_outputs(Queue& queue, const Product& product, int rows) {
@@ -114,7 +123,8 @@ void run_products(Launcher& launcher, const Input& input, std::span<Product> pro
   std::vector<size_t> starts = {0};
   size_t all_bare_bytes = 0;
   for (Product& product : products) {
-    const Preparation way(product.first(), launcher.traits(), is_wide(product.first().layout, input.rows));
+    product.companies = companies_of(product.first().layout, input.rows);
+    const Preparation way(product.first(), launcher.traits(), product.companies);
     const size_t index = std::ranges::find(ways, way) - ways.begin();
     if (index == ways.size()) {
       ways.push_back(way);
@@ -135,7 +145,7 @@ void run_products(Launcher& launcher, const Input& input, std::span<Product> pro
     if (product.first().output_signs) product.bare_sums = bare_sums;
     bare_sums += product.sides() * bare_bytes(product.first(), input.rows);
     if (&product != products.data()) queue.beside();
-    launch_product(launcher, product, input.rows);
+    (product.bare_sums != 0 ? launch_bare_products : launch_product)(launcher, product, input.rows);
   }
   for (bool is_first = true; const Product& product : products) {
     if (product.bare_sums == 0) continue;
@@ -174,19 +184,12 @@ Kernel tile_kernel(Shader shader, const MatrixLayout& layout) {
   });
 }
 
-// Cooperative matrices take a level less its zero as signed bytes, which leaves no room for a bias.
-Companies wide_companies(const Traits& traits, const MatrixLayout& layout, bool is_routed) {
-  const bool fits_bytes =
-      layout.encoding != Encoding::kF16 && tile_kernel(Shader::kProduct, layout).constants[2] != kAffineScales;
-  return {traits.products == Products::kMatrices && fits_bytes ? kMatrixRows : kMostProductRows, true, is_routed};
-}
-
-Preparation::Preparation(const Matrix& matrix, const Traits& traits, bool is_wide)
+Preparation::Preparation(const Matrix& matrix, const Traits& traits, const Companies& companies)
     : cols_(matrix.layout.cols),
-      form_(matrix.layout.encoding == Encoding::kF16 ? kFloatInputs
-            : traits.products == Products::kPortable ? kHalfInputs
-                                                     : kByteInputs),
-      interleave_(is_wide ? 1 : kNarrowInterleave),
+      form_(matrix.layout.encoding == Encoding::kF16                          ? kFloatInputs
+            : traits.products == Products::kPortable && companies.is_narrow() ? kHalfInputs
+                                                                              : kByteInputs),
+      interleave_(companies.is_narrow() ? kNarrowInterleave : 1),
       by_pairs_(code_traits(matrix.layout.encoding).fills_bytes()),
       rotation_(matrix.layout.rotation),
       signs_(address_of(matrix.input_signs)) {}
@@ -236,17 +239,19 @@ void multiply(Launcher& launcher, const MatrixLayout& layout, const Companies& c
   kernel.aligned = in_fours(args.results, args.biases[0], args.biases[1], args.outputs);
   kernel.constants[5] = companies.size;
   kernel.constants[6] = companies.is_routed ? 1 : 0;
-  kernel.constants[7] = companies.is_wide ? 1 : 0;
-  const int count = companies.is_routed ? args.rows : ceil_div(args.rows, companies.size);
-  const int own_tiles = kProductQuads / sides / (companies.is_wide ? kWideCompanies : args.slices);
-  Grid grid{ceil_div(count, companies.is_wide ? kWideCompanies : 1), ceil_div(layout.tiles(), own_tiles)};
-  if (companies.size == kMatrixRows) {
+  int own_tiles = kProductQuads / args.slices;
+  if (!companies.is_narrow()) {
+    own_tiles = kWideTiles;
+    kernel.shader = has_dots ? Shader::kWideDotProduct : Shader::kWideProduct;
+  }
+  if (!companies.is_narrow() && uses_matrices(launcher.traits(), layout)) {
     const auto [m, n, k, lanes] = launcher.context().adapter().matrices.value();
     kernel.shader = Shader::kMatrixProduct;
     std::ranges::copy(std::array{m, n, k, lanes}, &kernel.constants[8]);
     kernel.subgroup_size = lanes;
-    grid = {count, ceil_div(layout.tiles(), kMatrixTiles / sides)};
   }
+  const int count = companies.is_routed ? args.rows : ceil_div(args.rows, companies.size);
+  const Grid grid{count, ceil_div(layout.tiles(), own_tiles / sides)};
   const double work = 1.0 * sides * layout.rows * layout.cols * std::max(count * companies.size, kReadingWork);
   launcher.queue().launch(kernel, grid, args, work);
 }

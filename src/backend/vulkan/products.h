@@ -10,18 +10,16 @@ Kernel tile_kernel(Shader shader, const MatrixLayout& layout);
 
 // How rows meet matrices.
 struct Companies {
-  int size = 1;  // Rows, or routes, that share a reading of the weights.
-  bool is_wide = false;
+  int size = 1;  // Rows, or routes, that share a reading of the weights. It says which kind of product takes them.
   bool is_routed = false;
-};
 
-// For rows that are enough for a wide product.
-Companies wide_companies(const Traits& traits, const MatrixLayout& layout, bool is_routed);
+  bool is_narrow() const { return size <= kMostProductRows; }
+};
 
 // Rows as some matrices want them.
 class Preparation {
  public:
-  Preparation(const Matrix& matrix, const Traits& traits, bool is_wide);
+  Preparation(const Matrix& matrix, const Traits& traits, const Companies& companies);
   bool operator==(const Preparation&) const = default;
 
   size_t bytes(int rows) const;

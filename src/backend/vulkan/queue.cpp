@@ -71,6 +71,7 @@ void Queue::set_aside(bool is_aside) {
 void Queue::join() {
   while (!aside_.empty()) begin_level();
   is_joined_ = !is_aside_;
+  lone_shader_ = {};
   level_copies_.clear();
 }
 

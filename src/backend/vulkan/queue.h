@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <deque>
+#include <optional>
 
 #include "backend/vulkan/timeline.h"
 
@@ -23,12 +24,15 @@ class Queue {
 
   // The next launch joins the last one's level. Otherwise each has a level of its own.
   void beside() { is_beside_ = true; }
+  // Whether the last level has just one launch of that shader, apart from any that are still aside.
+  bool level_is(Shader shader) const { return lone_shader_.at(is_aside_ ? 1 : 0) == shader; }
   // `work` is about how many multiply-adds it is worth.
   template <class Args>
   void launch(const Kernel& kernel, Grid grid, const Args& args, double work = 0) {
     static_assert(std::is_trivially_copyable_v<Args> && sizeof(Args) <= kMostArgumentBytes);
     Launch launch{context_.pipelines().get(kernel), grid, work};
     std::memcpy(launch.arguments.data(), &args, sizeof(Args));
+    lone_shader_.at(is_aside_ ? 1 : 0) = is_beside_ ? std::nullopt : std::optional(kernel.shader);
     add(launch);
   }
   // The most work for one launch. A submission has less than twice that, which keeps it far from any watchdog's limit.
@@ -88,7 +92,8 @@ class Queue {
   bool is_joined_ = true;
   std::deque<Launch> aside_;
   uint64_t launches_ = 0;
-  std::vector<Copy> level_copies_;  // If the last level has nothing else.
+  std::array<std::optional<Shader>, 2> lone_shader_;  // The second is for asides.
+  std::vector<Copy> level_copies_;                    // If the last level has nothing else.
 
   VkPipeline bound_ = VK_NULL_HANDLE;
   Context::Point after_;

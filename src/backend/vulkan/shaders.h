@@ -28,6 +28,7 @@ constexpr uint32_t kMostArgumentBytes = 128;
 // One for each shaders/NAME.comp.
 enum class Shader : uint8_t {
   kAttend,
+  kAttendPrompt,
   kCombine,
   kCompact,
   kConvolve,
@@ -48,6 +49,8 @@ enum class Shader : uint8_t {
   kRoute,
   kStore,
   kSums,
+  kWideDotProduct,
+  kWideProduct,
 };
 
 // A shader with its specialisation constants, by their ids.

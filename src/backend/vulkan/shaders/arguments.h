@@ -58,7 +58,7 @@ struct SumsArgs {
 
 // A prepared row is a run of blocks, each of which is some parts of 16 bytes.
 const int kByteInputs = 0;   // Four parts of int8 codes, and one with the scale and the sums.
-const int kHalfInputs = 1;   // The same with eight parts of codes as f16, for a device with no dot product.
+const int kHalfInputs = 1;   // The same with eight parts of codes as f16, for a narrow product on floats.
 const int kFloatInputs = 2;  // Sixteen parts of f32, for an f16 matrix.
 // For a narrow product, that many neighbouring blocks' parts lie side by side, as do the threads that read them.
 const int kNarrowInterleave = 8;
@@ -92,23 +92,31 @@ struct GateArgs {
   float epsilon;
 };
 
-const int kProductThreads = 128;
-const int kMostProductRows = 8;  // That one thread takes.
-const int kWideCompanies = 4;    // Groups of rows in a wide product's workgroup.
 const int kNoActivation = -1;
-const int kMatrixRows = 64;  // In a workgroup of cooperative matrices,
-const int kMatrixTiles = 8;  // which has that many tiles.
+const int kProductThreads = 128;  // In a narrow product's workgroup,
+const int kMostProductRows = 8;   // each of which takes up to that many rows.
+const int kWideRows = 64;         // In a wide product's workgroup,
+const int kWideTiles = 8;         // which has that many tiles.
+
+// Experts lie one after another from `first`, or else as `table` says, in which those to leave out are null.
+struct ExpertPlaces {
+  Address first;
+  Address table;
+  int stride;
+  int count;
+};
 
 // A group of routes: an address, a count, a gap and the routes.
 #define group_words(size) (4 + ((size) + 3) / 4 * 4)
 
 // With groups of routes, tiles and biases are offsets from an expert's start. The second of each is an up matrix's.
 struct ProductArgs {
+  ExpertPlaces experts;
   Address tiles[2];
   Address biases[2];
   Address prepared;
   Address results;
-  Address groups;
+  Address groups;  // Or the routes themselves, if each is alone.
   int tile_bytes;
   int blocks;
   int slices;
@@ -148,14 +156,10 @@ struct RouteArgs {
   float scale;
 };
 
-// Experts lie one after another from `first`, or else as `table` says, in which those to leave out are null.
 struct GroupArgs {
-  Address first;
-  Address table;
+  ExpertPlaces experts;
   Address routes;
   Address groups;
-  int stride;
-  int experts;
   int route_count;
   int group_count;
   int group_size;
@@ -205,8 +209,9 @@ struct StoreArgs {
   float epsilon;
 };
 
-const int kSpan = 64;  // Positions with a softmax of their own.
-const int kMostQueries = 8;
+const int kSpan = 64;           // Positions with a softmax of their own.
+const int kMostQueries = 8;     // In a workgroup,
+const int kPromptQueries = 16;  // unless it reads a prompt.
 const int kFoldRoom = 4;
 
 // Partials are [rows][heads][spans][padded dim + kFoldRoom], from each row's first span, each ending with its fold.

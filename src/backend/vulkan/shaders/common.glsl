@@ -74,6 +74,15 @@ void store_four(Address row, int first, int count, vec4 values) {
   }
 }
 
+// Null for one that is left out.
+Address expert_start(ExpertPlaces experts, int expert) {
+  if (!is_set(experts.table)) return nth(experts.first, expert, experts.stride);
+  const Address start = WordPairs(experts.table).at[min(expert, experts.count - 1)];
+  return expert < experts.count ? start : Address(0);
+}
+
+vec4 byte_values(uint word) { return vec4(ivec4(uvec4(word) << uvec4(24, 16, 8, 0)) >> 24); }
+
 uint packed_bytes(vec4 codes) {
   const uvec4 bytes = (uvec4(ivec4(codes)) & 0xFF) << uvec4(0, 8, 16, 24);
   return bytes.x | bytes.y | bytes.z | bytes.w;

@@ -1,4 +1,6 @@
-// What all products share: finding a company of rows and its matrices, and finishing their sums.
+// What all products share: finding a company of rows and its matrices, and finishing their sums. A row's steps, which
+// are its blocks or for f16 their halves, are dealt out to slices; each slice is summed in order, and then the slices
+// are. Every product keeps that order, so a row's result is the same in each, whatever its company.
 #include "results.glsl"
 #include "tiles.glsl"
 
@@ -7,7 +9,7 @@ layout(constant_id = 5) const int kRows = 1;  // In a company.
 layout(constant_id = 6) const bool kRouted = false;
 
 int company;
-int company_size;  // 0 if there is no such company.
+int company_size;  // 0 for a group that is empty, or whose expert is left out.
 Words routes;
 Address expert;
 
@@ -15,19 +17,30 @@ void join_company(int index) {
   company = index;
   company_size = min(args.rows - company * kRows, kRows);
   if (!kRouted) return;
-  const Address group = row_at(args.groups, min(company, args.rows - 1), group_words(kRows));
+  if (kRows == 1) {
+    expert = expert_start(args.experts, int(Words(args.groups).at[2 * company]));
+    company_size = int(is_set(expert));
+    return;
+  }
+  const Address group = row_at(args.groups, company, group_words(kRows));
   const uvec4 header = WordQuads(group).at[0];
   expert = header.xy;
-  company_size = company < args.rows ? int(header.z) : 0;
+  company_size = int(header.z);
   routes = Words(after(group, 16));
 }
 
 int side_count() { return args.activation == kNoActivation ? 1 : 2; }
-int row_number(int row) { return kRouted ? int(routes.at[row]) : company * kRows + row; }
+int row_number(int row) {
+  if (kRouted) return kRows == 1 ? company : int(routes.at[row]);
+  return company * kRows + row;
+}
 Address located(Address place) { return kRouted ? after(expert, place.x) : place; }
 Address tile_at(int side, int tile) {
   return nth(located(side == 0 ? args.tiles[0] : args.tiles[1]), tile, args.tile_bytes);
 }
+
+// Of the `most` from that one, how many tiles the matrix has.
+int tiles_from(int first, int most) { return min(most, (args.outputs + kTileRows - 1) / kTileRows - first); }
 
 // Rows beyond the company's last repeat it.
 Address input_row(int row, int row_bytes) {

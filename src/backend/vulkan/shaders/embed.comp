@@ -8,7 +8,7 @@
 layout(local_size_x = kThreads) in;
 layout(push_constant) uniform Arguments { EmbedArgs args; };
 
-vec4 byte_values(uint word) { return vec4(uvec4(word) >> uvec4(0, 8, 16, 24) & 0xFF); }
+vec4 level_values(uint word) { return vec4(uvec4(word) >> uvec4(0, 8, 16, 24) & 0xFF); }
 
 void main() {
   fill_level_table(kThreads);
@@ -31,7 +31,7 @@ void main() {
       read_levels(block, quad, col / 8 + i, levels[0], levels[1]);
       [[unroll]] for (int j = 0; j < 2; ++j) {
         values[2 * i + j] =
-            (group.scale[own] * (byte_values(levels[j][own]) - group.zero[own]) + group.bias[own]) * row_scale;
+            (group.scale[own] * (level_values(levels[j][own]) - group.zero[own]) + group.bias[own]) * row_scale;
       }
     }
   }

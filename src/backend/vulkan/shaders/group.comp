@@ -10,11 +10,6 @@ layout(push_constant) uniform Arguments { GroupArgs args; };
 shared int places[kMostExperts];  // First each expert's count of routes, and then its next place among the groups'.
 shared int groups_used;
 
-Address expert_start(int expert) {
-  if (expert >= args.experts) return Address(0);
-  return is_set(args.table) ? WordPairs(args.table).at[expert] : nth(args.first, expert, args.stride);
-}
-
 int expert_of(int route) { return int(Words(args.routes).at[2 * route]); }
 
 void start_group(int group, Address start, int count) {
@@ -24,31 +19,24 @@ void start_group(int group, Address start, int count) {
 void main() {
   const int thread = thread_index();
   const int size = args.group_size;
-  if (size == 1) {
-    for (int route = thread; route < args.route_count; route += kThreads) {
-      const Address start = expert_start(expert_of(route));
-      start_group(route, start, int(is_set(start)));
-      Words(args.groups).at[route * group_words(size) + 4] = route;
-    }
-    return;
-  }
-  for (int expert = thread; expert < args.experts; expert += kThreads) places[expert] = 0;
+  for (int expert = thread; expert < args.experts.count; expert += kThreads) places[expert] = 0;
   if (thread == 0) groups_used = 0;
   barrier();
   for (int route = thread; route < args.route_count; route += kThreads) {
-    if (is_set(expert_start(expert_of(route)))) atomicAdd(places[expert_of(route)], 1);
+    if (is_set(expert_start(args.experts, expert_of(route)))) atomicAdd(places[expert_of(route)], 1);
   }
   barrier();
-  for (int expert = thread; expert < args.experts; expert += kThreads) {
+  for (int expert = thread; expert < args.experts.count; expert += kThreads) {
     const int count = places[expert];
     const int first = atomicAdd(groups_used, (count + size - 1) / size);
-    for (int i = 0; i * size < count; ++i) start_group(first + i, expert_start(expert), min(size, count - i * size));
+    for (int i = 0; i * size < count; ++i)
+      start_group(first + i, expert_start(args.experts, expert), min(size, count - i * size));
     places[expert] = first * size;
   }
   barrier();
   for (int group = groups_used + thread; group < args.group_count; group += kThreads) start_group(group, Address(0), 0);
   for (int route = thread; route < args.route_count; route += kThreads) {
-    if (!is_set(expert_start(expert_of(route)))) continue;
+    if (!is_set(expert_start(args.experts, expert_of(route)))) continue;
     const int place = atomicAdd(places[expert_of(route)], 1);
     Words(args.groups).at[place / size * group_words(size) + 4 + place % size] = route;
   }

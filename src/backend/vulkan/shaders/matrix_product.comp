@@ -9,7 +9,7 @@
 #include "common.glsl"
 #include "companies.glsl"
 
-// A prompt's products on cooperative matrices, with the very sums of product.glsl. A workgroup takes kMatrixRows rows
+// A prompt's products on cooperative matrices, with the very sums of product.glsl. A workgroup takes kWideRows rows
 // and eight tiles, and stages a block of both at a time as signed bytes. A subgroup takes half of the rows, and as many
 // outputs as it has threads. matrices.h says why this is in NVIDIA's dialect.
 layout(local_size_x = kThreads) in;
@@ -23,8 +23,8 @@ layout(constant_id = 11) const int kLanes = 32;
 // Floats are held in these too, as bits, since only matrices of one type are sure to share out their elements alike.
 #define Sums icoopmatNV<32, gl_ScopeSubgroup, kM, kN>
 
-const int kOutputs = kMatrixTiles * kTileRows;
-const int kOwnRows = kMatrixRows / 2;
+const int kOutputs = kWideTiles * kTileRows;
+const int kOwnRows = kWideRows / 2;
 const int kRowParts = kOwnRows / kM;
 const int kOutputParts = kLanes / kN;
 const int kElements = kM * kN / kLanes;
@@ -37,11 +37,11 @@ const int kUnit = kScales == kZeroPointScales ? 8 : 1;  // Zero points are in ei
 // Offsets and strides in `staged`. The gaps spread the rows over the banks. The sums use it all again at the end.
 const int kInputStride = kBlockCols / 8 + 2;
 const int kWeightStride = kHalves * kGroups * kStagedGroup / 8 + 2;
-const int kWeightsAt = kMatrixRows * kInputStride;
+const int kWeightsAt = kWideRows * kInputStride;
 const int kScalesAt = kWeightsAt + kOutputs * kWeightStride;
 const int kInputScalesAt = kScalesAt + kGroups * kOutputs / 2;
 const int kSumStride = kOutputs / 2 + 2;
-const int kStagedEnd = kInputScalesAt + kMatrixRows / 2;
+const int kStagedEnd = kInputScalesAt + kWideRows / 2;
 shared uvec2 staged[kStagedEnd > kOwnRows* kSumStride ? kStagedEnd : kOwnRows* kSumStride];
 
 // Each thread stages an eighth of a block for four outputs, and a quarter of one for a row.
@@ -142,8 +142,8 @@ void main() {
   if (company_size <= 0) return;
   fill_level_table(kThreads);
   const int sides = side_count();
-  const int first_tile = int(gl_WorkGroupID.y) * (kMatrixTiles / sides);
-  const int tiles = min(kMatrixTiles / sides, (args.outputs + kTileRows - 1) / kTileRows - first_tile);
+  const int first_tile = int(gl_WorkGroupID.y) * (kWideTiles / sides);
+  const int tiles = tiles_from(first_tile, kWideTiles / sides);
   own_tile = tile_at(thread / 32 % sides, first_tile + min(thread / 32 / sides, tiles - 1));
   own_row = input_row(thread / 4, 5 * 16 * args.blocks);
   const int first_row = int(gl_SubgroupID) / (kOutputs / kLanes) * kOwnRows;

@@ -1,28 +1,19 @@
-// Matrix products. A thread takes four rows of a tile and a company of up to eight input rows. A row's steps, which are
-// its blocks or for f16 their halves, are dealt out to slices; each slice is summed in order, and then the slices are.
-// A narrow product gives each slice a thread of its own. In a wide one a thread takes them all in turn, and
-// neighbouring threads share inputs and weights through the cache. So a row's result is the same in either, whatever
-// its company.
+// A narrow product. A thread takes four rows of a tile, one slice, and a company of up to eight input rows.
 #include "companies.glsl"
+#include "groups.glsl"
 
 layout(local_size_x = kProductThreads) in;
-layout(constant_id = 7) const bool kWide = false;
 
 #ifdef INTEGER_DOT
-// OpSDot, on bytes that are packed four to a word. More devices have it than have one for mixed signs.
-spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [ 6018, 6019 ],
-                  id = 4450) int dot_bytes(uint inputs, uint levels, spirv_literal int packing);
 const int kCodeParts = 4;
 #else
 const int kCodeParts = 8;
 #endif
 
-const bool kIsF16 = kBits == 16;
-const int kBlockSteps = kIsF16 ? 2 : 1;
 const int kStepLines = kLines / kBlockSteps;
 const int kStepParts = kIsF16 ? 8 : kCodeParts + 1;
-const int kInterleave = kWide ? 1 : kNarrowInterleave;
-const int kUnits = kProductThreads / 4 / (kWide ? kWideCompanies : 1);  // Quads of threads that have one company.
+const int kInterleave = kNarrowInterleave;
+const int kUnits = kProductThreads / 4;
 
 shared vec4 slice_sums[kRows][kProductThreads];
 
@@ -89,34 +80,21 @@ void take_levels(int eighth, out uvec4 first, out uvec4 second) {
                 second);
 }
 
-// The sum of a group's input codes.
-float code_sum(uvec4 notes, int group) {
-  const vec2 halves = uintBitsToFloat(notes.yz);
-  if (kGroups == 1) return halves.x + halves.y;
-  if (kGroups == 2) return halves[group & 1];
-  const float first = unpackHalf2x16(notes.w)[group >> 1];
-  return (group & 1) == 0 ? first : halves[group >> 1] - first;
-}
-
 #ifdef INTEGER_DOT
-#define Products ivec4
-// Levels that fill a byte are moved down by 128, to be signed.
-const bool kFillsBytes = kBits == 8 || kTable == kIq4Table;
-const int kLevelBias = kFillsBytes ? -128 : 0;
+const int kLevelBias = kSignedBias;
 
 void add_part(int part, inout Products products[kRows]) {
   uvec4 levels[4];
   take_levels(2 * part, levels[0], levels[1]);
   take_levels(2 * part + 1, levels[2], levels[3]);
-  [[unroll]] for (int i = 0; i < 4; ++i) levels[i] ^= kFillsBytes ? 0x80808080u : 0u;
+  [[unroll]] for (int i = 0; i < 4; ++i) levels[i] = signed_levels(levels[i]);
   [[unroll]] for (int row = 0; row < kRows; ++row) {
     const uvec4 inputs = input_part(row, part);
     [[unroll]] for (int i = 0; i < 16; ++i) products[row][i % 4] += dot_bytes(inputs[i / 4], levels[i / 4][i % 4], 0);
   }
 }
 #else
-// A group's sums stay below 2^24, so floats hold them exactly. A byte under the bits of 1024 is an f16 as it stands.
-#define Products vec4
+// A byte under the bits of 1024 is an f16 as it stands.
 const int kLevelBias = 1024;
 
 void add_part(int part, inout Products products[kRows]) {
@@ -125,7 +103,8 @@ void add_part(int part, inout Products products[kRows]) {
   uvec4 inputs[kRows];
   [[unroll]] for (int row = 0; row < kRows; ++row) inputs[row] = input_part(row, part);
   [[unroll]] for (int pair = 0; pair < 4; ++pair) {
-    const uvec4 halves = (levels[pair / 2] >> (pair % 2 * 8) & 0x00FF00FF) | 0x64006400;
+    uvec4 halves = (levels[pair / 2] >> (pair % 2 * 8) & 0x00FF00FF) | 0x64006400;
+    if (kBits + kTable == 4) halves = (held_lines[part] >> (pair % 2 * 8 + pair / 2 * 4) & 0x000F000F) | 0x64006400;
     vec4 first;
     vec4 second;
     [[unroll]] for (int i = 0; i < 4; ++i) {
@@ -148,56 +127,35 @@ void add_coded_step() {
     Products products[kRows];
     [[unroll]] for (int row = 0; row < kRows; ++row) {
       notes[row] = input_part(row, notes_part);
-      products[row] = Products(0);
-      if (kLevelBias + kCentre != 0)
-        products[row] = Products(float(-kLevelBias - kCentre) * code_sum(notes[row], group));
+      products[row] = first_products(notes[row], group, kLevelBias);
     }
     [[unroll]] for (int i = 0; i < kCodeParts / kGroups; ++i) {
       add_part(group * (kCodeParts / kGroups) + i, products);
     }
     const Group own = decode_group(held_groups[group], group);
     [[unroll]] for (int row = 0; row < kRows; ++row) {
-      const float input_scale = uintBitsToFloat(notes[row].x);
-      const vec4 codes = vec4(code_sum(notes[row], group));
-      vec4 exact = vec4(products[row]);
-      if (kScales == kZeroPointScales) exact = fma(-own.zero, codes, exact);
-      if (kScales == kAffineScales) {
-        sums[row] = fma(fma(own.scale, exact, own.bias * codes), vec4(input_scale), sums[row]);
-      } else {
-        sums[row] = fma(exact, own.scale * input_scale, sums[row]);
-      }
+      sums[row] = with_group(sums[row], products[row], own, notes[row], group);
     }
   }
 }
 
-// Leaves the sum of those slices in the thread's place among slice_sums.
-void sum_slices(int first, int end) {
-  next_step = first;
+// Leaves its sum in the thread's place among slice_sums.
+void sum_slice(int slice) {
+  next_step = slice;
   bool has_next = true;
   load_step();
   [[unroll]] for (int row = 0; row < kRows; ++row) sums[row] = vec4(0);
-  int slice = first;
   [[dont_unroll]] while (has_next) {
     this_step = next_step;
-    const bool ends_slice = this_step + args.slices >= kBlockSteps * args.blocks;
-    next_step = ends_slice ? slice + 1 : this_step + args.slices;
-    has_next = !ends_slice || slice + 1 < end;
+    next_step += args.slices;
+    has_next = next_step < kBlockSteps * args.blocks;
     if (kIsF16) {
       add_f16_step();
     } else {
       add_coded_step();
     }
     if (has_next) load_step();
-    if (!kWide || !ends_slice) continue;
-    [[unroll]] for (int row = 0; row < kRows; ++row) {
-      precise vec4 total = sums[row];
-      if (slice > 0) total += slice_sums[row][thread_index()];
-      slice_sums[row][thread_index()] = total;
-      sums[row] = vec4(0);
-    }
-    ++slice;
   }
-  if (kWide) return;
   [[unroll]] for (int row = 0; row < kRows; ++row) slice_sums[row][thread_index()] = sums[row];
 }
 
@@ -216,31 +174,29 @@ vec4 total_of(int row, int start, int count) {
 
 void main() {
   fill_level_table(kProductThreads);
-  const int thread = thread_index();
-  join_company(int(gl_WorkGroupID.x) * (kWide ? kWideCompanies : 1) + thread / (4 * kUnits));
+  join_company(int(gl_WorkGroupID.x));
   const int sides = side_count();
-  const int side_units = kWide ? 1 : args.slices;
-  const int own_tiles = kUnits / (sides * side_units);
+  const int own_tiles = kUnits / (sides * args.slices);
   const int first_tile = int(gl_WorkGroupID.y) * own_tiles;
-  const int tiles = min(own_tiles, (args.outputs + kTileRows - 1) / kTileRows - first_tile);
-  const int unit = thread / 4 % kUnits;
+  const int tiles = tiles_from(first_tile, own_tiles);
+  const int unit = thread_index() / 4;
 
   // In the end each quad finishes a tile of one row at a time. What the first needs is fetched now.
   const int jobs = company_size * tiles;
   Ending ending;
-  if (!kWide && unit < jobs) ending = load_ending(unit / tiles, first_tile + unit % tiles);
-  if (company_size > 0 && unit < tiles * sides * side_units) {
+  if (unit < jobs) ending = load_ending(unit / tiles, first_tile + unit % tiles);
+  if (company_size > 0 && unit < tiles * sides * args.slices) {
     const int row_bytes = 16 * kBlockSteps * kStepParts * ((args.blocks + kInterleave - 1) / kInterleave * kInterleave);
     [[unroll]] for (int row = 0; row < kRows; ++row) input_rows[row] = input_row(row, row_bytes);
-    tile = tile_at(unit / side_units % sides, first_tile + unit / (sides * side_units));
-    sum_slices(unit % side_units, kWide ? args.slices : unit % side_units + 1);
+    tile = tile_at(unit / args.slices % sides, first_tile + unit / (sides * args.slices));
+    sum_slice(unit % args.slices);
   }
   barrier();
   for (int job = unit; job < jobs; job += kUnits) {
-    if (kWide || job != unit) ending = load_ending(job / tiles, first_tile + job % tiles);
-    const int start = thread - 4 * unit + 4 * (job % tiles) * sides * side_units;
-    vec4 totals[2] = {total_of(job / tiles, start, side_units), vec4(0)};
-    if (sides == 2) totals[1] = total_of(job / tiles, start + 4 * side_units, side_units);
+    if (job != unit) ending = load_ending(job / tiles, first_tile + job % tiles);
+    const int start = quad_lane() + 4 * (job % tiles) * sides * args.slices;
+    vec4 totals[2] = {total_of(job / tiles, start, args.slices), vec4(0)};
+    if (sides == 2) totals[1] = total_of(job / tiles, start + 4 * args.slices, args.slices);
     finish_outputs(ending, totals);
   }
 }
