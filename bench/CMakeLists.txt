@@ -10,3 +10,7 @@ endif()
 
 add_executable(products EXCLUDE_FROM_ALL products.cpp)
 target_link_libraries(products PRIVATE coppice_backend)
+
+add_executable(arm_product EXCLUDE_FROM_ALL arm_product.cpp)
+target_link_libraries(arm_product PRIVATE coppice_backend)
+target_link_options(arm_product PRIVATE -no-pie) # scripts/count-arm looks its addresses up.

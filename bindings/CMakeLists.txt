@@ -5,7 +5,8 @@ target_compile_definitions(coppice_api PRIVATE COPPICE_VERSION="${PROJECT_VERSIO
 # Hides all that does not start with the prefix, even what the standard library's headers ask to have seen.
 function(coppice_export_only target prefix)
   if(APPLE)
-    target_link_options(${target} PRIVATE "LINKER:-exported_symbol,_${prefix}*")
+    file(CONFIGURE OUTPUT ${target}.exports CONTENT "_${prefix}*\n")
+    target_link_options(${target} PRIVATE "LINKER:-exported_symbols_list,${CMAKE_CURRENT_BINARY_DIR}/${target}.exports")
   else()
     file(CONFIGURE OUTPUT ${target}.map CONTENT "{ global: ${prefix}*; local: *; };\n")
     target_link_options(${target} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/${target}.map")
@@ -17,7 +18,7 @@ target_link_libraries(coppice_library PRIVATE coppice_api)
 target_include_directories(coppice_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_target_properties(coppice_library PROPERTIES OUTPUT_NAME coppice EXPORT_NAME coppice VERSION ${PROJECT_VERSION}
-                      SOVERSION 0)
+                      SOVERSION 0 INSTALL_NAME_DIR $<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR})
 add_library(coppice::coppice ALIAS coppice_library)
 coppice_export_only(coppice_library coppice_)
 
@@ -30,7 +31,7 @@ if(SKBUILD_SCRIPTS_DIR)
 endif()
 
 find_program(NODE node)
-if(NODE)
+if(NODE AND NOT WIN32 AND NOT CMAKE_TOOLCHAIN_FILE)
   file(REAL_PATH ${NODE} node)
   cmake_path(GET node PARENT_PATH node_bin)
   find_path(NODE_INCLUDE_DIR node_api.h HINTS ${node_bin}/../include PATH_SUFFIXES node)

@@ -1,7 +1,9 @@
 # What `cmake --install` and the Debian package hold.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS coppice)
+if(COPPICE_PROGRAM)
+  install(TARGETS coppice)
+endif()
 install(TARGETS coppice_library EXPORT coppice)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/coppice TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
@@ -19,7 +21,7 @@ configure_file(coppice.pc.in coppice.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/coppice.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 # The program writes its own completions, so one that is built for another machine installs none.
-if(NOT CMAKE_CROSSCOMPILING)
+if(COPPICE_PROGRAM AND NOT CMAKE_CROSSCOMPILING)
   install(CODE "set(program \"$<TARGET_FILE:coppice>\")\nset(data \"${CMAKE_INSTALL_DATADIR}\")
                 set(scratch \"${CMAKE_CURRENT_BINARY_DIR}\")")
   install(SCRIPT install_completions.cmake)

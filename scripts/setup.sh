@@ -14,13 +14,17 @@ debian_boost() {
   if grep -qs -e '^VERSION_CODENAME=bookworm' /etc/os-release; then echo libboost1.81-dev; else echo libboost-dev; fi
 }
 
-# Prints the packages that a purpose (build, test, lint, fuzz, libcxx, arm or packages) needs.
+debian_libraries() {
+  echo libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev \
+    nlohmann-json3-dev libcmark-gfm-dev libcmark-gfm-extensions-dev libhwloc-dev libvulkan-dev libvulkan-volk-dev \
+    "$(debian_boost)"
+}
+
+# Prints the packages that a purpose needs.
 debian_packages() {
   case $1 in
-    build) echo g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev libedit-dev \
-      libfmt-dev libopenblas0-pthread libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev \
-      libcmark-gfm-dev libcmark-gfm-extensions-dev libhwloc-dev glslang-tools libvulkan-dev libvulkan-volk-dev \
-      libjs-katex node-prismjs "$(debian_boost)" ;;
+    build) echo g++ cmake ninja-build pkg-config ca-certificates libopenblas0-pthread glslang-tools libjs-katex \
+      node-prismjs "$(debian_libraries)" ;;
     test) echo libgtest-dev libgmock-dev python3 python3-venv util-linux-extra chromium chromium-driver \
       mesa-vulkan-drivers vulkan-validationlayers spirv-cross spirv-tools \
       "$([[ -f /usr/include/node/node_api.h ]] || echo nodejs libnode-dev)" ;;
@@ -28,7 +32,10 @@ debian_packages() {
     fuzz) echo clang libclang-rt-dev ;;
     libcxx) echo clang-19 libc++-19-dev libc++abi-19-dev googletest ;;
     packages) echo dpkg-dev file git python3-pip python3-venv ;;
-    arm) echo g++-aarch64-linux-gnu qemu-user cmake ninja-build googletest libfmt-dev libxxhash-dev nlohmann-json3-dev ;;
+    arm) echo g++-aarch64-linux-gnu qemu-user googletest mmdebstrap ;;
+    windows) echo g++-mingw-w64-x86-64-posix googletest ;;
+    wine) echo wine wine64 xvfb xauth ;;
+    macos) echo python3-venv ;;
   esac
 }
 
@@ -147,13 +154,6 @@ build() {
   cmake --build --preset "$1" --target "$2" | while IFS= read -r line; do
     [[ $line == *"Re-checking globbed"* || $line == *"no work to do"* ]] || printf '%s\n' "$line"
   done
-}
-
-# build_for_arm TARGET... cross-compiles into build/arm.
-build_for_arm() {
-  cmake -S tests/arm -B build/arm -G Ninja --toolchain "$root/cmake/aarch64-linux.cmake" -DCMAKE_BUILD_TYPE=Release \
-    --log-level=WARNING
-  cmake --build build/arm --target "$@"
 }
 
 # Creates or updates $venv. One named by COPPICE_VENV is its owner's to keep up.

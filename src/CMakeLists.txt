@@ -1,6 +1,6 @@
 # Each module uses only those above it.
 coppice_module(base $<IF:$<BOOL:${COPPICE_OTHER_STDLIB}>,fmt::fmt-header-only,fmt::fmt> nlohmann_json::nlohmann_json
-               Threads::Threads)
+               Threads::Threads ${CMAKE_DL_LIBS} $<$<PLATFORM_ID:Windows>:ws2_32$<SEMICOLON>iphlpapi>)
 coppice_module(format coppice_base PkgConfig::XXHASH)
 coppice_module(text coppice_base PkgConfig::PCRE2 PkgConfig::UTF8PROC)
 coppice_module(backend coppice_format)
@@ -10,7 +10,7 @@ coppice_module(decode coppice_model)
 coppice_module(benchmark coppice_decode)
 coppice_module(plan coppice_decode)
 coppice_module(engine coppice_plan coppice_text)
-coppice_module(calibration coppice_model coppice_text ${CMAKE_DL_LIBS})
+coppice_module(calibration coppice_model coppice_text)
 coppice_module(store coppice_calibration coppice_plan CURL::libcurl OpenSSL::Crypto)
 coppice_module(api coppice_engine coppice_store)
 
@@ -20,7 +20,7 @@ target_compile_definitions(coppice_base PUBLIC FMT_DEPRECATED_HEAVY_CORE)
 # No request or token runs through it, and it compiles in half the time.
 target_compile_options(coppice_store PRIVATE $<$<CONFIG:Release>:-O1>)
 
-if(NOT APPLE)
+if(HWLOC_FOUND)
   target_link_libraries(coppice_backend PUBLIC PkgConfig::HWLOC)
   target_compile_definitions(coppice_backend PUBLIC COPPICE_HAS_HWLOC)
 endif()

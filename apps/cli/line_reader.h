@@ -1,9 +1,6 @@
 #pragma once
 
-#include <filesystem>
-#include <memory>
-#include <optional>
-#include <string>
+#include "cli/line_editor.h"
 
 namespace coppice::cli {
 
@@ -11,7 +8,6 @@ namespace coppice::cli {
 class LineReader {
  public:
   explicit LineReader(const std::filesystem::path& history_file);
-  ~LineReader();
 
   bool interactive() const { return editor_ != nullptr; }
 
@@ -20,8 +16,7 @@ class LineReader {
   std::optional<std::string> read(const char* prompt);
 
  private:
-  class Editor;
-  std::unique_ptr<Editor> editor_;
+  std::unique_ptr<LineEditor> editor_;
 };
 
 }  // namespace coppice::cli

@@ -1,4 +1,4 @@
-#include <csignal>
+#include <algorithm>
 #include <cstdlib>
 #include <new>
 
@@ -15,10 +15,13 @@ constexpr int kExitInterrupted = 130;  // What a shell reports for Ctrl-C.
 
 int main(int argc, char** argv) {
   using coppice::cli::note;
-  std::signal(SIGXFSZ, SIG_IGN);  // A write past the file size limit then fails with an error that names the file.
+  const std::vector<std::string> arguments = coppice::console::start(argc, argv);
+  std::vector<const char*> words(arguments.size());
+  std::ranges::transform(arguments, words.begin(), [](const std::string& word) { return word.c_str(); });
   int failure = kExitUsage;
   try {
-    const coppice::cli::Invocation invocation = coppice::cli::parse_command_line(argc, argv);
+    const coppice::cli::Invocation invocation =
+        coppice::cli::parse_command_line(static_cast<int>(words.size()), words.data());
     failure = EXIT_FAILURE;
     if (invocation.command != nullptr) invocation.command(invocation.options);
     return EXIT_SUCCESS;

@@ -25,10 +25,11 @@ RunPrompt::RunPrompt(const Options& options) : options_(options) {
   const bool has_other_text = options.prompt || options.messages_file;
   if (input_is_the_messages_file(options)) return;
   if (!has_other_text || options.wait_for_stdin) {
-    if (is_terminal(stdin)) note("Type the prompt, then Ctrl-D on a line of its own.");
+    if (is_terminal(stdin))
+      note(fmt::format("Type the prompt, then {} on a line of its own.", console::kEndOfInputKeys));
     read_input();
   } else if (!is_terminal(stdin)) {
-    input_is_silent_ = !standard_input_is_ready(kFirstLookAtInput);
+    input_is_silent_ = !console::input_is_ready(kFirstLookAtInput);
     if (!input_is_silent_) read_input();
   }
   if (!has_other_text && input_.empty()) {
@@ -44,7 +45,7 @@ void RunPrompt::read_input() {
 
 std::optional<std::string> RunPrompt::finish() {
   const std::chrono::milliseconds waited(static_cast<int64_t>(since_start_.seconds() * 1000));
-  if (input_is_silent_ && standard_input_is_ready(kSilentInputPatience - waited)) read_input();
+  if (input_is_silent_ && console::input_is_ready(kSilentInputPatience - waited)) read_input();
   if (input_is_silent_) {
     note(fmt::format(
         "Standard input gave nothing in {} s, so it is not used. --stdin waits for it; < /dev/null skips the wait.",

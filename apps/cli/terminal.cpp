@@ -1,8 +1,5 @@
 #include "cli/terminal.h"
 
-#include <unistd.h>
-
-#include <atomic>
 #include <cerrno>
 #include <nlohmann/json.hpp>
 #include <system_error>
@@ -12,24 +9,6 @@
 #include "text/tokenizer/unicode.h"
 
 namespace coppice::cli {
-namespace {
-
-std::atomic<bool> interrupt_seen;
-
-void record_interrupt(int /*signal*/) { interrupt_seen = true; }
-
-bool write_all(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) return false;
-    if (count > 0) bytes.remove_prefix(count);
-  }
-  return true;
-}
-
-}  // namespace
-
-bool is_terminal(std::FILE* stream) { return ::isatty(::fileno(stream)) != 0; }
 
 std::string printable(std::string_view text) {
   std::string out;
@@ -45,30 +24,18 @@ std::string printable(std::string_view text) {
 
 void print(std::string_view text) {
   static const bool to_terminal = is_terminal(stdout);
-  if (!write_all(STDOUT_FILENO, to_terminal ? printable(text) : text)) {
+  if (!console::write(stdout, to_terminal ? printable(text) : text)) {
     fail(ErrorKind::kIo, "cannot write to standard output: {}", std::generic_category().message(errno));
   }
 }
 
 void print_json(const Json& json) { print(json_text(json) + "\n"); }
 
-void note(std::string_view line) { write_all(STDERR_FILENO, printable(line) + "\n"); }
+void note(std::string_view line) { console::write(stderr, printable(line) + "\n"); }
 
 void note_faintly(std::string_view text) {
   const bool faint = is_terminal(stderr) && environment_variable("NO_COLOR").empty();
-  write_all(STDERR_FILENO, faint ? "\033[2m" + printable(text) + "\033[22m" : printable(text));
+  console::write(stderr, faint ? "\033[2m" + printable(text) + "\033[22m" : printable(text));
 }
-
-InterruptScope::InterruptScope() {
-  interrupt_seen = false;
-  struct sigaction action {};
-  action.sa_handler = record_interrupt;
-  action.sa_flags = SA_RESETHAND;
-  ::sigaction(SIGINT, &action, &previous_);
-}
-
-InterruptScope::~InterruptScope() { ::sigaction(SIGINT, &previous_, nullptr); }
-
-bool InterruptScope::interrupted() const { return interrupt_seen; }
 
 }  // namespace coppice::cli

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <csignal>
-#include <cstdio>
 #include <string>
 #include <string_view>
 
+#include "base/console.h"
 #include "base/json.h"
 
 namespace coppice::cli {
 
-bool is_terminal(std::FILE* stream);
+using console::is_terminal;
 
 // Replaces whatever could drive a terminal: control characters other than tab and newline, and stray bytes.
 std::string printable(std::string_view text);
@@ -25,15 +24,12 @@ void note_faintly(std::string_view text);
 // While one exists, a first Ctrl-C is only recorded, and interrupts a waiting read. A second ends the process.
 class InterruptScope {
  public:
-  InterruptScope();
+  InterruptScope() { console::record_interrupts(); }
   InterruptScope(const InterruptScope&) = delete;
   InterruptScope& operator=(const InterruptScope&) = delete;
-  ~InterruptScope();
+  ~InterruptScope() { console::stop_recording_interrupts(); }
 
-  bool interrupted() const;
-
- private:
-  struct sigaction previous_ {};
+  bool interrupted() const { return console::was_interrupted(); }
 };
 
 }  // namespace coppice::cli

@@ -4,14 +4,17 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/utf16.h"
 #include "text/tokenizer/unicode.h"
 
 namespace coppice::cli {
 
 std::string checked_text(std::string bytes, std::string_view origin) {
+  refuse_utf16(bytes, origin);
   require_utf8(bytes, origin);
   if (bytes.find('\0') != std::string::npos) {
-    fail(ErrorKind::kInvalidArgument, "{} is not UTF-8 text: it has zero bytes, as UTF-16 does", origin);
+    fail(ErrorKind::kInvalidArgument, "{} is not UTF-8 text: it has zero bytes, as UTF-16 does: save it as UTF-8",
+         origin);
   }
   if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
   return bytes;

@@ -8,5 +8,6 @@ include(${PROJECT_SOURCE_DIR}/cmake/page.cmake)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(coppice_server STATIC ${sources})
 target_include_directories(coppice_server PUBLIC .. PRIVATE ${PROJECT_BINARY_DIR}/embedded ${CMARK_INCLUDE_DIR})
-target_link_libraries(coppice_server PUBLIC coppice_api PRIVATE Boost::headers ${CMARK_EXTENSIONS_LIBRARY} ${CMARK_LIBRARY})
+target_link_libraries(coppice_server PUBLIC coppice_api PRIVATE Boost::headers $<$<PLATFORM_ID:Windows>:mswsock>
+                      ${CMARK_EXTENSIONS_LIBRARY} ${CMARK_LIBRARY})
 set_source_files_properties(http/listener.cpp app/page_files.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -16,7 +16,11 @@
 #include <string.h>
 
 #ifndef COPPICE_API
+#ifdef _WIN32
+#define COPPICE_API
+#else
 #define COPPICE_API __attribute__((visibility("default")))
+#endif
 #endif
 
 #ifdef __cplusplus

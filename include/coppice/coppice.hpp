@@ -2,10 +2,12 @@
 
 #pragma once
 
-#include <charconv>
 #include <functional>
+#include <limits>
+#include <locale>
 #include <map>
 #include <memory>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -36,8 +38,11 @@ class Value {
     if constexpr (std::is_same_v<Number, bool>) {
       json_ = number ? "true" : "false";
     } else {
-      char digits[48];
-      json_.assign(digits, std::to_chars(digits, digits + sizeof digits, number).ptr);
+      std::ostringstream digits;  // std::to_chars takes a fraction only from macOS 13.3.
+      digits.imbue(std::locale::classic());
+      digits.precision(std::numeric_limits<Number>::max_digits10);
+      digits << +number;
+      json_ = digits.str();
     }
   }
   Value(const char* text) : json_(text != nullptr ? Value(std::string_view(text)).json_ : "null") {}

@@ -1,15 +1,16 @@
 #pragma once
 
-#include <cstdlib>
 #include <string>
 #include <string_view>
+
+#include "base/platform.h"
 
 namespace coppice {
 
 // A variable that is set but empty counts as unset.
 inline std::string environment_variable(const char* name, std::string_view fallback = {}) {
-  const char* value = std::getenv(name);
-  return std::string(value != nullptr && *value != '\0' ? value : fallback);
+  const std::string value = platform::variable(name);
+  return value.empty() ? std::string(fallback) : value;
 }
 
 }  // namespace coppice

@@ -42,15 +42,24 @@ class File {
   bool try_lock() const;
 
  private:
-  File(std::filesystem::path path, int flags);
-  [[noreturn]] void fail_to(const char* action) const;
-  int64_t read_some(uint64_t offset, std::span<std::byte> out) const;
+  static constexpr intptr_t kNoHandle = -1;
+  static constexpr size_t kMostBytesAtOnce = size_t{1} << 30;  // macOS and Windows refuse 2 and 4 GiB.
+
+  File(std::filesystem::path path, bool writes);
+  // How much of a read can go straight from the disk.
+  size_t direct_bytes(uint64_t offset, std::span<std::byte> out) const;
+  // These return how much they did. A read does nothing at the end of the file.
+  size_t read_some(uint64_t offset, std::span<std::byte> out) const;
+  size_t write_some(uint64_t offset, std::span<const std::byte> bytes) const;
 
   std::filesystem::path path_;
-  int descriptor_;
-  int direct_descriptor_ = -1;
+  intptr_t handle_ = kNoHandle;
+  intptr_t direct_handle_ = kNoHandle;
   bool uncached_ = false;
 };
+
+// Renames in one step, over any file that is there. Either may be open. If it throws, both are as they were.
+void replace_file(const std::filesystem::path& from, const std::filesystem::path& to);
 
 // Reads a whole file or pipe, and refuses one of more than `limit` bytes.
 std::string read_file(const std::filesystem::path& path, size_t limit);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/utf16.h"
 
 namespace coppice {
 namespace {
@@ -165,6 +166,7 @@ std::optional<std::string> with_whole_characters(std::string_view text) {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view origin) {
+  refuse_utf16(text, origin);
   const std::optional<std::string> mended = with_whole_characters(text);
   OrderedJsonBuilder builder(origin);
   nlohmann::json::sax_parse(mended ? std::string_view(*mended) : text, static_cast<JsonChecker*>(&builder));
@@ -172,6 +174,7 @@ Json parse_json(std::string_view text, std::string_view origin) {
 }
 
 nlohmann::json parse_json_table(std::string_view text, std::string_view origin) {
+  refuse_utf16(text, origin);
   JsonChecker checker(origin);
   nlohmann::json::sax_parse(text, &checker);
   return nlohmann::json::parse(text);

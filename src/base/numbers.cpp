@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <clocale>
 #include <cmath>
 #include <cstdlib>
@@ -24,6 +25,11 @@ std::string format_size(uint64_t bytes) {
 }
 
 std::optional<double> parse_double(std::string_view text) {
+#ifdef __cpp_lib_to_chars
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+#else  // libc++ has it only for whole numbers.
   static const locale_t plain = ::newlocale(LC_ALL_MASK, "C", nullptr);
   if (text.empty() || text[0] == '+' || text.find_first_of("xX \t\n\v\f\r") != std::string_view::npos)
     return std::nullopt;
@@ -34,6 +40,7 @@ std::optional<double> parse_double(std::string_view text) {
   if (end != terminated.c_str() + text.size() || (errno == ERANGE && (value == 0 || std::isinf(value))))
     return std::nullopt;
   return value;
+#endif
 }
 
 }  // namespace coppice

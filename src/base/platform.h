@@ -1,25 +1,19 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <ctime>
+#include <filesystem>
+#include <string>
 
-// What each system does its own way. The folders linux/ and macos/ implement this and system.h, and a build takes one.
+// What each system does its own way. The folders beside this file implement it, with system.h, console.h, thread.h and
+// part of file.h. src/platform.cmake says which folders a build takes.
 namespace coppice::platform {
 
-extern const char* const kUrlOpener;    // The program that shows an address in the browser.
-extern const char* const kBlasLibrary;  // For dlopen.
-
-// Keeps a file's reads out of the page cache as far as the system can. Returns a second descriptor, which the caller
-// owns, if aligned reads must go through one to get past the cache, or else -1.
-int bypass_cache(int descriptor);
-// Forgets what a read through the first descriptor has left in the cache all the same.
-void drop_cached(int descriptor, uint64_t offset, uint64_t size);
-// Sets aside disk space for a file of this size without changing its size. The file system may decline.
-void reserve_space(int descriptor, uint64_t size);
-// Returns once what was written would survive a power cut. On failure, false with errno set.
-bool flush_to_disk(int descriptor);
-
-void prefer_huge_pages(void* start, size_t size);
+// Zeroed and page-aligned, on huge pages where the size and the system allow. Null if there is no room.
+std::byte* map_pages(size_t size);
+void unmap_pages(std::byte* start, size_t size);
 // Has all threads share one heap, so that what one frees is of use to the next. Call it before any is started.
 void use_one_heap();
 // Gives the heap's unused pages back to the system.
@@ -27,9 +21,36 @@ void return_free_memory();
 // For the calling thread.
 void prefer_fast_cores();
 
+int64_t process_id();
+std::tm local_time(std::time_t time);
+// In UTF-8, and empty if it is unset.
+std::string variable(const char* name);
+// For a library that is yet to be loaded. A variable that is set stays as it is.
+void set_default_variable(const char* name, const char* value);
+
+// Where a user's programs keep their data, and what they can make again. Empty if there is no such place.
+std::filesystem::path data_folder();
+std::filesystem::path cache_folder();
+// Only its owner may then enter it.
+void make_private(const std::filesystem::path& folder);
+// The file of trusted certificates. Empty where libcurl asks the system itself.
+std::string certificates_file();
+
+extern const char* const kBlasLibrary;
+extern const char* const kBlasAdvice;  // How to get it.
+// Loads the library for good. Null if that fails, or it has no such function.
+void* library_function(const char* library, const char* name);
+
+// Whether a listener must ask to reuse its address, to start again at once. On Windows that lets others take its port.
+extern const bool kListenerReusesAddress;
 // Whether the other end of a connected TCP socket is on this machine and belongs to this process's user. False if the
 // system cannot tell.
 bool is_own_users_connection(int socket);
+// Two sockets that are connected to each other, never block and are not inherited. Throws kIo.
+std::array<int, 2> socket_pair();
+// Does nothing if the socket is full, or its reader has gone.
+void send_byte(int socket);
+void close_socket(int socket);
 
 // Other processors have none of them.
 struct ArmFeatures {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <pthread.h>
-
+#include <cstdint>
 #include <functional>
 
 namespace coppice {
@@ -10,6 +9,8 @@ namespace coppice {
 // recurses over a user's JSON, template or grammar. Only the pages that it touches take memory.
 class Thread {
  public:
+  static constexpr size_t kStackBytes = size_t{8} << 20;
+
   // `work` may not throw. Throws kOutOfMemory if the system has no thread to give.
   explicit Thread(std::function<void()> work);
   Thread(const Thread&) = delete;
@@ -17,7 +18,7 @@ class Thread {
   ~Thread();  // Waits for the work to end.
 
  private:
-  pthread_t handle_{};
+  uintptr_t handle_ = 0;
 };
 
 }  // namespace coppice

@@ -1,9 +1,5 @@
 #include "calibration/linear_algebra.h"
 
-#include <dlfcn.h>
-
-#include <cstdlib>
-
 #include "base/error.h"
 #include "base/platform.h"
 
@@ -15,7 +11,7 @@ void name_blas_kernels() {
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
   const bool wide = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
-  ::setenv("OPENBLAS_CORETYPE", wide ? "SkylakeX" : "Haswell", 0);
+  platform::set_default_variable("OPENBLAS_CORETYPE", wide ? "SkylakeX" : "Haswell");
 #endif
 }
 
@@ -27,14 +23,13 @@ struct Blas {
 
   Blas() {
     name_blas_kernels();
-    void* library = ::dlopen(platform::kBlasLibrary, RTLD_NOW | RTLD_LOCAL);
-    const auto find = [&]<class Function>(Function*& function, const char* name) {
-      function = library != nullptr ? reinterpret_cast<Function*>(::dlsym(library, name)) : nullptr;
+    const auto find = []<class Function>(Function*& function, const char* name) {
+      function = reinterpret_cast<Function*>(platform::library_function(platform::kBlasLibrary, name));
       return function != nullptr;
     };
     if (!find(syrk, "ssyrk_") || !find(gemm, "sgemm_") || !find(potrf, "spotrf_")) {
-      fail(ErrorKind::kUnsupported, "calibration needs OpenBLAS (on Debian, the package libopenblas0-pthread): {}",
-           ::dlerror());
+      fail(ErrorKind::kUnsupported, "calibration needs {}, which cannot be loaded: {}", platform::kBlasLibrary,
+           platform::kBlasAdvice);
     }
     find(set_threads, "openblas_set_num_threads");
   }

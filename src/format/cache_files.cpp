@@ -1,8 +1,8 @@
 #include "format/cache_files.h"
 
-#include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/platform.h"
 #include "base/random_id.h"
 #include "format/checksum.h"
 
@@ -19,13 +19,10 @@ std::string checksum_of(std::string_view contents) {
 
 }  // namespace
 
-std::filesystem::path user_cache_folder() {
-  return environment_variable("XDG_CACHE_HOME", environment_variable("HOME") + "/.cache");
-}
-
 std::string read_cached(const std::string& name) {
+  if (platform::cache_folder().empty()) return {};
   try {
-    const std::string whole = read_file(user_cache_folder() / "coppice" / name, kMostCachedBytes);
+    const std::string whole = read_file(platform::cache_folder() / "coppice" / name, kMostCachedBytes);
     std::string contents = whole.substr(0, whole.size() - std::min(whole.size(), kChecksumDigits));
     return whole.ends_with(checksum_of(contents)) ? contents : "";
   } catch (const Error&) {
@@ -34,14 +31,15 @@ std::string read_cached(const std::string& name) {
 }
 
 void write_cached(const std::string& name, std::string_view contents) {
-  const std::filesystem::path folder = user_cache_folder() / "coppice";
+  if (platform::cache_folder().empty()) return;
+  const std::filesystem::path folder = platform::cache_folder() / "coppice";
   const std::filesystem::path draft = folder / (random_id(12) + ".part");
   std::error_code ignored;
   std::filesystem::create_directories(folder, ignored);
   try {
     const std::string whole = std::string(contents) + checksum_of(contents);
     File::open_to_write(draft).write_at(0, std::as_bytes(std::span(whole)));
-    std::filesystem::rename(draft, folder / name, ignored);
+    replace_file(draft, folder / name);
   } catch (const Error&) {
     std::filesystem::remove(draft, ignored);
   }

@@ -68,7 +68,8 @@ class FolderSource final : public Source {
 
   std::vector<std::string> list() override {
     std::vector<std::string> names;
-    for (const auto& file : files_in(folder_)) names.push_back(file.path().lexically_relative(folder_));
+    for (const auto& file : files_in(folder_))
+      names.push_back(file.path().lexically_relative(folder_).generic_string());
     return names;
   }
 

@@ -49,7 +49,7 @@ bool has_words(const std::string& file, const std::string& words) {
 bool is_gguf_model(const std::string& file) {
   const std::filesystem::path path(file);
   const auto is_set_apart = [](const std::filesystem::path& part) {
-    const std::string words = as_dashed_words(part.native());
+    const std::string words = as_dashed_words(part.string());
     return is_hidden_file(part) || words.starts_with("-mtp-") || words.starts_with("-imatrix");
   };
   const auto is_named = [&](const char* kind) { return in_lower_case(file).find(kind) != std::string::npos; };

@@ -82,7 +82,10 @@ bool is_installed(const std::filesystem::path& home, const std::string& name) {
 }
 
 InstalledModel load_installed(const std::filesystem::path& home, const std::string& name) {
-  const std::filesystem::path path = ModelPaths(home, name).model;
+  return load_model_at(ModelPaths(home, name).model, name);
+}
+
+InstalledModel load_model_at(const std::filesystem::path& path, const std::string& name) {
   const PackedFile file(path);
   return {name, path, file.file().size(), read_model_info(file)};
 }

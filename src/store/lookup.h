@@ -9,6 +9,7 @@ namespace coppice {
 
 bool is_installed(const std::filesystem::path& home, const std::string& name);
 InstalledModel load_installed(const std::filesystem::path& home, const std::string& name);
+InstalledModel load_model_at(const std::filesystem::path& path, const std::string& name);
 
 // Whether the path `text` leads to the folder at `location`.
 bool is_folder_at(const std::string& text, const std::string& location);

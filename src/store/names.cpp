@@ -7,17 +7,12 @@
 #include "store/catalogue.h"
 #include "store/gguf_names.h"
 #include "store/hub/hub_address.h"
-#include "text/tokenizer/unicode.h"
 
 namespace coppice {
 namespace {
 
-constexpr size_t kMaxStemBytes = 240;
 constexpr size_t kMaxRepoPartBytes = 96;
 constexpr size_t kMaxHubNameBytes = 2048;
-constexpr std::string_view kEscapedSlash = "%2F";
-
-bool is_control_byte(unsigned char c) { return c < ' ' || c == 0x7F; }
 
 bool is_repo_part(std::string_view part) {
   const auto allowed = [](char c) {
@@ -63,21 +58,9 @@ bool is_gguf_file(const std::filesystem::path& path) {
   return magic == "GGUF";
 }
 
-std::string replace_each(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (size_t at = 0; (at = text.find(from)) != std::string_view::npos; text.remove_prefix(at + from.size())) {
-    result.append(text.substr(0, at)).append(to);
-  }
-  return result.append(text);
-}
-
-std::string escape_model_name(std::string_view name) {
-  return replace_each(replace_each(name, "%", "%25"), "/", kEscapedSlash);
-}
-
 // Hugging Face's cache keeps a repo in models--OWNER--REPO/snapshots/COMMIT.
 std::string folder_title(const std::filesystem::path& folder) {
-  if (folder.extension() == ".gguf") return gguf_title(folder.filename());
+  if (folder.extension() == ".gguf") return gguf_title(folder.filename().string());
   const std::string repo = folder.parent_path().parent_path().filename().string();
   if (folder.parent_path().filename() == "snapshots" && repo.starts_with("models--")) {
     return repo.substr(repo.rfind("--") + 2);
@@ -127,7 +110,7 @@ std::optional<SourceName> parse_hub_name(std::string_view text) {
     source.revision = source.location.substr(at + 1);
     source.location.resize(at);
     if (variant.empty()) variant = take_variant(source.location);
-    if (is_repo_name(source.location) && !has_plain_segments(source.revision)) {
+    if (is_repo_name(source.location) && !is_inner_path(source.revision)) {
       fail(ErrorKind::kInvalidArgument, "\"{}\" is not a branch, tag or commit", source.revision);
     }
   }
@@ -175,33 +158,6 @@ std::optional<std::string> short_model_name(SourceName source, Encoding quant, b
   if (entry == nullptr) return std::nullopt;
   source.location = entry->name;
   return default_model_name(source, quant, random_weights);
-}
-
-bool has_plain_segments(std::string_view text) {
-  const std::string framed = fmt::format("/{}/", text);
-  return framed.find("//") == std::string::npos && framed.find("/./") == std::string::npos &&
-         framed.find("/../") == std::string::npos && std::none_of(text.begin(), text.end(), is_control_byte);
-}
-
-bool is_valid_model_name(std::string_view name) {
-  return has_plain_segments(name) && !name.starts_with('-') && valid_utf8_prefix(name) == name.size() &&
-         escape_model_name(name).size() <= kMaxStemBytes;
-}
-
-std::string file_stem_for(std::string_view name) {
-  if (!is_valid_model_name(name)) {
-    fail(ErrorKind::kInvalidArgument,
-         "\"{:.300}\" cannot name a model: a name is text of up to {} bytes, does not start with - or /, and has no . "
-         "or .. between slashes",
-         name, kMaxStemBytes);
-  }
-  return escape_model_name(name);
-}
-
-std::optional<std::string> model_name_for(std::string_view stem) {
-  std::string name = replace_each(replace_each(stem, kEscapedSlash, "/"), "%25", "%");
-  if (!is_valid_model_name(name) || escape_model_name(name) != stem) return std::nullopt;
-  return name;
 }
 
 }  // namespace coppice

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "format/matrix.h"
+#include "store/file_names.h"
 
 namespace coppice {
 
@@ -34,15 +35,5 @@ std::string default_model_name(const SourceName& source, Encoding quant, bool ra
 
 // The default name that the model would have if its repo were called by its short name in the catalogue.
 std::optional<std::string> short_model_name(SourceName source, Encoding quant, bool random_weights);
-
-// Whether it could be a relative path that stays below where it starts.
-bool has_plain_segments(std::string_view text);
-
-bool is_valid_model_name(std::string_view name);
-
-// A model's files are named by this stem, which has no folder part whatever the name. Throws for an invalid name.
-std::string file_stem_for(std::string_view name);
-// Nothing for a stem that no name gives.
-std::optional<std::string> model_name_for(std::string_view stem);
 
 }  // namespace coppice

@@ -16,7 +16,7 @@ namespace coppice {
 using Heartbeat = std::function<void(std::string_view waiting)>;
 
 // Such as the "._NAME" that macOS leaves beside each file on another system's disk. It is never part of a checkpoint.
-inline bool is_hidden_file(const std::filesystem::path& path) { return path.filename().native().starts_with('.'); }
+inline bool is_hidden_file(const std::filesystem::path& path) { return path.filename().string().starts_with('.'); }
 
 using ByteSink = std::function<void(std::span<const std::byte>)>;
 

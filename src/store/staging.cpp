@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "store/names.h"
+#include "store/file_names.h"
 
 namespace coppice {
 namespace {
@@ -23,7 +23,7 @@ double in_megabytes(uint64_t bytes) { return static_cast<double>(bytes) / 1e6; }
 }  // namespace
 
 ModelPaths::ModelPaths(const std::filesystem::path& home, const std::string& model_name) : name(model_name) {
-  const std::string stem = file_stem_for(name);
+  const std::string stem = file_stem_for(name, home / kFolder);
   model = home / kFolder / (stem + kModelExtension);
   partial = home / kFolder / (stem + kPartialExtension);
   journal = home / kFolder / (stem + ".journal");
@@ -59,8 +59,14 @@ void Staging::clear() const {
 
 void Staging::publish() const {
   // The journal goes first: after the rename, the name may already be another process's.
+  const std::string journal = can_resume() ? read_file(paths_.journal, SIZE_MAX) : "";
   remove(paths_.journal);
-  rename(paths_.partial, paths_.model);
+  try {
+    replace_file(paths_.partial, paths_.model);
+  } catch (const Error&) {
+    File::open_to_write(paths_.journal).write_at(0, std::as_bytes(std::span(journal)));
+    throw;
+  }
 }
 
 }  // namespace coppice

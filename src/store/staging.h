@@ -40,7 +40,7 @@ class Staging {
   void require_space(uint64_t final_size) const;
   // Forgets what has been written.
   void clear() const;
-  // Makes the file the installed model, in one step.
+  // Makes the file the installed model, in one step. If that fails, the next pull has only this left to do.
   void publish() const;
 
  private:

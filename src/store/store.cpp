@@ -78,10 +78,8 @@ std::vector<InstalledModel> StoreListing::models_and_drafters() const {
 }
 
 std::filesystem::path Store::default_home() {
-  const auto variable = [](const char* name) { return std::filesystem::path(environment_variable(name)); };
-  if (auto home = variable("COPPICE_HOME"); !home.empty()) return home;
-  if (const auto data = variable("XDG_DATA_HOME"); data.is_absolute()) return data / "coppice";
-  if (const auto home = variable("HOME"); !home.empty()) return home / ".local/share/coppice";
+  if (const std::string home = environment_variable("COPPICE_HOME"); !home.empty()) return home;
+  if (const std::filesystem::path data = platform::data_folder(); !data.empty()) return data / "coppice";
   fail(ErrorKind::kInvalidArgument, "there is nowhere to keep models: set COPPICE_HOME or HOME");
 }
 
@@ -145,7 +143,7 @@ StoreListing Store::list() const {
         }
         if (path.extension() != ModelPaths::kModelExtension) continue;
         try {
-          InstalledModel model = load_installed(home_, name);
+          InstalledModel model = load_model_at(path, name);
           (model.info.is_drafter ? listing.drafters : listing.models).push_back(std::move(model));
         } catch (const Error& error) {
           // It may have just been removed, or be the "._NAME" that macOS keeps beside a model.

@@ -49,7 +49,7 @@ struct StoreListing {  // Each part is sorted by name.
 // A source is a catalogue name, a folder, or a hub repo written "owner/repo", "owner/repo@revision" or as an address.
 class Store {
  public:
-  // $COPPICE_HOME, else "coppice" in the XDG data folder.
+  // $COPPICE_HOME, else "coppice" in the user's data folder.
   static std::filesystem::path default_home();
 
   // Creates nothing until the first pull.

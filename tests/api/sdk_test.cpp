@@ -1,13 +1,13 @@
 // The C interface and the C++ header over it, on a model of random weights. Grammars make it call tools.
 
-#include <poll.h>
-
 #include <future>
 
 #include "api/sizes.h"
 #include "store/tiny_checkpoint.h"
 
 // Last, since the engine has classes of the same names.
+#include "base/platform.h"
+#include "base/sockets.h"
 #include "coppice/coppice.hpp"
 
 namespace coppice {
@@ -243,19 +243,18 @@ TEST_F(SdkTest, ADroppedStreamFreesItsSessionAtOnce) {
 
 TEST_F(SdkTest, AWatcherIsWokenForEveryEvent) {
   start_in_c(R"({"ignore_eos": true, "max_tokens": 30})");
-  pollfd bell{.fd = -1, .events = POLLIN, .revents = 0};
-  ASSERT_EQ(coppice_stream_watch(stream_, &bell.fd), COPPICE_OK);
+  int bell = -1;
+  ASSERT_EQ(coppice_stream_watch(stream_, &bell), COPPICE_OK);
   const coppice_event* event = nullptr;
   while (event == nullptr || event->kind != COPPICE_EVENT_END) {
-    char rings[64];
     if (event == nullptr) {
-      ASSERT_TRUE(::poll(&bell, 1, 60000) == 1 && ::read(bell.fd, rings, sizeof rings) >= 0);
+      ASSERT_GE(receive_from(bell), 0);
     }
     ASSERT_EQ(coppice_stream_next(stream_, 0, &event), COPPICE_OK);
   }
   EXPECT_EQ(event->reply->token_count, 30U);
-  ::close(bell.fd);
-  EXPECT_EQ(coppice_stream_watch(stream_, &bell.fd), COPPICE_INVALID_ARGUMENT);
+  platform::close_socket(bell);
+  EXPECT_EQ(coppice_stream_watch(stream_, &bell), COPPICE_INVALID_ARGUMENT);
   EXPECT_EQ(coppice_stream_answer(stream_, text("unasked")), COPPICE_INVALID_ARGUMENT);
 }
 

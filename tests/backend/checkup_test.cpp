@@ -3,6 +3,8 @@
 #include "backend/checkup/verdict.h"
 #include "backend/deferred_gpu.h"
 #include "backend/reference/reference_backend.h"
+#include "base/platform.h"
+#include "base/variables.h"
 #include "format/cache_files.h"
 #include "format/support.h"
 
@@ -40,21 +42,21 @@ TEST(Checkup, NamesWrongResultsAndBitsThatDependOnTheRows) {
 class Verdicts : public testing::Test {
  protected:
   Verdicts() {
-    ::setenv("XDG_CACHE_HOME", (folder_ / "cache").c_str(), 1);
+    set_variable("XDG_CACHE_HOME", (folder_ / "cache").string());
     gpu_.identity = 1;
     gpu_.make_backend = [this](const DeviceInfo& /*self*/) {
       ++checkups_;
       return std::make_unique<Faulty>([](float& value, int /*rows*/) { value = 1000; });
     };
   }
-  ~Verdicts() override { ::setenv("XDG_CACHE_HOME", earlier_.c_str(), 1); }
+  ~Verdicts() override { set_variable("XDG_CACHE_HOME", earlier_); }
 
   testing::AssertionResult refuses(const char* cause, bool was_asked_for) {
     return is_refused(ErrorKind::kUnsupported, cause, [&] { check_fitness(gpu_, host_, was_asked_for); });
   }
 
   TemporaryFolder folder_;
-  std::filesystem::path earlier_ = user_cache_folder();
+  std::string earlier_ = platform::variable("XDG_CACHE_HOME");
   DeviceInfo host_ = choose_devices("cpu", 2).host;
   DeviceInfo gpu_ = deferred_gpu(true);
   int checkups_ = 0;

@@ -1,6 +1,8 @@
 #pragma once
 
+#ifndef _WIN32
 #include <sys/mman.h>
+#endif
 
 #include <algorithm>
 #include <cstring>
@@ -11,6 +13,7 @@
 #include "backend/gpu/gpu_backend.h"
 #include "backend/vulkan_presence.h"
 #include "base/error.h"
+#include "base/platform.h"
 
 // A GPU for machines that have none. Its kernels are the CPU's, so its results are the CPU's to the bit, but nothing
 // runs until the host waits for it. Unless its memory is unified, the host crashes if it touches that.
@@ -22,13 +25,10 @@ class DeferredDriver final : public gpu::Driver, public Uploads {
   std::chrono::milliseconds finish_time{};  // From which a cache judges the speed of the link.
 
   DeferredDriver(bool unified, size_t most_pinned)
-      : unified_(unified),
-        most_pinned_(most_pinned),
-        base_(static_cast<std::byte*>(::mmap(nullptr, kAddressSpace, PROT_READ | PROT_WRITE,
-                                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {}
+      : unified_(unified), most_pinned_(most_pinned), base_(platform::map_pages(kAddressSpace)) {}
   DeferredDriver(const DeferredDriver&) = delete;
   DeferredDriver& operator=(const DeferredDriver&) = delete;
-  ~DeferredDriver() override { ::munmap(base_, kAddressSpace); }
+  ~DeferredDriver() override { platform::unmap_pages(base_, kAddressSpace); }
 
   void queue(std::function<void()> work) { queued_.push_back(std::move(work)); }
   // Throws for an address in another backend's memory.
@@ -85,12 +85,19 @@ class DeferredDriver final : public gpu::Driver, public Uploads {
   }
 
  private:
+  // The host's touch of the device's memory then ends the test. That is left to the systems with mprotect.
+  void hide([[maybe_unused]] bool is_hidden) {
+#ifndef _WIN32
+    ::mprotect(base_, kAddressSpace, is_hidden ? PROT_NONE : PROT_READ | PROT_WRITE);
+#endif
+  }
+
   void with_memory(FunctionRef<void()> work) {
-    if (std::exchange(is_hidden_, false)) ::mprotect(base_, kAddressSpace, PROT_READ | PROT_WRITE);
+    if (std::exchange(is_hidden_, false)) hide(false);
     work();
     // Hiding it is slow, so that is done for the first few passes, and then now and again.
     is_hidden_ = !unified_ && (++visits_ < 20 || visits_ % 37 == 0);
-    if (is_hidden_) ::mprotect(base_, kAddressSpace, PROT_NONE);
+    if (is_hidden_) hide(true);
   }
 
   void upload_through(uint64_t ticket) {

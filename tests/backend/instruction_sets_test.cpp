@@ -4,6 +4,7 @@
 
 #include "backend/kernel_fixture.h"
 #include "base/environment.h"
+#include "base/variables.h"
 
 namespace coppice {
 
@@ -42,7 +43,7 @@ INSTANTIATE_TEST_SUITE_P(InstructionSets, BackendKernels, testing::ValuesIn(kKer
 TEST(InstructionSet, TheFirstThatIsSupportedIsChosen) {
   const auto sets = instruction_sets();
   const char* first = std::ranges::find_if(sets, &InstructionSet::supported)->kernels->name;
-  unsetenv("COPPICE_ISA");
+  set_variable("COPPICE_ISA", "");
   EXPECT_EQ(chosen_kernels().name, environment_variable("COPPICE_EXPECTED_ISA", first));
 }
 
@@ -75,11 +76,11 @@ TEST(InstructionSet, ProductsHaveTheSameBitsInKindredSets) {
 }
 
 TEST(InstructionSet, CanBeOverridden) {
-  setenv("COPPICE_ISA", "portable", 1);
+  set_variable("COPPICE_ISA", "portable");
   EXPECT_EQ(make_backend("cpu", 2)->description(), "cpu (portable, 2 threads)");
-  setenv("COPPICE_ISA", "mmx", 1);
+  set_variable("COPPICE_ISA", "mmx");
   EXPECT_TRUE(is_refused(ErrorKind::kUnsupported, "\"mmx\"", [] { make_backend("cpu"); }));
-  unsetenv("COPPICE_ISA");
+  set_variable("COPPICE_ISA", "");
 }
 
 }  // namespace

@@ -6,6 +6,8 @@
 #include "base/half.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/sockets.h"
+#include "base/variables.h"
 #include "format/support.h"
 
 namespace coppice {
@@ -19,12 +21,20 @@ TEST(System, GivesFiguresThatFitTogether) {
 }
 
 TEST(Environment, AnEmptyVariableIsUnset) {
-  setenv("COPPICE_TESTED", "value", 1);
+  set_variable("COPPICE_TESTED", "value");
   EXPECT_EQ(environment_variable("COPPICE_TESTED", "fallback"), "value");
-  setenv("COPPICE_TESTED", "", 1);
+  set_variable("COPPICE_TESTED", "");
   EXPECT_EQ(environment_variable("COPPICE_TESTED", "fallback"), "fallback");
-  unsetenv("COPPICE_TESTED");
-  EXPECT_EQ(environment_variable("COPPICE_TESTED"), "");
+  EXPECT_EQ(environment_variable("COPPICE_NEVER_SET"), "");
+}
+
+TEST(Sockets, APairCarriesBytesAndThenItsEnd) {
+  const auto [ours, theirs] = platform::socket_pair();
+  platform::send_byte(ours);
+  EXPECT_EQ(receive_from(theirs), 1);
+  platform::close_socket(ours);
+  EXPECT_EQ(receive_from(theirs), 0);
+  platform::close_socket(theirs);
 }
 
 TEST(ParseDouble, TakesAWholeDecimalNumberWithinRange) {
@@ -41,7 +51,9 @@ TEST(Allocator, CountsWhatIsHeldAndRefusesTheImpossible) {
   Allocator allocator;
   {
     const auto block = allocator.allocate(4 << 20);
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(block.get()) % (2 << 20), 0U);
+#ifdef __linux__
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(block.get()) % (2 << 20), 0U);  // For huge pages.
+#endif
     EXPECT_EQ(block.get()[(4 << 20) - 1], std::byte{0});
     EXPECT_EQ(allocator.bytes_in_use(), 4U << 20);
   }

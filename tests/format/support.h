@@ -1,7 +1,6 @@
 #pragma once
 
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
@@ -9,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/random_id.h"
 
 namespace coppice {
 
@@ -16,9 +16,9 @@ namespace coppice {
 class TemporaryFolder {
  public:
   TemporaryFolder() {
-    std::string pattern = testing::TempDir() + "coppice-XXXXXX";
-    if (::mkdtemp(pattern.data()) == nullptr) fail(ErrorKind::kIo, "cannot create {}", pattern);
-    path_ = std::filesystem::canonical(pattern);
+    const auto made = std::filesystem::temp_directory_path() / ("coppice-" + random_id(12));
+    create_directory(made);
+    path_ = canonical(made);
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;

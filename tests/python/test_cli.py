@@ -276,7 +276,7 @@ def test_a_prompt_follows_a_list_of_messages(app, tokenizer, write):
         ("[" * 100_000, "nested"),
         ([], "messages"),
         ([message("wizard", "Hello")], "role"),
-        (json.dumps([message("user", "Hello")]).encode("utf-16"), "not UTF-8"),
+        (json.dumps([message("user", "Hello")]).encode("utf-16"), "save it as UTF-8"),
     ],
     ids=["cut", "nested", "empty", "role", "utf-16"],
 )
@@ -477,7 +477,7 @@ def test_eval_against_another_model(app, write):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "empty"), (b"a", "too short"), (b"ok\ncaf\xe9", "line 2"), ("text".encode("utf-16-le"), "not UTF-8")],
+    [(b"", "empty"), (b"a", "too short"), (b"ok\ncaf\xe9", "line 2"), ("text".encode("utf-16-le"), "save it as UTF-8")],
 )
 def test_bad_eval_texts(app, write, content, cause):
     assert cause in app.error("eval", "small", "--text", write("bad.txt", content))

@@ -39,6 +39,16 @@ def test_gemma_alone_gains_a_start_token(cli, models, tmp_path):
         assert cli.json("eval", name, "--text", tmp_path / "text")["tokens"] == len(prompt) - 1
 
 
+def test_a_model_keeps_the_file_name_that_it_was_stored_with(cli, models):
+    stored = (models / "dense.coppice").rename(models / "Owner%2FTiny-1B:q8.coppice")
+    name = "Owner/Tiny-1B:q8"
+    assert name in cli("list").stdout
+    cli("verify", name)
+    assert "no model named" in cli.error("verify", "owner/other:q8")
+    cli("rm", name)
+    assert not stored.exists()
+
+
 @pytest.mark.parametrize(
     ("name", "entry"),
     [

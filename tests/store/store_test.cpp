@@ -1,5 +1,6 @@
 #include <future>
 
+#include "base/lower_case.h"
 #include "format/packed_writer.h"
 #include "store/names.h"
 #include "store/staging.h"
@@ -39,7 +40,7 @@ TEST_F(StoreTest, WidthsOfOneSourceCoexist) {
   EXPECT_EQ(store_.resolve(folder_, pull_as(Encoding::kQ4)).name, "tiny");
   EXPECT_EQ(store_.resolve(folder_).name, "tiny");
   store_.remove("tiny");
-  EXPECT_THAT(files_in_store(), testing::UnorderedElementsAre("tiny:q8.coppice", "tiny:f16.coppice"));
+  EXPECT_THAT(files_in_store(), testing::UnorderedElementsAre("tiny%3Aq8.coppice", "tiny%3Af16.coppice"));
 }
 
 TEST_F(StoreTest, AChangedFolderIsImportedAgainButANameIsASnapshot) {
@@ -226,6 +227,31 @@ TEST_F(StoreTest, NamesStayInsideTheStore) {
   std::vector<std::string> listed;
   for (const InstalledModel& model : store_.list().models) listed.push_back(model.name);
   EXPECT_EQ(listed, names);
+}
+
+TEST_F(StoreTest, FileNamesSuitNtfsAndADiskThatIsBlindToCase) {
+  const std::vector<std::string> names = {"CON", "Tiny", "a:b", R"(a\..\..\b)", "com1.x", "nul", "tiny", "why?<*|\">"};
+  std::set<std::string> files;
+  for (const std::string& name : names) {
+    const std::string file = in_lower_case(store_.pull(folder_, pull_as({}, name)).path.filename().string());
+    EXPECT_EQ(file.find_first_of(R"(\/:*?"<>|)"), std::string::npos) << file;
+    EXPECT_THAT(file.substr(0, file.find('.')), testing::Not(testing::AnyOf("con", "nul", "com1")));
+    files.insert(file);
+  }
+  EXPECT_EQ(files.size(), names.size());
+  std::vector<std::string> listed;
+  for (const InstalledModel& model : store_.list().models) listed.push_back(model.name);
+  EXPECT_EQ(listed, names);
+}
+
+TEST_F(StoreTest, AModelThatCannotBeReplacedLosesNoWork) {
+  const ModelPaths paths(store_.home(), "tiny");
+  put_file(paths.model / "in the way", "");
+  put_file(paths.partial, "weights");
+  put_file(paths.journal, "pieces");
+  EXPECT_TRUE(is_refused(ErrorKind::kIo, "cannot replace", [&] { Staging(paths).publish(); }));
+  EXPECT_EQ(contents_of(paths.partial), "weights");
+  EXPECT_EQ(contents_of(paths.journal), "pieces");
 }
 
 TEST_F(StoreTest, SourcesAreTakenApart) {

@@ -1,22 +1,15 @@
-#include <sys/utsname.h>
-
 #include <nlohmann/json.hpp>
 
 #include "backend/checkup/verdict.h"
 #include "backend/devices.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/system.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 
 namespace coppice::cli {
 namespace {
-
-std::string system_name() {
-  utsname names{};
-  ::uname(&names);
-  return fmt::format("{} {} on {}", names.sysname, names.release, names.machine);
-}
 
 Json device_report(const DeviceInfo& device, const Checkup& checkup, const Checkup& hosts) {
   Json checks = Json::array();

@@ -1,8 +1,3 @@
-#include <spawn.h>
-#include <sys/wait.h>
-
-#include <thread>
-
 #include "api/cloud_model.h"
 #include "base/environment.h"
 #include "base/error.h"
@@ -13,19 +8,8 @@
 #include "plan/budget.h"
 #include "server/router.h"
 
-extern char** environ;
-
 namespace coppice::cli {
 namespace {
-
-// The address is on the screen in any case.
-void open_in_browser(std::string url) {
-  std::string opener = platform::kUrlOpener;
-  const std::array<char*, 3> arguments = {opener.data(), url.data(), nullptr};
-  pid_t child = 0;
-  if (posix_spawnp(&child, opener.c_str(), nullptr, nullptr, arguments.data(), environ) != 0) return;
-  std::thread([child] { waitpid(child, nullptr, 0); }).detach();
-}
 
 std::unique_ptr<server::ModelPool> make_pool(Options options, bool is_app, uint64_t for_requests) {
   using server::ModelPool;
@@ -58,7 +42,7 @@ void serve(const Options& options, bool is_app) {
   server::Router router(service, std::move(guard));
   listener.run(router, [&] {
     note(fmt::format("Listening at {0}/v1, with the chat page at {0}/", listener.url()));
-    if (is_app && !options.no_browser) open_in_browser(listener.url());
+    if (is_app && !options.no_browser) console::open_in_browser(listener.url());
   });
 }
 

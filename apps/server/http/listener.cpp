@@ -70,7 +70,10 @@ struct Listener::Parts {
 class Listener::Connection final : public Exchange, public std::enable_shared_from_this<Connection> {
  public:
   Connection(Parts& server, tcp::socket socket)
-      : server_(server), socket_(std::move(socket)), descriptor_(socket_.native_handle()), timer_(server.io) {}
+      : server_(server),
+        socket_(std::move(socket)),
+        descriptor_(static_cast<int>(socket_.native_handle())),
+        timer_(server.io) {}
 
   bool is_idle() const { return state_ == State::kReading; }
   bool is_busy() const { return state_ == State::kHandling; }
@@ -384,7 +387,8 @@ Listener::Listener(const std::string& host, int port, int idle_seconds, uint64_t
     // Most clients try a name's IPv4 address, and only some its IPv6 one.
     const auto v4 =
         std::find_if(found.begin(), found.end(), [](const auto& entry) { return entry.endpoint().address().is_v4(); });
-    parts_->acceptor = tcp::acceptor(parts_->io, (v4 != found.end() ? v4 : found.begin())->endpoint());
+    parts_->acceptor = tcp::acceptor(parts_->io, (v4 != found.end() ? v4 : found.begin())->endpoint(),
+                                     platform::kListenerReusesAddress);
   } catch (const boost::system::system_error& error) {
     fail(ErrorKind::kIo, "cannot listen on {} port {}: {}{}", host, port, error.code().message(),
          error.code() == asio::error::address_in_use ? "; choose another with --port" : "");

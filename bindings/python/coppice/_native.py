@@ -67,7 +67,7 @@ class Event(ctypes.Structure):
     )
 
 
-_SUFFIX = "dylib" if sys.platform == "darwin" else "so"
+_SUFFIX = {"darwin": "dylib", "win32": "dll"}.get(sys.platform, "so")
 _library = ctypes.CDLL(str(Path(__file__).with_name(f"libcoppice.{_SUFFIX}")))
 
 

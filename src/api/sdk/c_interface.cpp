@@ -1,13 +1,13 @@
 // The functions of coppice.h: they check what they are given, and turn exceptions into statuses.
 
 #include <coppice/coppice.h>
-#include <unistd.h>
 
 #include <cstdio>
 
 #include "api/sdk/models.h"
 #include "api/sdk/session.h"
 #include "base/error.h"
+#include "base/platform.h"
 #include "text/chat_messages.h"
 #include "text/tokenizer/unicode.h"
 
@@ -16,7 +16,7 @@ namespace coppice::sdk {
 template <class Object>
 struct Handle {
   std::shared_ptr<Object> object;
-  pid_t process = ::getpid();
+  int64_t process = platform::process_id();
 };
 
 namespace {
@@ -90,7 +90,7 @@ Target& place(Target* pointer, Target nothing = {}) {
 
 template <class Object>
 Object& object_of(Handle<Object>* handle) {
-  if (given(handle, "the handle").process != ::getpid())
+  if (given(handle, "the handle").process != platform::process_id())
     throw Closed("the session belongs to the parent process: open another after fork()");
   return *handle->object;
 }
@@ -98,7 +98,7 @@ Object& object_of(Handle<Object>* handle) {
 // What a child of fork() inherits cannot be destroyed, since that would wait for threads that it does not have.
 template <class Target>
 void free_handle(Target* handle) {
-  if (handle != nullptr && handle->process == ::getpid()) delete handle;
+  if (handle != nullptr && handle->process == platform::process_id()) delete handle;
 }
 
 std::string_view text_of(coppice_text text, const char* name) {
@@ -248,6 +248,6 @@ coppice_status coppice_stream_cancel(coppice_stream* stream) {
 }
 
 void coppice_stream_free(coppice_stream* stream) {
-  if (stream != nullptr && stream->process == ::getpid()) stream->object->cancel();
+  if (stream != nullptr && stream->process == platform::process_id()) stream->object->cancel();
   sdk::free_handle(stream);
 }

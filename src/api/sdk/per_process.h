@@ -1,9 +1,9 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
 #include <memory>
+
+#include "base/platform.h"
 
 namespace coppice::sdk {
 
@@ -13,12 +13,12 @@ namespace coppice::sdk {
 template <class T>
 T& per_process() {
   struct Owned {
-    pid_t process = ::getpid();
+    int64_t process = platform::process_id();
     T value;
   };
   static constinit std::atomic<Owned*> current = nullptr;
   Owned* seen = current;
-  if (seen != nullptr && seen->process == ::getpid()) return seen->value;
+  if (seen != nullptr && seen->process == platform::process_id()) return seen->value;
   auto made = std::make_unique<Owned>();
   return current.compare_exchange_strong(seen, made.get()) ? made.release()->value : seen->value;
 }

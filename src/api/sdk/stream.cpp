@@ -1,15 +1,10 @@
 #include "api/sdk/stream.h"
 
-#include <fcntl.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <system_error>
 #include <utility>
 
 #include "api/sdk/per_process.h"
 #include "base/error.h"
+#include "base/platform.h"
 
 namespace coppice::sdk {
 namespace {
@@ -22,9 +17,8 @@ struct Streams {
 
 coppice_text view_of(const std::string& text) { return {text.c_str(), text.size()}; }
 
-// If the socket is full or its reader has gone, there is no need to.
 void ring(int bell) {
-  if (bell >= 0) ::send(bell, "!", 1, MSG_NOSIGNAL);
+  if (bell >= 0) platform::send_byte(bell);
 }
 
 }  // namespace
@@ -74,7 +68,7 @@ void Stream::run(Work& work) {
   ended_ = true;
   changed_.notify_all();
   ring(bell_);
-  if (bell_ >= 0) ::close(std::exchange(bell_, -1));
+  if (bell_ >= 0) platform::close_socket(std::exchange(bell_, -1));
 }
 
 const coppice_event* Stream::next(int timeout_ms) {
@@ -100,17 +94,11 @@ const coppice_event* Stream::next(int timeout_ms) {
 int Stream::watch() {
   const std::lock_guard lock(mutex_);
   if (is_watched_) fail(ErrorKind::kInvalidArgument, "the stream is already watched");
-  int ends[2];
-  if (::socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
-    fail(ErrorKind::kIo, "cannot make a socket: {}", std::generic_category().message(errno));
-  for (const int end : ends) {
-    ::fcntl(end, F_SETFD, FD_CLOEXEC);
-    ::fcntl(end, F_SETFL, O_NONBLOCK);
-  }
+  const std::array<int, 2> ends = platform::socket_pair();
   is_watched_ = true;
   bell_ = ends[0];
   ring(bell_);
-  if (ended_) ::close(std::exchange(bell_, -1));
+  if (ended_) platform::close_socket(std::exchange(bell_, -1));
   return ends[1];
 }
 

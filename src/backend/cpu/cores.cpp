@@ -65,6 +65,6 @@ int default_threads() {
 
 }  // namespace coppice
 #else
-// Apple's systems count only their fast cores themselves.
+// Elsewhere available_cpus() counts only the fast cores.
 int coppice::default_threads() { return available_cpus(); }
 #endif

@@ -7,12 +7,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/posix/parts.h"
 #include "base/types.h"
 
-namespace coppice::platform {
+namespace coppice::posix {
 
 const char* const kUrlOpener = "xdg-open";
-const char* const kBlasLibrary = "libopenblas.so.0";
 
 int bypass_cache(int descriptor) {
   ::posix_fadvise(descriptor, 0, 0, POSIX_FADV_RANDOM);  // No read-ahead, which would stay in the cache.
@@ -33,6 +33,23 @@ void reserve_space(int descriptor, uint64_t size) {
 bool flush_to_disk(int descriptor) { return ::fsync(descriptor) == 0; }
 
 void prefer_huge_pages(void* start, size_t size) { ::madvise(start, size, MADV_HUGEPAGE); }
+
+}  // namespace coppice::posix
+
+namespace coppice::platform {
+
+const char* const kBlasLibrary = "libopenblas.so.0";
+const char* const kBlasAdvice = "on Debian, install libopenblas0-pthread";
+
+// A libcurl that came with the program knows only where its builder kept them. These are the places of Debian and Arch,
+// Fedora, older Red Hats, SUSE and Alpine.
+std::string certificates_file() {
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+                           "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (::access(path, R_OK) == 0) return path;
+  }
+  return {};
+}
 
 void use_one_heap() {
   ::mallopt(M_ARENA_MAX, 1);

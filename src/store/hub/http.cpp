@@ -16,11 +16,10 @@ constexpr long kReceiveBufferBytes = 256 << 10;
 constexpr long kIdleConnections = 16;
 
 // libcurl leaves these variables to its callers.
-void use_certificates_from_environment(CURL* easy) {
-  for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    const std::string path = environment_variable(variable);
-    if (!path.empty()) curl_easy_setopt(easy, CURLOPT_CAINFO, path.c_str());
-  }
+void use_certificates(CURL* easy) {
+  static const std::string kSystems = platform::certificates_file();
+  const std::string path = environment_variable("CURL_CA_BUNDLE", environment_variable("SSL_CERT_FILE", kSystems));
+  if (!path.empty()) curl_easy_setopt(easy, CURLOPT_CAINFO, path.c_str());
 }
 
 }  // namespace
@@ -94,7 +93,7 @@ HttpTransfer::HttpTransfer(HttpClient& client, const HttpRequest& request) : cli
     curl_easy_setopt(easy_, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(easy_, CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());
   }
-  use_certificates_from_environment(easy_);
+  use_certificates(easy_);
   if (curl_multi_add_handle(client_.multi_, easy_) != CURLM_OK) finish(CURLE_FAILED_INIT);
 }
 

@@ -7,7 +7,6 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "format/cache_files.h"
 #include "store/folder_source.h"
 #include "store/sha256.h"
 
@@ -17,7 +16,7 @@ namespace {
 constexpr size_t kMaxRefBytes = 1024;
 
 std::filesystem::path hub_cache_folder() {
-  const std::string usual = hugging_face_home() / "hub";
+  const std::string usual = (hugging_face_home() / "hub").string();
   return environment_variable("HF_HUB_CACHE", environment_variable("HUGGINGFACE_HUB_CACHE", usual));
 }
 
@@ -62,7 +61,7 @@ bool is_whole_copy(const std::filesystem::path& path, uint64_t size, const std::
 }  // namespace
 
 std::filesystem::path hugging_face_home() {
-  return environment_variable("HF_HOME", (user_cache_folder() / "huggingface").string());
+  return environment_variable("HF_HOME", platform::cache_folder().string() + "/huggingface");
 }
 
 HubCache::HubCache(const std::string& repo)
@@ -97,7 +96,7 @@ std::optional<std::filesystem::path> HubCache::find(const std::string& commit, c
 
 std::string HubCache::blob_name(const std::filesystem::path& file) {
   std::error_code not_a_link;
-  return read_symlink(file, not_a_link).filename();
+  return read_symlink(file, not_a_link).filename().string();
 }
 
 }  // namespace coppice

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/utf16.h"
 #include "store/hub/hub_cache.h"
 #include "store/names.h"
 #include "store/sha256.h"
@@ -40,6 +41,8 @@ std::string find_hub_token() {
     std::error_code unreachable;
     if (std::filesystem::is_regular_file(origin, unreachable)) token = read_file(origin, kMaxTokenBytes);
   }
+  refuse_utf16(token, origin);
+  if (token.starts_with("\uFEFF")) token.erase(0, 3);
   token = strip_ends(token, " \t\r\n");
   if (!std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; })) {
     fail(ErrorKind::kInvalidArgument, "{} does not hold a token: it has spaces or other such characters", origin);
@@ -112,7 +115,7 @@ const std::vector<std::string>& HubClient::files() {
   if (commit_.empty() && is_hex_digest(text_of(listing, "sha"), kCommitHexLength)) commit_ = text_of(listing, "sha");
   if (!listing.contains("siblings")) return files;
   for (const nlohmann::json& file : listing["siblings"]) {
-    if (std::string path = text_of(file, "rfilename"); has_plain_segments(path)) files.push_back(std::move(path));
+    if (std::string path = text_of(file, "rfilename"); is_inner_path(path)) files.push_back(std::move(path));
   }
   return files;
 }
@@ -120,7 +123,7 @@ const std::vector<std::string>& HubClient::files() {
 HttpRequest HubClient::request_for(const std::string& file) const {
   HttpRequest request;
   request.url = fmt::format("{}/{}/resolve/{}", settings_.endpoint, repo_, pinned_revision());
-  for (const auto& segment : std::filesystem::path(file)) request.url += "/" + escape_url_segment(segment.native());
+  for (const auto& segment : std::filesystem::path(file)) request.url += "/" + escape_url_segment(segment.string());
   request.bearer_token = settings_.token;
   return request;
 }

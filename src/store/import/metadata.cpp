@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/utf16.h"
 #include "store/fit.h"
 
 namespace coppice {
@@ -12,6 +13,7 @@ std::optional<std::string> read_text_file(Source& source, const char* file, size
   if (text && text->starts_with("version https://git-lfs")) {
     fail(ErrorKind::kCorrupt, "{} is a Git LFS pointer: run `git lfs pull` in its folder", source.origin(file));
   }
+  if (text) refuse_utf16(*text, source.origin(file));
   return text;
 }
 

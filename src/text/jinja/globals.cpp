@@ -1,5 +1,6 @@
 #include "text/jinja/globals.h"
 
+#include "base/platform.h"
 #include "text/jinja/print.h"
 #include "text/jinja/sequences.h"
 
@@ -39,8 +40,7 @@ Entries collect_entries(const Arguments& arguments) {
 }
 
 Text format_time(std::time_t time, const Text& pattern) {
-  std::tm local{};
-  localtime_r(&time, &local);
+  const std::tm local = platform::local_time(time);
   char buffer[1024];
   Budget::spend(sizeof buffer / 8);
   // strftime returns 0 both for an empty result and for one too long. The extra space tells them apart.

@@ -1,7 +1,7 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
-#include "attention.glsl"
 #include "common.glsl"
+#include "queries.glsl"
 
 // Attention for a few rows. With partials a workgroup takes one span. Where a tree's rows see different keys, in at
 // most two spans, each row then has a workgroup of its own.

@@ -1,7 +1,7 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
-#include "attention.glsl"
 #include "common.glsl"
+#include "queries.glsl"
 
 // Attention for a prompt, with the very sums of attend.comp. Its rows have no branches, so a span is a page. A
 // workgroup has kPromptQueries queries, so that each key and value that it loads is used many times.

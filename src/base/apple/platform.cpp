@@ -8,12 +8,12 @@
 
 #include <cerrno>
 
-#include "base/macos/sysctl.h"
+#include "base/apple/sysctl.h"
+#include "base/posix/parts.h"
 
-namespace coppice::platform {
+namespace coppice::posix {
 
 const char* const kUrlOpener = "open";
-const char* const kBlasLibrary = "/System/Library/Frameworks/Accelerate.framework/Accelerate";
 
 int bypass_cache(int descriptor) {
   ::fcntl(descriptor, F_NOCACHE, 1);
@@ -23,15 +23,16 @@ int bypass_cache(int descriptor) {
 
 void drop_cached(int /*descriptor*/, uint64_t /*offset*/, uint64_t /*size*/) {}  // F_NOCACHE takes any alignment.
 
-// The length counts from the end of the space that the file already has.
+// The length counts from the end of the space that the file already has. Space that does not persist may be
+// freed when an interrupted pull closes its file.
 void reserve_space(int descriptor, uint64_t size) {
   struct stat status {};
   if (::fstat(descriptor, &status) != 0) return;
   const off_t missing = static_cast<off_t>(size) - status.st_blocks * 512;
   if (missing <= 0) return;
-  fstore_t request{F_ALLOCATECONTIG | F_ALLOCATEALL, F_PEOFPOSMODE, 0, missing, 0};
+  fstore_t request{F_ALLOCATECONTIG | F_ALLOCATEALL | F_ALLOCATEPERSIST, F_PEOFPOSMODE, 0, missing, 0};
   if (::fcntl(descriptor, F_PREALLOCATE, &request) != -1) return;
-  request.fst_flags = F_ALLOCATEALL;
+  request.fst_flags = F_ALLOCATEALL | F_ALLOCATEPERSIST;
   ::fcntl(descriptor, F_PREALLOCATE, &request);
 }
 
@@ -42,6 +43,15 @@ bool flush_to_disk(int descriptor) {
 }
 
 void prefer_huge_pages(void* /*start*/, size_t /*size*/) {}  // Apple's processors have none to ask for.
+
+}  // namespace coppice::posix
+
+namespace coppice::platform {
+
+const char* const kBlasLibrary = "/System/Library/Frameworks/Accelerate.framework/Accelerate";
+const char* const kBlasAdvice = "it is part of the system";
+
+std::string certificates_file() { return {}; }
 
 void use_one_heap() {}  // Its heaps belong to processors, not to threads.
 

@@ -1,5 +1,8 @@
 #include "base/thread.h"
 
+#include <pthread.h>
+
+#include <bit>
 #include <memory>
 #include <system_error>
 
@@ -8,7 +11,6 @@
 namespace coppice {
 
 Thread::Thread(std::function<void()> work) {
-  constexpr size_t kStackBytes = size_t{8} << 20;
   using Work = std::function<void()>;
   const auto run = [](void* given) noexcept -> void* {
     (*std::unique_ptr<Work>(static_cast<Work*>(given)))();
@@ -18,13 +20,15 @@ Thread::Thread(std::function<void()> work) {
   pthread_attr_t attributes;
   ::pthread_attr_init(&attributes);
   ::pthread_attr_setstacksize(&attributes, kStackBytes);
-  const int error = ::pthread_create(&handle_, &attributes, run, handed_over);
+  pthread_t started{};
+  const int error = ::pthread_create(&started, &attributes, run, handed_over);
+  handle_ = std::bit_cast<uintptr_t>(started);
   ::pthread_attr_destroy(&attributes);
   if (error == 0) return;
   delete handed_over;
   fail(ErrorKind::kOutOfMemory, "cannot start a thread: {}", std::generic_category().message(error));
 }
 
-Thread::~Thread() { ::pthread_join(handle_, nullptr); }
+Thread::~Thread() { ::pthread_join(std::bit_cast<pthread_t>(handle_), nullptr); }
 
 }  // namespace coppice

@@ -1,12 +1,12 @@
-#include "cli/paste.h"
+#include "cli/posix/paste.h"
 
 #include <array>
 #include <cstdio>
 #include <string>
 #include <string_view>
 
+#include "base/console.h"
 #include "base/environment.h"
-#include "cli/standard_input.h"
 
 namespace coppice::cli {
 namespace {
@@ -40,7 +40,7 @@ unsigned char read_after_line_break(EditLine* editor, int key) {
   std::wstring text(1, static_cast<wchar_t>(key));
   std::array<wchar_t, 2> command{};  // A key that is not text ends the paste, and is then obeyed.
   for (wchar_t next = 0;
-       command[0] == 0 && standard_input_is_ready(kLongestGapInPaste) && el_wgetc(editor, &next) == 1;) {
+       command[0] == 0 && console::input_is_ready(kLongestGapInPaste) && el_wgetc(editor, &next) == 1;) {
     if (next >= L' ' || next == L'\t' || is_line_break(next)) {
       text += next;
     } else {

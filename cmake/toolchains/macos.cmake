@@ -1,0 +1,12 @@
+# zig's clang, which has Apple's C headers and a Mach-O linker. What it links is a check, and no product.
+include(${CMAKE_CURRENT_LIST_DIR}/prefix.cmake)
+set(CMAKE_SYSTEM_NAME Darwin)
+set(CMAKE_SYSTEM_VERSION 22)
+set(CMAKE_SYSTEM_PROCESSOR arm64)
+set(CMAKE_C_COMPILER ${work}/macos/tools/cc)
+set(CMAKE_CXX_COMPILER ${work}/macos/tools/c++)
+set(CMAKE_AR ${work}/macos/tools/ar)
+set(CMAKE_RANLIB ${work}/macos/tools/ranlib)
+set(CMAKE_INSTALL_NAME_TOOL /usr/bin/true)
+set(CMAKE_PREFIX_PATH /)
+coppice_look_only_in(${work}/macos/prefix)
