@@ -33,8 +33,8 @@ function(coppice_vulkan target folder)
   target_include_directories(${target} SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/embedded)
   target_include_directories(${target} SYSTEM PUBLIC ${COPPICE_VULKAN_HEADERS} ${COPPICE_VOLK_HEADERS})
   target_link_libraries(${target} PUBLIC ${CMAKE_DL_LIBS})
-  if(APPLE) # Homebrew's loader is not where dlopen looks by itself.
-    target_link_options(${target} INTERFACE LINKER:-rpath,${COPPICE_VULKAN_HEADERS}/../lib)
+  if(APPLE) # Neither a package's MoltenVK nor Homebrew's loader is where dlopen looks by itself.
+    target_link_options(${target} INTERFACE LINKER:-rpath,@loader_path LINKER:-rpath,${COPPICE_VULKAN_HEADERS}/../lib)
   endif()
   target_compile_definitions(${target} PUBLIC COPPICE_HAS_VULKAN)
 endfunction()

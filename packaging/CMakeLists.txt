@@ -21,7 +21,7 @@ configure_file(coppice.pc.in coppice.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/coppice.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 # The program writes its own completions, so one that is built for another machine installs none.
-if(COPPICE_PROGRAM AND NOT CMAKE_CROSSCOMPILING)
+if(COPPICE_PROGRAM AND NOT CMAKE_CROSSCOMPILING AND NOT WIN32)
   install(CODE "set(program \"$<TARGET_FILE:coppice>\")\nset(data \"${CMAKE_INSTALL_DATADIR}\")
                 set(scratch \"${CMAKE_CURRENT_BINARY_DIR}\")")
   install(SCRIPT install_completions.cmake)

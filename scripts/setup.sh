@@ -78,7 +78,9 @@ install_with_homebrew() {
   local package prefix missing=()
   prefix=$(brew --prefix)
   for package in "$@"; do
-    [[ -d $prefix/opt/$package ]] || missing+=("$package")
+    [[ ! -d $prefix/opt/$package ]] || continue
+    # Linked, it would conflict with cmark.
+    if [[ $package == cmark-gfm ]]; then brew install --skip-link "$package"; else missing+=("$package"); fi
   done
   [[ ${#missing[@]} -eq 0 ]] || brew install "${missing[@]}"
 }

@@ -2,13 +2,13 @@
 # Gets, on Debian, what building for another system needs: windows, macos, arm, or linux for an old glibc. Sourced after
 # setup.sh. Libraries go in build/SYSTEM/prefix, and the build in build/SYSTEM/out.
 
-# from_conda_forge SYSTEM PLATFORM PACKAGE...
+# from_conda_forge FOLDER PLATFORM PACKAGE...
 from_conda_forge() {
   if ! command -v micromamba >/dev/null; then
     echo "The libraries come from conda-forge, through micromamba, which is not on the PATH."
     return 1
   fi
-  CONDA_OVERRIDE_WIN=10 CONDA_OVERRIDE_OSX=13.0 micromamba create --yes --quiet --prefix "$root/build/$1/prefix" \
+  CONDA_OVERRIDE_WIN=10 CONDA_OVERRIDE_OSX=13.0 micromamba create --yes --quiet --prefix "$(realpath -m "$1")" \
     --platform "$2" --override-channels --channel conda-forge "${@:3}"
 }
 
@@ -42,7 +42,7 @@ from_debian_sources() (
     folder=$name
     [[ $name != xxhash ]] || folder=xxhash/cmake_unofficial
     cmake -S "$folder" -B "$name/out" -G Ninja --toolchain "$root/cmake/toolchains/$1.cmake" --log-level=ERROR \
-      --no-warn-unused-cli -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS=-w "-DCMAKE_INSTALL_PREFIX=$2" \
+      -Wno-dev -Wno-deprecated --no-warn-unused-cli -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS=-w "-DCMAKE_INSTALL_PREFIX=$2" \
       -DCMAKE_INSTALL_LIBDIR=lib -DBUILD_SHARED_LIBS=OFF -DXXHASH_BUILD_XXHSUM=OFF -DCMARK_SHARED=OFF -DCMARK_TESTS=OFF \
       -DPCRE2_SUPPORT_JIT=ON -DPCRE2_BUILD_PCRE2GREP=OFF -DPCRE2_BUILD_TESTS=OFF
     ninja -C "$name/out" install >/dev/null
@@ -58,23 +58,24 @@ install_zig() {
   for tool in cc c++ ar ranlib sw_vers; do ln -sf "$root/cmake/toolchains/zig" "$tools/$tool"; done
 }
 
+# Later builds of libcurl, and most of libxml2, bring ICU: 35 MB, which needs a newer libstdc++ than a wheel may assume.
 fill_prefix() {
   local prefix=$root/build/$1/prefix
   rm -rf "$prefix"
   case $1 in
     windows)
-      from_conda_forge windows win-64 libcurl openssl 'pcre2>=10.47'
+      from_conda_forge "$prefix" win-64 'libcurl<8.21' openssl 'pcre2>=10.47'
       link_headers "$prefix/Library"
       from_debian_sources windows "$prefix/Library" utf8proc xxhash cmark-gfm
       ;;
     macos)
-      from_conda_forge macos osx-arm64 libcurl openssl libedit
+      from_conda_forge "$prefix" osx-arm64 libcurl openssl libedit
       link_headers "$prefix"
       from_debian_sources macos "$prefix" utf8proc xxhash cmark-gfm pcre2
       ;;
     linux)
-      from_conda_forge linux linux-64 gxx_linux-64=14 sysroot_linux-64=2.28 libcurl openssl 'pcre2>=10.47' libutf8proc \
-        xxhash cmark-gfm libedit libhwloc
+      from_conda_forge "$prefix" linux-64 gxx_linux-64=14 sysroot_linux-64=2.28 'libcurl<8.21' openssl 'pcre2>=10.47' \
+        libutf8proc xxhash cmark-gfm libedit 'libhwloc=*=default*' libxml2-16=2.15.4=hbdfff7e_1
       link_headers "$prefix"
       ;;
     arm)
@@ -93,7 +94,7 @@ symlinks_within() {
   find "$1" -type l -lname '/*' | while IFS= read -r link; do ln -sfn "$1$(readlink "$link")" "$link"; done
 }
 
-# build_for SYSTEM TARGET [-DNAME=VALUE...]
+# build_for SYSTEM TARGET
 build_for() {
   install_packages build "$1"
   if [[ $1 == macos ]]; then
@@ -101,6 +102,6 @@ build_for() {
     PATH=$root/build/macos/tools:$PATH
   fi
   [[ -f build/$1/prefix/complete ]] || fill_prefix "$1"
-  cmake --preset "$1" --log-level=WARNING "${@:3}"
+  [[ -f build/$1/out/build.ninja ]] || cmake --preset "$1" --log-level=WARNING
   build "$1" "$2"
 }

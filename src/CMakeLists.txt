@@ -17,6 +17,10 @@ coppice_module(api coppice_engine coppice_store)
 # From fmt 12.2, its light header has fmt::format only on request.
 target_compile_definitions(coppice_base PUBLIC FMT_DEPRECATED_HEAVY_CORE)
 
+# These have no long loops over arrays, which are all that -O3 speeds up, and it is slower to compile.
+foreach(module text experts model benchmark plan engine api)
+  target_compile_options(coppice_${module} PRIVATE $<$<CONFIG:Release>:-O2>)
+endforeach()
 # No request or token runs through it, and it compiles in half the time.
 target_compile_options(coppice_store PRIVATE $<$<CONFIG:Release>:-O1>)
 

@@ -28,7 +28,7 @@ function(coppice_kernels folder processors)
     coppice_leave_out(${source})
   endif()
 endfunction()
-coppice_kernels(portable .*)
+coppice_kernels(portable .* $<$<CONFIG:Release>:-O2>) # GCC takes four times as long over it at -O3.
 
 set(x86 "x86_64|AMD64")
 coppice_kernels(avx2 ${x86} -mavx2 -mfma -mf16c)
@@ -38,7 +38,7 @@ coppice_kernels(avx512_vnni ${x86} -mavx512f -mavx512bw -mavx512vl -mavx512dq -m
 
 # GCC schedules before it allots registers, and so moves loads up until they spill.
 set(arm "aarch64|arm64")
-set(unscheduled $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+set(unscheduled $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns> $<$<CONFIG:Emulated>:-O3>)
 coppice_kernels(neon ${arm} ${unscheduled})
 coppice_kernels(neon_dot ${arm} ${unscheduled} -march=armv8.2-a+dotprod)
 coppice_kernels(neon_i8mm ${arm} ${unscheduled} -march=armv8.2-a+dotprod+i8mm)

@@ -14,5 +14,5 @@ else()
   target_link_libraries(coppice PRIVATE ${EDITLINE_LIBRARY})
 endif()
 target_compile_definitions(coppice PRIVATE COPPICE_VERSION="${PROJECT_VERSION}")
-# The command line is parsed once, and CLI11 is slow to optimise.
-set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# It only hands work on, and CLI11 is slow to optimise further.
+target_compile_options(coppice PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -1,7 +1,7 @@
 # This formula has never been run. The repository is its own tap, so the source is the tap's clone: see docs/install.md.
 class Coppice < Formula
   desc "Runs large language models on your own computer"
-  license all_of: ["MIT", "Apache-2.0"]
+  license all_of: ["MIT", "BSD-2-Clause"]
   head "file://#{Pathname(__dir__).realpath.parent.parent}", using: :git, branch: "main"
 
   depends_on "boost" => :build
@@ -13,7 +13,6 @@ class Coppice < Formula
   depends_on "pkgconf" => :build
   depends_on "vulkan-headers" => :build
   depends_on "vulkan-volk" => :build
-  depends_on "cmark-gfm"
   depends_on "fmt"
   depends_on "openssl@3"
   depends_on "pcre2"
@@ -32,6 +31,11 @@ class Coppice < Formula
     depends_on "hwloc"
   end
 
+  # Homebrew's own conflicts with cmark, which many people have.
+  resource "cmark-gfm" do
+    url "https://github.com/github/cmark-gfm.git", tag: "0.29.0.gfm.13"
+  end
+
   resource "katex" do
     url "https://github.com/KaTeX/KaTeX/releases/download/v0.16.22/katex.tar.gz"
   end
@@ -41,9 +45,15 @@ class Coppice < Formula
   end
 
   def install
+    ENV.runtime_cpu_detection # Or the compiler's shim drops the flags of each instruction set,
+    ENV.O3 # and optimises the kernels for size.
     resources.each { |library| library.stage(buildpath/library.name) }
+    cmark = buildpath/"cmark-gfm/installed"
+    system "cmake", "-S", "cmark-gfm", "-B", "cmark-gfm/out", "-DCMARK_SHARED=OFF", "-DCMARK_TESTS=OFF",
+           "-DCMAKE_POLICY_VERSION_MINIMUM=3.5", *std_cmake_args(install_prefix: cmark)
+    system "cmake", "--build", "cmark-gfm/out", "--target", "install"
     system "cmake", "--preset", "release", "-DCOPPICE_TESTS=OFF", "-DCOPPICE_KATEX_DIR=#{buildpath}/katex",
-           "-DCOPPICE_PRISM_DIR=#{buildpath}/prism", *std_cmake_args
+           "-DCOPPICE_PRISM_DIR=#{buildpath}/prism", "-DCMAKE_PREFIX_PATH=#{cmark}", *std_cmake_args
     system "cmake", "--build", "build"
     system "cmake", "--install", "build"
   end

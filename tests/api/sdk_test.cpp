@@ -62,7 +62,7 @@ class SdkTest : public StoreFixture {
   }
 
   void start_in_c(const char* options) {
-    const std::string loading = fmt::format(R"({{"home": "{}", "device": "cpu"}})", store_.home().string());
+    const std::string loading = fmt::format(R"({{"home": "{}", "device": "cpu"}})", store_.home().generic_string());
     ASSERT_EQ(coppice_session_open(text("noise"), text(loading.c_str()), &session_), COPPICE_OK);
     ASSERT_EQ(coppice_session_send(session_, text("Hi"), text(options), &stream_), COPPICE_OK);
   }

@@ -111,6 +111,10 @@ def checkpoint(config_path, tokenizer_path):
     }
 
 
+if sys.platform != "linux":
+    sys.exit("This reads a process's memory from /proc, so it needs Linux.")
+
+
 def pull(hub, name, kill_after=math.inf):
     """Returns the exit status, and the most memory and disk that it took."""
     store = Path(os.environ["COPPICE_HOME"])

@@ -14,6 +14,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 from serving import CHAT, Server, tool, user, wait_for
 
 WORDS = "rain code cat tea why seven é 漢 \ud83d <|im_end|> \n".split(" ")
@@ -41,6 +42,8 @@ def install_random(cli, name, **changes):
 
 
 def resident_bytes(pid, field="VmRSS"):
+    if sys.platform != "linux":
+        pytest.skip("it reads a process's memory from /proc")
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
 
 

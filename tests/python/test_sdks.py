@@ -457,7 +457,9 @@ def test_the_examples_against_an_install(app, small, expected):
 def test_the_library_exports_its_header_and_no_more(app, coppice, cli):
     header = (app / "prefix/include/coppice/coppice.h").read_text()
     declared = {line.split("(")[0].split()[-1] for line in header.splitlines() if line.startswith("COPPICE_API")}
-    assert set(run("nm", "-Dj", "--defined-only", app / "coppice/libcoppice.so").split()) == declared
+    listing = ["-gjU"] if sys.platform == "darwin" else ["-Dj", "--defined-only"]
+    exported = run("nm", *listing, *app.glob("coppice/libcoppice.*")).split()
+    assert {name.removeprefix("_") for name in exported} == declared
     npm_version = json.loads((ROOT / "package.json").read_text())["version"]
     assert cli("--version").stdout == f"coppice {coppice.__version__}\n" == f"coppice {npm_version}\n"
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -26,6 +27,8 @@ def smallest(granite):
 
 
 def cached_bytes(path):
+    if sys.platform != "linux":
+        pytest.skip("only Linux says what its page cache holds")
     return int(subprocess.check_output(["fincore", "--bytes", "--noheadings", "--output", "RES", path]))
 
 

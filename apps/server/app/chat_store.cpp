@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/platform.h"
 #include "base/random_id.h"
 #include "server/app/chat_search.h"
 #include "server/app/json_fields.h"
@@ -49,7 +50,7 @@ std::filesystem::path ChatStore::path_of(const std::string& id) const {
 // replaces nor removes a file that is open.
 File ChatStore::lock() const {
   create_directories(folder_);
-  permissions(folder_, std::filesystem::perms::owner_all);
+  platform::make_private(folder_);
   File file = File::open_to_write(folder_ / ".lock");
   while (!file.try_lock()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   return file;
@@ -139,7 +140,7 @@ int64_t ChatStore::save(const std::string& id, Json chat) const {
   const std::filesystem::path temporary = folder_ / (random_id(12) + ".tmp");
   try {
     write_to_disk(temporary, json_text(ordered));
-    rename(temporary, path);
+    replace_file(temporary, path);
     File::open_to_read(folder_).sync();
   } catch (const std::exception&) {
     std::error_code ignored;

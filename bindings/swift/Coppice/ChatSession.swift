@@ -1,62 +1,7 @@
-// This file has never been compiled. docs/sdks.md lists the options.
+// docs/sdks.md lists the options.
 
 import CCoppice
 import Foundation
-
-public struct CoppiceError: Error, CustomStringConvertible {
-  /// Such as "invalid_argument", "not_found", "busy" or "closed".
-  public let code: String
-  public let description: String
-}
-
-public struct Tool {
-  public let name: String
-  public let description: String
-  /// The JSON Schema of its arguments.
-  public let parameters: [String: Any]
-  /// Takes the arguments as a JSON object. If it throws, so does the reply.
-  public let run: @Sendable (Data) async throws -> String
-
-  public init(
-    name: String, description: String, parameters: [String: Any],
-    run: @escaping @Sendable (Data) async throws -> String
-  ) {
-    self.name = name
-    self.description = description
-    self.parameters = parameters
-    self.run = run
-  }
-}
-
-/// Of fetching a model. The total is 0 until it is known.
-public struct FetchProgress: Sendable {
-  public let model: String
-  public let doneBytes: UInt64
-  public let totalBytes: UInt64
-}
-
-/// All that the model wrote in a turn, and how fast. A cloud model gives no token ids.
-public struct Reply: Sendable {
-  public enum FinishReason: UInt32, Sendable { case stop, length, cancelled, contentFilter }
-
-  public let text: String
-  public let thought: String
-  public let tokens: [Int32]
-  public let finishReason: FinishReason
-  public let seed: UInt64
-  public let promptTokens: Int64
-  public let cachedTokens: Int64
-  public let replyTokens: Int64
-  public let prefillSeconds: Double
-  public let decodeSeconds: Double
-  public let tokensPerSecond: Double
-}
-
-public enum ReplyEvent: Sendable {
-  case text(String)
-  case thought(String)
-  case end(Reply)
-}
 
 /// A conversation with one model, which is fetched and loaded on first use. It takes one turn at a time.
 public final class ChatSession: @unchecked Sendable {
@@ -81,21 +26,29 @@ public final class ChatSession: @unchecked Sendable {
 
   /// Starts to answer a message. Dropping the stream, or cancelling the task that reads it, cancels the reply.
   public func stream(_ message: String, options: [String: Any] = [:]) throws -> AsyncThrowingStream<ReplyEvent, Error> {
-    var started: OpaquePointer?
-    try check(withTexts(message, json(options)) { coppice_session_send(session, $0, $1, &started) })
-    return events(of: StreamHandle(started))
+    try events { stream in withTexts(message, try json(options)) { coppice_session_send(session, $0, $1, stream) } }
+  }
+
+  /// The same for Chat Completions messages. If the last is the assistant's, the reply continues it.
+  public func stream(_ messages: [[String: Any]], options: [String: Any] = [:]) throws
+    -> AsyncThrowingStream<ReplyEvent, Error>
+  {
+    try events { stream in
+      try withTexts(json(messages), json(options)) { coppice_session_send_messages(session, $0, $1, stream) }
+    }
   }
 
   public func reply(_ message: String, options: [String: Any] = [:]) async throws -> Reply {
-    for try await case .end(let reply) in try stream(message, options: options) { return reply }
-    throw CancellationError()
+    try await end(of: stream(message, options: options))
+  }
+
+  public func reply(_ messages: [[String: Any]], options: [String: Any] = [:]) async throws -> Reply {
+    try await end(of: stream(messages, options: options))
   }
 
   /// Fetches and loads the model now, which the first reply would otherwise do.
   public func load() async throws {
-    var started: OpaquePointer?
-    try check(coppice_session_load(session, &started))
-    for try await _ in events(of: StreamHandle(started)) {}
+    for try await _ in try events({ coppice_session_load(session, $0) }) {}
     try Task.checkCancellation()
   }
 
@@ -114,94 +67,34 @@ public final class ChatSession: @unchecked Sendable {
     return Data(String(cString: text!).utf8)
   }
 
-  // Waiting for an event blocks, so it has a thread of its own and takes none from the tasks' pool.
-  private func events(of handle: StreamHandle) -> AsyncThrowingStream<ReplyEvent, Error> {
-    AsyncThrowingStream { continuation in
-      continuation.onTermination = { _ in _ = coppice_stream_cancel(handle.stream) }
-      Thread.detachNewThread {
-        do {
-          while try self.passOnEvent(of: handle, to: continuation) {}
-          continuation.finish()
-        } catch {
-          continuation.finish(throwing: error)
-        }
-      }
-    }
+  private func end(of events: AsyncThrowingStream<ReplyEvent, Error>) async throws -> Reply {
+    for try await case .end(let reply) in events { return reply }
+    throw CancellationError()
   }
 
-  // False after the last.
-  private func passOnEvent(of handle: StreamHandle, to continuation: AsyncThrowingStream<ReplyEvent, Error>.Continuation)
-    throws -> Bool
+  private func events(_ start: (UnsafeMutablePointer<OpaquePointer?>) throws -> coppice_status) throws
+    -> AsyncThrowingStream<ReplyEvent, Error>
   {
-    var pointer: UnsafePointer<coppice_event>?
-    try check(coppice_stream_next(handle.stream, -1, &pointer))
-    let event = pointer!.pointee
-    let (text, name) = (string(event.text), string(event.name))
-    switch event.kind {
-    case COPPICE_EVENT_TEXT: continuation.yield(.text(text))
-    case COPPICE_EVENT_THOUGHT: continuation.yield(.thought(text))
-    case COPPICE_EVENT_PROGRESS:
-      onProgress?(FetchProgress(model: name, doneBytes: event.done_bytes, totalBytes: event.total_bytes))
-    case COPPICE_EVENT_TOOL_CALL:
-      let run = tools.first { $0.name == name }?.run
-      Task {
-        do {
-          let result = try await run?(Data(text.utf8)) ?? "error: there is no such tool"
-          try check(withTexts(result, "") { result, _ in coppice_stream_answer(handle.stream, result) })
-        } catch {
-          continuation.finish(throwing: error)
+    let handle = try StreamHandle(start)
+    return handle.events(onProgress: onProgress) { event, continuation in
+      let text = string(event.text)
+      switch event.kind {
+      case COPPICE_EVENT_TEXT: continuation.yield(.text(text))
+      case COPPICE_EVENT_THOUGHT: continuation.yield(.thought(text))
+      case COPPICE_EVENT_TOOL_CALL:
+        let run = self.tools.first { $0.name == string(event.name) }?.run
+        Task {
+          do {
+            let result = try await run?(Data(text.utf8)) ?? "error: there is no such tool"
+            try check(withTexts(result, "") { result, _ in coppice_stream_answer(handle.stream, result) })
+          } catch {
+            continuation.finish(throwing: error)
+          }
         }
+      case COPPICE_EVENT_END:
+        if let reply = event.reply?.pointee { continuation.yield(.end(Reply(reply))) }
+      default: break
       }
-    case COPPICE_EVENT_END:
-      if let reply = event.reply?.pointee { continuation.yield(.end(Reply(reply))) }
-      return false
-    default: break
-    }
-    return true
-  }
-}
-
-private final class StreamHandle: @unchecked Sendable {
-  let stream: OpaquePointer?
-  init(_ stream: OpaquePointer?) { self.stream = stream }
-  deinit { coppice_stream_free(stream) }
-}
-
-extension Reply {
-  fileprivate init(_ reply: coppice_reply) {
-    self.init(
-      text: string(reply.text), thought: string(reply.thought),
-      tokens: Array(UnsafeBufferPointer(start: reply.tokens, count: reply.token_count)),
-      finishReason: FinishReason(rawValue: reply.finish_reason.rawValue) ?? .stop, seed: reply.seed,
-      promptTokens: reply.prompt_tokens, cachedTokens: reply.cached_tokens, replyTokens: reply.reply_tokens,
-      prefillSeconds: reply.prefill_seconds, decodeSeconds: reply.decode_seconds,
-      tokensPerSecond: reply.tokens_per_second)
-  }
-}
-
-private func check(_ status: coppice_status) throws {
-  if status == COPPICE_OK { return }
-  throw CoppiceError(code: String(cString: coppice_status_name(status)), description: String(cString: coppice_last_error()))
-}
-
-private func string(_ text: coppice_text) -> String {
-  String(decoding: UnsafeRawBufferPointer(start: text.data, count: text.size), as: UTF8.self)
-}
-
-// A dictionary has no order, so keys are sorted to give the same prompt each time.
-private func json(_ options: [String: Any]) throws -> String {
-  guard JSONSerialization.isValidJSONObject(options) else {
-    throw CoppiceError(code: "invalid_argument", description: "an option cannot be written as JSON")
-  }
-  return String(decoding: try JSONSerialization.data(withJSONObject: options, options: .sortedKeys), as: UTF8.self)
-}
-
-private func withTexts(_ first: String, _ second: String, _ call: (coppice_text, coppice_text) -> coppice_status)
-  -> coppice_status
-{
-  first.withCString { a in
-    second.withCString { b in
-      call(coppice_text(data: a, size: first.utf8.count), coppice_text(data: b, size: second.utf8.count))
     }
   }
 }

@@ -8,9 +8,9 @@
 #include "base/finally.h"
 #include "base/platform.h"
 #include "base/windows/win32.h"
-// These need winsock2.h, and each other in this order.
+// It needs winsock2.h.
 #include <ws2tcpip.h>
-//
+// And this needs that.
 #include <iphlpapi.h>
 
 namespace coppice::platform {

@@ -1,5 +1,7 @@
 #pragma once
 
+#define NOGDI
+#define WIN32_LEAN_AND_MEAN
 #include <winsock2.h>
 // It must follow winsock2.h.
 #include <windows.h>
