@@ -26,6 +26,7 @@ class FlagValue final : public SettingValue {
 
   std::string name() const override { return flag_; }
   std::string text() const override { return text_; }
+  bool is(std::string_view word) const override { return text_ == word; }
   int integer(int low, int high) const override { return static_cast<int>(parse_integer(text_, flag_, low, high)); }
   float number(float low, float high) const override { return parse_real(text_, flag_, low, high); }
   uint64_t bytes() const override { return parse_size(text_, flag_); }

@@ -66,6 +66,7 @@ ChatModel& Conversation::model() {
 
 void Conversation::send(const std::string& message) {
   ChatRequest request = with_flags(chat_.request(message), options_);
+  request.saved_chat = chat_.id();
   const WindowUse window = drop_old_turns(request, model());
   ReplyDisplay display(options_);
   ReplyControls controls = display.controls();

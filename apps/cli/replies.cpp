@@ -130,6 +130,7 @@ void ReplyDisplay::finish(const ChatTurn& turn) {
     if (!turn.reply.text.ends_with('\n') && (!turn.reply.text.empty() || turn.calls.empty())) print("\n");
     for (const ToolCall& call : turn.calls) print(fmt::format("{}({})\n", call.name, call.arguments));
   }
+  if (!turn.reply.warning.empty()) note(turn.reply.warning);
   if (!options_.quiet) return note(speed_line(turn));
   const FinishReason reason = turn.reply.finish_reason;
   if (reason == FinishReason::kContentFilter || (reason == FinishReason::kLength && !options_.max_tokens))

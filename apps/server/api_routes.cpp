@@ -85,6 +85,7 @@ void answer_choices(Service& service, const ServedModel& served, Protocol& proto
                               turn.prompt_tokens, reply.cached_tokens, reply.prefill_seconds, turn.reply_tokens,
                               reply.decode_seconds,
                               reply.finish_reason == FinishReason::kCancelled ? ", cancelled" : ""));
+      if (!reply.warning.empty()) service.log(reply.warning);
       if (reply.finish_reason == FinishReason::kCancelled) fail(ErrorKind::kCancelled, "the server is stopping");
       protocol.end_choice(turn);
       if (request.seed) *request.seed += 1;

@@ -95,7 +95,8 @@ export class Reply {
     const options = { continue_final_message: continues || undefined, stream: true, trace_drafts: true };
     /** @type {import("./chat.js").WindowUse} */
     const use = await call("POST", "/app/window", { ...chat.request(messages), ...options }, signal);
-    const request = { ...chat.request(messages.slice(use.dropped)), ...options, model: this.figures.model };
+    const names = { model: this.figures.model, saved_chat: chat.id };
+    const request = { ...chat.request(messages.slice(use.dropped)), ...options, ...names };
     for await (const chunk of events("/v1/chat/completions", request, signal)) {
       const { delta, finish_reason } = chunk.choices[0];
       const content = delta.content ?? delta.refusal;

@@ -54,6 +54,7 @@ export interface SessionOptions extends ReplySettings {
   gpuMemory?: number | string;
   kv?: "f16" | "q8";
   treeSize?: number;
+  prefixCache?: number | string;
   skipExperts?: number;
   parallel?: number;
 }

@@ -33,6 +33,9 @@ std::span<const EngineSetting> engine_settings() {
          }
          options.kv_type = type == "q8" ? KvType::kQ8 : KvType::kF16;
        }},
+      {"prefix_cache", "--prefix-cache", "SIZE|off",
+       "Store prompts' states on disk, to outlast a restart (default: only saved chats', in 8G)",
+       [](Value value, Options options) { options.prefix_bytes = value.is("off") ? 0 : value.bytes(); }},
       {"tree_size", "--tree-size", "N", "Nodes in each pass (default: chosen by measurement)",
        [](Value value, Options options) { options.tree_size = value.integer(1, PassCosts::kMaxRows); }},
       {"skip_experts", "--skip-experts", "X",

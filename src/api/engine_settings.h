@@ -15,6 +15,7 @@ class SettingValue {
 
   virtual std::string name() const = 0;  // As the user spelt it.
   virtual std::string text() const = 0;
+  virtual bool is(std::string_view word) const = 0;  // This one never throws.
   virtual int integer(int low, int high) const = 0;
   virtual float number(float low, float high) const = 0;
   virtual uint64_t bytes() const = 0;

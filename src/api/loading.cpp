@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "calibration/linear_algebra.h"
+#include "store/lookup.h"
 
 namespace coppice {
 namespace {
@@ -47,6 +49,16 @@ std::optional<MemoryPlan> plan_without_drafter(const InstalledModel& model, Engi
   }
 }
 
+// On a GPU, its many thin layers take nearly as long as a large model's.
+bool gains_from_general_drafter(const ModelInfo& model, const MemoryPlan& plan) {
+  constexpr uint64_t kLeastTokenBytes = 900'000'000;  // About ten times its own.
+  const RoutedSpec& routed = model.spec.layers.back().routed;
+  const uint64_t experts =
+      plan.slots == 0 ? 0 : plan.experts / plan.slots * plan.expert_count * routed.active / std::max(routed.experts, 1);
+  const uint64_t weights = plan.weights + (plan.host_part ? plan.host_part->weights : 0);
+  return !model.random_weights && !plan.is_all_on_gpu() && weights + experts >= kLeastTokenBytes;
+}
+
 // Throws if a drafter that nobody asked for would cost more than it gains.
 void check_worth_its_memory(const InstalledModel& model, const EngineOptions& settings) {
   const MemoryPlan plan = plan_memory(model.path, settings);
@@ -85,7 +97,8 @@ Drafting drafting_with(const std::string& name, const InstalledModel& model, con
 
 std::unique_ptr<LocalModel> start_model(const InstalledModel& model, const LoadOptions& options,
                                         const Drafting& drafting) {
-  const EngineOptions& settings = drafting.settings;
+  EngineOptions settings = drafting.settings;
+  settings.home = Store::of(model).home();
   auto loaded = std::make_unique<LocalModel>(model.path, settings);
   const Engine& engine = *loaded->engine();
   if (const std::string& remark = engine.memory_plan().remark; !remark.empty()) options.log("Using the CPU: " + remark);
@@ -130,6 +143,10 @@ std::vector<std::string> automatic_drafters(const InstalledModel& model, const E
   if (model.info.is_drafter) return {};
   const std::optional<MemoryPlan> alone = plan_without_drafter(model, options);
   std::vector<std::string> names = default_drafters(model.info, alone && alone->is_all_on_gpu());
+  if (names.empty() && alone && gains_from_general_drafter(model.info, *alone)) names = general_drafters();
+  std::erase_if(names, [&](const std::string& name) {
+    return name.ends_with(kCalibratedSuffix) && !is_installed(Store::of(model).home(), name) && !has_linear_algebra();
+  });
   if (const auto own = Store::of(model).drafter_for(model.info)) names.insert(names.begin(), own->name);
   return names;
 }

@@ -32,6 +32,7 @@ Request settings_of(const ChatRequest& chat) {
   request.stop = chat.stop;
   request.ignore_stop_ids = chat.ignore_eos;
   request.logprobs = chat.logprobs;
+  request.saved_chat = chat.saved_chat;
   return request;
 }
 

@@ -51,6 +51,13 @@ constexpr float kBlasOne = 1;
 
 void require_linear_algebra() { blas(); }
 
+bool has_linear_algebra() try {
+  blas();
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
 void set_linear_algebra_threads(int threads) {
   if (blas().set_threads != nullptr) blas().set_threads(threads);
 }

@@ -6,6 +6,7 @@ namespace coppice {
 
 // Throws kUnsupported, saying what to install, if there is no library.
 void require_linear_algebra();
+bool has_linear_algebra();
 
 // How many threads the calls that follow may use, in the whole process. With 1, threads may call at once.
 void set_linear_algebra_threads(int threads);

@@ -26,7 +26,10 @@ void Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling) {
 void Decoder::restore(TextState state) {
   reading_.reset();
   sequence_ = std::move(state.target);
-  if (DraftSession* drafter = grower_->model()) drafter->restore(std::move(state.draft), length());
+  DraftSession* drafter = grower_->model();
+  if (drafter == nullptr) return;
+  if (state.draft) state.draft->truncate(drafter->own_length(length()));
+  drafter->restore(std::move(state.draft), length());
 }
 
 TextState Decoder::save() const {

@@ -6,7 +6,8 @@
 
 namespace coppice {
 
-// What the models remember of a text. Either sequence may hold only its start.
+// What the models remember of a text. Either sequence may hold only its start, and the draft model's may go on
+// past it, with tokens of another text.
 struct TextState {
   Sequence target;
   std::optional<Sequence> draft;

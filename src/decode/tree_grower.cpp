@@ -35,7 +35,7 @@ void TreeGrower::follow(std::span<const TokenId> text, size_t kept) {
   for (const auto& drafter : drafters_) drafter->follow(text, kept);
   if (model_ == nullptr) return;
   drafter_->follow(text, kept);
-  for (const TokenId token : text.subspan(kept)) model_->head().want(token);
+  for (const TokenId token : text.subspan(kept)) model_->want(token);
 }
 
 void TreeGrower::restart(int max_depth) {
@@ -187,7 +187,7 @@ void TreeGrower::learn(Picker& picker, int first_row, std::span<const int> path,
     const DraftPoint point = point_at(sources_[node]);
     for (const auto& drafter : drafters_) drafter->observe(point.text, likeliest);
     if (model_ == nullptr) continue;
-    for (const ScoredToken& entry : likeliest.tokens()) model_->head().want(entry.token);
+    for (const ScoredToken& entry : likeliest.tokens()) model_->want(entry.token);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "decode/drafters/foreign_model.h"
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
 #include "engine/scheduler.h"
@@ -13,6 +14,15 @@ namespace {
 
 Tokenizer read_tokenizer(const PackedFile& file) {
   return Tokenizer::deserialize(file.read(kTokenizerEntry), file.file().path().string());
+}
+
+Lexicon lexicon_of(const Tokenizer& tokenizer, int vocab) {
+  std::vector<Lexicon::Entry> entries(std::min(vocab, tokenizer.size()));
+  for (TokenId token = 0; Lexicon::Entry & entry : entries) {
+    entry = {tokenizer.piece(token), tokenizer.is_special(token)};
+    ++token;
+  }
+  return Lexicon(std::move(entries));
 }
 
 MemoryPlan plan_for(const PackedFile& model, const std::optional<PackedFile>& draft_file,
@@ -53,7 +63,6 @@ struct Engine::Parts {
     tokenizer = read_tokenizer(file).with_start_token(required_start_token(info));
     vocab = options.whole_vocab ? info.spec.vocab : std::min(info.spec.vocab, tokenizer->size());
     if (options.whole_vocab && draft_info) vocab = std::min(vocab, draft_info->spec.vocab);
-    if (draft_info && !draft_info->is_drafter) check_vocabulary(*draft_file, *draft_info);
     ModelOptions model_options{.kv_type = options.kv_type};
     if (plan.expert_host) host_backend = plan.expert_host->make_backend(*plan.expert_host);
     if (plan.streams) {
@@ -69,21 +78,45 @@ struct Engine::Parts {
     }
     target.emplace(*backend, file, info.spec, model_options);
     if (draft_info && !draft_info->is_drafter) {
-      auto small =
-          std::make_unique<Model>(*backend, *draft_file, draft_info->spec, ModelOptions{.pages = &target->pages()});
-      draft = make_small_draft_model(std::move(small), vocab, options.draft_vocab);
+      draft = load_small_model(*draft_file, draft_info->spec);
     } else if (const auto& spec = (draft_info ? *draft_info : info).drafter; spec && (draft_info || options.mtp)) {
       draft = load_trained_drafter(*target, draft_file ? *draft_file : file, *spec, vocab, options.draft_vocab);
     }
     scheduler.emplace(
-        *target, draft.get(), vocab, [this] { return drafters(); }, plan, options);
+        *target, draft.get(), vocab, [this] { return drafters(); }, plan, options, stored_texts(file, draft_file));
   }
 
-  void check_vocabulary(const PackedFile& file, const ModelInfo& draft_info) const {
-    if (draft_info.spec.vocab < vocab || !read_tokenizer(file).same_vocabulary(*tokenizer)) {
-      fail(ErrorKind::kInvalidArgument, "{} cannot draft for {}: it has another vocabulary", draft_info.source,
-           info.source);
+  std::unique_ptr<DraftModel> load_small_model(const PackedFile& file, const ModelSpec& spec) {
+    auto model = std::make_unique<Model>(*backend, file, spec, ModelOptions{.pages = &target->pages()});
+    const Tokenizer own = read_tokenizer(file);
+    if (spec.vocab >= vocab && own.same_vocabulary(*tokenizer))
+      return make_small_draft_model(std::move(model), vocab, options.draft_vocab);
+    Lexicon lexicon = lexicon_of(own, spec.vocab);
+    auto small = make_small_draft_model(std::move(model), lexicon.size(), options.draft_vocab);
+    const auto encode = [own](std::string_view text) { return own.encode(text, false); };  // It keeps the pieces too.
+    return make_foreign_draft_model(std::move(small),
+                                    {lexicon_of(*tokenizer, vocab), std::move(lexicon), encode, info.stop_ids});
+  }
+
+  // What skipped experts leave in a state depends on what was in memory.
+  std::optional<StoredTexts> stored_texts(const PackedFile& file, const std::optional<PackedFile>& draft_file) const {
+    const uint64_t bytes = options.prefix_bytes.value_or(PrefixFolders::kUsualBytes);
+    if (options.home.empty() || bytes == 0 || options.skip_below > 0) return std::nullopt;
+    const PrefixFolders folders(options.home);
+    if (options.prefix_bytes) folders.create(PrefixFolders::kShared);
+    std::string place = fmt::format(" {} {} ", plan.layers.size(), plan.expert_host.has_value());
+    for (const Backend* own : {backend.get(), host_backend.get()}) {
+      if (own == nullptr) continue;
+      const DeviceInfo& device = own->device();
+      place += fmt::format("{} {} {} {}", device.kind, device.name, device.driver, device.identity);
     }
+    StoredTexts stored{{*target, state_identity(file, info.spec, options.kv_type) + place, folders, bytes},
+                       std::nullopt};
+    if (const Model* small = draft ? draft->small_model() : nullptr) {
+      stored.draft.emplace(*small, state_identity(draft_file.value(), small->spec(), KvType::kF16) + place, folders,
+                           bytes);
+    }
+    return stored;
   }
 
   DraftSources drafters() {

@@ -23,6 +23,8 @@ struct EngineOptions : PlanOptions {
   float skip_below = 0;      // Lossy: a streamed expert that is not in memory is left out if its weight is below this.
   bool whole_vocab = false;  // Sample and draft among all of the head's rows, however few tokens the tokenizer has.
   Growth growth{};
+  std::filesystem::path home{};          // If set, prefixes may be stored in this store:
+  std::optional<uint64_t> prefix_bytes;  // those of any text, in this many bytes, or if unset those of saved chats.
 
   Devices devices() const { return found_devices ? *found_devices : choose_devices(device, threads); }
 };

@@ -23,16 +23,13 @@ PrefixCache::Match PrefixCache::find(std::span<const TokenId> text) {
   if (best == entries_.end()) return match;
   // Sharing only a template's first words is no sign that a text will be wanted again.
   if (2 * length >= std::ssize(best->tokens)) entries_.splice(entries_.begin(), entries_, best);
-  TextState& state = match.state.emplace(best->state.snapshot());
-  state.target.truncate(length);
-  if (state.draft) state.draft->truncate(length);
+  match.state.emplace(best->state.snapshot()).target.truncate(length);
   return match;
 }
 
 void PrefixCache::add(std::span<const TokenId> text, TextState state) {
   const int length = state.target.length();
   if (length == 0) return;
-  if (state.draft) state.draft->truncate(length);
   Entry added{{text.begin(), text.begin() + length}, std::move(state)};
   const auto covers = [](const Entry& longer, const Entry& shorter) {
     const int size = static_cast<int>(shorter.tokens.size());

@@ -54,6 +54,7 @@ struct Request {
   // Ascending lengths of the prompt at which a later one may well differ. A model that cannot rewind saves its state
   // there.
   std::vector<int> checkpoints;
+  std::string saved_chat;  // If set, the prompt's state is stored on disk with that chat.
   SamplingOptions sampling;
   std::vector<ScoredToken> logit_bias;
   std::shared_ptr<TokenConstraint> constraint;  // A fresh one, which the reply uses up.
@@ -79,6 +80,7 @@ struct Reply {
   int thought_tokens = 0;
   FinishReason finish_reason = FinishReason::kStop;
   std::string stop_string;  // The one that ended it, if any.
+  std::string warning;      // Of something that went wrong beside the reply.
   uint64_t seed = 0;
   int cached_tokens = 0;       // Prompt tokens that earlier requests had already computed.
   double prefill_seconds = 0;  // From leaving the queue up to the first token.

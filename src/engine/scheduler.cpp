@@ -18,7 +18,7 @@ size_t text_length(Job& job) { return job.request().prompt.size() + job.reply().
 }  // namespace
 
 Scheduler::Scheduler(Model& target, DraftModel* draft, int vocab, std::function<DraftSources()> drafters,
-                     const MemoryPlan& plan, const EngineOptions& options)
+                     const MemoryPlan& plan, const EngineOptions& options, std::optional<StoredTexts> stored)
     : target_(target),
       vocab_(vocab),
       make_drafters_(std::move(drafters)),
@@ -26,6 +26,8 @@ Scheduler::Scheduler(Model& target, DraftModel* draft, int vocab, std::function<
       can_rewind_(target.spec().can_rewind() && (draft == nullptr || draft->traits().can_rewind)),
       most_running_(options.parallel),
       most_waiting_(options.queue),
+      stored_(std::move(stored)),
+      stores_all_(options.prefix_bytes.has_value()),
       batch_(target, draft_, options.tree_size, options.growth),
       cache_(plan.context),
       memory_(target, draft, plan, [this] { return cache_.evict(); }),
@@ -181,9 +183,12 @@ void Scheduler::start(Task& task) {
     task.since_start = {};
     decoder.start(request.prompt, task.job->sampling());
     task.decoder = &decoder;
+    if (stored_ && stores_all_) task.folder = PrefixFolders::kShared;
+    if (stored_ && !request.saved_chat.empty()) task.folder = PrefixFolders::of_chat(request.saved_chat);
   }
   PrefixCache::Match match = cache_.find(task.decoder->text());
   if (match.state) task.decoder->restore(std::move(*match.state));
+  if (stored_ && !task.folder.empty()) stored_->load(task.folder, *task.decoder);
   const int cached = task.decoder->length();
   task.has_memory = true;
   task.pass_seconds = 0;
@@ -196,13 +201,20 @@ void Scheduler::start(Task& task) {
     if (cached == 0) experts->forget_uses();
     batch_.budget().expect_waiting();
   }
-  if (can_rewind_) return;
+  if (!can_rewind_) plan_checkpoints(task, match.shared);
+}
+
+// Only whole pages are stored, so a task that stores its prefix saves it a little earlier.
+void Scheduler::plan_checkpoints(Task& task, int shared) const {
+  const Request& request = task.job->request();
+  const int end = static_cast<int>(request.prompt.size());
   std::vector<int> wanted = request.checkpoints;
-  wanted.push_back(match.shared);
+  if (!task.folder.empty() && wanted.empty()) wanted.push_back(end - 1);
+  wanted.push_back(shared);
+  for (int& length : wanted) length -= task.folder.empty() ? 0 : length % kPageSlots;
   std::ranges::sort(wanted);
-  for (int last = cached; const int length : wanted) {
-    if (length < last + kWorthACheckpoint || length >= std::ssize(request.prompt)) continue;
-    task.checkpoints.push_back(last = length);
+  for (int last = task.decoder->length(); const int length : wanted) {
+    if (length >= last + kWorthACheckpoint && length < end) task.checkpoints.push_back(last = length);
   }
 }
 
@@ -240,6 +252,7 @@ void Scheduler::read(Task& task) {
 
   if (decoder.length() == end) {
     save(task);
+    store(task);
     task.checkpoints.erase(task.checkpoints.begin());
   } else if (is_prompt && decoder.unread() == 0 && most_running_ > 1 && can_rewind_) {
     save(task);  // Requests that run beside it may start alike.
@@ -277,12 +290,18 @@ void Scheduler::save(Task& task) {
   cache_.add(task.decoder->text(), task.decoder->save());
 }
 
+void Scheduler::store(Task& task) {
+  if (!stored_ || task.folder.empty()) return;
+  std::string warning = stored_->store(task.folder, *task.decoder);
+  if (!warning.empty()) task.job->reply().warning = std::move(warning);
+}
+
 void Scheduler::retire() {
   std::list<Task> ended;
   for (auto next = tasks_.begin(); next != tasks_.end();) {
     const auto task = next++;
     if (!task->over && task->job->room() > 0) continue;
-    if (task->has_memory && !task->failure) attempt(*task, [&] { save(*task); });
+    if (task->has_memory && !task->failure) attempt(*task, [&] { save(*task), store(*task); });
     if (task->decoder != nullptr) attempt(*task, [&] { task->decoder->release(); });
     ended.splice(ended.end(), tasks_, task);
   }

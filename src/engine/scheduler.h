@@ -9,6 +9,7 @@
 #include "engine/engine_options.h"
 #include "engine/job.h"
 #include "engine/prefix_cache.h"
+#include "engine/stored_texts.h"
 #include "engine/text_memory.h"
 
 namespace coppice {
@@ -20,7 +21,7 @@ class Scheduler {
  public:
   // Each job in progress has drafters of its own, made by `drafters`. The models share their pages.
   Scheduler(Model& target, DraftModel* draft, int vocab, std::function<DraftSources()> drafters, const MemoryPlan& plan,
-            const EngineOptions& options);
+            const EngineOptions& options, std::optional<StoredTexts> stored);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();  // No job may be left.
@@ -40,6 +41,7 @@ class Scheduler {
     bool can_run = false;  // In this turn.
     bool runs_alone = false;
     std::vector<int> checkpoints{};  // Those still ahead.
+    std::string folder{};            // In which its prefix is stored, if any.
     double first_unread = 0;
     double pass_seconds = 0;  // Of the prompt's pass in progress, without waiting for the disk.
     Stopwatch since_start{};
@@ -54,12 +56,14 @@ class Scheduler {
   StateBytes bytes_needed(int more_tokens) const;
   void share_memory();
   void start(Task& task);
+  void plan_checkpoints(Task& task, int shared) const;
   size_t running() const;
   void run_alone_later(std::span<Task* const> tasks);
   Task* next_reader(bool is_long);
   void read(Task& task);
   void step();
   void save(Task& task);
+  void store(Task& task);
   void retire();
 
   Model& target_;
@@ -69,6 +73,8 @@ class Scheduler {
   bool can_rewind_;
   size_t most_running_;
   size_t most_waiting_;
+  std::optional<StoredTexts> stored_;
+  bool stores_all_;
 
   std::mutex working_;  // Guards the models and what follows.
   Batch batch_;

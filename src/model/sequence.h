@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <vector>
 
 #include "model/blocks/block.h"
@@ -48,6 +49,16 @@ class Sequence {
   // Gives back what a pass has added beyond the committed tokens.
   void trim() {
     for (const auto& state : states_) state->trim(length_);
+  }
+
+  // Its memory, if it is that long. An empty one becomes so, and the caller must fill the pages.
+  StatePages pages_at(int length) {
+    assert(length % kPageSlots == 0 && (length_ == 0 || length_ == length));
+    StatePages pages;
+    pages.lasting.resize(length / kPageSlots);
+    for (const auto& state : states_) state->list_pages(length, pages);
+    length_ = length;
+    return pages;
   }
 
   // An independent copy, which shares memory for as long as it can. Assign it back to restore it.

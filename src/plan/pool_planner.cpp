@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "decode/drafters/feature_drafter.h"
+#include "decode/drafters/foreign_model.h"
 #include "decode/pass_costs.h"
 #include "experts/slot_memory.h"
 #include "plan/budget.h"
@@ -17,7 +18,8 @@ constexpr uint64_t kDecoderBytes = 1 << 20;             // A further request's d
 constexpr uint64_t kDecoderBytesPerToken = 24;          // and its sampler's tables.
 constexpr uint64_t kLookupBytes = 40;  // For each token of a running text: its id, and the lookup drafter's indexes.
 constexpr uint64_t kTrieBytes = 56;    // For each token of the vocabulary, once a reply has had a grammar.
-constexpr int kCacheShare = 4;         // Of memory that has other uses, cached texts take one part in this many.
+constexpr uint64_t kTranslationBytes = 56;  // And with a drafter of another vocabulary.
+constexpr int kCacheShare = 4;              // Of memory that has other uses, cached texts take one part in this many.
 
 uint64_t activation_bytes(const Footprint& model, int rows, size_t tapped) {
   return model.chunk_bytes() + rows * model.row_bytes(tapped);
@@ -82,8 +84,10 @@ uint64_t PoolPlanner::host_program_bytes(int context) const {
   const uint64_t cached = most_cached_tokens(context);
   const uint64_t token_tables = kLookupBytes * options.parallel * context + cached * sizeof(TokenId) +
                                 cached / kPageSlots * spec_.layers.size() * sizeof(PagePool::Page);
+  const uint64_t translation =
+      request_.has_foreign_drafter() ? 2 * request_.draft->tokenizer_bytes + kTranslationBytes * spec_.vocab : 0;
   // The tokenizer's tables are held twice while they are read.
-  return kProgramBytes + 2 * request_.target.tokenizer_bytes + options.reserved + token_tables +
+  return kProgramBytes + translation + 2 * request_.target.tokenizer_bytes + options.reserved + token_tables +
          kTrieBytes * spec_.vocab + (options.parallel - 1) * (kDecoderBytes + kDecoderBytesPerToken * spec_.vocab) +
          device_.host_driver_bytes;
 }
@@ -97,7 +101,8 @@ uint64_t PoolPlanner::draft_state_bytes(int context) const {
   }
   if (request_.draft == nullptr) return 0;
   const ModelSpec& small = request_.draft->info.spec;
-  return Footprint(device_, small, KvType::kF16).state_bytes(std::min(context, small.context) + TokenTree::kMaxNodes);
+  const int tokens = request_.has_foreign_drafter() ? most_foreign_tokens(context) : context;
+  return Footprint(device_, small, KvType::kF16).state_bytes(std::min(tokens, small.context) + TokenTree::kMaxNodes);
 }
 
 MemoryPlan PoolPlanner::least(int context, bool streams) const {

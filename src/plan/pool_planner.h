@@ -14,6 +14,10 @@ struct PlanRequest {
 
   // The trained drafter that will be loaded, if any.
   const DrafterSpec* trained_drafter() const;
+  // Whether it may have another vocabulary.
+  bool has_foreign_drafter() const {
+    return draft != nullptr && !draft->info.is_drafter && draft->tokenizer_bytes != target.tokenizer_bytes;
+  }
 };
 
 // Counts what a run of the target's layers needs on one device. The run that ends the model has the drafter too.

@@ -16,6 +16,11 @@ constexpr std::string_view kCatalogueJson =
 // A model this small loses much by plain rounding, and is calibrated in about the time that its target takes to pull.
 constexpr uint64_t kMostCalibratedBytes = 128 << 20;
 
+std::vector<std::string> names_of_small_model(const CatalogueEntry& entry) {
+  if (entry.size.total() > kMostCalibratedBytes) return {entry.source};
+  return {entry.name + std::string(kCalibratedSuffix), entry.source};
+}
+
 std::vector<CatalogueEntry> read_catalogue() {
   std::vector<CatalogueEntry> entries;
   for (const Json& item : parse_json(kCatalogueJson, "the catalogue")) {
@@ -91,6 +96,8 @@ std::string catalogue_target_of(std::string_view drafter_source) {
   return entry != nullptr ? entry->source : "";
 }
 
+std::vector<std::string> general_drafters() { return names_of_small_model(*catalogue_entry("smollm2:135m")); }
+
 std::vector<std::string> default_drafters(const ModelInfo& target, bool on_gpu) {
   std::vector<std::string> names;
   const CatalogueEntry* own = target.random_weights ? nullptr : catalogue_entry_of(target);
@@ -108,8 +115,7 @@ std::vector<std::string> default_drafters(const ModelInfo& target, bool on_gpu) 
     }
     const CatalogueEntry* drafter = catalogue_entry(entry.drafter);
     if (drafter == nullptr) continue;
-    if (drafter->size.total() <= kMostCalibratedBytes) names.push_back(drafter->name + std::string(kCalibratedSuffix));
-    names.push_back(drafter->source);
+    std::ranges::copy(names_of_small_model(*drafter), std::back_inserter(names));
     break;
   }
   return names;

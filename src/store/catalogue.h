@@ -57,6 +57,8 @@ constexpr std::string_view kOwnHead = "mtp";
 // What may draft for this model, best first: names for Store::resolve, or kOwnHead. A small model or an assistant is
 // found whatever name or folder the target was installed from.
 std::vector<std::string> default_drafters(const ModelInfo& target, bool on_gpu = false);
+// The same for the small model that can draft for any, through its text.
+std::vector<std::string> general_drafters();
 // The repo that the catalogue pairs with this trained drafter's, or empty.
 std::string catalogue_target_of(std::string_view drafter_source);
 

@@ -26,7 +26,8 @@ constexpr std::string_view kKnownFields =
     " messages tools functions tool_choice function_call parallel_tool_calls chat_template_kwargs reasoning_effort "
     "thinking_token_budget verbosity continue_final_message temperature top_k top_p min_p repetition_penalty "
     "repeat_penalty presence_penalty frequency_penalty seed max_tokens max_completion_tokens n_predict stop ignore_eos "
-    "logit_bias logprobs top_logprobs n response_format json_schema grammar model stream stream_options cache_prompt ";
+    "logit_bias logprobs top_logprobs n response_format json_schema grammar model stream stream_options cache_prompt "
+    "saved_chat ";
 
 // These concern a service's routing, billing, storage or speed, and never the reply's text.
 constexpr std::string_view kServiceFields =
@@ -274,11 +275,22 @@ void parse_reply_settings(const Json& json, UnknownFields unknown, ChatRequest& 
   read_other_fields(body, unknown, request);
   read_sampling_fields(body, request);
   request.stop = read_stop_strings(body["stop"]);
+  if (const JsonField id = body["saved_chat"]; id.given()) {
+    request.saved_chat = id.string();
+    if (!is_chat_id(request.saved_chat)) id.expected("1 to 64 letters, digits and hyphens");
+  }
   request.ignore_eos = body["ignore_eos"].boolean_or(false);
   if (body["logit_bias"].given()) read_logit_bias(body["logit_bias"], request);
   read_logprobs(body, request);
   if (body["n"].given()) request.choices = static_cast<int>(body["n"].integer(1, kMaxRequestChoices));
   read_answer_format(body, request);
+}
+
+bool is_chat_id(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '-';
+  };
+  return !text.empty() && text.size() <= 64 && std::ranges::all_of(text, is_plain);
 }
 
 ChatRequest parse_chat_request(const Json& json, std::string_view origin, UnknownFields unknown) {

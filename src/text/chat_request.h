@@ -21,6 +21,7 @@ struct ChatRequest {
   Json prompt;                    // If set, a text or a list of token ids to continue, in place of the messages.
   bool continues_reply = false;   // The last message is the start of the answer.
   bool may_truncate = false;      // The oldest turns are dropped if the window has no room for them.
+  std::string saved_chat;         // The id of the saved chat that this goes on with, if any.
   Json template_variables = Json::object();
   bool thinking_was_asked = true;     // Else enable_thinking is only a protocol's default.
   std::optional<int> thought_budget;  // The most tokens that a thought may take.
@@ -47,6 +48,9 @@ struct ChatRequest {
 
   Json service_fields = Json::object();  // Those of Chat Completions that only a cloud service acts on, as they came.
 };
+
+// 1 to 64 letters, digits and hyphens.
+bool is_chat_id(std::string_view text);
 
 // A file's unknown field is likely a slip. A client's is likely for some other server.
 enum class UnknownFields { kRefuse, kIgnore };

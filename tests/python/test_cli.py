@@ -303,8 +303,11 @@ def test_a_model_without_a_template_continues_raw_text(cli, smollm2_folder, toke
     assert "no chat template" in cli.error("chat", "base")
 
 
-def test_a_draft_model_needs_the_same_vocabulary(app):
-    assert "vocabulary" in app.error("run", "small", QUESTION, "--draft", "noise")
+def test_a_drafter_of_another_vocabulary_changes_no_token(app):
+    for target, drafter in (("small", "noise"), ("noise", "small")):
+        ask = ["run", target, "Répète: 李 🌧", "--raw", "--seed", 1, "--max-tokens", 40]
+        drafted = app.json(*ask, "--draft", drafter, "--tree-size", 8)
+        assert drafted["tokens"] == app.json(*ask, "--draft", "off")["tokens"]
 
 
 def test_a_model_must_fit_in_the_memory_limit(app):

@@ -233,3 +233,13 @@ def test_an_unknown_kind_of_dflash_is_refused_by_name(cli, tmp_path):
     folder = saved(tiny_dflash(2), tmp_path / "drafter")
     edit_config(folder, lambda config: config.update(architectures=["DFlash2DraftModel"]))
     assert "DFlash2DraftModel" in cli.error("pull", folder)
+
+
+@pytest.mark.parametrize("temperature", [0, 0.7])
+def test_a_model_of_another_vocabulary_foresees_a_real_ones_tokens(granite, smollm2_folder, temperature):
+    granite("pull", smollm2_folder, "--name", "stranger")
+    ask = ["run", "granite", "Why is the sky blue?", "--temperature", temperature, "--seed", 2, "--max-tokens", 40]
+    drafted = granite.json(*ask, "--draft", "stranger", "--tree-size", 8)
+    cheaply = granite.json(*ask, "--draft", "lookup", "--tree-size", 4)
+    assert drafted["tokens"] == cheaply["tokens"]
+    assert drafted["target_passes"] < 0.6 * cheaply["target_passes"]

@@ -25,6 +25,21 @@ def status_for_another_user(server, method, path, body=None, **headers):
         return connection.getresponse().status
 
 
+def test_a_chats_prefix_outlasts_the_server_and_goes_with_the_chat(small):
+    request = {"messages": chat(0, "rain " * 330)["messages"], "temperature": 0, "max_tokens": 4, "saved_chat": "x"}
+    prefixes = small.home / "prefixes"
+    with Server(small, "small") as server:
+        server.json("/app/chats/x", chat(0, "rain"), "PUT")
+        cold = server.json("/v1/chat/completions", request)
+        assert "saved_chat" in server.request("/v1/chat/completions", request | {"saved_chat": "../x"}).text
+    assert prefixes.stat().st_mode & 0o077 == 0
+    with Server(small, "small") as server:
+        warm = server.json("/v1/chat/completions", request)
+        assert (warm["choices"], warm["usage"]["prompt_tokens_details"]["cached_tokens"]) == (cold["choices"], 320)
+        server.request("/app/chats/x", method="DELETE")
+    assert list(prefixes.iterdir()) == []
+
+
 @needs_root
 def test_another_user_needs_the_key_for_chats_and_for_nothing_else(cli):
     with Server(cli) as server:

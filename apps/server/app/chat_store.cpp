@@ -5,10 +5,12 @@
 #include "base/error.h"
 #include "base/platform.h"
 #include "base/random_id.h"
+#include "engine/prefix_folders.h"
 #include "server/app/chat_search.h"
 #include "server/app/json_fields.h"
 #include "server/wire.h"
 #include "store/store.h"
+#include "text/chat_request.h"
 #include "text/json_field.h"
 
 namespace coppice::server {
@@ -39,8 +41,7 @@ void write_to_disk(const std::filesystem::path& path, std::string_view text) {
 ChatStore::ChatStore() : folder_(Store::default_home() / "chats") {}
 
 std::filesystem::path ChatStore::path_of(const std::string& id) const {
-  const auto is_plain = [](unsigned char symbol) { return std::isalnum(symbol) != 0 || symbol == '-'; };
-  if (id.empty() || id.size() > 64 || !std::ranges::all_of(id, is_plain)) {
+  if (!is_chat_id(id)) {
     fail(ErrorKind::kInvalidArgument, "a chat's id is 1 to 64 letters, digits and hyphens");
   }
   return folder_ / (id + ".json");
@@ -140,6 +141,7 @@ int64_t ChatStore::save(const std::string& id, Json chat) const {
   const std::filesystem::path temporary = folder_ / (random_id(12) + ".tmp");
   try {
     write_to_disk(temporary, json_text(ordered));
+    PrefixFolders(folder_.parent_path()).create(PrefixFolders::of_chat(id));
     replace_file(temporary, path);
     File::open_to_read(folder_).sync();
   } catch (const std::exception&) {
@@ -153,6 +155,7 @@ int64_t ChatStore::save(const std::string& id, Json chat) const {
 void ChatStore::remove(const std::string& id) const {
   const std::filesystem::path path = path_of(id);
   const File locked = lock();
+  PrefixFolders(folder_.parent_path()).remove(PrefixFolders::of_chat(id));
   std::filesystem::remove(path);
 }
 

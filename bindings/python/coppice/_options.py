@@ -44,6 +44,7 @@ class SessionOptions(ReplyOptions, total=False):
     gpu_memory: int | str | None
     kv: Literal["f16", "q8"] | None
     tree_size: int | None
+    prefix_cache: int | str | None
     skip_experts: float | None
     parallel: int | None
 

@@ -248,6 +248,6 @@ coppice_status coppice_stream_cancel(coppice_stream* stream) {
 }
 
 void coppice_stream_free(coppice_stream* stream) {
-  if (stream != nullptr && stream->process == platform::process_id()) stream->object->cancel();
+  if (stream != nullptr && stream->process == coppice::platform::process_id()) stream->object->cancel();
   sdk::free_handle(stream);
 }

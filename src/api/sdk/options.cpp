@@ -70,6 +70,7 @@ class JsonSetting final : public SettingValue {
 
   std::string name() const override { return name_; }
   std::string text() const override { return value_.string(); }
+  bool is(std::string_view word) const override { return value_.json().is_string() && value_.string() == word; }
   int integer(int low, int high) const override { return static_cast<int>(value_.integer(low, high)); }
   float number(float low, float high) const override { return static_cast<float>(value_.number(low, high)); }
   uint64_t bytes() const override {

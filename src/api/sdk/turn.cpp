@@ -55,6 +55,7 @@ TurnResult take_turn(ChatSession& chat, const Json& messages, int max_tool_round
   for (int rounds = 1;; ++rounds) {
     const ChatTurn round = rounds == 1 ? chat.send(messages, controls) : chat.respond(controls);
     add_round(round, turn);
+    if (!round.reply.warning.empty()) stream.post(COPPICE_EVENT_LOG, round.reply.warning);
     decoded += std::max(round.reply_tokens - 1, 0);
     if (round.calls.empty() || figures.finish_reason == COPPICE_FINISH_CANCELLED) break;
     const bool was_cut = figures.finish_reason != COPPICE_FINISH_STOP;

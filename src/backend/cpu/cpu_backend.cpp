@@ -18,6 +18,7 @@ DeviceInfo cpu_device(const Kernels& kernels, int threads) {
   DeviceInfo device = host_device(threads);
   device.id = device.kind = "cpu";
   device.name = processor_name();
+  device.driver = kernels.name;
   device.exact_experts = kernels.exact_experts;
   device.scratch_bytes = [](const DeviceInfo& self, const Workload& workload) {
     const uint64_t bytes =

@@ -20,6 +20,9 @@ class DraftSession {
   virtual bool read(int /*end*/) { return false; }
   // The target has kept these rows of its pass, and the text has been followed past them.
   virtual void absorb(const PassResult& /*pass*/, int /*first_row*/, int /*rows*/) {}
+  // For a small model: the tokens that its state is of, and how many of those that much of the text settles.
+  virtual std::span<const TokenId> own_text() const { return {}; }
+  virtual int own_length(int length) const { return length; }
   virtual Sequence save() const = 0;
   // The state of some start of the text, or none. The target has `length` tokens of it.
   virtual void restore(std::optional<Sequence> state, int length) = 0;
@@ -76,6 +79,8 @@ class DraftModel {
 
   const Traits& traits() const { return traits_; }
   virtual DraftHead& head() = 0;
+  virtual void want(TokenId token) { head().want(token); }      // One of the target's, which may well come again.
+  virtual const Model* small_model() const { return nullptr; }  // If its states are simply those of a model.
   virtual uint64_t state_bytes(int tokens) const = 0;
   virtual std::unique_ptr<DraftSession> new_drafter() = 0;
 
@@ -90,7 +95,7 @@ class DraftModel {
 
 // In these, no token from `vocab` up is drafted, and DraftHead says what `core_tokens` is.
 
-// A small model with the target's vocabulary.
+// A small model, which drafts its own tokens.
 std::unique_ptr<DraftModel> make_small_draft_model(std::unique_ptr<Model> model, int vocab, int core_tokens = 0);
 // These take a file with the spec's tensors.
 std::unique_ptr<DraftModel> load_mtp_head(Model& target, const PackedFile& file, const DrafterSpec& spec, int vocab,

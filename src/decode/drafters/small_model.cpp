@@ -40,10 +40,12 @@ class SmallDraftSession final : public DraftSession {
     return true;
   }
 
+  std::span<const TokenId> own_text() const override { return text_; }
   Sequence save() const override { return sequence_.snapshot(); }
 
   void restore(std::optional<Sequence> state, int /*length*/) override {
     sequence_ = state ? std::move(*state) : model_.new_sequence();
+    sequence_.truncate(std::max(static_cast<int>(text_.size()) - 1, 0));
     end_tree();
   }
 
@@ -79,7 +81,10 @@ class SmallModel final : public DraftModel {
   }
 
   DraftHead& head() override { return head_; }
-  uint64_t state_bytes(int tokens) const override { return model_->stage(0).footprint().state_bytes(tokens); }
+  const Model* small_model() const override { return model_.get(); }
+  uint64_t state_bytes(int tokens) const override {
+    return model_->stage(0).footprint().state_bytes(std::min(tokens, model_->spec().context + TokenTree::kMaxNodes));
+  }
   std::unique_ptr<DraftSession> new_drafter() override { return std::make_unique<SmallDraftSession>(*model_); }
 
   int run(std::span<DraftSession* const> drafters, std::span<Shortlist> out) override {

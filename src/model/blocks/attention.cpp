@@ -13,6 +13,7 @@ class NoMixerState final : public MixerState {
   void keep_prompt(int /*length*/) override {}
   bool can_truncate(int /*length*/) const override { return true; }
   void truncate(int /*length*/) override {}
+  void list_pages(int /*length*/, StatePages& /*pages*/) override {}
   std::unique_ptr<MixerState> snapshot() const override { return std::make_unique<NoMixerState>(); }
 };
 

@@ -13,6 +13,17 @@
 
 namespace coppice {
 
+// Where a text's state lies, so that it can be copied out and in.
+struct StatePages {
+  struct Page {
+    Backend* backend;
+    DevicePtr<std::byte> memory;
+    size_t bytes;
+  };
+  std::vector<std::vector<Page>> lasting;  // For each kPageSlots tokens: KV that any longer text keeps too.
+  std::vector<Page> passing;               // Carried states, and the KV in sliding windows.
+};
+
 // What one mixer remembers of one sequence. The sequence knows its length; a pass changes nothing up to there.
 class MixerState {
  public:
@@ -29,6 +40,8 @@ class MixerState {
   virtual void truncate(int length) = 0;
   virtual void trim(int /*length*/) {}
   virtual std::unique_ptr<MixerState> snapshot() const = 0;
+  // Adds all that it needs at `length`, which is whole pages. An empty state first takes that memory, to be filled.
+  virtual void list_pages(int length, StatePages& pages) = 0;
 };
 
 // A run of a chunk's rows that belongs to one sequence.

@@ -32,6 +32,10 @@ class CarriedState {
   void keep_prompt() { kept_ = std::move(prompted_); }
   void clear() { kept_ = prompted_ = nullptr; }
   void share_with(CarriedState& other) const { other.kept_ = kept_; }
+  void list_page(StatePages& pages) {
+    current();
+    pages.passing.push_back({&backend_, *kept_, bytes_});
+  }
 
  private:
   DevicePtr<const std::byte> current() {

@@ -30,6 +30,11 @@ class DeltaNetMixer::State final : public MixerState {
     memory.clear();
   }
 
+  void list_pages(int length, StatePages& pages) override {
+    convolution.list_pages(length, pages);
+    memory.list_page(pages);
+  }
+
   std::unique_ptr<MixerState> snapshot() const override {
     auto copy = std::make_unique<State>(mixer);
     convolution.share_with(copy->convolution);

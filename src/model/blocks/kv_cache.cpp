@@ -45,6 +45,14 @@ bool KvCache::can_truncate(int length) const {
 
 void KvCache::truncate(int length) { pages_.resize(ceil_div(length, kPageSlots)); }
 
+void KvCache::list_pages(int length, StatePages& pages) {
+  if (pages_.empty()) reserve(first_page(length) * kPageSlots, length);
+  for (int index = first_page(length); index < length / kPageSlots; ++index) {
+    (window_ == 0 ? pages.lasting[index] : pages.passing)
+        .push_back({&backend_, *pages_[index], backend_.kv_page_bytes(shape_)});
+  }
+}
+
 std::unique_ptr<MixerState> KvCache::snapshot() const {
   auto copy = std::make_unique<KvCache>(backend_, pool_, shape_, window_);
   copy->pages_ = pages_;

@@ -25,6 +25,7 @@ class KvCache final : public MixerState {
   void truncate(int length) override;
   void trim(int length) override { truncate(length); }
   std::unique_ptr<MixerState> snapshot() const override;
+  void list_pages(int length, StatePages& pages) override;
 
  private:
   // The first page that the token at `position` sees.

@@ -22,6 +22,7 @@ class ConvolutionState final : public MixerState {
   bool can_truncate(int length) const override { return length == 0; }
   void truncate(int /*length*/) override { history_.clear(); }
   std::unique_ptr<MixerState> snapshot() const override;
+  void list_pages(int /*length*/, StatePages& pages) override { history_.list_page(pages); }
   void share_with(ConvolutionState& other) const { history_.share_with(other.history_); }
 
  private:
