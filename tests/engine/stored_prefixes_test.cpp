@@ -1,6 +1,5 @@
 #include "engine/stored_prefixes.h"
 
-#include "base/environment.h"  // TUNE
 #include "engine/engine.h"
 #include "model/tiny_model.h"
 #include "text/tokenizer.h"
@@ -15,8 +14,6 @@ class StoredPrefix : public testing::TestWithParam<const char*> {
   StoredPrefix() {
     write_model(1);
     options_.threads = 1;
-    if (const std::string device = environment_variable("COPPICE_TEST_DEVICE"); !device.empty())
-      options_.device = device;  // TUNE
     options_.home = folder_ / "home";
     options_.prefix_bytes = 64 << 20;
     request_.prompt = random_tokens(random_, kStored + 9);

@@ -23,7 +23,7 @@ std::filesystem::path Uploads::path_of(const std::string& name) const {
   };
   // Windows ignores the dots and spaces that end a part.
   const std::string framed = name + '/';
-  if (name.size() > kMaxUploadNameBytes || !has_plain_segments(name) || !std::ranges::all_of(name, is_plain) ||
+  if (name.size() > kMaxUploadNameBytes || !is_inner_path(name) || !std::ranges::all_of(name, is_plain) ||
       std::ranges::count(name, '/') > 2 || framed.find("./") != std::string::npos ||
       framed.find(" /") != std::string::npos) {
     fail(ErrorKind::kInvalidArgument, "\"{:.200}\" cannot name an uploaded file", name);
