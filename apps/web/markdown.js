@@ -16,6 +16,7 @@ const TAKEN_OUT = [
   /\$\$(?:[^\\$`\n]|\n(?![ \t\r]*\n)|\\[^`]){1,4000}\$\$/,
   /\\\[(?:[^\\`\n]|\n(?![ \t\r]*\n)|\\[^[\]`]){1,4000}\\\]/,
   /\\\((?:[^\\`\n]|\n(?![ \t\r]*\n)|\\[^()`]){1,4000}\\\)/,
+  /\\begin\{(?<name>(?:align|equation|gather)\*?)\}(?:(?!\\begin\{\k<name>|\n[ \t\r]*\n)[^`]){1,4000}?\\end\{\k<name>\}/,
   // Dollars that hug their formula, or have a space on both sides of it. Prices and shell variables do neither.
   /(?<![A-Za-z0-9$])\$(?!\s)(?:[^\\$`\n]|\\.){1,1000}(?<!\s)\$(?![A-Z0-9])/,
   /(?<!\d ?)\$ (?:[^\\$`\n]|\\.){1,1000} \$(?! ?\d)/,
@@ -35,10 +36,10 @@ const STAND_IN = /\uE000(\d+)\uE001/;
 function nodeFor(piece, work) {
   if (piece.startsWith("<")) return element("br");
   if (!/^[$\\]/.test(piece)) return piece;
-  const kind = piece.startsWith("$$") || piece.startsWith("\\[") ? "display" : "inline";
-  const edge = kind === "inline" && piece.startsWith("$") ? 1 : 2;
+  const edge = /^(\$\$?|\\[[(])?/.exec(piece)?.[0] ?? "";
+  const kind = edge === "$" || edge === "\\(" ? "inline" : "display";
   const isQuoted = piece.includes("\n") && !/\n(?![ \t]*>)/.test(piece);
-  const formula = piece.slice(edge, -edge);
+  const formula = piece.slice(edge.length, piece.length - edge.length);
   const node = element("span", `maths ${kind}`, piece);
   work.push(typeset(node, kind, isQuoted ? formula.replace(/\n[ \t]*>/g, "\n") : formula));
   return node;

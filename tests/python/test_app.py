@@ -238,6 +238,8 @@ MATHS = r"""Roots \( x_1 * x_2 \), $a*b$ and $ \vec{v} $:
 > $$\begin{pmatrix} 1 \\
 > 2 \end{pmatrix}$$
 
+\begin{align*}a&=b\\c&=d\end{align*}
+
 2*3*4 is not x**2 + y**2, *but* costs $5 or $10 in `$HOME$` and $PWD/$USER.
 
 ```python
@@ -265,6 +267,7 @@ def test_maths_and_code_are_typeset_and_stay_text(page, app):
         r" \vec{v} ",
         " \\sum_{i=1}^{2} a_i \\\\[2pt]\n= b ",
         "\\begin{pmatrix} 1 \\\\\n 2 \\end{pmatrix}",
+        r"\begin{align*}a&=b\\c&=d\end{align*}",
         "|x|",
         r"\text{<img src=x>}",
         r"\href{/health}{x}",
@@ -278,6 +281,12 @@ def test_maths_and_code_are_typeset_and_stay_text(page, app):
         "return document.fonts.load('1em KaTeX_Math').then(() => document.fonts.ready).then(() => true)"
     )
     assert page.get_log("browser") == []  # Nothing is missing, or against the page's policy.
+
+
+def test_markdown_that_nests_too_deeply_for_a_browser_is_refused(app):
+    assert app.json("/app/markdown", {"text": "> " * 90 + "a"})["html"].count("<blockquote>") == 90
+    for text in ("> " * 200 + "a", "- " * 200 + "a", "*a " * 200 + "a* " * 200):
+        assert "more than 100 levels" in app.refusal("/app/markdown", {"text": text})
 
 
 RANDOM_REPLIES = r"""

@@ -131,8 +131,9 @@ def test_deep_input_needs_no_more_stack_than_macos_gives(cli):
         server.json(CHAT, {**HELLO, "chat_template_kwargs": {"depth": 100, "nested": nested}})
         assert "deep" in server.refusal(CHAT, {**HELLO, "chat_template_kwargs": {"depth": 10**6, "nested": nested}})
         assert "128 levels" in server.refusal(CHAT, b"[" * 10_000)
-        for text in (">" * 20_000, "*" * 10_000 + "a" + "*" * 10_000, "a@b.c " * 1000):
-            server.json("/app/markdown", {"text": text})
+        for text in (">" * 20_000, "*" * 10_000 + "a" + "*" * 10_000):
+            assert "100 levels" in server.refusal("/app/markdown", {"text": text})
+        server.json("/app/markdown", {"text": "a@b.c " * 1000})
 
 
 def test_markdown_that_would_take_quadratic_work_is_refused(store):

@@ -6,8 +6,23 @@
 #include <mutex>
 #include <vector>
 
+#include "base/error.h"
+
 namespace coppice::server {
 namespace {
+
+constexpr int kMaxMarkdownDepth = 100;  // A browser takes time that grows with the square of it.
+
+void check_nesting(cmark_node* document) {
+  int depth = 0;
+  const std::unique_ptr<cmark_iter, void (*)(cmark_iter*)> walk(cmark_iter_new(document), cmark_iter_free);
+  for (cmark_event_type event{}; (event = cmark_iter_next(walk.get())) != CMARK_EVENT_DONE;) {
+    if (cmark_node_first_child(cmark_iter_get_node(walk.get())) == nullptr) continue;
+    depth += event == CMARK_EVENT_ENTER ? 1 : -1;
+    if (depth > kMaxMarkdownDepth)
+      fail(ErrorKind::kInvalidArgument, "text: it nests more than {} levels", kMaxMarkdownDepth);
+  }
+}
 
 cmark_node* harmless_copy(cmark_node* node) {
   const cmark_node_type type = cmark_node_get_type(node);
@@ -53,6 +68,7 @@ std::string markdown_to_html(std::string_view text) {
   }
   cmark_parser_feed(parser.get(), text.data(), text.size());
   const std::unique_ptr<cmark_node, void (*)(cmark_node*)> document(cmark_parser_finish(parser.get()), cmark_node_free);
+  check_nesting(document.get());
   disarm(document.get());
   const std::unique_ptr<char, void (*)(void*)> html(
       cmark_render_html(document.get(), kOptions, cmark_parser_get_syntax_extensions(parser.get())), free);
