@@ -38,6 +38,7 @@ export class Composer {
   }
 
   focus() {
+    this.#box.blur(); // A dialog that closes gives the box its focus back in Chromium, but not its caret.
     this.#box.focus();
   }
 

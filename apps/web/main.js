@@ -140,6 +140,7 @@ settingsForm.oninput = () => {
   localStorage.settings = JSON.stringify(conversation.chat.settings);
 };
 byId("settings", HTMLDialogElement).onclose = () => attempt(() => conversation.save());
+picker.dialog.onclose = () => composer.focus();
 byId("log", HTMLElement).onclick = () => showSidebar(false);
 onClick("stop", () => conversation.stop());
 onClick("new-chat", newChat);

@@ -1,8 +1,10 @@
 """Drives the chat page in headless Chromium."""
 
 import shutil
+from contextlib import suppress
 
 from selenium import webdriver
+from selenium.common import StaleElementReferenceException
 from selenium.webdriver.common.keys import Keys
 from serving import wait_for
 
@@ -23,10 +25,14 @@ class Page(webdriver.Chrome):
         super().__init__(options, webdriver.ChromeService(shutil.which("chromedriver")))
         self.downloads = downloads
 
-    def one(self, selector):
-        return wait_for(
-            lambda: [found for found in self.find_elements("css selector", selector) if found.is_displayed()]
-        )[-1]
+    def one(self, selector, by="css selector"):
+        """The last that is shown, once there is one."""
+
+        def shown():
+            with suppress(StaleElementReferenceException):  # The page has just replaced it.
+                return [found for found in self.find_elements(by, selector) if found.is_displayed()]
+
+        return wait_for(shown)[-1]
 
     def texts(self, selector):
         return self.execute_script(
@@ -34,9 +40,7 @@ class Page(webdriver.Chrome):
         )
 
     def press(self, label):
-        wait_for(lambda: [b for b in self.find_elements("xpath", f"//button[.='{label}']") if b.is_displayed()])[
-            -1
-        ].click()
+        self.one(f"//button[.='{label}']", "xpath").click()
 
     def visit(self, server, chat=""):
         self.get("about:blank")

@@ -8,6 +8,7 @@ import socketserver
 import threading
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from browser import Page
@@ -68,7 +69,7 @@ def test_markdown_is_rendered_and_a_models_html_stays_text(page, cli, tmp_path):
         page.switch_to.active_element.send_keys("<b>Hi</b>", Keys.ENTER)
         page.settle()
         wait_for(lambda: page.texts("article strong") == ["Bold"])
-        assert page.texts("article.user .body") == page.texts("#chats .title") == ["<b>Hi</b>"]
+        wait_for(lambda: page.texts("article.user .body") == page.texts("#chats .title") == ["<b>Hi</b>"])
         assert "<img src=x" in page.one(".assistant .body").text
         assert (page.texts("#log img, #log b, #log a[href^=javascript]"), page.title) == ([], "Coppice")
         assert page.one("details").text == "Thought"
@@ -141,7 +142,7 @@ def test_another_user_can_chat_and_is_told_that_nothing_is_saved(page, cli, tmp_
     with Server(cli, "--temperature", 0) as server, socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
         relay.daemon_threads = True
         threading.Thread(target=relay.serve_forever, daemon=True).start()
-        page.get(f"http://127.0.0.1:{relay.server_address[1]}")
+        page.visit(SimpleNamespace(url=f"http://127.0.0.1:{relay.server_address[1]}"))
         assert "not saved" in page.one("#chats .hint").text
         page.one("#prompt").send_keys("Hi", Keys.ENTER)
         wait_for(lambda: THOUGHT.strip() in "".join(page.texts(".assistant .body")))
@@ -163,6 +164,8 @@ def test_a_first_visit_installs_from_the_catalogue(page, cli, hub, tmp_path):
         wait_for(lambda: any("waiting 2 s for the hub's rate limit" in text for text in page.texts(".hint")))
         wait_for(lambda: page.texts("#installed li > div") == ["smollm2:135m"])
         assert page.texts("#open-models") == ["smollm2:135m"]
+        page.press("Use")
+        wait_for(lambda: page.switch_to.active_element.send_keys("a") or page.one("#prompt").get_attribute("value"))
 
 
 def test_recommendations_fit_the_memory(cli):
