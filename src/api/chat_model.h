@@ -32,6 +32,8 @@ class ChatModel {
   // Gives one of the request's choices. Whatever is wrong with the request is thrown before `on_accepted`.
   virtual ChatTurn answer(const ChatRequest& request, const ReplyControls& controls) = 0;
   virtual int count_tokens(const ChatRequest& request) = 0;  // Of its prompt.
+  // Its messages as the raw prompt that the template makes of them.
+  virtual std::string prompt_text(const ChatRequest& request) = 0;
   // False if enable_thinking can only stop this model from thinking, and not start it.
   virtual bool has_thinking_switch() const = 0;
   // Throws what any request with messages would, if the model has no usable chat template.

@@ -10,6 +10,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/system.h"
+#include "decode/sampling.h"
 #include "store/hub/http.h"
 
 namespace coppice {
@@ -98,6 +99,10 @@ int CloudModel::count_tokens(const ChatRequest& /*request*/) {
   fail(ErrorKind::kUnsupported, "a cloud model's tokens cannot be counted beforehand");
 }
 
+std::string CloudModel::prompt_text(const ChatRequest& /*request*/) {
+  fail(ErrorKind::kUnsupported, "a cloud model's template is not known here");
+}
+
 // Some services quote a key that they reject. One as short as a word is a placeholder.
 std::string CloudModel::without_key(std::string text) const {
   constexpr size_t kShortestKey = 12;
@@ -112,6 +117,12 @@ ChatTurn CloudModel::answer(const ChatRequest& request, const ReplyControls& con
   if (!request.prompt.is_null()) fail(ErrorKind::kUnsupported, "a cloud model takes messages, not a raw prompt");
   if (request.logprobs) fail(ErrorKind::kUnsupported, "logprobs: a cloud model's are not passed on");
   Json body = write_chat_request(request, thought_key_.load());
+  // Clients often spell out the default of a sampler that they do not use, and that the service would refuse.
+  const Sampling defaults;
+  const auto drop_default = [&](const SamplingField& field, const auto& setting, auto usual) {
+    if (setting == usual) body.erase(field.name);
+  };
+  visit_further_sampling_fields(drop_default, request.sampling, defaults);
   body.update({{"model", name_}, {"stream", true}, {"stream_options", {{"include_usage", true}}}});
   const HttpRequest post{.url = url_ + "/chat/completions",
                          .bearer_token = key_,

@@ -16,6 +16,7 @@ class CloudModel final : public ChatModel {
 
   ChatTurn answer(const ChatRequest& request, const ReplyControls& controls) override;
   int count_tokens(const ChatRequest& request) override;
+  std::string prompt_text(const ChatRequest& request) override;
   bool has_thinking_switch() const override { return true; }
 
   const std::string& url() const { return shown_url_; }

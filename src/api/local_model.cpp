@@ -6,6 +6,7 @@
 #include "text/chat_messages.h"
 #include "text/grammar/reply_constraint.h"
 #include "text/harmony.h"
+#include "text/raw_prompt.h"
 #include "text/reply_text.h"
 #include "text/schema/schema_check.h"
 #include "text/tools/call_history.h"
@@ -30,6 +31,7 @@ Request settings_of(const ChatRequest& chat) {
   request.seed = chat.seed;
   request.max_tokens = chat.max_tokens;
   request.stop = chat.stop;
+  request.stop_ids = chat.stop_ids;
   request.ignore_stop_ids = chat.ignore_eos;
   request.logprobs = chat.logprobs;
   request.saved_chat = chat.saved_chat;
@@ -58,14 +60,18 @@ void check_against_schemas(const ChatRequest& chat, const ToolSet& tools, const 
 
 }  // namespace
 
+bool template_has_thoughts(const ModelInfo& info) {
+  return harmony::is_used_by(info.chat_template) ||
+         info.chat_template.find(info.conventions.thought_close) != std::string::npos;
+}
+
 LocalModel::LocalModel(const std::filesystem::path& model, const EngineOptions& options) : engine_(model, options) {
   const ModelInfo& info = engine_.info();
   const Tokenizer& tokenizer = engine_.tokenizer();
   const TextConventions& family = info.conventions;
   if (harmony::is_used_by(info.chat_template)) {
     markers_.channels = true;
-  } else if (info.chat_template.find(family.thought_close) != std::string::npos ||
-             tokenizer.find(family.thought_close)) {
+  } else if (template_has_thoughts(info) || tokenizer.find(family.thought_close)) {
     markers_ = {family.thought_open, family.thought_close};
   }
   syntax_ =
@@ -122,15 +128,16 @@ PromptText LocalModel::render(const ChatRequest& chat) const {
   return prompt;
 }
 
-std::vector<TokenId> LocalModel::encode_raw(const Json& prompt) const {
-  if (!prompt.is_string()) return prompt.get<std::vector<TokenId>>();
-  return engine_.tokenizer().encode(prompt.get_ref<const std::string&>(), true);
+std::string LocalModel::prompt_text(const ChatRequest& request) {
+  return without_start_token(engine_.tokenizer(), render(request).text);
 }
 
 int LocalModel::count_tokens(const ChatRequest& request) {
   if (request.may_truncate) return count_tokens(truncated_to_fit(request, *this, engine_.context()));
+  const Tokenizer& tokenizer = engine_.tokenizer();
   return static_cast<int>(
-      (request.prompt.is_null() ? engine_.tokenizer().encode(render(request)) : encode_raw(request.prompt)).size());
+      (request.prompt.is_null() ? tokenizer.encode(render(request)) : encode_raw_prompt(tokenizer, request.prompt))
+          .size());
 }
 
 void LocalModel::set_prompt(const ChatRequest& chat, const PromptText& prompt, bool may_continue,
@@ -232,7 +239,7 @@ ChatTurn LocalModel::cache_prompt(ChatRequest request, ReplyControls controls) {
 
 ChatTurn LocalModel::continue_raw(const ChatRequest& request, ReplyControls controls) {
   Request settings = settings_of(request);
-  settings.prompt = encode_raw(request.prompt);
+  settings.prompt = encode_raw_prompt(engine_.tokenizer(), request.prompt);
   if (controls.may_continue) settings.checkpoints = {static_cast<int>(settings.prompt.size()) - 1};
   if (request.scores_prompt && controls.on_prompt_token) {
     settings.callbacks.cancelled = controls.cancelled;

@@ -9,6 +9,9 @@
 
 namespace coppice {
 
+// Whether the model's chat template writes or reads a thought.
+bool template_has_thoughts(const ModelInfo& info);
+
 // An engine with its model's template, thought markers and tool syntax. Without a template it takes only raw prompts.
 class LocalModel final : public ChatModel {
  public:
@@ -16,6 +19,7 @@ class LocalModel final : public ChatModel {
 
   ChatTurn answer(const ChatRequest& request, const ReplyControls& controls) override;
   int count_tokens(const ChatRequest& request) override;
+  std::string prompt_text(const ChatRequest& request) override;
   bool has_thinking_switch() const override { return chat_format().has_thinking_switch; }
   void check_can_chat() const override;
   Engine* engine() override { return &engine_; }
@@ -30,7 +34,6 @@ class LocalModel final : public ChatModel {
   // Made when it is first needed, since that runs the template on trial conversations.
   const ChatFormat& chat_format() const;
   PromptText render(const ChatRequest& chat) const;
-  std::vector<TokenId> encode_raw(const Json& prompt) const;
   void set_prompt(const ChatRequest& chat, const PromptText& prompt, bool may_continue, Request& request) const;
   void constrain(const ChatRequest& chat, const ToolSet* tools, Request& request);
   ChatTurn generate(const ChatRequest& chat, Request request, const ReplyControls& controls);

@@ -53,7 +53,7 @@ void Picker::take(DevicePtr<const float> logits, int rows) {
 }
 
 TokenId Picker::sample(int row, Sampler& sampler) {
-  if (device_ != nullptr && std::isfinite(drawn_[row].winners[0].score)) return drawn_[row].winners[0].token;
+  if (is_drawn_on_device(sampler) && std::isfinite(drawn_[row].winners[0].score)) return drawn_[row].winners[0].token;
   return sampler.sample(logits(row));  // With no winner, this says why.
 }
 

@@ -7,6 +7,7 @@ namespace coppice {
 
 // Reads the logits of the target's passes. On the host it looks at a row only when asked. A DeviceSampler samples all
 // the rows where they are, so that a step brings back a few bytes of each; it must be told of them all beforehand.
+// If it lacks some of a sampler's steps, the host fetches the rows on the path and samples those.
 class Picker {
  public:
   explicit Picker(const Model& model)
@@ -20,7 +21,7 @@ class Picker {
 
   // False if the sampler's constraint could not make this row's mask in time.
   bool can_sample(int row, const Sampler& sampler) const {
-    return device_ != nullptr ? has_mask_[row] : sampler.is_ready({});
+    return is_drawn_on_device(sampler) ? has_mask_[row] : sampler.is_ready({});
   }
   // As the sampler's methods. It may have accepted some of the tokens that were drafted at the notice.
   TokenId sample(int row, Sampler& sampler);
@@ -32,6 +33,8 @@ class Picker {
   }
 
  private:
+  bool is_drawn_on_device(const Sampler& sampler) const { return device_ != nullptr && !sampler.needs_host(); }
+
   Backend& backend_;
   DeviceSampler* device_;
   int stride_;

@@ -2,10 +2,12 @@
 
 #include <bit>
 #include <functional>
+#include <limits>
 
 #include "base/error.h"
+#include "base/finally.h"
 #include "base/hash.h"
-#include "base/sampling_options.h"
+#include "decode/dry.h"
 
 namespace coppice {
 namespace {
@@ -48,20 +50,43 @@ void Sampler::start(const Sampling& sampling, std::span<const TokenId> prompt) {
     if (counts_[token].bias == 0 && bias != 0) biased_.push_back(token);
     counts_[token].bias += bias;
   }
-  for (const TokenId token : prompt) mark_seen(token);
-  length_ = prompt.size();
+  penalizes_ = sampling.penalizes();
+  keeps_text_ = sampling.uses_dry() || (penalizes_ && sampling.repeat_last_n > 0);
+  text_ = std::vector<TokenId>();
+  entries_ = FilterChain::Entries();
+  if (sampling.uses_chain()) chain_.start(sampling, vocab());
+  length_ = 0;
+  prompt_length_ = prompt.size();
+  for (const TokenId token : prompt) append(token, false);
 }
 
-void Sampler::mark_seen(TokenId token) {
-  if (token < 0 || token >= vocab() || counts_[token].seen) return;
-  counts_[token].seen = true;
-  seen_.push_back(token);
+void Sampler::append(TokenId token, bool is_reply) {
+  tally(token, is_reply, 1);
+  ++length_;
+  if (!keeps_text_) return;
+  text_.push_back(token);
+  if (sampling_.repeat_last_n < 0 || length_ <= static_cast<size_t>(sampling_.repeat_last_n)) return;
+  const size_t forgotten = length_ - 1 - sampling_.repeat_last_n;
+  tally(text_[forgotten], forgotten >= prompt_length_, -1);
+}
+
+void Sampler::tally(TokenId token, bool is_reply, int change) {
+  if (token < 0 || token >= vocab()) return;
+  Count& count = counts_[token];
+  if (count.in_text < 0) seen_.push_back(token);
+  count.in_text = std::max(count.in_text, 0) + change;
+  if (is_reply) count.in_reply += change;
+}
+
+std::vector<ScoredToken> Sampler::dry_after(std::span<const TokenId> drafted) {
+  if (!sampling_.uses_dry()) return {};
+  text_.insert(text_.end(), drafted.begin(), drafted.end());
+  const Finally undo([&] { text_.resize(length_); });
+  return dry_penalties(sampling_, text_);
 }
 
 void Sampler::accept(TokenId token) {
-  mark_seen(token);
-  ++counts_[token].in_reply;
-  ++length_;
+  append(token, true);
   if (sampling_.constraint != nullptr) sampling_.constraint->accept(token);
 }
 
@@ -78,22 +103,23 @@ Draw Sampler::draw_after(size_t depth) const {
 
 LogitEdit Sampler::edit_of(TokenId token, int times_drafted) const {
   const Count& count = counts_[token];
+  if (!penalizes_) return {token, 0, -count.bias};
   const int times = count.in_reply + times_drafted;
   const float penalty =
       (times > 0 ? sampling_.presence_penalty : 0) + sampling_.frequency_penalty * static_cast<float>(times);
-  return {token, (count.seen || times > 0) && sampling_.repetition_penalty != 1 ? 1 : 0, penalty - count.bias};
+  return {token, (count.in_text > 0 || times > 0) && sampling_.repetition_penalty != 1 ? 1 : 0, penalty - count.bias};
 }
 
 void Sampler::add_text_edits(std::vector<LogitEdit>& edits) const {
   for (const TokenId token : biased_) edits.push_back(edit_of(token, 0));
-  if (!sampling_.penalizes()) return;
+  if (!penalizes_) return;
   for (const TokenId token : seen_) {
     if (const LogitEdit edit = edit_of(token, 0); edit.repeated != 0 || edit.lowered != 0) edits.push_back(edit);
   }
 }
 
 void Sampler::add_draft_edits(std::span<const TokenId> drafted, std::vector<LogitEdit>& edits) const {
-  if (!sampling_.penalizes()) return;
+  if (!penalizes_) return;
   for (const TokenId token : drafted) {
     if (token < vocab()) edits.push_back(edit_of(token, static_cast<int>(std::ranges::count(drafted, token))));
   }
@@ -109,9 +135,13 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<
   add_text_edits(edits_);
   add_draft_edits(drafted, edits_);
   const auto mask = this->mask(drafted);
-  if (edits_.empty() && mask.empty()) return logits;
+  const std::vector<ScoredToken> dry = dry_after(drafted);
+  if (edits_.empty() && mask.empty() && dry.empty()) return logits;
   std::ranges::copy(logits, penalized_.begin());
   for (const LogitEdit& edit : edits_) penalized_[edit.token] = edited(logits[edit.token], edit);
+  for (const auto [token, penalty] : dry) {
+    if (token < vocab()) penalized_[token] -= penalty;
+  }
   for (size_t word = 0; word < mask.size(); ++word) {
     const auto run = std::span(penalized_).subspan(32 * word, std::min<size_t>(32, penalized_.size() - 32 * word));
     if (mask[word] == 0) std::ranges::fill(run, -INFINITY);
@@ -168,11 +198,14 @@ Ranking Sampler::rank(std::span<const float> logits, std::span<const TokenId> dr
 Ranking Sampler::rank(Shortlist& shortlist, std::span<const TokenId> drafted) {
   if (!is_ready(drafted)) return Ranking();
   const auto allowed = mask(drafted);
-  const bool edits = sampling_.penalizes() || !biased_.empty();
+  const std::vector<ScoredToken> dry = dry_after(drafted);
+  const bool edits = penalizes_ || !dry.empty() || !biased_.empty();
   for (size_t i = 0; (edits || !allowed.empty()) && i < shortlist.tokens.size(); ++i) {
     const TokenId token = shortlist.tokens[i];
     float& logit = shortlist.logits[i];
     if (edits) logit = edited(logit, edit_of(token, static_cast<int>(std::ranges::count(drafted, token))));
+    const auto repeat = std::ranges::lower_bound(dry, token, {}, &ScoredToken::token);
+    if (repeat != dry.end() && repeat->token == token) logit -= repeat->score;
     if (!is_in_mask(allowed, token)) logit = -INFINITY;
   }
   return rank_adjusted(shortlist.logits, shortlist.tokens, drafted.size(), Ranking::kMaxSize);
@@ -183,6 +216,7 @@ Ranking Sampler::rank_adjusted(std::span<const float> logits, std::span<const To
   const float largest = scan_.start(logits);
   Ranking ranking(count);
   if (!std::isfinite(largest)) return ranking;
+  if (sampling_.uses_chain()) return rank_by_chain(tokens, depth, count);
   const auto token_at = [&](int index) { return tokens.empty() ? index : tokens[index]; };
   const float temperature = sampling_.temperature;
   if (temperature == 0) {
@@ -202,6 +236,27 @@ Ranking Sampler::rank_adjusted(std::span<const float> logits, std::span<const To
   return ranking;
 }
 
+// Of the logits that `scan_` has.
+Ranking Sampler::rank_by_chain(std::span<const TokenId> tokens, size_t depth, int count) {
+  const std::optional<int> top_k = chain_.leading_top_k();
+  const float lowest = std::max(std::numeric_limits<float>::lowest(), top_k ? scan_.floor_of_best(*top_k) : -INFINITY);
+  entries_.clear();
+  scan_.above([&] { return lowest; },
+              [&](int index, float logit) {
+                entries_.push_back({tokens.empty() ? index : tokens[index], logit});
+              });
+  const uint64_t key = noise_key(depth);
+  chain_.apply(entries_, noise_bits(key, vocab()) * 0x1p-32);  // No token has that id, and so that noise.
+  const float scale = sampling_.temperature > 0 ? sampling_.temperature : 1;
+  Ranking ranking(count);
+  for (const FilterChain::Entry& entry : entries_) {
+    const uint32_t bits = noise_bits(key, entry.token);
+    if (scale * (entry.logit + gumbel_bound(bits)) < ranking.bar()) continue;
+    ranking.offer(entry.token, scale * (entry.logit + gumbel(bits)));
+  }
+  return ranking;
+}
+
 TokenId Sampler::sample(std::span<const float> logits) {
   const Ranking ranking = rank(logits, {}, 1);
   if (ranking.tokens().empty()) {
@@ -210,7 +265,9 @@ TokenId Sampler::sample(std::span<const float> logits) {
     }
     fail(ErrorKind::kCorrupt, "the model's output is not finite; its file may be damaged, which `verify` can tell");
   }
-  return ranking.tokens().front().token;
+  const TokenId token = ranking.tokens().front().token;
+  if (sampling_.uses_chain()) chain_.observe(entries_, token);
+  return token;
 }
 
 }  // namespace coppice

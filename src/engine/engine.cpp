@@ -52,6 +52,7 @@ MemoryPlan plan_memory(const std::filesystem::path& model, const EngineOptions& 
 struct Engine::Parts {
   Parts(PackedFile file, const EngineOptions& chosen) : options(chosen), info(read_model_info(file)) {
     info.spec.reach_window(options.context);
+    if (!options.chat_template.empty()) info.chat_template = options.chat_template;
     std::optional<PackedFile> draft_file = open_draft_file(options);
     const auto draft_info = draft_file ? std::optional(read_model_info(*draft_file)) : std::nullopt;
     plan = plan_for(file, draft_file, options);

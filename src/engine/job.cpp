@@ -5,20 +5,14 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/sampling_in_force.h"
 
 namespace coppice {
 namespace {
 
-// The request's settings, then the model's. Where both are silent nothing is filtered or penalised, and the temperature
-// is one at which small models neither ramble nor loop.
-Sampling resolve_sampling(const Request& request, const ModelInfo& model) {
-  const SamplingOptions chosen =
-      with_defaults(request.sampling, model.sampling, model.conventions, request.thinking.expected);
-  Sampling sampling{.temperature = 0.7F};
-  const auto pick = [](const SamplingField& /*field*/, auto& setting, const auto& option) {
-    setting = option.value_or(setting);
-  };
-  visit_sampling_fields(pick, sampling, chosen);
+Sampling resolve_sampling(const Request& request, const ModelInfo& model, const Tokenizer& tokenizer) {
+  Sampling sampling = sampling_in_force(request.sampling, model, request.thinking.expected);
+  sampling.piece_of = [&tokenizer](TokenId token) { return tokenizer.piece(token); };
   sampling.seed = request.seed ? *request.seed : std::random_device()();
   sampling.bias = request.logit_bias;
   sampling.constraint = request.constraint.get();
@@ -65,7 +59,7 @@ Job::Job(const Request& request, const ModelInfo& info, const Tokenizer& tokeniz
     : request_(request),
       stop_ids_(info.stop_ids),
       vocab_(vocab),
-      sampling_(resolve_sampling(request, info)),
+      sampling_(resolve_sampling(request, info, tokenizer)),
       cancelled_([this] { return abandoned_ || (request_.callbacks.cancelled && request_.callbacks.cancelled()); }),
       text_(tokenizer, request.stop, request.thinking.markers, request.thinking.start, request.markup, request.calls),
       limit_(std::min(room, request.max_tokens.value_or(room))) {
@@ -88,7 +82,8 @@ bool Job::operator()(const Settled& settled) {
   reply_.tokens.push_back(settled.token);
   const bool was_in_thought = text_.in_thought();
   reply_.thought_tokens += was_in_thought ? 1 : 0;
-  stopped_ = !request_.ignore_stop_ids && std::ranges::count(stop_ids_, settled.token) > 0;
+  stopped_ = !request_.ignore_stop_ids &&
+             std::ranges::count(stop_ids_, settled.token) + std::ranges::count(request_.stop_ids, settled.token) > 0;
   const ReplyPiece text = stopped_ ? ReplyPiece{} : text_.push(settled.token);
   token.in_thought = (was_in_thought || text_.in_thought()) && text.answer.empty();
   stopped_ = stopped_ || text_.stopped() || (text_.is_over() && !request_.ignore_stop_ids) ||

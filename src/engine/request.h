@@ -61,6 +61,7 @@ struct Request {
   std::optional<uint64_t> seed;                 // Unset: a fresh one.
   std::optional<int> max_tokens;                // Unset: until the model stops or the window is full.
   std::vector<std::string> stop;
+  std::vector<TokenId> stop_ids;  // Beside the model's own.
   bool ignore_stop_ids = false;
   std::optional<int> logprobs;  // If set, each token has its own and those of this many likeliest.
   Thinking thinking;

@@ -217,6 +217,12 @@ std::vector<TensorSpec> tensors_of(const WeaverSpec& spec, int target_width) {
   return TensorLister(spec.stack, kWeaverPrefix).of_weaver(spec, target_width);
 }
 
+uint64_t parameter_count(const ModelSpec& spec) {
+  uint64_t count = 0;
+  for (const TensorSpec& tensor : tensors_of(spec)) count += static_cast<uint64_t>(tensor.rows) * tensor.cols;
+  return count;
+}
+
 std::optional<MatrixLayout> stored_layout(const TensorSpec& tensor, Encoding quant) {
   if (!tensor.is_matrix()) return std::nullopt;
   return default_layout(tensor.rows, tensor.cols,

@@ -45,6 +45,8 @@ std::vector<TensorSpec> tensors_of(const ModelSpec& spec);
 std::vector<TensorSpec> tensors_of(const DrafterSpec& spec);  // Its Weaver's come last.
 std::vector<TensorSpec> tensors_of(const WeaverSpec& spec, int target_width);
 
+uint64_t parameter_count(const ModelSpec& spec);
+
 // How a tensor of floats is stored in a model of the given width; nothing if it stays f32.
 std::optional<MatrixLayout> stored_layout(const TensorSpec& tensor, Encoding quant);
 

@@ -9,13 +9,14 @@
 #include "base/error.h"
 #include "text/chat_messages.h"
 #include "text/json_field.h"
+#include "text/sampler_names.h"
 #include "text/schema/schema_check.h"
 
 namespace coppice {
 namespace {
 
-constexpr size_t kMaxRequestStops = 64;
-constexpr size_t kMaxRequestStopBytes = 1024;
+constexpr size_t kMaxListedStrings = 64;
+constexpr size_t kMaxListedStringBytes = 1024;
 
 constexpr size_t kMaxRequestTools = 512;
 constexpr size_t kMaxRequestBiases = 4096;
@@ -24,22 +25,26 @@ constexpr int kMaxRequestLogprobs = 20;
 
 constexpr std::string_view kKnownFields =
     " messages tools functions tool_choice function_call parallel_tool_calls chat_template_kwargs reasoning_effort "
-    "thinking_token_budget verbosity continue_final_message temperature top_k top_p min_p repetition_penalty "
-    "repeat_penalty presence_penalty frequency_penalty seed max_tokens max_completion_tokens n_predict stop ignore_eos "
-    "logit_bias logprobs top_logprobs n response_format json_schema grammar model stream stream_options cache_prompt "
-    "saved_chat ";
+    "thinking_token_budget verbosity continue_final_message repeat_penalty dry_sequence_breakers samplers seed "
+    "max_tokens max_completion_tokens n_predict stop ignore_eos logit_bias logprobs top_logprobs n n_cmpl "
+    "response_format json_schema grammar model stream stream_options cache_prompt saved_chat ";
 
 // These concern a service's routing, billing, storage or speed, and never the reply's text.
 constexpr std::string_view kServiceFields =
     " user metadata store service_tier safety_identifier prompt_cache_key prompt_cache_options prompt_cache_retention "
     "prediction ";
 
+bool is_sampling_field(std::string_view name) {
+  bool found = false;
+  visit_sampling_fields([&](const SamplingField& field) { found = found || name == field.name; });
+  return found;
+}
+
 // Clients often spell out the default of a feature they do not use.
 void read_other_fields(const JsonField& body, UnknownFields unknown, ChatRequest& request) {
   static const Json kDefaults = Json::parse(R"({
     "best_of": 1, "modalities": ["text"], "audio": null, "web_search_options": null, "moderation": null, "suffix": "",
-    "min_tokens": 0, "typical_p": 1, "mirostat": 0, "dry_multiplier": 0, "xtc_probability": 0, "dynatemp_range": 0,
-    "lora": []})");
+    "min_tokens": 0, "min_keep": 0, "lora": []})");
   const bool continues = body["continue_final_message"].json() == true;
   for (const auto& [name, field] : body.members()) {
     const std::string key(name);
@@ -47,7 +52,8 @@ void read_other_fields(const JsonField& body, UnknownFields unknown, ChatRequest
     const auto is_among = [word = " " + key + " "](std::string_view names) {
       return names.find(word) != std::string_view::npos;
     };
-    if (value.is_null() || is_among(kKnownFields)) continue;
+    if (value.is_null() || is_among(kKnownFields) || is_sampling_field(key)) continue;
+    if (key == "min_keep" && value == 1) continue;  // One token always stays.
     if (is_among(kServiceFields)) {
       request.service_fields[key] = value;
       continue;
@@ -206,17 +212,41 @@ void read_template_variables(const JsonField& body, ChatRequest& request) {
   if (effort.string() != "none") variables.emplace("reasoning_effort", effort.string());
 }
 
+std::vector<std::string> read_short_strings(const JsonField& given) {
+  std::vector<std::string> strings;
+  if (!given.given()) return strings;
+  if (!given.json().is_string() && !given.json().is_array()) given.expected("a string or a list of strings");
+  if (given.json().size() > kMaxListedStrings) given.invalid(fmt::format("more than {} strings", kMaxListedStrings));
+  for (const JsonField& entry : given.json().is_array() ? given.list() : std::vector{given}) {
+    if (entry.string().empty() || entry.string().size() > kMaxListedStringBytes) {
+      entry.expected(fmt::format("a string of 1 to {} bytes", kMaxListedStringBytes));
+    }
+    strings.push_back(entry.string());
+  }
+  return strings;
+}
+
+std::vector<SamplerStep> read_sampler_steps(const JsonField& samplers) {
+  return samplers.json().is_string() ? steps_of_letters(samplers.string()) : steps_named(read_short_strings(samplers));
+}
+
 void read_sampling_fields(const JsonField& body, ChatRequest& request) {
   // Some servers spell "no limit" and "any seed" as -1.
   const auto read = [&]<class Number>(const SamplingField& field, std::optional<Number>& setting) {
     const bool has_alias = std::string_view(field.name) == "repetition_penalty";
     const JsonField given = has_alias ? either_field(body, field.name, "repeat_penalty") : body[field.name];
     if (!given.given()) return;
-    setting = static_cast<Number>(std::is_integral_v<Number>
-                                      ? std::max<double>(0, static_cast<int>(given.integer(-1, INT_MAX)))
-                                      : given.number(field.low, field.high));
+    if constexpr (std::is_integral_v<Number>) {
+      setting =
+          static_cast<int>(std::max(given.integer(-1, static_cast<int>(field.high)), static_cast<int64_t>(field.low)));
+    } else {
+      setting = static_cast<Number>(given.number(field.low, field.high));
+    }
   };
   visit_sampling_fields(read, request.sampling);
+  if (const JsonField breakers = body["dry_sequence_breakers"]; breakers.given())
+    request.sampling.dry_sequence_breakers = read_short_strings(breakers);
+  if (body["samplers"].given()) request.sampling.steps = read_sampler_steps(body["samplers"]);
   if (const JsonField seed = body["seed"]; seed.given() && seed.json().dump() != "-1") {
     request.seed = seed.json().is_number_unsigned() ? seed.json().get<uint64_t>()
                                                     : static_cast<uint64_t>(seed.integer(INT64_MIN, INT64_MAX));
@@ -224,20 +254,6 @@ void read_sampling_fields(const JsonField& body, ChatRequest& request) {
   JsonField most = either_field(body, "max_completion_tokens", "max_tokens");
   if (!most.given()) most = body["n_predict"];
   if (most.given() && !(most.json().is_number() && most.json().get<double>() == -1)) request.max_tokens = most.limit(1);
-}
-
-std::vector<std::string> read_stop_strings(const JsonField& stop) {
-  std::vector<std::string> strings;
-  if (!stop.given()) return strings;
-  if (!stop.json().is_string() && !stop.json().is_array()) stop.expected("a string or a list of strings");
-  if (stop.json().size() > kMaxRequestStops) stop.invalid(fmt::format("more than {} strings", kMaxRequestStops));
-  for (const JsonField& entry : stop.json().is_array() ? stop.list() : std::vector{stop}) {
-    if (entry.string().empty() || entry.string().size() > kMaxRequestStopBytes) {
-      entry.expected(fmt::format("a string of 1 to {} bytes", kMaxRequestStopBytes));
-    }
-    strings.push_back(entry.string());
-  }
-  return strings;
 }
 
 ChatRequest read_request(const Json& json, UnknownFields unknown) {
@@ -257,15 +273,18 @@ ChatRequest read_request(const Json& json, UnknownFields unknown) {
 
 }  // namespace
 
+bool ends_with_begun_reply(const ChatRequest& request) {
+  const Json& last = request.messages.back();
+  return request.messages.size() > 1 && last["role"] == "assistant" && !last.contains("tool_calls");
+}
+
 void parse_chat_settings(const Json& json, UnknownFields unknown, ChatRequest& request) {
   const JsonField body(json, "");
   read_offered_tools(body, request);
   read_template_variables(body, request);
   parse_reply_settings(json, unknown, request);
   request.continues_reply = body["continue_final_message"].boolean_or(false);
-  const Json& last = request.messages.back();
-  if (request.continues_reply &&
-      (request.messages.size() == 1 || last["role"] != "assistant" || last.contains("tool_calls"))) {
+  if (request.continues_reply && !ends_with_begun_reply(request)) {
     body["continue_final_message"].invalid("the last message must be an assistant's text, and not the first");
   }
 }
@@ -274,7 +293,7 @@ void parse_reply_settings(const Json& json, UnknownFields unknown, ChatRequest& 
   const JsonField body(json, "");
   read_other_fields(body, unknown, request);
   read_sampling_fields(body, request);
-  request.stop = read_stop_strings(body["stop"]);
+  request.stop = read_short_strings(body["stop"]);
   if (const JsonField id = body["saved_chat"]; id.given()) {
     request.saved_chat = id.string();
     if (!is_chat_id(request.saved_chat)) id.expected("1 to 64 letters, digits and hyphens");
@@ -282,7 +301,8 @@ void parse_reply_settings(const Json& json, UnknownFields unknown, ChatRequest& 
   request.ignore_eos = body["ignore_eos"].boolean_or(false);
   if (body["logit_bias"].given()) read_logit_bias(body["logit_bias"], request);
   read_logprobs(body, request);
-  if (body["n"].given()) request.choices = static_cast<int>(body["n"].integer(1, kMaxRequestChoices));
+  if (const JsonField choices = either_field(body, "n", "n_cmpl"); choices.given())
+    request.choices = static_cast<int>(choices.integer(1, kMaxRequestChoices));
   read_answer_format(body, request);
 }
 

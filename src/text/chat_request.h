@@ -17,11 +17,12 @@ inline constexpr std::string_view kReasoningEfforts[] = {"minimal", "low", "medi
 
 // A conversation and how to continue it. An option that is unset keeps the model's default.
 struct ChatRequest {
-  Json messages = Json::array();  // As normalize_messages returns them.
-  Json prompt;                    // If set, a text or a list of token ids to continue, in place of the messages.
-  bool continues_reply = false;   // The last message is the start of the answer.
-  bool may_truncate = false;      // The oldest turns are dropped if the window has no room for them.
-  std::string saved_chat;         // The id of the saved chat that this goes on with, if any.
+  Json messages = Json::array();     // As normalize_messages returns them.
+  Json prompt;                       // If set, it is continued in place of the messages. See raw_prompt.h.
+  bool continues_reply = false;      // The last message is the start of the answer.
+  bool continuing_was_asked = true;  // Else that is only a protocol's default.
+  bool may_truncate = false;         // The oldest turns are dropped if the window has no room for them.
+  std::string saved_chat;            // The id of the saved chat that this goes on with, if any.
   Json template_variables = Json::object();
   bool thinking_was_asked = true;     // Else enable_thinking is only a protocol's default.
   std::optional<int> thought_budget;  // The most tokens that a thought may take.
@@ -40,6 +41,7 @@ struct ChatRequest {
   std::optional<uint64_t> seed;
   std::optional<int> max_tokens;
   std::vector<std::string> stop;
+  std::vector<int32_t> stop_ids;  // Beside the model's own.
   bool ignore_eos = false;
   std::vector<std::pair<int32_t, float>> logit_bias;
   std::optional<int> logprobs;  // How many of the likeliest tokens to give beside each token's own.
@@ -64,6 +66,9 @@ ChatRequest parse_chat_request(const Json& json, std::string_view origin,
 void parse_chat_settings(const Json& json, UnknownFields unknown, ChatRequest& request);
 // Reads all of a request but its conversation and tools.
 void parse_reply_settings(const Json& json, UnknownFields unknown, ChatRequest& request);
+
+// Whether the last message could be the start of the answer.
+bool ends_with_begun_reply(const ChatRequest& request);
 
 // As a Chat Completions request for one choice, with only the fields that are set. The thought before a tool call goes
 // under `thought_key`, as services that think between calls require.

@@ -70,7 +70,7 @@ Json write_chat_request(const ChatRequest& request, std::string_view thought_key
   if (request.seed) body["seed"] = static_cast<int64_t>(*request.seed);
   if (!request.stop.empty()) body["stop"] = request.stop;
   if (request.ignore_eos) body["ignore_eos"] = true;
-  if (request.continues_reply) body["continue_final_message"] = true;
+  if (request.continues_reply && request.continuing_was_asked) body["continue_final_message"] = true;
   for (const auto& [token, bias] : request.logit_bias) {
     body["logit_bias"][std::to_string(token)] = json_number(std::max(bias, -100.0F));
   }

@@ -1,4 +1,5 @@
 #include "backend/gpu_presence.h"
+#include "backend/reference/reference_backend.h"
 #include "benchmark/lone_decoder.h"
 #include "benchmark/rule_growth.h"
 #include "benchmark/watched_growth.h"
@@ -132,6 +133,52 @@ TEST_P(Speculation, TheTextIsThatOfPlainDecodingWithATrainedDrafterAndUnderARule
   }
 }
 
+// Its DeviceSampler always draws token 0, so a text shows who sampled it.
+class BlindSamplerBackend final : public ReferenceBackend, DeviceSampler {
+ public:
+  DeviceSampler* sampler() override { return this; }
+
+ private:
+  std::span<const Drawn> draw(const Draws& draws) override {
+    drawn_.assign(draws.rows.size(), {});
+    return drawn_;
+  }
+  std::span<const Selected> select_best(const SplitRows& /*rows*/, int /*count*/) override { return {}; }
+  std::span<const float> gather(DevicePtr<const float> /*values*/, std::span<const int32_t> /*places*/) override {
+    return {};
+  }
+
+  std::vector<Drawn> drawn_;
+};
+
+TEST(FurtherSamplers, GiveThePlainTextOnTreesAndBesideADeviceSampler) {
+  constexpr int kTokens = 24;
+  ReferenceBackend host;
+  BlindSamplerBackend device;
+  const auto on_host = tiny_model(host);
+  const auto on_device = tiny_model(device);
+  const Tokens prompt = {3, 4, 5, 3, 4, 6, 3};
+  LoneDecoder blind(*on_device, kTinyVocab, {}, 0);
+  ASSERT_THAT(decode(blind, {7}, {}, 3).text, testing::ElementsAre(7, 0, 0, 0));
+
+  for (const Sampling& sampling : {Sampling{.temperature = 0, .dry_multiplier = 5, .dry_allowed_length = 1},
+                                   Sampling{.temperature = 0, .repetition_penalty = 3, .repeat_last_n = 2},
+                                   Sampling{.top_n_sigma = 2, .typical_p = 0.8F, .xtc_probability = 0.5F},
+                                   Sampling{.top_k = 9, .dynatemp_range = 0.5F, .adaptive_target = 0.2F},
+                                   Sampling{.mirostat = 1}, Sampling{.mirostat = 2, .mirostat_tau = 3}}) {
+    LoneDecoder plain(*on_host, kTinyVocab, {}, 0);
+    const Tokens expected = decode(plain, prompt, sampling, kTokens).text;
+    for (Model* target : {on_host.get(), on_device.get()}) {
+      DraftSources drafters;
+      drafters.cheap.push_back(std::make_unique<ScriptedDrafter>(expected, true));
+      LoneDecoder decoder(*target, kTinyVocab, std::move(drafters), 8);
+      const Decoded decoded = decode(decoder, prompt, sampling, kTokens);
+      EXPECT_EQ(decoded.text, expected);
+      EXPECT_LE(std::ssize(decoded.steps), kTokens / 2);
+    }
+  }
+}
+
 TEST(DraftHead, GivesTheHeadsLogitsForItsCoreAndForTokensLatelyWanted) {
   constexpr int kVocab = 5000;
   const auto backend = make_backend(tests_gpu() ? "cuda" : "cpu", 2);
@@ -175,7 +222,14 @@ TEST(DraftHead, GivesTheHeadsLogitsForItsCoreAndForTokensLatelyWanted) {
 
 INSTANTIATE_TEST_SUITE_P(Samplers, Speculation,
                          testing::Values(Sampling{.temperature = 0}, Sampling{.temperature = 1.5F, .seed = 1},
-                                         Sampling{0.8F, 30, 0.9F, 0.02F, 1.2F, 0.3F, 0.2F, 2}),
+                                         Sampling{.temperature = 0.8F,
+                                                  .top_k = 30,
+                                                  .top_p = 0.9F,
+                                                  .min_p = 0.02F,
+                                                  .repetition_penalty = 1.2F,
+                                                  .presence_penalty = 0.3F,
+                                                  .frequency_penalty = 0.2F,
+                                                  .seed = 2}),
                          testing::PrintToStringParamName());
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "decode/dry.h"
 #include "format/random_values.h"
 #include "format/support.h"
 
@@ -35,6 +36,11 @@ testing::AssertionResult draws_fit(Sampling sampling, const std::vector<float>& 
   return testing::AssertionFailure() << "chi-squared is " << chi_squared << " over " << cells << " tokens";
 }
 
+std::vector<float> logits_of(std::vector<float> weights) {
+  for (float& weight : weights) weight = std::log(weight);
+  return weights;
+}
+
 TEST(Sampler, FrequenciesMatchTheSoftmax) {
   std::mt19937 random(5);
   const auto logits = normal_values(random, 131);
@@ -46,8 +52,7 @@ TEST(Sampler, FrequenciesMatchTheSoftmax) {
 }
 
 TEST(Sampler, FiltersKeepWhatTransformersKeeps) {
-  std::vector<float> logits = {5, 40, 10, 25, 20};
-  for (float& logit : logits) logit = std::log(logit);
+  const std::vector<float> logits = logits_of({5, 40, 10, 25, 20});
   EXPECT_TRUE(draws_fit({.top_k = 2}, logits, {0, 40, 0, 25, 0}));
   EXPECT_TRUE(draws_fit({.top_k = 99}, logits, {5, 40, 10, 25, 20}));
   EXPECT_TRUE(draws_fit({.top_p = 0.7F}, logits, {0, 40, 0, 25, 20}));
@@ -56,6 +61,87 @@ TEST(Sampler, FiltersKeepWhatTransformersKeeps) {
   // Top-p sees the mass that top-k left, and the temperature comes before both.
   EXPECT_TRUE(draws_fit({.top_k = 3, .top_p = 0.7F}, logits, {0, 40, 0, 25, 0}));
   EXPECT_TRUE(draws_fit({.temperature = 0.5F, .top_p = 0.7F}, logits, {0, 1600, 0, 625, 0}));
+}
+
+TEST(FilterChain, KeepsWhatEachStepDefines) {
+  using enum SamplerStep;
+  const std::vector<float> logits = logits_of({5, 40, 10, 25, 20});
+  // The entropy is 1.42 nats, and the surprises are 3.00, 0.92, 2.30, 1.39 and 1.61.
+  EXPECT_TRUE(draws_fit({.typical_p = 0.4F}, logits, {0, 0, 0, 25, 20}));
+  // The logits' standard deviation is 0.73, and e to that power is 2.08.
+  EXPECT_TRUE(draws_fit({.top_n_sigma = 1}, logits, {0, 40, 0, 25, 20}));
+  EXPECT_TRUE(draws_fit({.xtc_probability = 1, .xtc_threshold = 0.22F}, logits, {5, 0, 10, 25, 20}));
+  EXPECT_TRUE(draws_fit({.xtc_probability = 1, .xtc_threshold = 0.3F}, logits, {5, 40, 10, 25, 20}));
+  EXPECT_TRUE(draws_fit({.top_k = 2, .xtc_probability = 0.35F}, logits, {0, 40, 0, 60, 0}));
+  // Two tokens of 40 and 10 have 0.722 of the greatest entropy, so the temperature is 0.5 + 0.722^2.
+  EXPECT_TRUE(draws_fit({.dynatemp_range = 0.5F, .dynatemp_exponent = 2}, logits_of({40, 10}), {3.887, 1}));
+  // The order is the request's, and a step that it leaves out is not taken.
+  EXPECT_TRUE(draws_fit({.temperature = 0.5F, .top_p = 0.7F, .steps = {{kTopP, kTemperature}}}, logits,
+                        {0, 1600, 0, 625, 400}));
+  EXPECT_TRUE(
+      draws_fit({.temperature = 0.5F, .top_p = 0.7F, .steps = {{kTemperature, kTopP}}}, logits, {0, 1600, 0, 625, 0}));
+  EXPECT_TRUE(draws_fit({.temperature = 0, .top_k = 1, .min_p = 0.2F, .steps = std::vector{kMinP}}, logits,
+                        {0, 40, 10, 25, 20}));
+}
+
+// Of the tokens that are drawn from Zipf's law, the mean of measure(probability).
+template <class Measure>
+double mean_on_zipf(const Sampling& sampling, const Measure& measure) {
+  constexpr int kDraws = 1000;
+  std::vector<float> weights(200);
+  for (size_t rank = 0; rank < weights.size(); ++rank) weights[rank] = std::pow(static_cast<float>(rank + 1), -1.2F);
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  const std::vector<float> logits = logits_of(weights);
+  Sampler sampler(200);
+  sampler.start(sampling, {});
+  double sum = 0;
+  for (int i = 0; i < kDraws; ++i) {
+    const TokenId token = sampler.sample(logits);
+    sampler.accept(token);
+    sum += measure(weights[token] / total);
+  }
+  return sum / kDraws;
+}
+
+TEST(FilterChain, MirostatAndAdaptivePSteerToTheirTargets) {
+  const auto surprise = [](double probability) { return -std::log2(probability); };
+  // Mirostat measures among the tokens that it keeps, where each is likelier. The ten likeliest have an entropy of
+  // 2.68 bits among themselves, and a mean surprise of 3.33 among all. For thirty that is 3.70 and 4.03.
+  for (const int version : {1, 2}) {
+    EXPECT_NEAR(mean_on_zipf({.mirostat = version, .mirostat_tau = 2.68F}, surprise), 3.33, 0.1);
+    EXPECT_NEAR(mean_on_zipf({.mirostat = version, .mirostat_tau = 3.70F}, surprise), 4.03, 0.1);
+  }
+  const auto among_four = [](double probability) { return probability / 0.49; };  // The likeliest have that much.
+  for (const float target : {0.25F, 0.4F}) {
+    EXPECT_NEAR(mean_on_zipf({.top_k = 4, .adaptive_target = target}, among_four), target, 0.02);
+  }
+}
+
+TEST(Dry, PenalisesTheTokenThatExtendsARepeat) {
+  using testing::ElementsAre;
+  using testing::FieldsAre;
+  const std::array<std::string_view, 8> pieces = {"a", "b", "c", "d", "e", "f:", "g", "h"};
+  Sampling sampling{.dry_multiplier = 2, .dry_base = 3, .piece_of = [&](TokenId token) { return pieces[token]; }};
+  const std::vector<TokenId> text = {0, 1, 2, 3, 1, 2, 4, 2, 6, 1, 2, 5, 0, 1, 2};
+  EXPECT_THAT(dry_penalties(sampling, text), ElementsAre(FieldsAre(3, 6), FieldsAre(4, 2), FieldsAre(5, 2)));
+  sampling.dry_sequence_breakers = {":"};
+  EXPECT_THAT(dry_penalties(sampling, text), ElementsAre(FieldsAre(3, 6), FieldsAre(4, 2)));
+  sampling.dry_sequence_breakers = {":a"};  // Across two tokens.
+  EXPECT_THAT(dry_penalties(sampling, text), ElementsAre(FieldsAre(3, 2), FieldsAre(4, 2), FieldsAre(5, 2)));
+  sampling.dry_penalty_last_n = 10;
+  EXPECT_THAT(dry_penalties(sampling, text), ElementsAre(FieldsAre(5, 2)));
+  EXPECT_THAT(dry_penalties({.dry_multiplier = 1, .dry_base = 100}, std::vector<TokenId>(500)),
+              ElementsAre(FieldsAre(0, 1e30F)));
+}
+
+TEST(Sampler, PenaltiesForgetAllButTheLastTokens) {
+  Sampler sampler(4);
+  sampler.start({.temperature = 0, .repetition_penalty = 2, .frequency_penalty = 1, .repeat_last_n = 2}, std::array{0});
+  for (const TokenId token : {1, 2, 2, 3}) sampler.accept(token);
+  const Ranking ranking = sampler.rank(std::vector<float>{9, 8, 8, 6}, {}, 4);
+  EXPECT_THAT(std::vector(ranking.tokens().begin(), ranking.tokens().end()),
+              testing::ElementsAre(testing::FieldsAre(0, 9), testing::FieldsAre(1, 8), testing::FieldsAre(2, 3),
+                                   testing::FieldsAre(3, 2)));
 }
 
 TEST(Sampler, PenaltiesCountThePromptTheReplyAndTheDraftedPath) {

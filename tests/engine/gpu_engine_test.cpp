@@ -39,15 +39,22 @@ TEST(GpuSampling, DrawsWhatTheHostDraws) {
                                   tiny_spec(fmt::format(R"({{"vocab_size": {}, "hidden_size": 8}})", vocab + 2)));
     const std::array<ScoredToken, 2> bias = {{{0, -INFINITY}, {1, 9}}};
     Lottery lottery(vocab);
-    for (const Sampling& sampling :
-         std::initializer_list<Sampling>{{.temperature = 0},
-                                         {.seed = 1},
-                                         {.top_k = 20, .top_p = 0.8F},
-                                         {.top_k = 5000},
-                                         {.temperature = 2, .top_p = 0.5F},
-                                         {.top_p = 0},
-                                         {.min_p = 0.1F},
-                                         {0.7F, 40, 0.95F, 0, 1.5F, 2, 1, 5, bias, vocab > 3 ? &lottery : nullptr}}) {
+    for (const Sampling& sampling : std::initializer_list<Sampling>{{.temperature = 0},
+                                                                    {.seed = 1},
+                                                                    {.top_k = 20, .top_p = 0.8F},
+                                                                    {.top_k = 5000},
+                                                                    {.temperature = 2, .top_p = 0.5F},
+                                                                    {.top_p = 0},
+                                                                    {.min_p = 0.1F},
+                                                                    {.temperature = 0.7F,
+                                                                    .top_k = 40,
+                                                                    .top_p = 0.95F,
+                                                                    .repetition_penalty = 1.5F,
+                                                                    .presence_penalty = 2,
+                                                                    .frequency_penalty = 1,
+                                                                    .seed = 5,
+                                                                    .bias = bias,
+                                                                    .constraint = vocab > 3 ? &lottery : nullptr}}) {
       constexpr int kRows = 9;
       Sampler sampler(vocab);
       sampler.start(sampling, std::array{1, 2});

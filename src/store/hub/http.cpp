@@ -83,6 +83,7 @@ HttpTransfer::HttpTransfer(HttpClient& client, const HttpRequest& request) : cli
   curl_easy_setopt(easy_, CURLOPT_WRITEFUNCTION, &HttpTransfer::receive);
   curl_easy_setopt(easy_, CURLOPT_WRITEDATA, this);
   curl_easy_setopt(easy_, CURLOPT_PRIVATE, this);
+  if (request.skips_proxy) curl_easy_setopt(easy_, CURLOPT_NOPROXY, "*");
   if (!request.range.empty()) curl_easy_setopt(easy_, CURLOPT_RANGE, request.range.c_str());
   if (!request.json_body.empty()) {
     headers_ = curl_slist_append(nullptr, "Content-Type: application/json");

@@ -20,6 +20,7 @@ struct HttpRequest {
   bool head_only = false;
   std::string json_body{};  // If set, it is posted, and no redirect is followed.
   long stall_seconds = 15;  // Of silence, after which the transfer fails.
+  bool skips_proxy = false;
 };
 
 // Runs any number of transfers on the calling thread, each over its own connection, and keeps connections for reuse.
