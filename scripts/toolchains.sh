@@ -15,7 +15,7 @@ from_conda_forge() {
 # Debian's header-only libraries serve every system. Its CMake files for Boost and fmt would bring in all of /usr/include.
 link_headers() {
   mkdir -p "$1/include" "$1"/share/cmake/{Boost,fmt}
-  ln -sfn /usr/include/{boost,fmt,nlohmann,CLI,vulkan,vk_video,volk.c,volk.h} "$1/include/"
+  ln -sfn /usr/include/{boost,fmt,nlohmann,CLI,toml++,vulkan,vk_video,volk.c,volk.h} "$1/include/"
   cp -r /usr/share/cmake/{nlohmann_json,CLI11} "$1/share/cmake/"
   cp /usr/lib/*/cmake/Boost-*/BoostConfigVersion.cmake "$1/share/cmake/Boost/"
   echo 'add_library(Boost::headers INTERFACE IMPORTED)' >"$1/share/cmake/Boost/BoostConfig.cmake"

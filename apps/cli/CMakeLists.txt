@@ -1,8 +1,10 @@
 find_package(CLI11 2.1 REQUIRED)
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp)
 add_executable(coppice ${sources})
 target_include_directories(coppice PRIVATE ..)
+target_include_directories(coppice SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 target_link_libraries(coppice PRIVATE coppice_server coppice_benchmark CLI11::CLI11)
 if(WIN32)
   target_sources(coppice PRIVATE windows/line_editor.cpp)
@@ -13,6 +15,6 @@ else()
   target_include_directories(coppice SYSTEM PRIVATE ${EDITLINE_INCLUDE_DIR})
   target_link_libraries(coppice PRIVATE ${EDITLINE_LIBRARY})
 endif()
-target_compile_definitions(coppice PRIVATE COPPICE_VERSION="${PROJECT_VERSION}")
-# It only hands work on, and CLI11 is slow to optimise further.
+target_compile_definitions(coppice PRIVATE COPPICE_VERSION="${PROJECT_VERSION}" TOML_ENABLE_WINDOWS_COMPAT=0)
+# It only hands work on, and CLI11 and toml++ are slow to optimise further.
 target_compile_options(coppice PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -5,36 +5,21 @@
 #include <CLI/CLI.hpp>
 #include <limits>
 
-#include "api/engine_settings.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/completions.h"
+#include "cli/llama_flags.h"
 #include "cli/numbers.h"
+#include "cli/serve_options.h"
+#include "cli/settings_file.h"
 #include "cli/terminal.h"
 #include "store/suggestions.h"
-#include "text/chat_request.h"
 
 namespace coppice::cli {
 namespace {
 
 constexpr int kServerParallel = 8;
 constexpr int kMaxInt = std::numeric_limits<int>::max();
-
-class FlagValue final : public SettingValue {
- public:
-  FlagValue(const char* flag, std::string text) : flag_(flag), text_(std::move(text)) {}
-
-  std::string name() const override { return flag_; }
-  std::string text() const override { return text_; }
-  bool is(std::string_view word) const override { return text_ == word; }
-  int integer(int low, int high) const override { return static_cast<int>(parse_integer(text_, flag_, low, high)); }
-  float number(float low, float high) const override { return parse_real(text_, flag_, low, high); }
-  uint64_t bytes() const override { return parse_size(text_, flag_); }
-
- private:
-  const char* flag_;
-  std::string text_;
-};
 
 // Declares one command's arguments. Values reach us as typed: CLI11's own conversions read 010 as octal, let NaN
 // through a range, and give brackets in text a meaning.
@@ -69,9 +54,7 @@ class Arguments {
   }
 
   CLI::Option* integer(const char* name, const char* help, int low, int high, auto& target) {
-    return value(name, "N", help, [=, &target](const std::string& text) {
-      target = static_cast<int>(parse_integer(text, name, low, high));
-    });
+    return value(name, "N", help, [=, &target](const std::string& text) { target = parse_int(text, name, low, high); });
   }
 
   // Runs if this is the command, before its arguments are stored.
@@ -79,24 +62,23 @@ class Arguments {
     command_->preparse_callback([set](size_t /*arguments*/) { set(); });
   }
 
-  CLI::Option* setting(std::string_view name, EngineOptions& engine, const char* other_help = nullptr) {
-    const EngineSetting& known = *find_engine_setting(name);
-    return value(known.flag, known.values.c_str(), other_help != nullptr ? other_help : known.help,
-                 [&known, &engine](const std::string& text) { known.read(FlagValue(known.flag, text), engine); });
+  CLI::Option* option(const OptionSpec& spec) {
+    if (!spec.type.empty()) return value(spec.flag.c_str(), spec.type.c_str(), spec.help, spec.store);
+    return command_->add_flag_callback(
+        spec.flag, [store = spec.store] { store("on"); }, spec.help);
   }
 
-  template <class Number>
-  void sampling(const SamplingField& field, std::optional<Number>& target) {
-    std::string flag = std::string("--") + field.name;
-    std::ranges::replace(flag, '_', '-');
-    value(flag.c_str(), std::is_integral_v<Number> ? "N" : "X", field.help, [=, &target](const std::string& text) {
-      const FlagValue given(flag.c_str(), text);
-      if constexpr (std::is_integral_v<Number>) {
-        target = given.integer(static_cast<int>(field.low), static_cast<int>(field.high));
-      } else {
-        target = given.number(static_cast<float>(field.low), static_cast<float>(field.high));
-      }
-    });
+  void options(const std::vector<OptionSpec>& specs) {
+    for (const OptionSpec& spec : specs) option(spec);
+  }
+
+  void group(const OptionGroup& group) {
+    heading(group.heading);
+    options(group.options);
+  }
+
+  void setting(std::string_view name, EngineOptions& engine, const char* help) {
+    option(engine_option(name, engine, help));
   }
 
   CLI::Option* flag(const char* name, const char* help, bool& target) {
@@ -107,10 +89,6 @@ class Arguments {
  private:
   CLI::App* command_;
 };
-
-[[noreturn]] void refuse_choice(const char* name, const char* choices, const std::string& text) {
-  fail(ErrorKind::kInvalidArgument, "{} must be {}, not \"{}\"", name, choices, text);
-}
 
 void add_json_flag(Arguments& add, Options& options) { add.flag("--json", "Print one JSON object", options.json); }
 
@@ -123,56 +101,8 @@ void add_name(Arguments& add, Options& options) {
   add.text("NAME", "", "An installed model", options.model)->required();
 }
 
-void add_draft(Arguments& add, Options& options) {
-  add.text("--draft", "auto|off|lookup|recycle|mtp|MODEL", "Where drafts come from; MODEL may be a trained drafter",
-           options.draft);
-}
-
-void add_memory_options(Arguments& add, EngineOptions& engine) {
-  for (const char* name : {"device", "gpu_memory", "memory", "kv"}) add.setting(name, engine);
-}
-
-void add_machine_options(Arguments& add, EngineOptions& engine) {
-  add.heading("Machine");
-  add.setting("threads", engine);
-  add_memory_options(add, engine);
-  add.setting("skip_experts", engine);
-}
-
 void add_generation_options(Arguments& add, Options& options) {
-  add.heading("Reply");
-  add.integer("--max-tokens", "The longest reply", 1, kMaxInt, options.max_tokens);
-  add.value("--stop", "TEXT", "End the answer before this text; may be repeated", [&options](const std::string& text) {
-    if (text.empty()) fail(ErrorKind::kInvalidArgument, "--stop must not be empty");
-    options.stop.push_back(text);
-  });
-  add.flag("--ignore-eos", "Go on past the model's own end of reply", options.ignore_eos);
-  add.value("--thinking", "on|off", "Whether the model thinks before it answers", [&options](const std::string& text) {
-    if (text != "on" && text != "off") refuse_choice("--thinking", "on or off", text);
-    options.thinking = text == "on";
-  });
-  add.value("--reasoning-effort", "LEVEL", "How long the model thinks, if it has levels: low, medium or high",
-            [&options](const std::string& text) {
-              if (std::ranges::count(kReasoningEfforts, text) == 0)
-                refuse_choice("--reasoning-effort", "minimal, low, medium, high, xhigh or max", text);
-              options.reasoning_effort = text;
-            });
-  add.setting("context", options.engine);
-
-  add.heading("Sampling (defaults come from the model)");
-  visit_sampling_fields([&](const SamplingField& field, auto& setting) { add.sampling(field, setting); },
-                        options.sampling);
-  add.value("--seed", "N", "The same seed gives the same reply (default: a fresh one)",
-            [&options](const std::string& text) {
-              options.seed = parse_integer(text, "--seed", 0, std::numeric_limits<uint64_t>::max());
-            });
-
-  add.heading("Drafts (they change the speed, never the text)");
-  add_draft(add, options);
-  add.integer("--draft-vocab", "Tokens that a draft model has beside those of the text (default: a sixth)", 1,
-              kMaxVocab, options.engine.draft_vocab);
-  add.setting("tree_size", options.engine);
-  add_machine_options(add, options.engine);
+  for (const OptionGroup& group : generation_options(options)) add.group(group);
 }
 
 void declare_pull(Arguments add, Options& options) {
@@ -222,23 +152,12 @@ void declare_chat(Arguments add, Options& options) {
 }
 
 void declare_serve(Arguments add, Options& options, bool is_app) {
-  add_model(add, options);
+  CLI::Option* model = add_model(add, options);
   if (is_app) add.flag("--no-browser", "Only print the page's address", options.no_browser);
-  add.text("--host", "HOST", "Where to listen (default: 127.0.0.1)", options.host);
-  add.integer("--port", "0 takes any that is free (default: 8080)", 0, 65535, options.port);
-  add.value("--api-key", "KEY", "Demand this key on all routes but /health (default: $COPPICE_API_KEY)",
-            [&options](const std::string& text) {
-              if (text.empty()) fail(ErrorKind::kInvalidArgument, "--api-key must not be empty");
-              options.api_key = text;
-            });
-  add.value("--allow-host", "NAME", "Also answer to this host name; may be repeated",
-            [&options](const std::string& text) { options.allowed_hosts.push_back(text); });
-  add.value("--allow-origin", "URL", "Let the pages of this origin call the server; may be repeated",
-            [&options](const std::string& text) { options.allowed_origins.push_back(text); });
-  add.setting("parallel", options.engine);
+  if (!is_app) add.option(alias_option(options))->needs(model);
+  add.options(server_options(options));
+  add.options(served_model_options(options));
   add.default_to([&options] { options.engine.parallel = kServerParallel; });
-  add.integer("--queue", "Further requests that may wait (default: 64)", 0, 200, options.engine.queue);
-  add.integer("--idle-timeout", "Seconds that a client may be silent (default: 60)", 1, 86400, options.idle_seconds);
   add_generation_options(add, options);
 }
 
@@ -269,7 +188,27 @@ void declare_eval(Arguments add, Options& options) {
   add.setting("context", options.engine, "Tokens in each window (default: 1024)");
   add.integer("--max-tokens", "Score only the start of the text", 2, kMaxInt, options.max_tokens);
   add_json_flag(add, options);
-  add_machine_options(add, options.engine);
+  add.group(machine_options(options.engine));
+}
+
+// The settings that this command has a flag for, unless that was given.
+std::vector<Setting> settings_for(const CLI::App& command) {
+  const std::string& name = command.get_name();
+  if (name != "run" && name != "chat" && name != "serve" && name != "app" && name != "ps") return {};
+  std::vector<Setting> settings = read_settings_file();
+  std::erase_if(settings, [&](const Setting& setting) {
+    const CLI::Option* option = command.get_option_no_throw(setting.flag);
+    return option == nullptr || option->count() > 0;
+  });
+  return settings;
+}
+
+// In reverse, as CLI11 takes them.
+std::vector<std::string> arguments_to_parse(int argc, const char* const* argv) {
+  std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
+  if (!arguments.empty() && arguments.front() == "serve") arguments = translate_llama_flags(arguments);
+  std::ranges::reverse(arguments);
+  return arguments;
 }
 
 const CLI::App& find_command(const CLI::App& app, const std::string& name) {
@@ -299,7 +238,12 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   declare_run(command("run", "Answer one prompt", run_command), options);
   declare_chat(command("chat", "Hold a conversation", chat_command), options);
   declare_serve(command("app", "Open the chat page", app_command), options, true);
-  declare_serve(command("serve", "Serve the OpenAI and Anthropic APIs", serve_command), options, false);
+  declare_serve(command("serve", "Serve the OpenAI, Anthropic, llama-server and Ollama APIs", serve_command), options,
+                false);
+  app.get_subcommand("serve")->footer("llama-server's common flags are taken too, such as -m, -hf, -c and -np.");
+  Arguments ps = command("ps", "List the models that a server has loaded", ps_command);
+  ps.options(address_options(options));
+  add_json_flag(ps, options);
   declare_pull(command("pull", "Download and install a model", pull_command), options);
   declare_catalogue(
       command("catalogue", "List the models with short names, and which fit this machine", catalogue_command), options);
@@ -315,8 +259,8 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   add_name(show, options);
   add_json_flag(show, options);
   show.setting("context", options.engine, "Plan for this window (default: the longest that fits)");
-  add_draft(show, options);
-  add_memory_options(show, options.engine);
+  show.option(draft_option(options));
+  show.options(memory_options(options.engine));
   Arguments verify = command("verify", "Check an installed model against its checksums", verify_command);
   add_name(verify, options);
   Arguments rm = command("rm", "Remove a model, or an unfinished pull", rm_command);
@@ -336,10 +280,12 @@ Invocation parse_command_line(int argc, const char* const* argv) {
 
   try {
     if (argc > 1 && argv[1][0] != '-') find_command(app, argv[1]);
-    app.parse(argc, argv);
+    app.parse(arguments_to_parse(argc, argv));
     if (invocation.command == nullptr) {
       app.clear();  // Or it would describe `help` itself.
       print(topic.empty() ? app.help() : find_command(app, topic).help(app.get_name()));
+    } else {
+      options.settings = settings_for(*app.get_subcommands().front());
     }
   } catch (const CLI::Success& answer) {
     app.exit(answer);

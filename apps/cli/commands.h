@@ -17,6 +17,7 @@ void run_command(const Options& options);
 void chat_command(const Options& options);
 void serve_command(const Options& options);
 void app_command(const Options& options);
+void ps_command(const Options& options);
 void bench_command(const Options& options);
 void eval_command(const Options& options);
 

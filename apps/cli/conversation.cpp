@@ -65,9 +65,11 @@ ChatModel& Conversation::model() {
 }
 
 void Conversation::send(const std::string& message) {
+  ChatModel& loaded = model();
   ChatRequest request = with_flags(chat_.request(message), options_);
   request.saved_chat = chat_.id();
-  const WindowUse window = drop_old_turns(request, model());
+  fill_from_flags(request, opened_.options);
+  const WindowUse window = drop_old_turns(request, loaded);
   ReplyDisplay display(options_);
   ReplyControls controls = display.controls();
   controls.on_accepted = [&](int /*prompt_tokens*/) {
@@ -76,7 +78,7 @@ void Conversation::send(const std::string& message) {
         "The window of {} tokens is full: the model no longer sees the oldest {} messages. The chat keeps them.",
         window.context, window.dropped));
   };
-  const ChatTurn turn = model().answer(request, controls);
+  const ChatTurn turn = loaded.answer(request, controls);
   display.finish(turn);
   if (turn.reply.finish_reason == FinishReason::kCancelled && turn.reply.text.empty()) return;
   chat_.add_turn(message, turn, window);

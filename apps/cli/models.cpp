@@ -4,6 +4,7 @@
 
 #include "api/cloud_model.h"
 #include "cli/progress_line.h"
+#include "cli/settings.h"
 #include "cli/terminal.h"
 
 namespace coppice::cli {
@@ -54,14 +55,17 @@ OpenedModel open_model(const std::string& model, const Options& options) {
   if (model.starts_with(CloudModel::kPrefix)) {
     auto cloud = std::make_unique<CloudModel>(model);
     if (!options.quiet) note("Messages go to " + cloud->url());
-    return {std::move(cloud), std::nullopt};
+    return {std::move(cloud), std::nullopt, with_cloud_settings(options, model)};
   }
   InstalledModel installed = resolve_model(model);
-  LoadOptions loading = load_options(options.engine, options.draft);
+  Options own = with_settings(options, installed);
+  LoadOptions loading = load_options(own.engine, own.draft);
   loading.log = [quiet = options.quiet](std::string_view line) {
     if (!quiet || line.starts_with("warning: ")) note(line);
   };
-  return {load_model(installed, loading), std::move(installed)};
+  std::unique_ptr<ChatModel> loaded = load_model(installed, loading);
+  installed.info.chat_template = loaded->engine()->info().chat_template;  // A flag may have replaced it.
+  return {std::move(loaded), std::move(installed), std::move(own)};
 }
 
 }  // namespace coppice::cli

@@ -27,6 +27,7 @@ LoadOptions load_options(const EngineOptions& engine, const std::string& draft);
 struct OpenedModel {
   std::unique_ptr<ChatModel> model;
   std::optional<InstalledModel> installed;
+  Options options;  // With the settings file's defaults for this model.
 };
 OpenedModel open_model(const std::string& model, const Options& options);
 

@@ -10,6 +10,7 @@ namespace coppice::cli {
 
 // These throw kInvalidArgument, naming `option`, unless the whole text is a value in range.
 uint64_t parse_integer(const std::string& text, const char* option, uint64_t low, uint64_t high);
+int parse_int(const std::string& text, const char* option, int low, int high);
 float parse_real(const std::string& text, const char* option, float low, float high);
 
 // Zero if there is nothing to divide by, as for a reply of one token.

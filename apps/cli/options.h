@@ -1,5 +1,6 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,10 +10,18 @@
 
 namespace coppice::cli {
 
+// A line of the settings file.
+struct Setting {
+  std::string model;  // The one that it is for, as the file names it. Empty if it is for all.
+  std::string flag;
+  std::vector<std::string> values;  // As they would be typed.
+};
+
 // What the command line said. Each command reads only its own fields.
 struct Options {
   std::string model;  // A MODEL, SOURCE or NAME.
   bool json = false;
+  std::vector<Setting> settings;  // Those that no flag overrides. See with_settings.
 
   // pull
   std::optional<Encoding> quant;
@@ -34,6 +43,8 @@ struct Options {
   std::vector<std::string> stop;
   std::optional<bool> thinking;
   std::string reasoning_effort;
+  std::optional<int> thought_budget;
+  Json template_variables;  // Null, or an object.
   bool ignore_eos = false;
 
   // run and chat
@@ -54,6 +65,8 @@ struct Options {
   std::vector<std::string> allowed_hosts;
   std::vector<std::string> allowed_origins;
   int idle_seconds = 60;
+  std::optional<double> keep_alive_seconds;
+  std::string alias;
   bool no_browser = false;
 
   // bench

@@ -42,16 +42,21 @@ void apply_flags(ChatRequest& request, const Options& options, bool flags_win) {
   };
   visit_sampling_fields([&](const SamplingField& /*field*/, auto& setting, const auto& flag) { apply(setting, flag); },
                         request.sampling, options.sampling);
+  apply(request.sampling.dry_sequence_breakers, options.sampling.dry_sequence_breakers);
+  apply(request.sampling.steps, options.sampling.steps);
   apply(request.seed, options.seed);
+  apply(request.thought_budget, options.thought_budget);
   apply(request.max_tokens, options.max_tokens);
   if (!options.stop.empty() && (flags_win || request.stop.empty())) request.stop = options.stop;
   request.ignore_eos = request.ignore_eos || options.ignore_eos;
   Json& variables = request.template_variables;
-  if (options.thinking && (flags_win || !variables.contains("enable_thinking")))
-    variables["enable_thinking"] = *options.thinking;
-  if (options.reasoning_effort.empty()) return;
-  variables.emplace("enable_thinking", true);
-  if (flags_win || !variables.contains("reasoning_effort")) variables["reasoning_effort"] = options.reasoning_effort;
+  Json given = options.template_variables;
+  if (options.thinking) given["enable_thinking"] = *options.thinking;
+  if (!options.reasoning_effort.empty()) given["reasoning_effort"] = options.reasoning_effort;
+  for (const auto& [name, value] : given.items()) {
+    if (flags_win || !variables.contains(name)) variables[name] = value;
+  }
+  if (!options.reasoning_effort.empty()) variables.emplace("enable_thinking", true);
 }
 
 }  // namespace

@@ -42,4 +42,13 @@ void require_utf8(std::string_view text, std::string_view origin) {
 
 bool is_blank(std::string_view text) { return text.find_first_not_of(" \t\r\n") == std::string_view::npos; }
 
+std::vector<std::string> split_text(std::string_view text, std::string_view separators) {
+  std::vector<std::string> parts;
+  for (size_t start = 0; (start = text.find_first_not_of(separators, start)) != std::string_view::npos;) {
+    parts.emplace_back(text.substr(start, text.find_first_of(separators, start) - start));
+    start += parts.back().size();
+  }
+  return parts;
+}
+
 }  // namespace coppice::cli

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace coppice::cli {
 
@@ -20,5 +21,8 @@ std::string read_text_file(const std::string& path);
 void require_utf8(std::string_view text, std::string_view origin);
 
 bool is_blank(std::string_view text);
+
+// The parts between any of these characters, without those that are empty.
+std::vector<std::string> split_text(std::string_view text, std::string_view separators);
 
 }  // namespace coppice::cli

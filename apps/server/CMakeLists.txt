@@ -14,4 +14,5 @@ target_include_directories(coppice_server PUBLIC .. PRIVATE ${PROJECT_BINARY_DIR
 target_link_libraries(coppice_server PUBLIC coppice_api PRIVATE Boost::headers $<$<PLATFORM_ID:Windows>:mswsock>
                       ${CMARK_EXTENSIONS_LIBRARY} ${CMARK_LIBRARY})
 target_compile_options(coppice_server PRIVATE $<$<CONFIG:Release>:-O2>)
+target_compile_definitions(coppice_server PRIVATE COPPICE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(http/listener.cpp app/page_files.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

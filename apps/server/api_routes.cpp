@@ -1,136 +1,27 @@
 #include "server/api_routes.h"
 
 #include "base/error.h"
-#include "base/system.h"
+#include "model/tensors.h"
+#include "server/generation.h"
 #include "server/protocols/tokens.h"
-#include "server/reply_room.h"
 #include "server/request_cost.h"
 #include "text/tokenizer.h"
 
 namespace coppice::server {
 namespace {
 
-constexpr double kKeepAliveSeconds = 2;
-
-ServedModel model_for(const Call& call, const Json& body) {
-  const JsonField name = JsonField(body, "")["model"];
-  return call.service.models.acquire(name.given() ? name.string() : "", [&] { return call.exchange.is_over(); });
-}
-
-// Passes a reply to its protocol, and sends the events that come of it.
-class Relay {
- public:
-  Relay(Protocol& protocol, Exchange& exchange, ReplyRoom& room)
-      : protocol_(protocol), exchange_(exchange), room_(room) {}
-
-  ReplyControls controls() {
-    ReplyControls controls;
-    controls.cancelled = [this] { return exchange_.is_over(); };
-    controls.on_sampling = [this](const Sampling& in_force) { protocol_.sampling(in_force); };
-    controls.on_accepted = [this](int tokens) {
-      room_.on_accepted();
-      protocol_.start(tokens);
-      flush();
-    };
-    controls.on_prompt_token = [this](const ReplyToken& token) { protocol_.prompt_token(token); };
-    controls.on_token = [this](const ReplyToken& token) { protocol_.token(token), keep_alive(); };
-    controls.on_thought = [this](std::string_view text) {
-      room_.on_text(text);
-      protocol_.thought(text);
-      flush();
-    };
-    controls.on_text = [this](std::string_view text) {
-      room_.on_text(text);
-      protocol_.text(text);
-      flush();
-    };
-    controls.on_refusal = [this](std::string_view text) {
-      room_.on_text(text);
-      protocol_.refusal(text);
-      flush();
-    };
-    controls.on_call = [this](const CallPiece& piece) {
-      room_.on_text(piece.arguments);
-      protocol_.call(piece);
-      flush();
-    };
-    controls.on_quiet = [this] { keep_alive(); };
-    return controls;
-  }
-
-  void flush() {
-    if (protocol_.streams) exchange_.send_events(std::exchange(protocol_.events, {}));
-    silence_ = {};
-  }
-
- private:
-  void keep_alive() {
-    if (protocol_.streams && silence_.seconds() >= kKeepAliveSeconds) protocol_.keep_alive(), flush();
-  }
-
-  Protocol& protocol_;
-  Exchange& exchange_;
-  ReplyRoom& room_;
-  Stopwatch silence_;
-};
-
-void answer_choices(Service& service, const ServedModel& served, Protocol& protocol, Relay& relay) {
-  for (size_t index = 0; index < protocol.requests.size(); ++index) {
-    ChatRequest& request = protocol.requests[index];
-    for (int choice = 0; choice < request.choices; ++choice) {
-      const ChatTurn turn = served.model->answer(request, relay.controls());
-      const Reply& reply = turn.reply;
-      service.metrics.count_turn(served.name, turn);
-      service.log(fmt::format("{}: prompt of {} ({} cached) in {:.2f} s, {} tokens in {:.2f} s{}", served.name,
-                              turn.prompt_tokens, reply.cached_tokens, reply.prefill_seconds, turn.reply_tokens,
-                              reply.decode_seconds,
-                              reply.finish_reason == FinishReason::kCancelled ? ", cancelled" : ""));
-      if (!reply.warning.empty()) service.log(reply.warning);
-      if (reply.finish_reason == FinishReason::kCancelled) fail(ErrorKind::kCancelled, "the server is stopping");
-      protocol.end_choice(turn);
-      if (request.seed) *request.seed += 1;
-    }
-  }
-}
-
-template <auto read>
-void generate(const Call& call) {
-  const Json body = call.body();
-  call.memory.take(batch_cost(body), "its batch of prompts");
-  const std::unique_ptr<Protocol> protocol = read(body, call.service.log);
-  const ServedModel served = model_for(call, body);
-  protocol->model = served.name;
-  if (const Engine* engine = served.model->engine()) protocol->tokenizer = &engine->tokenizer();
-  for (ChatRequest& request : protocol->requests) call.service.fill_defaults(request);
-  ReplyRoom room(call.memory, *protocol, served.model->engine());
-  call.exchange.drop_body();
-  Relay relay(*protocol, call.exchange, room);
-  try {
-    answer_choices(call.service, served, *protocol, relay);
-  } catch (const std::exception&) {
-    if (call.exchange.status != 0) protocol->report(Failure::current()), relay.flush();
-    throw;
-  }
-  const Json whole = protocol->finish();
-  protocol->streams ? relay.flush() : call.exchange.send(json_response(whole));
-}
-
-template <auto read>
-int count_tokens(const Call& call) {
-  const Json body = call.body();
-  ChatRequest request = std::move(read(body, call.service.log)->requests.front());
-  call.service.fill_defaults(request);
-  take_prompt_room(call.memory, {&request, 1});
-  return model_for(call, body).model->count_tokens(request);
+int count_tokens(const Call& call, ProtocolReader read) {
+  const auto [model, request] = prompt_to_render(call, read);
+  return model->count_tokens(request);
 }
 
 void count_message_tokens(const Call& call) {
-  call.exchange.send(json_response({{"input_tokens", count_tokens<read_message>(call)}}));
+  call.exchange.send(json_response({{"input_tokens", count_tokens(call, read_message)}}));
 }
 
 void count_response_tokens(const Call& call) {
   call.exchange.send(
-      json_response({{"object", "response.input_tokens"}, {"input_tokens", count_tokens<read_response>(call)}}));
+      json_response({{"object", "response.input_tokens"}, {"input_tokens", count_tokens(call, read_response)}}));
 }
 
 const Tokenizer& tokenizer_of(const ServedModel& served) {
@@ -166,7 +57,7 @@ void detokenize(const Call& call) {
   call.exchange.send(json_response({{"content", text}}));
 }
 
-// With the fields of both OpenAI's and Anthropic's lists.
+// With the fields of both OpenAI's and Anthropic's lists, and llama-server's `meta`.
 Json model_entry(const ModelPool::Listed& model) {
   Json json = {{"id", model.name},
                {"object", "model"},
@@ -178,6 +69,11 @@ Json model_entry(const ModelPool::Listed& model) {
                {"lifecycle", "active"}};
   if (model.context) json["max_model_len"] = json["max_input_tokens"] = *model.context;
   if (model.random_weights) json["random_weights"] = true;
+  if (model.installed) {
+    const ModelSpec& spec = model.installed->info.spec;
+    json["meta"] = {{"n_vocab", spec.vocab}, {"n_ctx", model.context.value_or(0)}, {"n_ctx_train", spec.context},
+                    {"n_embd", spec.width},  {"n_params", parameter_count(spec)},  {"size", model.installed->bytes}};
+  }
   return json;
 }
 
@@ -206,11 +102,11 @@ void metrics(const Call& call) {
 std::span<const Route> api_routes() {
   constexpr auto kReply = Route::Kind::kReply;
   static constexpr Route kRoutes[] = {
-      {"POST", "/chat/completions", generate<read_chat_completion>, kReply},
-      {"POST", "/completions", generate<read_completion>, kReply},
-      {"POST", "/responses", generate<read_response>, kReply},
+      {"POST", "/chat/completions", generate_route<read_chat_completion>, kReply},
+      {"POST", "/completions", generate_route<read_completion>, kReply},
+      {"POST", "/responses", generate_route<read_response>, kReply},
       {"POST", "/responses/input_tokens", count_response_tokens},
-      {"POST", "/messages", generate<read_message>, kReply},
+      {"POST", "/messages", generate_route<read_message>, kReply},
       {"POST", "/messages/count_tokens", count_message_tokens},
       {"POST", "/tokenize", tokenize},
       {"POST", "/detokenize", detokenize},

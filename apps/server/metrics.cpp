@@ -42,7 +42,7 @@ std::string Metrics::text(const std::vector<ServedModel>& loaded, const MemoryQu
   gauges["request_memory_peak_bytes"][""] = static_cast<double>(memory.most_held());
   gauges["request_memory_budget_bytes"][""] = static_cast<double>(memory.capacity());
   gauges["requests_waiting_for_memory"][""] = memory.waiting();
-  for (const auto& [name, model] : loaded) {
+  for (const auto& [name, model, defaults] : loaded) {
     const Engine* engine = model->engine();
     if (engine == nullptr) continue;
     const EngineLoad load = engine->load();

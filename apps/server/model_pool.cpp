@@ -14,6 +14,7 @@ namespace coppice::server {
 namespace {
 
 constexpr std::chrono::milliseconds kPoolPoll(20);
+constexpr std::chrono::seconds kSweepTime(1);
 constexpr uint64_t kPoolCacheShare = 8;  // A model takes one part in this many of the memory for more texts, if it can.
 
 InstalledModel installed_drafter(const std::string& name, std::optional<Encoding> quant) {
@@ -33,42 +34,89 @@ std::filesystem::file_time_type time_written(const std::filesystem::path& file) 
 }  // namespace
 
 bool ModelPool::Entry::is_stale() const {
-  return !file.empty() && (time_written(file) != written || served.model->engine()->is_lost());
+  return installed && (time_written(installed->path) != written || served.model->engine()->is_lost());
 }
 
 ModelPool::ModelPool(ServedModel cloud) : preferred_(cloud.name), entries_{{std::move(cloud)}} {}
 
-ModelPool::ModelPool(LoadOptions options, const InstalledModel& only)
-    : options_(std::move(options)), preferred_(only.name) {
+ModelPool::ModelPool(SettingsOfModel settings, const InstalledModel& only, std::string alias)
+    : settings_(std::move(settings)), shared_(settings_(only).load), preferred_(only.name), alias_(std::move(alias)) {
   // This first load may pull a drafter. Later ones take whichever it chose.
   std::map<std::string, std::string> drafters;
-  options_.resolve = [&drafters, pull = options_.resolve](const std::string& name, std::optional<Encoding> quant) {
+  shared_.resolve = [&drafters, pull = shared_.resolve](const std::string& name, std::optional<Encoding> quant) {
     InstalledModel drafter = pull(name, quant);
     drafters[name] = drafter.name;
     return drafter;
   };
   entries_.push_back(load(only, [] { return false; }));
-  options_.resolve = [drafters](const std::string& name, std::optional<Encoding> quant) {
+  shared_.resolve = [drafters](const std::string& name, std::optional<Encoding> quant) {
     return installed_drafter(drafters.contains(name) ? drafters.at(name) : name, quant);
   };
+  entries_.front().settings.load.resolve = shared_.resolve;
+  sweeper_.emplace([this] { sweep(); });
 }
 
-ModelPool::ModelPool(LoadOptions options, std::string preferred)
-    : options_(std::move(options)), is_open_(true), preferred_(std::move(preferred)) {
-  options_.resolve = installed_drafter;
+ModelPool::ModelPool(SettingsOfModel settings, LoadOptions shared, std::string preferred)
+    : settings_(std::move(settings)), shared_(std::move(shared)), is_open_(true), preferred_(std::move(preferred)) {
+  shared_.resolve = installed_drafter;
   // With what is free now, so that a model is planned alike whichever other is loaded.
-  const Devices& devices = options_.engine.found_devices.emplace(options_.engine.devices());
-  budget_ = std::max<uint64_t>(host_budget(options_.engine.memory, devices.host), 1);
+  const Devices& devices = shared_.engine.found_devices.emplace(shared_.engine.devices());
+  budget_ = std::max<uint64_t>(host_budget(shared_.engine.memory, devices.host), 1);
+  sweeper_.emplace([this] { sweep(); });
+}
+
+ModelPool::~ModelPool() {
+  const std::lock_guard lock(mutex_);
+  is_closing_ = true;
+  closing_.notify_one();
+}
+
+void ModelPool::sweep() {
+  std::unique_lock lock(mutex_);
+  while (!closing_.wait_for(lock, kSweepTime, [&] { return is_closing_; })) {
+    lock.unlock();
+    unload_unwanted();
+    lock.lock();
+  }
+}
+
+ModelSettings ModelPool::settings_of(const InstalledModel& model) const {
+  ModelSettings settings = settings_(model);
+  settings.load.resolve = shared_.resolve;
+  if (!is_open_) return settings;
+  EngineOptions& engine = settings.load.engine;
+  if (engine.device == shared_.engine.device && engine.threads == shared_.engine.threads)
+    engine.found_devices = shared_.engine.found_devices;
+  // A limit of its own is for the model alone.
+  if (engine.memory != shared_.engine.memory) engine.memory = std::min(engine.memory + engine.reserved, memory());
+  try {
+    if (engine.context > 0) plan_to_load(model, settings.load);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kOutOfMemory) engine.context = 0;  // One window cannot suit all models.
+  }
+  return settings;
+}
+
+// The model's idle time starts when the last copy of the result is gone.
+ServedModel ModelPool::Entry::lend() const {
+  ServedModel lent = served;
+  lent.model = {served.model.get(),
+                [kept = served.model, used = last_used](ChatModel* /*model*/) { *used = Clock::now(); }};
+  return lent;
+}
+
+double ModelPool::Entry::seconds_left() const {
+  const std::chrono::duration<double> idle = is_idle() ? Clock::now() - last_used->load() : Clock::duration();
+  return std::max(settings.keep_alive_seconds - idle.count(), 0.0);
 }
 
 std::optional<ServedModel> ModelPool::use_loaded(const std::string& name) {
   const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-    return entry.served.name == name && !entry.must_make_room && !entry.is_stale();
-  });
+  const auto found = std::ranges::find_if(
+      entries_, [&](const Entry& entry) { return entry.name() == name && !entry.must_make_room && !entry.is_stale(); });
   if (found == entries_.end()) return std::nullopt;
   entries_.splice(entries_.begin(), entries_, found);
-  return found->served;
+  return found->lend();
 }
 
 // A request's text is only ever compared with the names and sources in the store.
@@ -77,6 +125,10 @@ InstalledModel ModelPool::find_installed(const std::string& name) const {
   if (name.empty() && models.size() == 1) return models.front();
   if (name.empty()) fail(ErrorKind::kInvalidArgument, "model: name one of those in /v1/models");
   if (auto model = match_installed(models, name)) return std::move(*model);
+  constexpr std::string_view kLatest = ":latest";  // Ollama's clients add this to a name that has no tag.
+  if (name.ends_with(kLatest) && name != kLatest) {
+    if (auto model = match_installed(models, name.substr(0, name.size() - kLatest.size()))) return std::move(*model);
+  }
   fail(ErrorKind::kNotFound, "the model \"{:.200}\" is not installed; /v1/models lists those that are{}", name,
        suggest_installed(name, models));
 }
@@ -88,11 +140,11 @@ void ModelPool::unload_unwanted() {
     const std::lock_guard lock(mutex_);
     for (auto next = entries_.begin(); next != entries_.end();) {
       const auto entry = next++;
-      if (entry->is_idle() && (entry->must_make_room || entry->is_stale()))
+      if (entry->is_idle() && (entry->must_make_room || entry->seconds_left() == 0 || entry->is_stale()))
         unwanted.splice(unwanted.end(), entries_, entry);
     }
   }
-  for (const Entry& entry : unwanted) options_.log("Unloading " + entry.served.name);
+  for (const Entry& entry : unwanted) shared_.log("Unloading " + entry.served.name);
 }
 
 // Waits until the loaded models leave `needed` bytes, or there is none, and returns the bytes that they take.
@@ -128,7 +180,8 @@ uint64_t ModelPool::make_room(uint64_t needed, const std::function<bool()>& canc
 }
 
 ModelPool::Entry ModelPool::load(const InstalledModel& model, const std::function<bool()>& cancelled) {
-  LoadOptions options = options_;
+  const ModelSettings settings = settings_of(model);
+  LoadOptions options = settings.load;
   EngineOptions& engine = options.engine;
   uint64_t counted = 1;  // A server's only model waits for the one before it, whatever their sizes.
   if (!is_open_) {
@@ -141,10 +194,11 @@ ModelPool::Entry ModelPool::load(const InstalledModel& model, const std::functio
     // All models share what is reserved for requests.
     const uint64_t reserved = std::exchange(engine.reserved, 0);
     const uint64_t free = memory() - make_room(alone.total(), cancelled);
-    counted = engine.memory = std::min(free, alone.total() + alone.budget / kPoolCacheShare) - reserved;
+    counted = engine.memory = std::min({free, alone.budget, alone.total() + alone.budget / kPoolCacheShare}) - reserved;
   }
   const auto written = time_written(model.path);
-  return {{model.name, load_model(model, options)}, counted, model.path, written};
+  return {
+      {shown_name(model.name), load_model(model, options), settings.fill_defaults}, model, settings, counted, written};
 }
 
 ServedModel ModelPool::wait_and_load(const std::string& name, const std::function<bool()>& cancelled) {
@@ -167,13 +221,13 @@ ServedModel ModelPool::wait_and_load(const std::string& name, const std::functio
   // All who wait for this model get it now, or each would load it again in its turn.
   const std::lock_guard lock(mutex_);
   for (Waiter* other : line_) {
-    if (other->name == name && !other->served) other->served = entry.served;
+    if (other->name == name && !other->served) other->served = entry.lend();
   }
-  return entries_.emplace_front(std::move(entry)).served;
+  return entries_.emplace_front(std::move(entry)).lend();
 }
 
 ServedModel ModelPool::acquire(const std::string& name, const std::function<bool()>& cancelled) {
-  const std::string& wanted = name.empty() || !is_open_ ? preferred_ : name;
+  const std::string& wanted = name_wanted(name);
   if (auto served = use_loaded(wanted)) return *served;
   unload_unwanted();
   const std::string installed = find_installed(wanted).name;
@@ -191,23 +245,67 @@ std::vector<ServedModel> ModelPool::loaded() {
   return models;
 }
 
-std::vector<ModelPool::Listed> ModelPool::list() {
-  std::map<std::string, int> windows;
-  for (const auto& [name, model] : loaded()) {
-    if (model->engine() == nullptr) return {{name, std::nullopt}};
-    windows[name] = model->engine()->context();
-  }
-  std::vector<Listed> listed;
-  for (const InstalledModel& model : Store().list().models) {
-    if (!is_open_ && model.name != preferred_) continue;
-    Listed& entry = listed.emplace_back(
-        Listed{model.name, std::nullopt, !model.info.chat_template.empty(), model.info.random_weights});
-    try {
-      entry.context = windows.contains(model.name) ? windows[model.name] : plan_to_load(model, options_).context;
-    } catch (const Error&) {  // A request for it is told why.
+void ModelPool::keep_alive(const std::string& name, double seconds) {
+  {
+    const std::lock_guard lock(mutex_);
+    for (Entry& entry : entries_) {
+      if (entry.installed && entry.served.name == name) entry.settings.keep_alive_seconds = seconds;
     }
   }
+  unload_unwanted();
+}
+
+ModelPool::Listed ModelPool::listing_of(InstalledModel model, ModelSettings settings) const {
+  ModelInfo& info = model.info;
+  if (const std::string& given = settings.load.engine.chat_template; !given.empty()) info.chat_template = given;
+  return {shown_name(model.name), std::nullopt,     !info.chat_template.empty(),
+          info.random_weights,    std::move(model), std::move(settings)};
+}
+
+ModelPool::Listed ModelPool::listing_of(const InstalledModel& model, const std::vector<Listed>& loaded) const {
+  const auto found = std::ranges::find(loaded, shown_name(model.name), &Listed::name);
+  if (found != loaded.end()) return *found;
+  Listed listed = listing_of(model, settings_of(model));
+  try {
+    listed.context = plan_to_load(model, listed.settings.load).context;
+  } catch (const Error&) {  // A request for it is told why.
+  }
   return listed;
+}
+
+std::vector<ModelPool::Listed> ModelPool::list_loaded() {
+  unload_unwanted();
+  const std::lock_guard lock(mutex_);
+  std::vector<Listed> listed;
+  for (const Entry& entry : entries_) {
+    if (!entry.installed) return {{entry.served.name, std::nullopt}};
+    if (entry.is_stale()) continue;
+    const Engine& engine = *entry.served.model->engine();
+    const MemoryPlan& plan = engine.memory_plan();
+    const uint64_t bytes = engine.memory_bytes();
+    const uint64_t on_host = !plan.on_gpu() ? bytes : plan.host_part ? plan.host_part->weights : plan.host_experts;
+    Listed& model = listed.emplace_back(listing_of(*entry.installed, entry.settings));
+    model.context = engine.context();
+    model.residence =
+        Residence{engine.device(), bytes, bytes - std::min(bytes, on_host), engine.load(), entry.seconds_left()};
+  }
+  return listed;
+}
+
+std::vector<ModelPool::Listed> ModelPool::list() {
+  std::vector<Listed> loaded = list_loaded();
+  if (!settings_) return loaded;  // A cloud model.
+  std::vector<Listed> listed;
+  for (const InstalledModel& model : Store().list().models) {
+    if (is_open_ || model.name == preferred_) listed.push_back(listing_of(model, loaded));
+  }
+  return listed;
+}
+
+ModelPool::Listed ModelPool::describe(const std::string& name) {
+  const std::vector<Listed> loaded = list_loaded();
+  const bool is_the_only = !is_open_ && !loaded.empty();
+  return is_the_only ? loaded.front() : listing_of(find_installed(name_wanted(name)), loaded);
 }
 
 }  // namespace coppice::server

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/types.h"
 #include "text/grammar/reply_constraint.h"
-#include "text/tokenizer.h"
+#include "text/raw_prompt.h"
 
 namespace coppice::server {
 namespace {
@@ -48,6 +48,7 @@ ReplyRoom::ReplyRoom(RequestMemory& memory, Protocol& protocol, const Engine* en
     for (const ChatRequest& request : requests) take_echo_room(request, *engine);
   }
   choices_left_ = static_cast<int>(requests.size()) * settings.choices;
+  memory.take(choices_left_ * cost_.of_text(protocol.repeated_settings), "the settings that its replies repeat");
   const int context = engine->context();
   int tokens = settings.max_tokens.value_or(context);
   if (tokens >= context) {
@@ -64,15 +65,15 @@ ReplyRoom::ReplyRoom(RequestMemory& memory, Protocol& protocol, const Engine* en
 
 void ReplyRoom::take_echo_room(const ChatRequest& request, const Engine& engine) {
   const Json& prompt = request.prompt;
-  size_t tokens = prompt.size();
+  size_t tokens = 1;  // At most.
   uint64_t bytes = 0;
-  if (prompt.is_string()) {
-    const auto& text = prompt.get_ref<const std::string&>();
-    tokens = text.size() + 1;  // At most.
-    bytes = cost_.of_text(text);
-  } else {
-    for (const Json& token : prompt) {
-      if (token < engine.vocab()) bytes += cost_.of_text(engine.tokenizer().piece(token.get<TokenId>()));
+  for (const Json& part : prompt) {  // A text is its own only part.
+    if (!part.is_number()) {
+      tokens += text_of_part(part).size();
+      bytes += cost_.of_text(text_of_part(part));
+    } else if (part < engine.vocab()) {
+      tokens += 1;
+      bytes += cost_.of_text(engine.tokenizer().piece(part.get<TokenId>()));
     }
   }
   if (request.scores_prompt) bytes += cost_.of_choice(static_cast<int>(std::min<size_t>(tokens, engine.context())));

@@ -89,10 +89,11 @@ uint64_t batch_cost(const Json& body) {
 uint64_t tokenizing_cost(size_t text_bytes) { return kTokenizerBytes * text_bytes; }
 
 PromptCost prompt_cost(const ChatRequest& request) {
-  if (request.prompt.is_array()) return {0, 4 * sizeof(int32_t) * request.prompt.size()};
+  const Json& prompt = request.prompt;
+  if (prompt.is_array() && std::all_of(prompt.begin(), prompt.end(), [](const Json& part) { return part.is_number(); }))
+    return {0, 4 * sizeof(int32_t) * prompt.size()};
   TreeSize size;
-  for (const Json* part : {&request.messages, &request.prompt, &request.tools, &request.template_variables})
-    size.add(*part, 0);
+  for (const Json* part : {&request.messages, &prompt, &request.tools, &request.template_variables}) size.add(*part, 0);
   // What is kept is the text, and three lists of its tokens, which are at most as many as its bytes.
   const uint64_t kept = (1 + 3 * sizeof(int32_t)) * size.printed;
   return {std::max(kCopiesToRender * size.held, tokenizing_cost(size.printed) - kept), kept};

@@ -11,7 +11,6 @@ namespace coppice::server {
 // What the routes share.
 struct Service {
   ModelPool& models;
-  std::function<void(ChatRequest&)> fill_defaults;  // Sets what a request leaves unset.
   Log log;
   int most_replies;    // Requests for one that may be in progress or waiting.
   MemoryQueue memory;  // For the work on requests.

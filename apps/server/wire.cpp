@@ -1,6 +1,7 @@
 #include "server/wire.h"
 
 #include "base/error.h"
+#include "store/hub/http.h"
 
 namespace coppice::server {
 namespace {
@@ -75,13 +76,26 @@ Json read_body(const Exchange& exchange) {
   return body;
 }
 
+std::optional<std::string> query_value(const RequestHead& head, std::string_view name) {
+  for (const char before : {'?', '&'}) {
+    const std::string start = fmt::format("{}{}=", before, name);
+    const size_t found = head.query.find(start);
+    if (found == std::string::npos) continue;
+    const std::string rest = head.query.substr(found + start.size());
+    return unescape_url_segment(rest.substr(0, rest.find('&')));
+  }
+  return std::nullopt;
+}
+
 Json raw_json(std::string_view text) { return Json::binary(std::vector<uint8_t>(text.begin(), text.end())); }
 
-Response json_response(const Json& json, int status) {
+std::string wire_text(const Json& json) {
   std::string text;
   write_wire_json(json, text);
-  return {status, "application/json", std::move(text)};
+  return text;
 }
+
+Response json_response(const Json& json, int status) { return {status, "application/json", wire_text(json)}; }
 
 std::string event_text(std::string_view name, const Json& data) {
   std::string text = name.empty() ? "data: " : fmt::format("event: {}\ndata: ", name);
@@ -118,7 +132,8 @@ Json Failure::for_anthropic() const {
 Response Failure::response(const RequestHead& head) const {
   const bool is_anthropic =
       head.path.find("/messages") != std::string::npos || head.headers.contains("anthropic-version");
-  Response response = json_response(is_anthropic ? for_anthropic() : for_openai(), status);
+  const bool is_ollama = head.path.starts_with("/api/");
+  Response response = json_response(is_ollama ? for_ollama() : is_anthropic ? for_anthropic() : for_openai(), status);
   if (status == 429) response.headers["Retry-After"] = "1";
   if (status == 401) response.headers["WWW-Authenticate"] = head.path == "/" ? R"(Basic realm="Coppice")" : "Bearer";
   return response;

@@ -11,6 +11,7 @@ class Coppice < Formula
   depends_on "ninja" => :build
   depends_on "nlohmann-json" => :build
   depends_on "pkgconf" => :build
+  depends_on "tomlplusplus" => :build
   depends_on "vulkan-headers" => :build
   depends_on "vulkan-volk" => :build
   depends_on "fmt"

@@ -66,6 +66,7 @@ void run_command(const Options& options) {
   ChatRequest request = read_run_request(options);
   RunPrompt input(options);
   const OpenedModel opened = open_model(options.model, options);
+  fill_from_flags(request, opened.options);
   const std::optional<std::string> prompt = input.finish();
   if (prompt) request.messages.push_back(make_message("user", *prompt));
   const bool is_base = opened.installed && opened.installed->info.chat_template.empty();

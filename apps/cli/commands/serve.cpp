@@ -1,44 +1,64 @@
 #include "api/cloud_model.h"
-#include "base/environment.h"
 #include "base/error.h"
 #include "base/platform.h"
 #include "cli/commands.h"
 #include "cli/models.h"
 #include "cli/replies.h"
+#include "cli/serve_options.h"
+#include "cli/settings.h"
 #include "plan/budget.h"
 #include "server/router.h"
 
 namespace coppice::cli {
 namespace {
 
-std::unique_ptr<server::ModelPool> make_pool(Options options, bool is_app, uint64_t for_requests) {
-  using server::ModelPool;
-  if (options.model.starts_with(CloudModel::kPrefix))
-    return std::make_unique<ModelPool>(server::ServedModel{options.model, open_model(options.model, options).model});
-  options.engine.queue = server::Listener::kMaxConnections;  // The router refuses a request before the engine would.
-  options.engine.reserved = for_requests;
-  const LoadOptions loading = load_options(options.engine, options.draft);
-  if (options.model.empty()) return std::make_unique<ModelPool>(loading, "");
-  const InstalledModel model = resolve_model(options.model);
-  if (!is_app) return std::make_unique<ModelPool>(loading, model);
-  fetch_drafter(model, loading);  // The pool never pulls.
-  return std::make_unique<ModelPool>(loading, model.name);
+constexpr double kUsualKeepAliveSeconds = 600;
+
+server::FillDefaults defaults_from(Options options) {
+  return [defaults = std::move(options)](ChatRequest& request) { fill_from_flags(request, defaults); };
 }
 
-void serve(const Options& options, bool is_app) {
+std::unique_ptr<server::ModelPool> make_pool(const Options& typed, bool is_app, uint64_t for_requests) {
+  using server::ModelPool;
+  if (typed.model.starts_with(CloudModel::kPrefix)) {
+    OpenedModel cloud = open_model(typed.model, typed);
+    const std::string name = typed.alias.empty() ? typed.model : typed.alias;
+    return std::make_unique<ModelPool>(server::ServedModel{name, std::move(cloud.model), defaults_from(cloud.options)});
+  }
+  const bool is_open = is_app || typed.model.empty();
+  const auto loading = [for_requests](Options options) {
+    options.engine.queue = server::Listener::kMaxConnections;  // The router refuses a request before the engine would.
+    options.engine.reserved = for_requests;
+    return load_options(options.engine, options.draft);
+  };
+  const auto settings = [=](const InstalledModel& model) {
+    Options own = with_settings(typed, model);
+    cap_window(own.engine, model);
+    return server::ModelSettings{loading(own), defaults_from(own),
+                                 own.keep_alive_seconds.value_or(is_open ? kUsualKeepAliveSeconds : server::kForever)};
+  };
+  if (typed.model.empty()) return std::make_unique<ModelPool>(settings, loading(with_settings(typed)), "");
+  const InstalledModel model = resolve_model(typed.model);
+  if (!is_open) return std::make_unique<ModelPool>(settings, model, typed.alias);
+  fetch_drafter(model, settings(model).load);  // The pool never pulls.
+  return std::make_unique<ModelPool>(settings, loading(with_settings(typed)), model.name);
+}
+
+void serve(const Options& typed, bool is_app) {
+  const Options options = with_settings(typed);
   platform::use_one_heap();
   const uint64_t share = request_share(host_budget(options.engine.memory, choose_devices(kHostDevice).host));
   const server::RequestBudget budget(share);
   server::Listener listener(options.host, options.port, options.idle_seconds, budget.bodies);
-  server::Guard guard{options.allowed_hosts, !listener.is_loopback(), options.allowed_origins, options.api_key};
+  server::Guard guard{options.allowed_hosts, !listener.is_loopback(), options.allowed_origins,
+                      api_key_in_force(options)};
   guard.hosts.push_back(options.host);
-  if (guard.api_key.empty()) guard.api_key = environment_variable("COPPICE_API_KEY");
   if (!listener.is_loopback() && guard.api_key.empty()) {
     note(fmt::format("warning: listening on {} without --api-key: anyone who can reach it can use it", options.host));
   }
-  const auto pool = make_pool(options, is_app, share);
-  server::Service service{*pool, [&](ChatRequest& request) { fill_from_flags(request, options); }, note,
-                          options.engine.parallel + options.engine.queue, server::MemoryQueue(budget.work)};
+  const auto pool = make_pool(typed, is_app, share);
+  server::Service service{*pool, note, options.engine.parallel + options.engine.queue,
+                          server::MemoryQueue(budget.work)};
   server::Router router(service, std::move(guard));
   listener.run(router, [&] {
     note(fmt::format("Listening at {0}/v1, with the chat page at {0}/", listener.url()));

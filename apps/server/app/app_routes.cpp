@@ -6,7 +6,7 @@
 #include "server/app/markdown.h"
 #include "server/app/model_routes.h"
 #include "server/app/page_files.h"
-#include "server/reply_room.h"
+#include "server/generation.h"
 #include "server/request_cost.h"
 
 namespace coppice::server {
@@ -16,7 +16,7 @@ void send_file(const Call& call) { call.exchange.send(page_file(call.rest.empty(
 
 void report_status(const Call& call) {
   Json json = Json::object();
-  for (const auto& [name, model] : call.service.models.loaded()) {
+  for (const auto& [name, model, defaults] : call.service.models.loaded()) {
     const Engine* engine = model->engine();
     if (engine == nullptr) continue;
     json[name] = {{"memory_bytes", engine->memory_bytes()},
@@ -27,13 +27,8 @@ void report_status(const Call& call) {
 
 // Takes the request for a reply, and says how many of its oldest messages the page must leave out.
 void measure_window(const Call& call) {
-  const Json body = call.body();
-  ChatRequest request = parse_chat_request(body, "", UnknownFields::kIgnore);
-  call.service.fill_defaults(request);
-  take_prompt_room(call.memory, {&request, 1});
-  const ServedModel served =
-      call.service.models.acquire(JsonField(body, "")["model"].string(), [&] { return call.exchange.is_over(); });
-  const WindowUse use = drop_old_turns(request, *served.model);
+  auto [model, request] = prompt_to_render(call, read_chat_completion);
+  const WindowUse use = drop_old_turns(request, *model);
   call.exchange.send(json_response({{"dropped", use.dropped}, {"tokens", use.prompt_tokens}, {"size", use.context}}));
 }
 

@@ -13,6 +13,7 @@ struct RequestHead {
   std::string method;
   std::string path;  // Without its query.
   Headers headers;
+  std::string query{};  // As it came, from the question mark on.
 
   std::string header(const std::string& name) const {
     const auto found = headers.find(name);
@@ -41,7 +42,7 @@ class Exchange {
 
   // Either this,
   virtual void send(const Response& response) = 0;
-  // or this any number of times, for server-sent events.
+  // or this any number of times, for a stream.
   virtual void send_events(std::string_view events) = 0;
   // Whether the client has hung up or the server is stopping. Any thread may ask.
   virtual bool is_over() const = 0;
@@ -53,7 +54,8 @@ class Exchange {
   RequestHead head;
   std::string body;
   Headers common_headers;  // For either kind of response.
-  int status = 0;          // Once one has begun.
+  const char* stream_type = "text/event-stream";
+  int status = 0;  // Once one has begun.
 };
 
 }  // namespace coppice::server

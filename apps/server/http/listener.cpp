@@ -108,8 +108,7 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
     std::string text;
     if (status == 0) {
       Headers headers = common_headers;
-      headers.insert(
-          {{"Content-Type", "text/event-stream"}, {"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}});
+      headers.insert({{"Content-Type", stream_type}, {"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}});
       chunked_ = parser_->get().version() >= 11;
       keep_alive_ = keep_alive_ && chunked_;
       if (chunked_) headers["Transfer-Encoding"] = "chunked";
@@ -163,8 +162,9 @@ class Listener::Connection final : public Exchange, public std::enable_shared_fr
 
   void on_head() {
     const auto& request = parser_->get();
-    head = {
-        std::string(request.method_string()), std::string(request.target().substr(0, request.target().find('?'))), {}};
+    const std::string target(request.target());
+    const size_t query = std::min(target.find('?'), target.size());
+    head = {std::string(request.method_string()), target.substr(0, query), {}, target.substr(query)};
     if (std::distance(request.begin(), request.end()) > kMaxHeaders)
       return refuse({431, fmt::format("there are more than {} headers", kMaxHeaders)});
     for (const auto& field : request) {

@@ -7,21 +7,27 @@
 
 namespace coppice::server {
 
-void AnswerLogprobs::add_token(const Tokenizer& tokenizer, const ReplyToken& token) {
-  if (token.in_thought) *this = {};  // What came before was the start of its marker.
-  if (token.in_thought || tokenizer.is_special(token.id)) return;
+Json logprobs_entry(const Tokenizer& tokenizer, const ReplyToken& token, bool with_ids) {
   const auto entry_of = [&](TokenId id, float logprob) {
     const std::string_view piece = tokenizer.piece(id);
-    return Json{{"token", piece},
-                {"logprob", json_number(std::max(kLeastLogprob, logprob))},
-                {"bytes", std::vector<uint8_t>(piece.begin(), piece.end())}};
+    Json entry = {{"token", piece},
+                  {"logprob", json_number(std::max(kLeastLogprob, logprob))},
+                  {"bytes", std::vector<uint8_t>(piece.begin(), piece.end())}};
+    if (with_ids) entry["id"] = id;
+    return entry;
   };
   Json entry = entry_of(token.id, token.logprob);
   Json& likeliest = entry["top_logprobs"] = Json::array();
   for (const auto [id, logprob] : token.likeliest) likeliest.push_back(entry_of(id, logprob));
+  return raw_json(json_text(entry));
+}
+
+void AnswerLogprobs::add_token(const Tokenizer& tokenizer, const ReplyToken& token) {
+  if (token.in_thought) *this = {};  // What came before was the start of its marker.
+  if (token.in_thought || tokenizer.is_special(token.id)) return;
   const size_t first = passed_ + bytes_.size();
   bytes_ += tokenizer.piece(token.id);
-  waiting_.push_back({first, passed_ + bytes_.size(), raw_json(json_text(entry))});
+  waiting_.push_back({first, passed_ + bytes_.size(), logprobs_entry(tokenizer, token)});
 }
 
 Json::array_t AnswerLogprobs::take(std::string_view text) {

@@ -11,6 +11,9 @@ namespace coppice::server {
 // JSON has no infinity, and this is what OpenAI gives in its place.
 constexpr float kLeastLogprob = -9999;
 
+// A token's logprob and those of the likeliest in its place, as raw JSON in the form of Chat Completions.
+Json logprobs_entry(const Tokenizer& tokenizer, const ReplyToken& token, bool with_ids = false);
+
 // Picks out of a reply's tokens those that spell its answer, which leaves out the thought, the calls, a stop string and
 // the end of the turn.
 class AnswerLogprobs {

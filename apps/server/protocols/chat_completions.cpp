@@ -16,6 +16,8 @@ class ChatCompletion final : public Choices {
         traces_(body["trace_drafts"].json() == true),
         uses_functions_(body["functions"].given() && !body["tools"].given()) {
     requests.push_back(parse_chat_request(body.json(), "", UnknownFields::kIgnore));
+    if (!body["continue_final_message"].given() && !body["add_generation_prompt"].given())
+      continue_by_default(requests.front());
     if (!uses_functions_) return;
     requests.front().parallel_calls = false;
     reason_for_calls_ = "function_call";

@@ -1,27 +1,9 @@
 #include "server/protocols/choices.h"
 
 #include "base/random_id.h"
+#include "server/build_name.h"
 
 namespace coppice::server {
-namespace {
-
-Json timings_of(const ChatTurn& turn) {
-  const Reply& reply = turn.reply;
-  const int read = turn.prompt_tokens - reply.cached_tokens;
-  const auto rate = [](int tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; };
-  return {{"cache_n", reply.cached_tokens},
-          {"prompt_n", read},
-          {"prompt_ms", 1000 * reply.prefill_seconds},
-          {"prompt_per_second", rate(read, reply.prefill_seconds)},
-          {"predicted_n", turn.reply_tokens},
-          {"predicted_ms", 1000 * reply.decode_seconds},
-          {"predicted_per_second", rate(std::max(turn.reply_tokens - 1, 0), reply.decode_seconds)},
-          {"draft_n", reply.drafted_tokens},
-          {"draft_n_accepted", reply.accepted_tokens},
-          {"target_passes", reply.target_passes}};
-}
-
-}  // namespace
 
 Choices::Choices(const JsonField& body, const char* id_prefix, const char* object, const char* chunk_object)
     : Protocol(body), id_(id_prefix + random_id(24)), object_(object), chunk_object_(chunk_object) {
@@ -77,7 +59,12 @@ const char* Choices::finish_reason(const ChatTurn& turn) const {
 }
 
 Json Choices::envelope(const char* object, Json choices, const Json& extras) const {
-  Json json = {{"id", id_}, {"object", object}, {"created", created_}, {"model", model}, {"choices", nullptr}};
+  Json json = {{"id", id_},
+               {"object", object},
+               {"created", created_},
+               {"model", model},
+               {"system_fingerprint", kBuildName},
+               {"choices", nullptr}};
   json.update(extras);
   json["choices"] = std::move(choices);  // Last, since an object that grows copies every value.
   return json;

@@ -5,42 +5,25 @@
 
 #include "server/protocols/answer_logprobs.h"
 #include "server/protocols/choices.h"
+#include "server/protocols/raw_request.h"
+#include "text/raw_prompt.h"
 #include "text/tokenizer/unicode.h"
 
 namespace coppice::server {
 namespace {
 
-constexpr size_t kMostPrompts = 64;
-
-// Unlike a chat, a completion may ask for no tokens, and only have its prompt scored.
-ChatRequest read_completion_settings(const JsonField& body) {
-  ChatRequest request;
-  Json settings = body.json();
-  const bool wants_nothing = body["max_tokens"].json() == 0;
-  if (wants_nothing) settings.erase("max_tokens");
-  if (body["best_of"].json() == body["n"].json()) settings.erase("best_of");  // Then all are returned.
-  parse_reply_settings(settings, UnknownFields::kIgnore, request);
-  if (wants_nothing) request.max_tokens = 0;
-  return request;
-}
-
 class Completion final : public Choices {
  public:
   explicit Completion(const JsonField& body) : Choices(body, "cmpl-", "text_completion", "text_completion") {
     echoes = body["echo"].boolean_or(false);
-    ChatRequest request = read_completion_settings(body);
-    request.scores_prompt = echoes && request.logprobs;
-    const JsonField given = body["prompt"];
-    const bool is_batch = given.json().is_array() && !given.json().empty() && !given.json().front().is_number();
-    if (is_batch && given.json().size() > kMostPrompts)
-      given.invalid("more than " + std::to_string(kMostPrompts) + " prompts");
-    for (const JsonField& prompt : is_batch ? given.list() : std::vector{given}) {
-      if (!prompt.json().is_string() && !prompt.json().is_array()) prompt.expected("a string or a list of token ids");
-      if (prompt.json().is_array()) {
-        for (const Json& token : prompt.json()) JsonField(token, "prompt").integer(0, INT32_MAX);
-      }
-      requests.emplace_back(request).prompt = prompt.json();
-    }
+    ChatRequest settings = read_raw_settings(body.json());
+    settings.scores_prompt = echoes && settings.logprobs;
+    requests = read_raw_prompts(body["prompt"], settings);
+    const JsonField suffix = body["suffix"];
+    if (suffix.string_or_empty().empty()) return;
+    if (echoes) suffix.invalid("cannot be used with echo");
+    if (requests.size() > 1 || !requests.front().prompt.is_string()) suffix.invalid("needs one text as its prompt");
+    gap = Infill{requests.front().prompt.get<std::string>(), suffix.string()};
   }
 
   void start(int /*prompt_tokens*/) override {
@@ -49,11 +32,9 @@ class Completion final : public Choices {
     prompt_offset_ = reply_offset_ = 0;
     has_scored_ = false;
     if (!echoes) return;
-    const Json& prompt = request().prompt;
-    std::string echoed = prompt.is_string() ? prompt.get<std::string>() : "";
-    if (prompt.is_array()) {
-      for (const Json& token : prompt) echoed += tokenizer->piece(token.get<TokenId>());
-    }
+    std::string echoed;
+    for (const Json& part : request().prompt)  // A text is its own only part.
+      echoed += part.is_number() ? tokenizer->piece(part.get<TokenId>()) : text_of_part(part);
     text(echoed);
     unscored_ = text_;
     reply_offset_ = count_code_points(text_);

@@ -1,15 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <ctime>
 #include <memory>
 
 #include "api/chat_model.h"
 #include "server/wire.h"
+#include "text/infill.h"
 #include "text/json_field.h"
-
-namespace coppice {
-class Tokenizer;
-}
 
 namespace coppice::server {
 
@@ -36,13 +34,18 @@ class Protocol {
   virtual void report(const Failure& failure) = 0;
 
   std::vector<ChatRequest> requests;  // Each gives its number of choices.
+  std::optional<Infill> gap;          // If set, it becomes the one request's raw prompt once the model is known.
   bool streams = false;
-  bool echoes = false;         // Each choice begins with its prompt.
-  bool repeats_reply = false;  // The last events of its stream each hold the whole reply again.
-  std::string events;          // Not yet sent.
+  bool echoes = false;                       // Each choice holds its prompt.
+  bool repeats_reply = false;                // The last events of its stream each hold the whole reply again.
+  std::string repeated_settings;             // The JSON of those that each choice holds again.
+  std::optional<double> keep_alive_seconds;  // How long the model is to stay loaded when idle.
+  std::string events;                        // Not yet sent.
+  std::atomic<bool> has_enough = false;      // Ends a choice as a token limit would. More tokens may still come.
   // Set before the reply starts.
   std::string model;
   const Tokenizer* tokenizer = nullptr;  // Null for a cloud model.
+  int context = 0;                       // The window in tokens. 0 for a cloud model.
 
  protected:
   explicit Protocol(const JsonField& body) : streams(body["stream"].boolean_or(false)) {}
@@ -57,6 +60,7 @@ class Protocol {
 };
 
 // Each throws if the request is wrong.
+using ProtocolReader = std::unique_ptr<Protocol> (*)(const Json& body, const Log& log);
 std::unique_ptr<Protocol> read_chat_completion(const Json& body, const Log& log);
 std::unique_ptr<Protocol> read_completion(const Json& body, const Log& log);
 std::unique_ptr<Protocol> read_response(const Json& body, const Log& log);
@@ -64,6 +68,11 @@ std::unique_ptr<Protocol> read_message(const Json& body, const Log& log);
 
 // The fields of Chat Completions that the other chat protocols take under the same names, if only as extras.
 Json shared_chat_fields(const Json& body);
+
+// Makes a last assistant message the start of the answer, unless it is empty or has calls.
+void continue_by_default(ChatRequest& request);
+// How long the reply took, under llama-server's names.
+Json timings_of(const ChatTurn& turn);
 
 bool is_json_object(std::string_view text);
 bool is_whole(const ToolCall& call);

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace coppice::server {
+
+constexpr const char* kBuildName = "coppice-" COPPICE_VERSION;
+
+}  // namespace coppice::server
