@@ -12,6 +12,7 @@ import pytest
 from conftest import ROOT
 from imports import Imported, files_of, save_checkpoint, small_tokenizer
 from llama_tools import LlamaTools, fetch
+from serving import Server
 from tiny_checkpoints import FAMILIES, WINDOW, save_tiny, tiny_model
 from tiny_drafters import add_mtp_head, assert_drafts_match, tiny_mtp
 from transformers import AutoTokenizer
@@ -298,3 +299,8 @@ def test_what_cannot_be_imported_is_named(cli, tools, llama, tmp_path):
         path.write_bytes(contents)
         assert message in cli.error("pull", path)
     assert [path for path in cli.home.rglob("*") if path.is_file()] == []
+
+
+def test_llama_servers_flag_keeps_a_file_of_floats_unquantised(cli, llama):
+    with Server(cli, "-m", llama) as server:
+        assert server.json("/api/tags")["models"][0]["details"]["quantization_level"] == "f16"
