@@ -36,16 +36,20 @@ window.times = Promise.all(Object.entries(steps).map(([name, isDone]) => new Pro
 """
 
 
-def time_one_visit(url: str) -> dict[str, float]:
-    """In a fresh browser, so that nothing is cached."""
+def time_visits(url: str, repeats: int) -> list[dict[str, float]]:
+    """With nothing cached. A first visit is left out, since the browser is still starting."""
     options = webdriver.ChromeOptions()
     for flag in ("--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"):
         options.add_argument(flag)
+    visits = []
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        browser.get(f"{url}/health")  # The browser has finished starting by then.
         browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": WATCH})
-        browser.get(f"{url}/#long")
-        return dict(browser.execute_script("return times"))
+        for _ in range(repeats + 1):
+            browser.get("about:blank")
+            browser.execute_cdp_cmd("Network.clearBrowserCache", {})
+            browser.get(f"{url}/#long")
+            visits.append(dict(browser.execute_script("return times")))
+    return visits[1:]
 
 
 def main() -> None:
@@ -59,7 +63,7 @@ def main() -> None:
         messages = [{"role": role, "content": text} for turn in turns for role, text in turn]
         chat = {"version": 1, "revision": 1, "title": "Long", "messages": messages}
         (home / "chats/long.json").write_text(json.dumps(chat))
-        visits = [time_one_visit(url) for _ in range(options.repeats)]
+        visits = time_visits(url, options.repeats)
     for step in visits[0]:
         print(f"{step}: {statistics.median(visit[step] for visit in visits):.0f} ms")
 

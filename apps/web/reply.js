@@ -92,7 +92,7 @@ export class Reply {
   async #stream(messages, continues) {
     const { chat, message } = this;
     const { signal } = this.#stopper;
-    const options = { continue_final_message: continues || undefined, stream: true, trace_drafts: true };
+    const options = { continue_final_message: continues, stream: true, trace_drafts: true };
     /** @type {import("./chat.js").WindowUse} */
     const use = await call("POST", "/app/window", { ...chat.request(messages), ...options }, signal);
     const names = { model: this.figures.model, saved_chat: chat.id };
