@@ -98,7 +98,7 @@ class LlamaTranslator {
     }
     if (take_model() || take_special() || take_from_tables()) return;
     if (std::ranges::count(own_, flag_) > 0) return give(flag_, value());
-    ours_.push_back(argument);
+    ours_.push_back(value_ ? argument : flag_);
   }
 
   bool is(std::string_view names) const { return is_among_words(flag_, names); }

@@ -28,7 +28,8 @@ class SettingsReader {
     try {
       file = toml::parse(text);
     } catch (const toml::parse_error& error) {
-      refuse(error.source().begin.line, fmt::format("{}. Text, such as \"8G\", needs quotes", error.description()));
+      refuse(error.source().begin.line,
+             fmt::format(R"({} (the file is TOML, where a text such as "8G" has quotes))", error.description()));
     }
     for (const auto& [key, node] : file) {
       if (key.str() == "models") {

@@ -87,8 +87,7 @@ ModelSettings ModelPool::settings_of(const InstalledModel& model) const {
   EngineOptions& engine = settings.load.engine;
   if (engine.device == shared_.engine.device && engine.threads == shared_.engine.threads)
     engine.found_devices = shared_.engine.found_devices;
-  // A limit of its own is for the model alone.
-  if (engine.memory != shared_.engine.memory) engine.memory = std::min(engine.memory + engine.reserved, memory());
+  if (engine.memory != shared_.engine.memory) engine.memory = std::min(engine.memory, memory());
   try {
     if (engine.context > 0) plan_to_load(model, settings.load);
   } catch (const Error& error) {

@@ -3,6 +3,7 @@
 #include <bit>
 #include <functional>
 #include <limits>
+#include <utility>
 
 #include "base/error.h"
 #include "base/finally.h"
@@ -53,7 +54,6 @@ void Sampler::start(const Sampling& sampling, std::span<const TokenId> prompt) {
   penalizes_ = sampling.penalizes();
   keeps_text_ = sampling.uses_dry() || (penalizes_ && sampling.repeat_last_n > 0);
   text_ = std::vector<TokenId>();
-  entries_ = FilterChain::Entries();
   if (sampling.uses_chain()) chain_.start(sampling, vocab());
   length_ = 0;
   prompt_length_ = prompt.size();
@@ -241,6 +241,7 @@ Ranking Sampler::rank_by_chain(std::span<const TokenId> tokens, size_t depth, in
   const std::optional<int> top_k = chain_.leading_top_k();
   const float lowest = std::max(std::numeric_limits<float>::lowest(), top_k ? scan_.floor_of_best(*top_k) : -INFINITY);
   entries_.clear();
+  if (!top_k) entries_.reserve(tokens.empty() ? counts_.size() : tokens.size());
   scan_.above([&] { return lowest; },
               [&](int index, float logit) {
                 entries_.push_back({tokens.empty() ? index : tokens[index], logit});
@@ -266,7 +267,7 @@ TokenId Sampler::sample(std::span<const float> logits) {
     fail(ErrorKind::kCorrupt, "the model's output is not finite; its file may be damaged, which `verify` can tell");
   }
   const TokenId token = ranking.tokens().front().token;
-  if (sampling_.uses_chain()) chain_.observe(entries_, token);
+  if (sampling_.uses_chain()) chain_.observe(std::exchange(entries_, {}), token);
   return token;
 }
 

@@ -59,6 +59,17 @@ def test_a_server_gives_each_model_its_own(store):
         assert [round(model["seconds_left"] / 600) for model in store.json("ps")["models"]] == [12, 1]
 
 
+def test_a_window_that_memory_cannot_hold_is_shortened(store):
+    install_scripted(store, "vast", PIECES, context=1 << 20)
+    (store.home / "settings.toml").write_text('ctx = 1_000_000\n[models.vast]\nmemory = "200M"')
+    with Server(store) as server:
+        server.json(CHAT, {"model": "vast", "messages": user("Go."), "max_tokens": 1})
+        assert 1000 < server.json("/props?model=vast")["default_generation_settings"]["n_ctx"] < 1_000_000
+        assert server.metric("memory_budget_bytes") == 200 << 20
+    assert "the smallest that works is --memory" in store.error("serve", "vast", "--port", 0)
+    store("rm", "vast")
+
+
 def test_a_file_saved_on_windows_is_the_same(store):
     (store.home / "settings.toml").write_text(SETTINGS, encoding="utf-8-sig", newline="\r\n")
     assert store("run", "long:tiny", "Go.").stdout == "one two three four\n"

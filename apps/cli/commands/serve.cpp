@@ -31,17 +31,19 @@ std::unique_ptr<server::ModelPool> make_pool(const Options& typed, bool is_app, 
     options.engine.reserved = for_requests;
     return load_options(options.engine, options.draft);
   };
+  const Options general = with_settings(typed);
   const auto settings = [=](const InstalledModel& model) {
     Options own = with_settings(typed, model);
     cap_window(own.engine, model);
+    if (own.engine.memory != general.engine.memory) own.engine.memory += for_requests;  // Its limit is for it alone.
     return server::ModelSettings{loading(own), defaults_from(own),
                                  own.keep_alive_seconds.value_or(is_open ? kUsualKeepAliveSeconds : server::kForever)};
   };
-  if (typed.model.empty()) return std::make_unique<ModelPool>(settings, loading(with_settings(typed)), "");
+  if (typed.model.empty()) return std::make_unique<ModelPool>(settings, loading(general), "");
   const InstalledModel model = resolve_model(typed.model);
   if (!is_open) return std::make_unique<ModelPool>(settings, model, typed.alias);
   fetch_drafter(model, settings(model).load);  // The pool never pulls.
-  return std::make_unique<ModelPool>(settings, loading(with_settings(typed)), model.name);
+  return std::make_unique<ModelPool>(settings, loading(general), model.name);
 }
 
 void serve(const Options& typed, bool is_app) {
