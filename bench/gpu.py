@@ -1,6 +1,6 @@
-"""Runs Coppice and its peers' CUDA builds in turn on one GPU, beside that GPU's limits, and prints the medians.
+"""Runs Coppice and its peers in turn on one GPU, and prints the medians.
 
-docs/gpu.md has the method.
+docs/gpu.md has the method. The GPU's limits are measured only on CUDA.
 """
 
 import argparse
@@ -17,31 +17,32 @@ from report import print_table
 PROMPT_TOKENS = 1357
 REPLY_TOKENS = 128
 REPEATS = 7
+TREE_SIZES = ("4", "8", "16", "32")
 PLAIN, PREFILL = "plain decoding, tok/s", f"prefill of {PROMPT_TOKENS}, tok/s"
 Figures = dict[str, float]
 
 
-def bench(model: str, *flags: object, prompts: tuple[str, ...] = ()) -> Any:
+def bench(model: str, *flags: object, prompts: tuple[str, ...] = (), device: str = "cuda") -> Any:
     lines = "\n".join(json.dumps({"messages": [{"role": "user", "content": prompt}]}) for prompt in prompts)
     replies = ("--prompts", "/dev/stdin", "--ignore-eos", "--max-tokens", REPLY_TOKENS + 1) if prompts else ()
-    settings = ("--device", "cuda", "--ctx", 4096, "--repeats", REPEATS)
+    settings = ("--device", device, "--ctx", 4096, "--repeats", REPEATS)
     return coppice_json("bench", model, *settings, *replies, *flags, stdin=lines)
 
 
-def time_coppice(model: str, memory_rate: float) -> Figures:
+def time_coppice(model: str, device: str) -> Figures:
     """Passes follow half a reply's tokens, which is as much context as a reply has on average."""
-    short = bench(model, "--draft", "off", "--prompt-tokens", REPLY_TOKENS // 2, prompts=("Hi",) * 3)
-    long = bench(model, "--draft", "off", "--prompt-tokens", PROMPT_TOKENS)
+    short = bench(model, "--draft", "off", "--prompt-tokens", REPLY_TOKENS // 2, prompts=("Hi",) * 3, device=device)
+    long = bench(model, "--draft", "off", "--prompt-tokens", PROMPT_TOKENS, device=device)
     speed = median(reply["tok_s"] for reply in short["prompts"])
-    figures = {
-        PLAIN: speed,
-        "share of the memory's limit": speed * short["token_bytes"] / memory_rate,
-        PREFILL: long["prefill_tok_s"],
-    }
+    figures = {PLAIN: speed, PREFILL: long["prefill_tok_s"]}
+    if device == "cuda":
+        memory_rate = limits()["memory"]
+        figures["memory, GB/s"] = memory_rate / 1e9
+        figures["share of the memory's limit"] = speed * short["token_bytes"] / memory_rate
     for report in (short, long):
         passes, after = report["pass_ms"], f"after {report['prompt_tokens']}"
         figures[f"pass of 1 {after}, ms"] = passes["1"]
-        figures |= {f"pass of {nodes} {after}, in those": passes[nodes] / passes["1"] for nodes in ("4", "16", "32")}
+        figures |= {f"pass of {nodes} {after}, in those": passes[nodes] / passes["1"] for nodes in TREE_SIZES}
     return figures
 
 
@@ -80,8 +81,7 @@ def time_streaming(model: str, trace: Path, memory: str) -> Figures:
 
 
 def time_round(args: argparse.Namespace) -> Figures:
-    memory_rate = limits()["memory"]
-    figures = {"memory, GB/s": memory_rate / 1e9} | time_coppice(args.model, memory_rate)
+    figures = time_coppice(args.model, args.device)
     for name, program in args.peer:
         flags = ("-m", args.gguf, "-ngl", 99, "-ub", 2048, "-p", PROMPT_TOKENS, "-n", REPLY_TOKENS)
         speeds = llama_speeds(Path(program), flags, 5)
@@ -97,6 +97,7 @@ def time_round(args: argparse.Namespace) -> Figures:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
+    parser.add_argument("--device", choices=["cuda", "vulkan"], default="cuda")
     parser.add_argument("--gguf", type=Path, help="the same model for the peers")
     parser.add_argument("--peer", nargs=2, action="append", default=[], metavar=("NAME", "LLAMA_BENCH"))
     parser.add_argument("--drafter", help="DFlash with Weaver, whose steps of 16 nodes to time")
@@ -106,6 +107,9 @@ def main() -> None:
     args = parser.parse_args()
     if args.peer and not args.gguf:
         parser.error("--peer needs --gguf")
+
+    if args.device != "cuda" and (args.drafter or args.trace):
+        parser.error("--drafter and --trace need CUDA")
 
     rounds = []
     for _ in range(args.rounds):

@@ -49,12 +49,14 @@ std::optional<GpuChoice> parse_gpu_choice(std::string_view choice) {
 }
 
 DeviceInfo start_checked(const GpuKind& kind, int index, bool was_asked_for) {
-  DeviceInfo gpu = kind.start(index);
-  if (gpu.identity == 0) return gpu;
+  DeviceInfo gpu = kind.describe(index);
+  if (gpu.identity == 0) return kind.start(index);
+  // One that is known to be unfit is never started.
   const bool is_first_use = !has_verdict(gpu);
+  if (is_first_use) gpu = kind.start(index);
   // A verdict is kept, so it must not depend on one run's threads.
   check_fitness(gpu, choose_devices(kHostDevice).host, was_asked_for);
-  if (!is_first_use) return gpu;
+  if (!is_first_use) return kind.start(index);
   // The driver starts afresh, without the memory of all that the checkup compiled.
   gpu = {};
   platform::return_free_memory();

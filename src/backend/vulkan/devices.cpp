@@ -43,6 +43,15 @@ bool is_portable_forced() {
   return !path.empty();
 }
 
+Products products_of(const Adapter& adapter) {
+  if (is_portable_forced() || !adapter.has_fast_integer_dots) return Products::kPortable;
+  return adapter.has_fast_matrices ? Products::kMatrices : Products::kDots;
+}
+
+uint64_t identity_of(const Adapter& adapter, Products products) {
+  return hash_append(hash_append(adapter.identity, hash_of_shaders()), static_cast<int>(products));
+}
+
 }  // namespace
 
 bool has_driver() { return !found().adapters.empty(); }
@@ -62,6 +71,7 @@ DeviceInfo describe(int index) {
   device.id = fmt::format("{}:{}", device.kind, index);
   device.name = adapter.name;
   device.driver = adapter.driver;
+  device.identity = identity_of(adapter, products_of(adapter));
   device.is_gpu = true;
   device.is_software = adapter.is_software;
   device.unified = !adapter.is_card;
@@ -81,8 +91,7 @@ DeviceInfo with_traits(DeviceInfo device, const Traits& traits) {
   device.chunk_rows = traits.unified ? 256 : device.memory_bytes >= uint64_t{15} << 30 ? 2048 : 512;
   // Holding the context saves starting the driver again for each backend.
   std::shared_ptr<Context> context = Context::shared(index);
-  device.identity =
-      hash_append(hash_append(context->adapter().identity, hash_of_shaders()), static_cast<int>(traits.products));
+  device.identity = identity_of(context->adapter(), traits.products);
   device.make_backend = [index, traits, context](const DeviceInfo& self) {
     return std::make_unique<VulkanBackend>(self, Context::shared(index), traits);
   };
@@ -96,10 +105,7 @@ DeviceInfo start(int index) {
   const uint64_t free = context->free_bytes();
   device.free_bytes = free - std::min(free, adapter.is_card ? kDesktopMarginBytes : 0);
   device.driver_bytes = (adapter.is_card ? kCardDriverBytes : 0) + gpu::Memory::kMostSpareBytes;
-  const Products products = is_portable_forced() || !adapter.has_fast_integer_dots ? Products::kPortable
-                            : adapter.has_fast_matrices                            ? Products::kMatrices
-                                                                                   : Products::kDots;
-  return with_traits(device, {!adapter.is_card, products});
+  return with_traits(device, {!adapter.is_card, products_of(adapter)});
 }
 
 }  // namespace coppice::vulkan
