@@ -25,6 +25,7 @@ function(vulkan_test module subgroup filter)
   set(name vulkan_${module}_${subgroup})
   math(EXPR bits "32 * ${subgroup}")
   add_test(NAME ${name} COMMAND test_${module} --gtest_filter=${filter})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/cache/${subgroup}) # Mesa keeps no shaders without it.
   set(environment LP_NATIVE_VECTOR_WIDTH=${bits} VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
                   XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache/${subgroup})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" RESOURCE_LOCK subgroup_${subgroup} COST ${subgroup}

@@ -113,7 +113,7 @@ std::unique_ptr<SourceFile> open_local_file(const std::filesystem::path& path, s
 std::string folder_stamp(const std::filesystem::path& path) {
   const bool whole_folder = is_directory(path);
   const auto could_be_read = [&](const std::filesystem::path& file) {
-    if (!whole_folder) return gguf_title(file.filename()) == gguf_title(path.filename());
+    if (!whole_folder) return gguf_title(file.filename().string()) == gguf_title(path.filename().string());
     const std::filesystem::path extension = file.extension();
     return !is_hidden_file(file) && (extension == ".json" || extension == ".jinja" || extension == ".safetensors" ||
                                      extension == ".gguf" || extension == ".pth");

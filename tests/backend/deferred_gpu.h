@@ -46,7 +46,8 @@ class DeferredDriver final : public gpu::Driver, public Uploads {
   uint64_t free_bytes() const override { return kAddressSpace - used_; }
   std::shared_ptr<std::byte> allocate_pinned(size_t bytes) override {
     if (bytes > most_pinned_) fail(ErrorKind::kOutOfMemory, "cannot pin {} bytes", bytes);
-    return {static_cast<std::byte*>(std::aligned_alloc(4096, round_up<size_t>(bytes, 4096))), std::free};
+    constexpr std::align_val_t kPage{4096};
+    return {static_cast<std::byte*>(operator new(bytes, kPage)), [](std::byte* block) { operator delete(block, kPage); }};
   }
   std::byte* host_address(std::byte* memory) const override { return unified_ ? memory : nullptr; }
 

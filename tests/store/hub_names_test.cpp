@@ -68,7 +68,7 @@ TEST(HubNamesTest, ANearMissGetsASuggestion) {
 }
 
 TEST(HubNamesTest, InstalledModelsAreMatchedByNameOrHubSourceButNeverByPath) {
-  const std::string folder = std::filesystem::current_path();
+  const std::string folder = std::filesystem::current_path().string();
   const std::vector installed = {model_from(folder, "local:q8", Encoding::kQ8),
                                  model_from("a/b:Q4_K_M", "wide", Encoding::kQ8), model_from("a/b:Q4_K_M", "narrow"),
                                  model_from("Qwen/Qwen3.5-4B", "from-maker"),

@@ -33,7 +33,7 @@ class ImportTest : public StoreFixture {
 
   // The folder as it stands is refused, and leaves nothing behind.
   void expect_refusal(ErrorKind kind, std::string_view part) {
-    EXPECT_TRUE(is_refused(kind, part, [&] { store_.pull(folder_); })) << part;
+    EXPECT_TRUE(is_refused(kind, part, [&] { store_.pull(folder_.string()); })) << part;
     EXPECT_THAT(files_in_store(), testing::IsEmpty());
     remove_all(folder_);
     checkpoint_ = TinyCheckpoint();
@@ -65,12 +65,12 @@ TEST_F(ImportTest, WeightsArriveExactlyFromEveryTypeAndSharding) {
 TEST_F(ImportTest, QuantisedWeightsAreCloseAndTheSameEachTime) {
   checkpoint_.write(folder_);
   for (const auto& [quant, bound] : {std::pair(Encoding::kQ8, 0.02F), std::pair(Encoding::kQ4, 0.3F)}) {
-    const InstalledModel model = store_.pull(folder_, pull_as(quant));
+    const InstalledModel model = store_.pull(folder_.string(), pull_as(quant));
     const PackedFile file(model.path);
     EXPECT_EQ(file.entry("layers.0.mixer.query").matrix->encoding, quant);
     EXPECT_EQ(file.entry("layers.0.ffn.up").matrix->encoding, quant == Encoding::kQ4 ? Encoding::kQ5 : quant);
     EXPECT_LT(worst_import_error(file, "layers.0.mixer.query", "model.layers.0.self_attn.q_proj.weight"), bound);
-    EXPECT_TRUE(contents_of(store_.pull(folder_, pull_as(quant, "again")).path) == contents_of(model.path));
+    EXPECT_TRUE(contents_of(store_.pull(folder_.string(), pull_as(quant, "again")).path) == contents_of(model.path));
   }
 }
 
@@ -180,20 +180,20 @@ TEST_F(ImportTest, ACacheSnapshotOfLinksImportsUnderItsReposName) {
   for (const auto& blob : std::filesystem::directory_iterator(checkpoint_.write(repo / "blobs"))) {
     create_symlink("../../blobs" / blob.path().filename(), snapshot / blob.path().filename());
   }
-  EXPECT_EQ(store_.pull(snapshot).name, "small");
+  EXPECT_EQ(store_.pull(snapshot.string()).name, "small");
   remove(repo / "blobs/generation_config.json");
   EXPECT_TRUE(
-      is_refused(ErrorKind::kCorrupt, "generation_config.json is a broken link", [&] { store_.pull(snapshot); }));
+      is_refused(ErrorKind::kCorrupt, "generation_config.json is a broken link", [&] { store_.pull(snapshot.string()); }));
 }
 
 TEST_F(ImportTest, RandomWeightsNeedOnlyAConfig) {
   put_file(folder_ / "config.json", TinyCheckpoint(25000).files["config.json"]);
-  const InstalledModel model = store_.pull(folder_, pull_as(Encoding::kF16, "", true));
+  const InstalledModel model = store_.pull(folder_.string(), pull_as(Encoding::kF16, "", true));
   EXPECT_EQ(model.name, "tiny-random:f16");
   EXPECT_TRUE(model.info.random_weights);
   EXPECT_NE(model.info.chat_template, "");
-  EXPECT_EQ(store_.resolve(folder_).name, model.name);
-  EXPECT_TRUE(contents_of(store_.pull(folder_, pull_as(Encoding::kF16, "again", true)).path) ==
+  EXPECT_EQ(store_.resolve(folder_.string()).name, model.name);
+  EXPECT_TRUE(contents_of(store_.pull(folder_.string(), pull_as(Encoding::kF16, "again", true)).path) ==
               contents_of(model.path));
 
   const PackedFile file(model.path);
@@ -206,7 +206,7 @@ TEST_F(ImportTest, RandomWeightsNeedOnlyAConfig) {
 
   put_file(folder_ / "config.json", TinyCheckpoint(255).files["config.json"]);
   EXPECT_TRUE(
-      is_refused(ErrorKind::kUnsupported, "at least 256", [&] { store_.pull(folder_, pull_as({}, "", true)); }));
+      is_refused(ErrorKind::kUnsupported, "at least 256", [&] { store_.pull(folder_.string(), pull_as({}, "", true)); }));
 }
 
 }  // namespace

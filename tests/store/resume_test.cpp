@@ -51,7 +51,7 @@ class ResumeTest : public StoreFixture {
 
   void write_checkpoint() {
     checkpoint_.write(folder_, 2);
-    expected_ = contents_of(store_.pull(folder_, pull_as({}, "whole")).path);
+    expected_ = contents_of(store_.pull(folder_.string(), pull_as({}, "whole")).path);
   }
 
   // Returns the bytes read.

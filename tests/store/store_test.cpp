@@ -30,24 +30,24 @@ TEST_F(StoreTest, AnEmptyStoreCreatesNothing) {
 }
 
 TEST_F(StoreTest, WidthsOfOneSourceCoexist) {
-  EXPECT_EQ(store_.pull(folder_, pull_as(Encoding::kF16)).name, "tiny:f16");
+  EXPECT_EQ(store_.pull(folder_.string(), pull_as(Encoding::kF16)).name, "tiny:f16");
   for (const std::string& spelling : {std::string("tiny"), std::string("tiny:f16"), folder_.string() + "/."}) {
     EXPECT_EQ(store_.resolve(spelling).name, "tiny:f16");
     EXPECT_EQ(store_.find(spelling).name, "tiny:f16");
   }
   EXPECT_EQ(store_.resolve(folder_.string() + ":q8").name, "tiny:q8");
   EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "tiny:q8 or tiny:f16", [&] { store_.remove("tiny"); }));
-  EXPECT_EQ(store_.resolve(folder_, pull_as(Encoding::kQ4)).name, "tiny");
-  EXPECT_EQ(store_.resolve(folder_).name, "tiny");
+  EXPECT_EQ(store_.resolve(folder_.string(), pull_as(Encoding::kQ4)).name, "tiny");
+  EXPECT_EQ(store_.resolve(folder_.string()).name, "tiny");
   store_.remove("tiny");
   EXPECT_THAT(files_in_store(), testing::UnorderedElementsAre("tiny%3Aq8.coppice", "tiny%3Af16.coppice"));
 }
 
 TEST_F(StoreTest, AChangedFolderIsImportedAgainButANameIsASnapshot) {
-  store_.pull(folder_, pull_as(Encoding::kQ8, "kept"));
-  EXPECT_EQ(store_.resolve(folder_).name, "kept");
+  store_.pull(folder_.string(), pull_as(Encoding::kQ8, "kept"));
+  EXPECT_EQ(store_.resolve(folder_.string()).name, "kept");
   change_folder();
-  const InstalledModel fresh = store_.resolve(folder_);
+  const InstalledModel fresh = store_.resolve(folder_.string());
   EXPECT_TRUE(has_change(fresh));
   EXPECT_EQ(fresh.name, "tiny:q8");
   EXPECT_FALSE(has_change(store_.resolve("kept")));
@@ -56,33 +56,33 @@ TEST_F(StoreTest, AChangedFolderIsImportedAgainButANameIsASnapshot) {
   const std::string before = contents_of(fresh.path);
   flip_bit(folder_ / "model.safetensors", file_size(folder_ / "model.safetensors") - 2);
   last_write_time(folder_ / "model.safetensors", touched);
-  const InstalledModel newest = store_.resolve(folder_);
+  const InstalledModel newest = store_.resolve(folder_.string());
   EXPECT_EQ(newest.name, "tiny:q8-2");
   EXPECT_FALSE(contents_of(newest.path) == before);
   EXPECT_TRUE(contents_of(fresh.path) == before);
-  EXPECT_EQ(store_.resolve(folder_).name, newest.name);
+  EXPECT_EQ(store_.resolve(folder_.string()).name, newest.name);
 }
 
 TEST_F(StoreTest, OnlyAPullReplacesADamagedModel) {
-  const std::filesystem::path path = store_.pull(folder_).path;
+  const std::filesystem::path path = store_.pull(folder_.string()).path;
   resize_file(path, 5000);
-  EXPECT_EQ(store_.resolve(folder_).name, "tiny-2");
+  EXPECT_EQ(store_.resolve(folder_.string()).name, "tiny-2");
   EXPECT_EQ(file_size(path), 5000U);
-  EXPECT_EQ(store_.pull(folder_).path, path);
+  EXPECT_EQ(store_.pull(folder_.string()).path, path);
 }
 
 TEST_F(StoreTest, FilesThatMacOsLeavesBesideOthersAreIgnored) {
-  const std::filesystem::path path = store_.pull(folder_).path;
+  const std::filesystem::path path = store_.pull(folder_.string()).path;
   for (const auto& sidecar :
        {folder_ / "._config.json", folder_ / "._model.safetensors", path.parent_path() / "._tiny.coppice"}) {
     put_file(sidecar, "attributes");
   }
-  EXPECT_EQ(store_.resolve(folder_).path, path);
+  EXPECT_EQ(store_.resolve(folder_.string()).path, path);
   EXPECT_TRUE(store_.list().damaged.empty());
 }
 
 TEST_F(StoreTest, AFirstUseWaitsForAnotherPullOfItsModel) {
-  const std::filesystem::path other = store_.pull(folder_, pull_as({}, "other")).path;
+  const std::filesystem::path other = store_.pull(folder_.string(), pull_as({}, "other")).path;
   std::optional<Staging> held(std::in_place, ModelPaths(store_.home(), "tiny"));
   rename(other, held->paths().partial.parent_path() / "finished");
   PullOptions options;
@@ -92,7 +92,7 @@ TEST_F(StoreTest, AFirstUseWaitsForAnotherPullOfItsModel) {
     held.reset();
     return true;
   };
-  EXPECT_EQ(store_.resolve(folder_, options).name, "tiny");
+  EXPECT_EQ(store_.resolve(folder_.string(), options).name, "tiny");
   EXPECT_THAT(files_in_store(), testing::ElementsAre("tiny.coppice"));
 }
 
@@ -127,7 +127,7 @@ TEST_F(StoreTest, ARelativePathThatSpellsANameMeansTheFolder) {
 }
 
 TEST_F(StoreTest, ADefaultNameNeverReplacesAnotherSourcesModel) {
-  store_.pull(folder_);
+  store_.pull(folder_.string());
   const std::string namesake = checkpoint_.write(temporary_ / "elsewhere/tiny");
   const std::string name = store_.pull(namesake).name;
   EXPECT_THAT(name, testing::StartsWith("tiny-"));
@@ -137,18 +137,18 @@ TEST_F(StoreTest, ADefaultNameNeverReplacesAnotherSourcesModel) {
 
 TEST_F(StoreTest, RandomWeightsNeverStandInForRealOnes) {
   TinyCheckpoint(300).write(folder_);
-  store_.pull(folder_, pull_as({}, "", true));
-  EXPECT_FALSE(store_.resolve(folder_).info.random_weights);
+  store_.pull(folder_.string(), pull_as({}, "", true));
+  EXPECT_FALSE(store_.resolve(folder_.string()).info.random_weights);
 }
 
 TEST_F(StoreTest, AFailedOrCancelledPullLeavesTheInstalledModelWhole) {
-  const std::string before = contents_of(store_.pull(folder_).path);
+  const std::string before = contents_of(store_.pull(folder_.string()).path);
   PullOptions cancelling;
   cancelling.on_progress = [](const StoreProgress& progress) { return progress.total_bytes == 0; };
-  EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "tiny", [&] { store_.pull(folder_, cancelling); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kCancelled, "tiny", [&] { store_.pull(folder_.string(), cancelling); }));
   checkpoint_.tensors["model.norm.weight"].scale = std::numeric_limits<float>::infinity();
   checkpoint_.write(folder_);
-  EXPECT_THROW(store_.pull(folder_), Error);
+  EXPECT_THROW(store_.pull(folder_.string()), Error);
   EXPECT_TRUE(contents_of(store_.verify("tiny").path) == before);
   EXPECT_THAT(files_in_store(), testing::ElementsAre("tiny.coppice"));
 }
@@ -162,38 +162,38 @@ TEST_F(StoreTest, ProgressEndsAtTheSizeOfTheWeights) {
     done = progress.done_bytes;
     return true;
   };
-  store_.pull(folder_, options);
+  store_.pull(folder_.string(), options);
   const std::string file = contents_of(folder_ / "model.safetensors");
   EXPECT_EQ(done, file.size() - file.find("]}}") - 3);
 }
 
 TEST_F(StoreTest, ANameBeingPulledIsBusyButStillUsable) {
-  store_.pull(folder_);
+  store_.pull(folder_.string());
   const Staging held(ModelPaths(store_.home(), "tiny"));
-  EXPECT_TRUE(is_refused(ErrorKind::kBusy, "tiny is already being pulled", [&] { store_.pull(folder_); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kBusy, "tiny is already being pulled", [&] { store_.pull(folder_.string()); }));
   EXPECT_TRUE(is_refused(ErrorKind::kBusy, "tiny is already being pulled", [&] { store_.remove("tiny"); }));
   EXPECT_TRUE(held.file().is_at_path());
   EXPECT_EQ(store_.resolve("tiny").name, "tiny");
-  EXPECT_EQ(store_.pull(folder_, pull_as({}, "other")).name, "other");
+  EXPECT_EQ(store_.pull(folder_.string(), pull_as({}, "other")).name, "other");
 }
 
 TEST_F(StoreTest, DamageIsReportedAndMendedByAPull) {
-  const std::filesystem::path path = store_.pull(folder_).path;
+  const std::filesystem::path path = store_.pull(folder_.string()).path;
   flip_bit(path, PackedFile(path).entry("layers.0.ffn.gate").offset);
   EXPECT_TRUE(is_refused(ErrorKind::kCorrupt, "layers.0.ffn.gate", [&] { store_.verify("tiny"); }));
-  resize_file(store_.pull(folder_, pull_as({}, "cut")).path, 5000);
+  resize_file(store_.pull(folder_.string(), pull_as({}, "cut")).path, 5000);
   put_file(path.parent_path() / "notes.txt", "not ours");
   const StoreListing listing = store_.list();
   EXPECT_EQ(listing.models.size(), 1U);
   ASSERT_EQ(listing.damaged.size(), 1U);
   EXPECT_THAT(listing.damaged[0].reason, testing::HasSubstr("cut.coppice is cut short"));
   store_.remove("cut");
-  store_.pull(folder_);
+  store_.pull(folder_.string());
   store_.verify("tiny");
 }
 
 TEST_F(StoreTest, AWellSealedDescriptionIsStillChecked) {
-  const InstalledModel model = store_.pull(folder_);
+  const InstalledModel model = store_.pull(folder_.string());
   const std::string good = serialize_model_info(model.info);
   const std::pair<std::string_view, const char*> changes[] = {{"\"stop_ids\":[1]", "\"stop_ids\":[20]"},
                                                               {"\"stop_ids\":[1]", "\"stop_ids\":[4294967297]"},
@@ -215,14 +215,14 @@ TEST_F(StoreTest, NamesStayInsideTheStore) {
   for (const std::string& name : std::vector<std::string>{"../outside", "/tmp/x", "a/../../b", "..", ".", "a//b", "a/",
                                                           "-x", "a\nb", "\xFF", std::string(241, 'n')}) {
     EXPECT_TRUE(
-        is_refused(ErrorKind::kInvalidArgument, "cannot name", [&] { store_.pull(folder_, pull_as({}, name)); }));
+        is_refused(ErrorKind::kInvalidArgument, "cannot name", [&] { store_.pull(folder_.string(), pull_as({}, name)); }));
     EXPECT_TRUE(is_refused(ErrorKind::kNotFound, "no model named", [&] { store_.remove(name); }));
   }
   EXPECT_THAT(files_in_store(), testing::ElementsAre("outside.coppice"));
 
   const std::vector<std::string> names = {".x", "a%2Fb", "a.partial", "a/b", "mod\u00E8le 1.5"};
   for (const std::string& name : names) {
-    EXPECT_EQ(store_.pull(folder_, pull_as({}, name)).path.parent_path(), store_.home() / "models");
+    EXPECT_EQ(store_.pull(folder_.string(), pull_as({}, name)).path.parent_path(), store_.home() / "models");
   }
   std::vector<std::string> listed;
   for (const InstalledModel& model : store_.list().models) listed.push_back(model.name);
@@ -233,7 +233,7 @@ TEST_F(StoreTest, FileNamesSuitNtfsAndADiskThatIsBlindToCase) {
   const std::vector<std::string> names = {"CON", "Tiny", "a:b", R"(a\..\..\b)", "com1.x", "nul", "tiny", "why?<*|\">"};
   std::set<std::string> files;
   for (const std::string& name : names) {
-    const std::string file = in_lower_case(store_.pull(folder_, pull_as({}, name)).path.filename().string());
+    const std::string file = in_lower_case(store_.pull(folder_.string(), pull_as({}, name)).path.filename().string());
     EXPECT_EQ(file.find_first_of(R"(\/:*?"<>|)"), std::string::npos) << file;
     EXPECT_THAT(file.substr(0, file.find('.')), testing::Not(testing::AnyOf("con", "nul", "com1")));
     files.insert(file);
@@ -263,11 +263,11 @@ TEST_F(StoreTest, SourcesAreTakenApart) {
                           "a/b\r\nX: y", "a/b@", "a/b@..", "a/b@x/../y", "a/b:q3", "/absent/folder"}) {
     EXPECT_THROW(parse_source_name(bad), Error) << bad;
   }
-  EXPECT_TRUE(is_refused(ErrorKind::kUnsupported, "is a file", [&] { store_.pull(folder_ / "config.json"); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kUnsupported, "is a file", [&] { store_.pull((folder_ / "config.json").string()); }));
 }
 
 TEST_F(StoreTest, AHomeThatCannotBeMadeIsAnIoError) {
-  EXPECT_TRUE(is_refused(ErrorKind::kIo, "config.json", [&] { Store(folder_ / "config.json").pull(folder_); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kIo, "config.json", [&] { Store(folder_ / "config.json").pull(folder_.string()); }));
 }
 
 TEST(DefaultDrafter, FollowsTheShapeWhateverTheSource) {

@@ -22,7 +22,7 @@ class OfflineSource final : public Source {
         folder_(open_folder_source(snapshot, heartbeat_)) {}
 
   std::string name() const override { return location_; }
-  std::string revision() const override { return snapshot_.filename(); }
+  std::string revision() const override { return snapshot_.filename().string(); }
   std::string origin(const std::string& file) const override { return folder_->origin(file); }
   std::string variant() const override { return variant_of(location_); }
   bool has_changed() override { return folder_->has_changed(); }
@@ -30,7 +30,7 @@ class OfflineSource final : public Source {
   std::vector<std::string> list() override {
     std::vector<std::string> files;
     for (const auto& file : std::filesystem::recursive_directory_iterator(snapshot_)) {
-      if (file.is_regular_file()) files.push_back(file.path().lexically_relative(snapshot_));
+      if (file.is_regular_file()) files.push_back(file.path().lexically_relative(snapshot_).generic_string());
     }
     return files;
   }
