@@ -64,6 +64,7 @@ fill_prefix() {
   rm -rf "$prefix"
   case $1 in
     windows)
+      [[ -d build/windows/compiler ]] || from_conda_forge build/windows/compiler linux-64 gxx_impl_win-64=15
       from_conda_forge "$prefix" win-64 'libcurl<8.21' openssl 'pcre2>=10.47'
       link_headers "$prefix/Library"
       from_debian_sources windows "$prefix/Library" utf8proc xxhash cmark-gfm

@@ -42,3 +42,6 @@ set(unscheduled $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns> $<$<CONFIG:Emulate
 coppice_kernels(neon ${arm} ${unscheduled})
 coppice_kernels(neon_dot ${arm} ${unscheduled} -march=armv8.2-a+dotprod)
 coppice_kernels(neon_i8mm ${arm} ${unscheduled} -march=armv8.2-a+dotprod+i8mm)
+if(WIN32)
+  target_link_options(coppice_base INTERFACE LINKER:--undefined=_wopendir) # Ours, in folder_listing.cpp.
+endif()

@@ -12,7 +12,7 @@ void Prefill::advance() {
     pass_.reset();
     model_.release_scratch();
     const int64_t passes =
-        ceil_div(std::ssize(left_), model_.most_prompt_rows(static_cast<int>(left_.size()), options_.features));
+        ceil_div<int64_t>(std::ssize(left_), model_.most_prompt_rows(static_cast<int>(left_.size()), options_.features));
     item_ = {.sequence = &sequence_,
              .prompt = left_.first(left_.size() / passes),
              .logit_rows = need_logits_ && passes == 1 ? 1 : 0};

@@ -83,8 +83,17 @@ TEST_F(Verdicts, KeepAutoFromASlowerGpu) {
 }
 
 TEST_F(Verdicts, GiveUpOnADriverThatKeepsCrashing) {
-  gpu_.make_backend = [](const DeviceInfo& /*self*/) -> std::unique_ptr<Backend> { std::_Exit(3); };
-  for (int i = 0; i < 3; ++i) EXPECT_EXIT(check_fitness(gpu_, host_, false), testing::ExitedWithCode(3), "");
+  // A crash leaves the file as it is in the middle of the checkup.
+  const std::filesystem::path file = folder_ / "cache/coppice/verdict-0000000000000001";
+  std::string left;
+  gpu_.make_backend = [&](const DeviceInfo& /*self*/) -> std::unique_ptr<Backend> {
+    left = contents_of(file);
+    fail(ErrorKind::kUnsupported, "crashed");
+  };
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_TRUE(refuses("crashed", false));
+    put_file(file, left);
+  }
   EXPECT_TRUE(refuses("the program ended each time", false));
 }
 

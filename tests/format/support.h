@@ -22,7 +22,10 @@ class TemporaryFolder {
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() { std::filesystem::remove_all(path_); }
+  ~TemporaryFolder() {
+    std::error_code in_use;  // On Windows, a file that is still open keeps its folder.
+    std::filesystem::remove_all(path_, in_use);
+  }
 
   std::filesystem::path operator/(const std::filesystem::path& name) const { return path_ / name; }
 

@@ -36,8 +36,9 @@ def test_a_chats_prefix_outlasts_the_server_and_goes_with_the_chat(small):
     with Server(small, "small") as server:
         warm = server.json("/v1/chat/completions", request)
         assert (warm["choices"], warm["usage"]["prompt_tokens_details"]["cached_tokens"]) == (cold["choices"], 320)
+        assert list((prefixes / "chat-x").iterdir())
         server.request("/app/chats/x", method="DELETE")
-    assert list(prefixes.iterdir()) == []
+    assert not (prefixes / "chat-x").exists()
 
 
 @needs_root

@@ -19,7 +19,7 @@ constexpr std::string_view kChatHelp = R"(/clear            Start a new conversa
 /save [TITLE]     Save this chat and its later turns; the chat page shows them too
 /chats [PHRASE]   List the saved chats, or search them
 /resume [CHAT]    Go on with the last saved chat, or one with this id, title or phrase
-/exit             Leave; so does Ctrl-D
+/exit             Leave; so does {}
 """               On a line of its own, opens and closes a message of several lines
 Ctrl-C            Stop the reply, or drop what you have typed)";
 
@@ -64,7 +64,7 @@ std::string read_whole_message(LineReader& reader, std::string first) {
 }
 
 void run_chat_command(Conversation& conversation, const std::string& name, const std::string& rest) {
-  if (name == "/help" || name == "/?") return note(kChatHelp);
+  if (name == "/help" || name == "/?") return note(fmt::format(kChatHelp, console::kEndOfInputKeys));
   std::vector<std::string> names = {"/help", "/exit"};
   for (const ChatCommand& command : kChatCommands) {
     if (command.name == name) return (conversation.*command.run)(rest);
