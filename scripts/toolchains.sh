@@ -47,7 +47,6 @@ from_debian_sources() (
       -DPCRE2_SUPPORT_JIT=ON -DPCRE2_BUILD_PCRE2GREP=OFF -DPCRE2_BUILD_TESTS=OFF
     ninja -C "$name/out" install >/dev/null
   done
-  sed -i 's/"config.h"/<stdbool.h>/' "$2/include/cmark-gfm-core-extensions.h" # It installs no config.h.
 )
 
 install_zig() {
@@ -60,12 +59,12 @@ install_zig() {
 
 # Later builds of libcurl, and most of libxml2, bring ICU: 35 MB, which needs a newer libstdc++ than a wheel may assume.
 fill_prefix() {
-  local prefix=$root/build/$1/prefix
+  local prefix=$root/build/$1/prefix blas='libopenblas=*=*pthreads*'
   rm -rf "$prefix"
   case $1 in
     windows)
       [[ -d build/windows/compiler ]] || from_conda_forge build/windows/compiler linux-64 gxx_impl_win-64=15
-      from_conda_forge "$prefix" win-64 'libcurl<8.21' openssl 'pcre2>=10.47'
+      from_conda_forge "$prefix" win-64 'libcurl<8.21' openssl 'pcre2>=10.47' "$blas"
       link_headers "$prefix/Library"
       from_debian_sources windows "$prefix/Library" utf8proc xxhash cmark-gfm
       ;;
@@ -76,7 +75,7 @@ fill_prefix() {
       ;;
     linux)
       from_conda_forge "$prefix" linux-64 gxx_linux-64=14 sysroot_linux-64=2.28 'libcurl<8.21' openssl 'pcre2>=10.47' \
-        libutf8proc xxhash cmark-gfm libedit 'libhwloc=*=default*' libxml2-16=2.15.4=hbdfff7e_1
+        "$blas" libutf8proc xxhash cmark-gfm libedit 'libhwloc=*=default*' libxml2-16=2.15.4=hbdfff7e_1
       link_headers "$prefix"
       ;;
     arm)
@@ -86,6 +85,8 @@ fill_prefix() {
       symlinks_within "$prefix"
       ;;
   esac
+  # Some releases of cmark-gfm include a file that they do not install.
+  find "$prefix" -name cmark-gfm-core-extensions.h -exec sed -i 's/"config.h"/<stdbool.h>/' {} +
   touch "$prefix/complete"
 }
 

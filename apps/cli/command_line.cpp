@@ -229,6 +229,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
   Options& options = invocation.options;
   CLI::App app("Runs language models on this machine, checking a tree of drafted tokens in each pass.", "coppice");
   app.set_version_flag("--version", "coppice " COPPICE_VERSION);
+  app.allow_windows_style_options(false);  // A prompt or a path may start with a slash.
   app.require_subcommand(0, 1);
   const auto command = [&](const char* name, const char* help, void (*function)(const Options&)) {
     return Arguments(

@@ -8,11 +8,18 @@ from collections.abc import Iterable
 from pathlib import Path
 
 # Debian's packages of what is compiled into the program.
-COMPILED_IN = ["libfmt-dev", "nlohmann-json3-dev", "libcli11-dev", "libboost1.*-dev", "libvulkan-dev"]
+COMPILED_IN = [
+    "libfmt-dev",
+    "nlohmann-json3-dev",
+    "libcli11-dev",
+    "libboost1.*-dev",
+    "libvulkan-dev",
+    "libtomlplusplus-dev",
+]
 COMPILED_IN += ["libvulkan-volk-dev", "libjs-katex", "fonts-katex", "node-prismjs", "gcc-[0-9]*-base"]
 ALSO_ON_WINDOWS = ["libutf8proc-dev", "libxxhash-dev", "libcmark-gfm-dev", "mingw-w64-common"]
 FORMULAS = ["boost", "cli11", "cmark-gfm", "fmt", "nlohmann-json", "openssl@3", "pcre2", "utf8proc", "xxhash"]
-FORMULAS += ["molten-vk", "vulkan-headers", "vulkan-volk"]
+FORMULAS += ["molten-vk", "tomlplusplus", "vulkan-headers", "vulkan-volk"]
 
 
 def copy_into(folder: Path, files: Iterable[Path]) -> None:

@@ -16,6 +16,9 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 OUT = ROOT / "build/packages"
 VERSION = re.findall(r"project\(coppice VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[0]
+# Calibration opens these by name, so no tool finds that they are needed.
+LINUX_BLAS = ("libopenblas.so.0", "libgfortran.so.5", "libquadmath.so.0")
+WINDOWS_BLAS = "openblas.dll"
 
 
 def run(*command: object, **variables: str) -> str:
@@ -47,7 +50,9 @@ def pack_wheel(tree: Path, tag: str, licence_folder: Path | None, out: Path) -> 
     fields |= {"Description-Content-Type": "text/markdown"}
     head = "".join(f"{name}: {value}\n" for name, value in fields.items())
     (info / "METADATA").write_text(f"{head}\n{(ROOT / project['readme']).read_text()}")
-    (info / "WHEEL").write_text(f"Wheel-Version: 1.0\nGenerator: coppice\nRoot-Is-Purelib: false\nTag: py3-none-{tag}\n")
+    (info / "WHEEL").write_text(
+        f"Wheel-Version: 1.0\nGenerator: coppice\nRoot-Is-Purelib: false\nTag: py3-none-{tag}\n"
+    )
     (info / "entry_points.txt").write_text("[console_scripts]\ncoppice = coppice._command:main\n")
     run("wheel", "pack", tree, "--dest-dir", out)
     return out / f"coppice-{VERSION}-py3-none-{tag}.whl"
@@ -71,11 +76,23 @@ def for_linux(work: Path) -> list[Path]:
     library = top / f"lib/libcoppice.so.{VERSION}"
     shutil.copy(library, tree / "coppice/libcoppice.so")
     bare = pack_wheel(tree, "linux_x86_64", None, work)
-    run("auditwheel", "repair", "--plat", tag, "--only-plat", "-w", work / "whole", bare, LD_LIBRARY_PATH=f"{prefix}/lib")
+    run(
+        "auditwheel",
+        "repair",
+        "--plat",
+        tag,
+        "--only-plat",
+        "-w",
+        work / "whole",
+        bare,
+        LD_LIBRARY_PATH=f"{prefix}/lib",
+    )
     tree = unpack_wheel(work / "whole")
 
     held = [re.sub(r"-[0-9a-f]{8}(?=\.so)", "", path.name) for path in (tree / "coppice.libs").iterdir()]
-    licences.from_conda(prefix, held, top / "share/licenses")
+    for name in LINUX_BLAS:
+        shutil.copy(prefix / "lib" / name, tree / "coppice.libs")
+    licences.from_conda(prefix, [*held, *LINUX_BLAS], top / "share/licenses")
     licences.from_debian(licences.COMPILED_IN, top / "share/licenses")
     shutil.copytree(tree / "coppice.libs", top / "coppice.libs")
     shutil.copy(tree / "coppice/coppice", top / "bin")
@@ -95,7 +112,8 @@ def for_windows(work: Path) -> list[Path]:
     build, prefix = ROOT / "build/windows/out", ROOT / "build/windows/prefix"
     top = work / f"coppice-{VERSION}-windows-x86_64"
     install(build, top)
-    dlls = needed_dlls(top / "bin/coppice.exe", prefix / "Library/bin")
+    blas = prefix / "Library/bin" / WINDOWS_BLAS
+    dlls = {blas} | needed_dlls(blas, blas.parent) | needed_dlls(top / "bin/coppice.exe", blas.parent)
     tree = start_wheel(build, top / "bin/coppice.exe", work)
     for path in dlls:
         shutil.copy(path, top / "bin")

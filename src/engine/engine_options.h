@@ -25,7 +25,7 @@ struct EngineOptions : PlanOptions {
   Growth growth{};
   std::filesystem::path home{};          // If set, prefixes may be stored in this store:
   std::optional<uint64_t> prefix_bytes;  // those of any text, in this many bytes, or if unset those of saved chats.
-  std::string chat_template{};  // If set, in place of the model's.
+  std::string chat_template{};           // If set, in place of the model's.
 
   Devices devices() const { return found_devices ? *found_devices : choose_devices(device, threads); }
 };

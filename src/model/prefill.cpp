@@ -11,8 +11,8 @@ void Prefill::advance() {
   if (!pass_ || pass_->layer == std::ssize(model_.spec().layers)) {
     pass_.reset();
     model_.release_scratch();
-    const int64_t passes =
-        ceil_div<int64_t>(std::ssize(left_), model_.most_prompt_rows(static_cast<int>(left_.size()), options_.features));
+    const int64_t passes = ceil_div<int64_t>(
+        std::ssize(left_), model_.most_prompt_rows(static_cast<int>(left_.size()), options_.features));
     item_ = {.sequence = &sequence_,
              .prompt = left_.first(left_.size() / passes),
              .logit_rows = need_logits_ && passes == 1 ? 1 : 0};

@@ -139,7 +139,7 @@ TEST_F(SdkTest, AToolsResultJoinsTheConversation) {
   session.reply("Time?", kCallClock);
   EXPECT_THAT(session.messages(),
               testing::ContainsRegex(R"("role":"tool","content":"noon in ...zone..:..UTC...","tool_call_id":"call_)"
-                                     R"([^"]*","name":"clock".,."role":"assistant")"));
+                                     R"(\w*","name":"clock".,."role":"assistant")"));
 
   session.reset();
   Options cut = kCallClock;

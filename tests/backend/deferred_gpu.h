@@ -47,7 +47,8 @@ class DeferredDriver final : public gpu::Driver, public Uploads {
   std::shared_ptr<std::byte> allocate_pinned(size_t bytes) override {
     if (bytes > most_pinned_) fail(ErrorKind::kOutOfMemory, "cannot pin {} bytes", bytes);
     constexpr std::align_val_t kPage{4096};
-    return {static_cast<std::byte*>(operator new(bytes, kPage)), [](std::byte* block) { operator delete(block, kPage); }};
+    return {static_cast<std::byte*>(operator new(bytes, kPage)),
+            [](std::byte* block) { operator delete(block, kPage); }};
   }
   std::byte* host_address(std::byte* memory) const override { return unified_ ? memory : nullptr; }
 

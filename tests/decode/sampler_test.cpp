@@ -112,7 +112,8 @@ TEST(FilterChain, MirostatAndAdaptivePSteerToTheirTargets) {
     EXPECT_NEAR(mean_on_zipf({.mirostat = version, .mirostat_tau = 3.70F}, surprise), 4.03, 0.1);
   }
   const auto among_four = [](double probability) { return probability / 0.49; };  // The likeliest have that much.
-  // Adaptive-p settles at the mean m that an aim of twice the target less m gives. The four have 0.53, 0.23, 0.14 and 0.1.
+  // Adaptive-p settles at the mean m that an aim of twice the target less m gives. The four have 0.53, 0.23, 0.14 and
+  // 0.1.
   EXPECT_NEAR(mean_on_zipf({.top_k = 4, .adaptive_target = 0.25F}, among_four), 0.211, 0.02);
   EXPECT_NEAR(mean_on_zipf({.top_k = 4, .adaptive_target = 0.4F}, among_four), 0.403, 0.02);
 }

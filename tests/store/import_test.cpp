@@ -173,6 +173,9 @@ TEST_F(ImportTest, SpecialTokensFollowTransformersPrecedence) {
 }
 
 TEST_F(ImportTest, ACacheSnapshotOfLinksImportsUnderItsReposName) {
+#ifdef _WIN32
+  GTEST_SKIP() << "this standard library cannot make links";
+#endif
   const std::filesystem::path repo = temporary_ / "models--owner--small";
   const std::filesystem::path snapshot = repo / "snapshots/0123abcd";
   checkpoint_.files["generation_config.json"] = "{}";
@@ -182,8 +185,8 @@ TEST_F(ImportTest, ACacheSnapshotOfLinksImportsUnderItsReposName) {
   }
   EXPECT_EQ(store_.pull(snapshot.string()).name, "small");
   remove(repo / "blobs/generation_config.json");
-  EXPECT_TRUE(
-      is_refused(ErrorKind::kCorrupt, "generation_config.json is a broken link", [&] { store_.pull(snapshot.string()); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kCorrupt, "generation_config.json is a broken link",
+                         [&] { store_.pull(snapshot.string()); }));
 }
 
 TEST_F(ImportTest, RandomWeightsNeedOnlyAConfig) {
@@ -205,8 +208,8 @@ TEST_F(ImportTest, RandomWeightsNeedOnlyAConfig) {
   EXPECT_NEAR(squares / 25000, 1, 0.02);  // Each row has a length of about 1.
 
   put_file(folder_ / "config.json", TinyCheckpoint(255).files["config.json"]);
-  EXPECT_TRUE(
-      is_refused(ErrorKind::kUnsupported, "at least 256", [&] { store_.pull(folder_.string(), pull_as({}, "", true)); }));
+  EXPECT_TRUE(is_refused(ErrorKind::kUnsupported, "at least 256",
+                         [&] { store_.pull(folder_.string(), pull_as({}, "", true)); }));
 }
 
 }  // namespace

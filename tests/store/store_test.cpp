@@ -121,7 +121,7 @@ TEST_F(StoreTest, ARelativePathThatSpellsANameMeansTheFolder) {
   EXPECT_EQ(store_.resolve("tiny").name, "tiny:f16");
   EXPECT_FALSE(has_change(store_.find("tiny")));
 
-  const std::string namesake = checkpoint_.write(temporary_ / "elsewhere/tiny");
+  const std::string namesake = checkpoint_.write(temporary_ / "elsewhere" / "tiny");
   current_path(temporary_ / "elsewhere");
   EXPECT_EQ(store_.resolve("tiny").info.source, namesake);
 }
@@ -214,8 +214,8 @@ TEST_F(StoreTest, NamesStayInsideTheStore) {
   put_file(store_.home() / "outside.coppice", "kept");
   for (const std::string& name : std::vector<std::string>{"../outside", "/tmp/x", "a/../../b", "..", ".", "a//b", "a/",
                                                           "-x", "a\nb", "\xFF", std::string(241, 'n')}) {
-    EXPECT_TRUE(
-        is_refused(ErrorKind::kInvalidArgument, "cannot name", [&] { store_.pull(folder_.string(), pull_as({}, name)); }));
+    EXPECT_TRUE(is_refused(ErrorKind::kInvalidArgument, "cannot name",
+                           [&] { store_.pull(folder_.string(), pull_as({}, name)); }));
     EXPECT_TRUE(is_refused(ErrorKind::kNotFound, "no model named", [&] { store_.remove(name); }));
   }
   EXPECT_THAT(files_in_store(), testing::ElementsAre("outside.coppice"));
@@ -259,15 +259,20 @@ TEST_F(StoreTest, SourcesAreTakenApart) {
   EXPECT_TRUE(!source.is_folder && source.location == "Owner/repo-1.7B" && source.revision == "refs/pr/2" &&
               source.quant == Encoding::kQ8);
   EXPECT_EQ(default_model_name(source, Encoding::kQ8, false), "Owner/repo-1.7B@refs/pr/2:q8");
-  for (const char* bad : {"", "repo", "a/b/c", "../absent", "a/..", "a/b?x=1", "a/b#c", "a/b%2F", "a b/c",
-                          "a/b\r\nX: y", "a/b@", "a/b@..", "a/b@x/../y", "a/b:q3", "/absent/folder"}) {
+  for (const char* bad : {"", "repo", "a/b/c", "../absent", "a/b?x=1", "a/b#c", "a/b%2F", "a b/c", "a/b\r\nX: y",
+                          "a/b@", "a/b@..", "a/b@x/../y", "a/b:q3", "/absent/folder"}) {
     EXPECT_THROW(parse_source_name(bad), Error) << bad;
   }
-  EXPECT_TRUE(is_refused(ErrorKind::kUnsupported, "is a file", [&] { store_.pull((folder_ / "config.json").string()); }));
+#ifndef _WIN32  // There it is this folder, whether or not there is an "a".
+  EXPECT_THROW(parse_source_name("a/.."), Error);
+#endif
+  EXPECT_TRUE(
+      is_refused(ErrorKind::kUnsupported, "is a file", [&] { store_.pull((folder_ / "config.json").string()); }));
 }
 
 TEST_F(StoreTest, AHomeThatCannotBeMadeIsAnIoError) {
-  EXPECT_TRUE(is_refused(ErrorKind::kIo, "config.json", [&] { Store(folder_ / "config.json").pull(folder_.string()); }));
+  EXPECT_TRUE(
+      is_refused(ErrorKind::kIo, "config.json", [&] { Store(folder_ / "config.json").pull(folder_.string()); }));
 }
 
 TEST(DefaultDrafter, FollowsTheShapeWhateverTheSource) {

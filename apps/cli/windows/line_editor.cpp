@@ -15,12 +15,15 @@ class ConsoleEditor final : public LineEditor {
   std::optional<std::string> read(const char* prompt) override {
     const InterruptScope ctrl_c;
     console::write(stderr, prompt);
-    std::string line = console::read_input();
+    std::string line;
+    bool was_cut = false;
     // A line break with more text already waiting behind it is part of a paste.
-    while (!line.empty() && !ctrl_c.interrupted() && console::input_is_ready(kLongestGapInPaste)) {
-      line += console::read_input();
-    }
-    if (ctrl_c.interrupted()) {
+    do {
+      const std::string more = console::read_input();
+      line += more;
+      was_cut = more.empty();
+    } while (!was_cut && console::input_is_ready(kLongestGapInPaste));
+    if (was_cut && ctrl_c.interrupted()) {
       note("");
       fail(ErrorKind::kCancelled, "interrupted");
     }

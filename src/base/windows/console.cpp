@@ -108,8 +108,9 @@ std::string read_input() {
   std::string bytes(kChunkBytes, '\0');
   DWORD count = 0;
   while (::ReadFile(handle_of(stdin), bytes.data(), kChunkBytes, &count, nullptr)) {
-    // A pipe passes on a write of nothing, which is not its end.
-    if (count > 0 || ::GetFileType(handle_of(stdin)) != FILE_TYPE_PIPE) return bytes.substr(0, count);
+    // A pipe that is still open passes on a write of nothing, which is not its end.
+    if (count > 0 || !::PeekNamedPipe(handle_of(stdin), nullptr, 0, nullptr, nullptr, nullptr))
+      return bytes.substr(0, count);
   }
   const DWORD error = ::GetLastError();
   if (error == ERROR_BROKEN_PIPE || error == ERROR_HANDLE_EOF || error == ERROR_INVALID_HANDLE) return {};

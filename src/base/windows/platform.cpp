@@ -43,8 +43,8 @@ std::wstring win32::user_of(HANDLE process) {
 
 namespace platform {
 
-const char* const kBlasLibrary = "libopenblas.dll";
-const char* const kBlasAdvice = "put OpenBLAS's libopenblas.dll beside the program";
+const char* const kBlasLibrary = "openblas.dll";
+const char* const kBlasAdvice = "put OpenBLAS's openblas.dll beside the program";
 
 // Large pages need a right that users do not have.
 std::byte* map_pages(size_t size) {
@@ -105,8 +105,16 @@ void make_private(const std::filesystem::path& folder) {
 
 std::string certificates_file() { return {}; }
 
+// It lies beside our own program or library.
 void* library_function(const char* library, const char* name) {
-  HMODULE loaded = ::LoadLibraryExW(win32::wide(library).c_str(), nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
+  constexpr DWORD kLongestPath = 32768;
+  HMODULE own = nullptr;
+  ::GetModuleHandleExA(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
+                       kBlasAdvice, &own);
+  std::wstring file(kLongestPath, L'\0');
+  file.resize(::GetModuleFileNameW(own, file.data(), kLongestPath));
+  HMODULE loaded = ::LoadLibraryExW(std::filesystem::path(file).replace_filename(library).c_str(), nullptr,
+                                    LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
   return loaded != nullptr ? reinterpret_cast<void*>(::GetProcAddress(loaded, name)) : nullptr;
 }
 

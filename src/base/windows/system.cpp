@@ -79,7 +79,7 @@ std::string processor_name() {
 }
 
 std::string system_name() {
-  const bool is_wine = platform::library_function("ntdll.dll", "wine_get_version") != nullptr;
+  const bool is_wine = ::GetProcAddress(::GetModuleHandleW(L"ntdll.dll"), "wine_get_version") != nullptr;
   return fmt::format("Windows build {} on x86_64{}",
                      machine_setting(L"SOFTWARE\\Microsoft\\Windows NT\\CurrentVersion", L"CurrentBuildNumber"),
                      is_wine ? ", under wine" : "");

@@ -21,5 +21,5 @@ def test_a_real_model_answers_as_on_x86_with_drafts_or_without(small):
 
 def test_the_server_answers(small):
     with Server(ArmCli(ROOT / "build/arm/out/bin/coppice", small.home), "small") as server:
-        reply = server.json(CHAT, {"messages": [user(QUESTION)], "temperature": 0, "max_tokens": 8})
+        reply = server.json(CHAT, {"messages": user(QUESTION), "temperature": 0, "max_tokens": 8})
     assert "Paris" in reply["choices"][0]["message"]["content"]
