@@ -1,6 +1,7 @@
 """Runs Coppice and its peers, each the way its users would, and reads back their own timings."""
 
 import json
+import os
 import re
 import socket
 import subprocess
@@ -29,21 +30,23 @@ class Decoding:
     passes: int = 0
 
 
-def output_of(*command: object, stdin: str = "") -> bytes:
-    result = subprocess.run([str(word) for word in command], input=stdin.encode(), capture_output=True, check=False)
+def output_of(*command: object, stdin: str = "", isa: str = "") -> bytes:
+    variables = os.environ | ({"COPPICE_ISA": isa} if isa else {})
+    words = [str(word) for word in command]
+    result = subprocess.run(words, input=stdin.encode(), env=variables, capture_output=True, check=False)
     if result.returncode != 0:
         raise SystemExit(f"{command[0]} failed:\n{result.stderr.decode(errors='replace')[-2000:]}")
     return result.stdout
 
 
-def coppice_json(*arguments: object, stdin: str = "", program: Path = COPPICE) -> Any:
-    return json.loads(output_of(program, *arguments, "--json", stdin=stdin))
+def coppice_json(*arguments: object, stdin: str = "", program: Path = COPPICE, isa: str = "") -> Any:
+    return json.loads(output_of(program, *arguments, "--json", stdin=stdin, isa=isa))
 
 
-def coppice_reply(model: str, messages: Messages, *flags: object, program: Path = COPPICE) -> Decoding:
+def coppice_reply(model: str, messages: Messages, *flags: object, program: Path = COPPICE, isa: str = "") -> Decoding:
     """A fresh process each time, so that nothing is carried from one prompt to the next."""
     arguments = ("run", model, "--messages-file", "/dev/stdin", *flags)
-    reply = coppice_json(*arguments, stdin=json.dumps(messages), program=program)
+    reply = coppice_json(*arguments, stdin=json.dumps(messages), program=program, isa=isa)
     return Decoding(len(reply["tokens"]) - 1, reply["decode_seconds"], reply["target_passes"])
 
 
@@ -71,8 +74,8 @@ def llama_server(program: Path, flags: Sequence[object]) -> Iterator[str]:
             server.kill()
 
 
-def llama_reply(address: str, messages: Messages, max_tokens: int) -> Decoding:
-    body = json.dumps({"messages": messages, "temperature": 0, "max_tokens": max_tokens}).encode()
+def llama_reply(address: str, messages: Messages, max_tokens: int, fields: dict[str, object] | None = None) -> Decoding:
+    body = json.dumps({"messages": messages, "temperature": 0, "max_tokens": max_tokens, **(fields or {})}).encode()
     request = urllib.request.Request(f"{address}/v1/chat/completions", body, {"Content-Type": "application/json"})
     with LOOPBACK.open(request) as response:
         timings = json.load(response)["timings"]
@@ -103,4 +106,5 @@ def llama_bench(program: Path, flags: Sequence[object], repeats: int) -> dict[st
 def coppice_bench(model: str, *flags: object) -> dict[str, float]:
     report = coppice_json("bench", model, "--draft", "off", *flags)
     passes = {f"pass of {nodes}, ms": ms for nodes, ms in report["pass_ms"].items()}
-    return {"plain tok/s": report["decode_tok_s"], "prefill tok/s": report["prefill_tok_s"], **passes}
+    speeds = {"plain tok/s": report["decode_tok_s"], "prefill tok/s": report["prefill_tok_s"]}
+    return {**speeds, "token bytes": report["token_bytes"], **passes}

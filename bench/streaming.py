@@ -11,11 +11,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 from cache_policies import Routes, misses_per_token, routes_from_trace
 from engines import coppice_json
 from matplotlib.figure import Figure
-from report import print_table
+from report import Table, markdown, save_chart
 
 PROMPT = "Explain to a beginner how a compiler turns source code into a running program, step by step."
 FIELDFARE_LAYER_SLOTS = 16
@@ -34,14 +33,11 @@ def draw_chart(points: list[tuple[float, float, float]], title: str, path: Path)
     axes.plot(budgets, limits, "o--", color="#7c828b", label="limit with a per-layer cache")
     axes.plot(budgets, speeds, "o-", color="#2e7d32", label="Coppice")
     axes.set(xlabel="memory, GiB", ylabel="tokens a second", title=title, xlim=(0, None), ylim=(0, None))
-    for side in ("top", "right"):
-        axes.spines[side].set_visible(False)
     axes.legend(frameon=False)
-    with mpl.rc_context({"svg.fonttype": "none"}):
-        figure.savefig(path, metadata={"Creator": None, "Date": None} if path.suffix == ".svg" else None)
+    save_chart(figure, path)
 
 
-def measure(args: argparse.Namespace, route_file: Path) -> None:
+def measure_with(args: argparse.Namespace, route_file: Path) -> Table:
     replay: list[object] = []
     if args.trace:
         route_file.write_text(json.dumps(routes_from_trace(args.trace.read_text().splitlines(), args.active)))
@@ -79,15 +75,20 @@ def measure(args: argparse.Namespace, route_file: Path) -> None:
         "Limit",
         "Share",
     ]
-    print_table(headings, rows)
     fieldfare = misses_per_token(routes, FIELDFARE_LAYER_SLOTS * len(routes[0]), 1) * slot_bytes
     print(f"\nTurboFieldfare's policy, {FIELDFARE_LAYER_SLOTS} slots a layer: {fieldfare / 1e6:.0f} MB a token")
     if args.chart:
         all_in = sum(resident["memory_plan"][part] for part in ("program", "weights", "state", "scratch", "experts"))
         draw_chart([*points, (all_in / 2**30, top_speed, top_speed)], args.title, args.chart)
+    return [headings, *rows]
 
 
-def main() -> None:
+def measure(args: argparse.Namespace) -> Table:
+    with tempfile.TemporaryDirectory() as folder:
+        return measure_with(args, Path(folder) / "routes.json")
+
+
+def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("memory", nargs="+", help="budgets at which it streams, such as 2G")
@@ -99,9 +100,8 @@ def main() -> None:
     parser.add_argument("--ctx", type=int, default=4096)
     parser.add_argument("--chart", type=Path)
     parser.add_argument("--title", default="")
-    with tempfile.TemporaryDirectory() as folder:
-        measure(parser.parse_args(), Path(folder) / "routes.json")
+    return parser
 
 
 if __name__ == "__main__":
-    main()
+    print(markdown(measure(parser().parse_args())))

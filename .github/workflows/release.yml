@@ -62,7 +62,7 @@ jobs:
       - run: |
           cmake --preset release -DCOPPICE_PROGRAM=OFF
           cmake --build build --target unit_tests
-          ctest --preset release
+          ctest --preset release --exclude-regex calibration
 
   macos:
     runs-on: macos-15

@@ -59,7 +59,8 @@ std::string at_own_width(const std::string& model) {
     return bytes;
   };
   const Json type = GgufHeader(read, file.size(), model).settings("general.").value("file_type", Json());
-  return type == 0 || type == 1 || type == 32 ? model + ":f16" : model;  // F32, F16 and BF16.
+  constexpr std::array kOfFloats = {0, 1, 32};  // F32, F16 and BF16.
+  return std::ranges::any_of(kOfFloats, [&](int number) { return type == number; }) ? model + ":f16" : model;
 }
 
 // llama.cpp calls a GPU by its kind in capitals and its number, and may list several.

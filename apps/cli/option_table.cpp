@@ -164,7 +164,9 @@ std::vector<OptionGroup> generation_options(Options& options) {
        integer_option("--draft-vocab", "Tokens that a draft model has beside those of the text (default: a sixth)", 1,
                       kMaxVocab, [&](int count) { options.engine.draft_vocab = count; }),
        engine_option("tree_size", options.engine)}};
-  return {reply_options(options), sampling_options(options), drafts, machine_options(options.engine)};
+  OptionGroup machine = machine_options(options.engine);
+  machine.options.push_back(engine_option("prefix_cache", options.engine));
+  return {reply_options(options), sampling_options(options), drafts, std::move(machine)};
 }
 
 }  // namespace coppice::cli

@@ -92,7 +92,7 @@ def for_linux(work: Path) -> list[Path]:
     held = [re.sub(r"-[0-9a-f]{8}(?=\.so)", "", path.name) for path in (tree / "coppice.libs").iterdir()]
     for name in LINUX_BLAS:
         shutil.copy(prefix / "lib" / name, tree / "coppice.libs")
-    licences.from_conda(prefix, [*held, *LINUX_BLAS], top / "share/licenses")
+    licences.from_conda(prefix, [*held, LINUX_BLAS[0]], top / "share/licenses")  # The others come under GCC's.
     licences.from_debian(licences.COMPILED_IN, top / "share/licenses")
     shutil.copytree(tree / "coppice.libs", top / "coppice.libs")
     shutil.copy(tree / "coppice/coppice", top / "bin")

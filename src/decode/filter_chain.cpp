@@ -86,11 +86,11 @@ void keep_typical(ChainEntries& entries, float mass) {
 // XTC ("exclude top choices"): of the tokens that reach the threshold, only the least likely stays.
 void exclude_top_choices(ChainEntries& entries, float threshold) {
   take_softmax(entries);
-  const auto top =
-      std::ranges::partition(entries, [&](const ChainEntry& entry) { return entry.probability < threshold; });
-  if (top.empty()) return;
-  top.front() = std::ranges::max(top, is_likelier);
-  entries.erase(top.begin() + 1, entries.end());
+  const auto is_below = [&](const ChainEntry& entry) { return entry.probability < threshold; };
+  const auto top = std::partition(entries.begin(), entries.end(), is_below);
+  if (top == entries.end()) return;
+  *top = *std::max_element(top, entries.end(), is_likelier);
+  entries.erase(top + 1, entries.end());
 }
 
 void apply_temperature(ChainEntries& entries, float temperature) {

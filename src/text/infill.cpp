@@ -40,7 +40,8 @@ void set_infill_prompt(ChatRequest& request, const Infill& infill, const Tokeniz
   };
   if (infill.other_files) {
     if (repository) add(repository, "project\n");
-    for (const auto& [name, text] : *infill.other_files) add(next_file, next_file ? name + "\n" + text : text + "\n\n");
+    for (const auto& [name, text] : *infill.other_files)
+      add(next_file, next_file ? std::string(name).append("\n").append(text) : text + "\n\n");
     if (next_file) add(next_file, "file\n");
   }
   add(prefix, infill.prefix);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "store/file_names.h"
 #include "store/names.h"
 #include "store/suggestions.h"
 
@@ -15,9 +16,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const std::optional<SourceName> source = parse_hub_name(text);
     if (!source) return 0;
     const std::string& location = source->location;
-    if (!has_plain_segments(location) || std::ranges::count(location, '/') != 1 ||
+    if (!is_inner_path(location) || std::ranges::count(location, '/') != 1 ||
         location.find_first_of("?#%@ ") != std::string::npos ||
-        (!source->revision.empty() && !has_plain_segments(source->revision))) {
+        (!source->revision.empty() && !is_inner_path(source->revision))) {
       std::abort();
     }
   } catch (const Error&) {

@@ -42,6 +42,15 @@ def test_a_chats_prefix_outlasts_the_server_and_goes_with_the_chat(small):
 
 
 @needs_root
+def test_other_prefixes_are_stored_only_when_asked(small):
+    question = ["run", "small", "hail " * 330, "--temperature", 0, "--max-tokens", 4]
+    cold = small(*question)
+    assert "cached" not in small(*question, "--prefix-cache", "64M").stderr
+    warm = small(*question, "--prefix-cache", "64M")
+    assert "(320 cached)" in warm.stderr and warm.stdout == cold.stdout
+    assert "cached" not in small(*question).stderr
+
+
 def test_another_user_needs_the_key_for_chats_and_for_nothing_else(cli):
     with Server(cli) as server:
         server.json("/app/chats/x", chat(0, "private"), "PUT")

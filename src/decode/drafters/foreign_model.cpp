@@ -5,8 +5,9 @@
 namespace coppice {
 namespace {
 
-// Chosen on the replies to bench/tuning_prompts.jsonl. A look ahead is worth its token's probability times the chance
-// that the target's token goes on past it, over the place of its row among those that were asked for.
+// A look ahead is worth its token's probability times the chance that the target's token goes on past it, over the
+// place of its row among those that were asked for. On bench/tuning_prompts.jsonl, a third of these gains no tokens,
+// and three times the first loses 6% of them on math.
 constexpr float kWorthAPass = 0.15F;
 constexpr float kWorthARow = 0.03F;
 constexpr int kMostLooksAhead = 3;
