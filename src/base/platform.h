@@ -18,6 +18,9 @@ void unmap_pages(std::byte* start, size_t size);
 void use_one_heap();
 // Gives the heap's unused pages back to the system.
 void return_free_memory();
+// The same for the pages of code that LLVM has touched. Mesa loads it just to list its devices, and it is never
+// unloaded.
+void return_llvm_pages();
 // For the calling thread.
 void prefer_fast_cores();
 

@@ -4,6 +4,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/platform.h"
 
 namespace coppice::vulkan {
 namespace {
@@ -30,6 +31,7 @@ const Found& found() {
     } catch (const Error& error) {
       all.problem = error.what();
     }
+    platform::return_llvm_pages();
     return all;
   }();
   return kFound;

@@ -56,6 +56,7 @@ std::string certificates_file() { return {}; }
 void use_one_heap() {}  // Its heaps belong to processors, not to threads.
 
 void return_free_memory() { ::malloc_zone_pressure_relief(nullptr, 0); }
+void return_llvm_pages() {}
 
 // A thread cannot be bound to a core; its quality of service decides where it runs.
 void prefer_fast_cores() { ::pthread_set_qos_class_self_np(QOS_CLASS_USER_INITIATED, 0); }

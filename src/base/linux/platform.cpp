@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <link.h>
 #include <malloc.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -59,6 +60,23 @@ void use_one_heap() {
 }
 
 void return_free_memory() { ::malloc_trim(0); }
+
+// Segments that cannot be written are read from the library's file again if they are needed.
+void return_llvm_pages() {
+  const auto visit = [](dl_phdr_info* library, size_t /*size*/, void* /*data*/) {
+    if (std::string_view(library->dlpi_name).find("/libLLVM") == std::string_view::npos) return 0;
+    const auto page = static_cast<uintptr_t>(::sysconf(_SC_PAGESIZE));
+    for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+      const uintptr_t start = library->dlpi_addr + segment.p_vaddr;
+      const uintptr_t first = round_up(start, page);
+      const uintptr_t end = (start + segment.p_filesz) / page * page;
+      if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0 || end <= first) continue;
+      ::madvise(reinterpret_cast<void*>(first), end - first, MADV_DONTNEED);  // NOLINT(performance-no-int-to-ptr)
+    }
+    return 0;
+  };
+  ::dl_iterate_phdr(visit, nullptr);
+}
 
 void prefer_fast_cores() {}  // The scheduler moves busy threads to them unasked.
 

@@ -55,6 +55,7 @@ void unmap_pages(std::byte* start, size_t /*size*/) { ::VirtualFree(start, 0, ME
 
 void use_one_heap() {}  // There is only one.
 void return_free_memory() { ::_heapmin(); }
+void return_llvm_pages() {}
 
 // Windows moves a program that is not in front to the efficiency cores, unless its threads opt out.
 void prefer_fast_cores() {
