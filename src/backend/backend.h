@@ -110,6 +110,7 @@ class Backend {
   virtual void copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) = 0;
   virtual void clear(DevicePtr<float> values, size_t count) = 0;
   virtual void sum_rows(const RowSum& sum) = 0;
+  virtual void map_rows(const RowMap& map) = 0;
 
   // No output may overlap the input.
   virtual void project(const Input& input, std::span<const Projection> projections) = 0;

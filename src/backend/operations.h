@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cfloat>
+
 #include "backend/buffer.h"
 #include "backend/row_place.h"
 #include "backend/shapes.h"
@@ -58,6 +60,21 @@ struct RowSum {
   int out_gap = 0;                     // Values that are left alone after each row of `out`.
 };
 
+// out = curve(clamp(value * scale + shift, low, high)) * factor, where `out` may be the values or the factors.
+struct RowMap {
+  DevicePtr<const float> values;  // [rows][width]
+  int rows = 0;
+  int width = 0;
+  DevicePtr<float> out;
+  float epsilon = 0;                // If set, each row first gets a mean of 0 and a variance of 1, as in LayerNorm.
+  DevicePtr<const float> scales{};  // Optional, and then with shifts: one of each for each column.
+  DevicePtr<const float> shifts{};
+  float low = -FLT_MAX;
+  float high = FLT_MAX;
+  Curve curve = Curve::kNone;
+  DevicePtr<const float> factors{};  // Optional: [rows][width]
+};
+
 // One layer's keys and values for one sequence. How a page is laid out is the backend's business.
 struct KvPages {
   KvShape shape;
@@ -67,7 +84,7 @@ struct KvPages {
 
 struct Attention {
   int rows = 0;
-  int slots = 0;  // More than any row's slot.
+  int slots = 0;  // More than any slot that a row has or sees.
   int heads = 0;  // With none, the keys and values are only stored.
   float scale = 0;
   int rope_pairs = 0;  // Dimension i turns with dimension i + rope_pairs.
@@ -78,7 +95,8 @@ struct Attention {
   DevicePtr<const float> values;
   KvPages cache;
   DevicePtr<float> out;  // [rows][heads][head_dim]
-  int window = 0;        // If set, a row sees only that many positions, its own included.
+  int window = 0;        // If set, a row sees only that many positions up to its own, which is one of them.
+  int ahead = 0;         // The most slots past its own that a row sees.
   bool gated = false;    // A head's result is multiplied by the sigmoid of what follows its query.
   // Heads are RMS-normalised before they are turned: queries and keys if they have weights, values without any.
   DevicePtr<const float> query_norm{};

@@ -14,6 +14,13 @@ enum class Activation : uint8_t {
   kClampedSwiglu,
 };
 
+// A function of one value.
+enum class Curve : uint8_t {
+  kNone,
+  kGelu,  // In its tanh form.
+  kExactGelu,
+};
+
 constexpr float kSwigluGain = 1.702F;
 constexpr float kSwigluLimit = 7;
 

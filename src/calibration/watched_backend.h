@@ -51,6 +51,7 @@ class WatchedBackend final : public Backend {
   void copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) override { inner_->copy(from, count, to); }
   void clear(DevicePtr<float> values, size_t count) override { inner_->clear(values, count); }
   void sum_rows(const RowSum& sum) override { inner_->sum_rows(sum); }
+  void map_rows(const RowMap& map) override { inner_->map_rows(map); }
   void route(const Routing& routing) override { inner_->route(routing); }
   void rope_cos_sin(DevicePtr<const float> frequencies, int pairs, DevicePtr<const RowPlace> places, int rows,
                     DevicePtr<float> cos_sin) override {

@@ -31,7 +31,12 @@ ImportPlan plan_for(std::string_view type, const FamilyModel& model, const NameS
   plan.ties_missing_head = model.ties_missing_head;
   if (!plan.is_drafter) {
     check_spec(model.spec, origin);
-    plan.tensors = locate_tensors(model.spec, tensors_of(model.spec), model.names, scheme);
+    std::vector<TensorSpec> tensors = tensors_of(model.spec);
+    plan.embedder = model.embedder;
+    if (model.embedder) std::ranges::move(tensors_of(*model.embedder, model.spec.width), std::back_inserter(tensors));
+    plan.tensors =
+        locate_tensors(model.spec, std::move(tensors), model.names, model.scheme != nullptr ? *model.scheme : scheme);
+    for (const auto& [from, to] : model.other_spellings) allow_spelling(plan.tensors, from, to);
   }
   if (!model.drafter) return plan;
   plan.drafter = model.drafter->spec;
@@ -43,7 +48,7 @@ ImportPlan plan_for(std::string_view type, const FamilyModel& model, const NameS
 }  // namespace
 
 bool ImportPlan::is_unneeded(std::string_view canonical_name) const {
-  return starts_with_any(canonical_name, unneeded);
+  return starts_with_any(canonical_name, unneeded) || (!needed.empty() && !starts_with_any(canonical_name, needed));
 }
 
 bool ImportPlan::is_redundant(std::string_view canonical_name) const {
@@ -51,14 +56,23 @@ bool ImportPlan::is_redundant(std::string_view canonical_name) const {
          (spec.tied_head && canonical_name.starts_with("lm_head.")) || starts_with_any(canonical_name, redundant);
 }
 
-ImportPlan plan_import(const Json& config, std::string_view origin) {
+bool may_be_embedder(const Json& config) {
+  const Json type = config.is_object() ? config.value("model_type", Json()) : Json();
+  return type == "bert" || type == "qwen3";
+}
+
+ImportPlan plan_import(const Json& config, std::string_view origin, const std::optional<EmbedderSpec>& stated) {
   if (is_lalamo_config(config)) return plan_lalamo_import(config, origin);
   const Config fields(config, std::string(origin));
   // DFlash calls itself a Qwen3 model.
   const Family family = fields.has("dflash_config") || fields.has("num_target_layers")
                             ? Family{"dflash", describe_dflash}
                             : find_family(kFamilies, &Family::model_type, fields.text("model_type"), origin);
-  ImportPlan plan = plan_for(family.model_type, family.describe(fields), safetensors_names(), origin);
+  FamilyModel model = family.describe(fields);
+  if (family.model_type == "qwen3") make_qwen3_embedder(fields, stated, model);
+  if (family.model_type == "bert" && stated && !stated->reranks() && !model.embedder.value().reranks())
+    model.embedder = stated;
+  ImportPlan plan = plan_for(family.model_type, model, safetensors_names(), origin);
   if (plan.is_drafter) plan.target = fields.text("target_model", "");
   return plan;
 }
@@ -80,8 +94,9 @@ ImportPlan plan_gguf_import(const GgufFacts& facts, const Json& settings, std::s
 }
 
 std::string canonical_tensor_name(std::string_view name) {
-  for (const auto& [from, to] :
-       {std::pair<std::string_view, const char*>{"model.language_model.", "model."}, {"language_model.", ""}}) {
+  for (const auto& [from, to] : {std::pair<std::string_view, const char*>{"model.language_model.", "model."},
+                                 {"language_model.", ""},
+                                 {"model.text_model.", "model."}}) {
     if (name.starts_with(from)) return to + std::string(name.substr(from.size()));
   }
   return std::string(name);

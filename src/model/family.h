@@ -11,7 +11,7 @@
 namespace coppice {
 
 // What an importer does to each value.
-enum class Transform { kNone, kAddOne, kNegativeExp };
+enum class Transform { kNone, kAddOne, kNegativeExp, kFinite };  // The last makes infinities the largest floats.
 
 // How a matrix lies in a checkpoint, if not simply row after row.
 struct SourceOrder {
@@ -35,6 +35,7 @@ struct TensorPlan : TensorSpec {
   Transform transform = Transform::kNone;
   // If set, the outputs come in heads of this size, in which the two of each RoPE pair are neighbours.
   int paired_head = 0;
+  bool halves_turn_apart = false;  // Or rather, each half of a head is turned as a whole head would be.
 };
 
 // How a checkpoint becomes a packed model.
@@ -52,6 +53,12 @@ struct ImportPlan {
   bool is_drafter = false;
   std::string target{};
   bool ties_missing_head = false;  // If the checkpoint turns out to have no head, its embedding serves.
+  std::optional<EmbedderSpec> embedder{};
+  std::optional<TowerSpec> tower{};
+  std::vector<std::string> needed{};  // If set, a tensor whose name starts otherwise is unneeded.
+
+  // Embedders and towers are small, are bound by arithmetic rather than memory, and lose much at 4 bits.
+  Encoding usual_quant() const { return embedder || tower ? Encoding::kQ8 : Encoding::kQ4; }
 
   bool is_unneeded(std::string_view canonical_name) const;
   bool is_redundant(std::string_view canonical_name) const;
@@ -67,9 +74,19 @@ struct GgufFacts {
 };
 
 // Throws, naming `origin`, for an architecture or a feature that no family implements.
-ImportPlan plan_import(const Json& config, std::string_view origin);
+// `stated` is what the checkpoint's other files say of it as an embedder, if anything.
+ImportPlan plan_import(const Json& config, std::string_view origin, const std::optional<EmbedderSpec>& stated = {});
+// Whether that could matter.
+bool may_be_embedder(const Json& config);
 // `settings` are the keys that start with the architecture's name, without it.
 ImportPlan plan_gguf_import(const GgufFacts& facts, const Json& settings, std::string_view origin);
+
+// The vision tower of a checkpoint, with the settings of its processor of pictures, which may be an empty object.
+// Throws kNotFound if it has none.
+ImportPlan plan_tower_import(const Json& config, const Json& processor, std::string_view origin);
+// The same for an mmproj file, with its keys under "clip.", and the model that it is for.
+ImportPlan plan_mmproj_import(const GgufFacts& facts, const Json& settings, const ModelSpec& model,
+                              std::string_view origin);
 
 // Weaver's tensors, as the "config" of its checkpoint describes them. Its norms have biases, which the blocks have no
 // place for, so the plan takes each to have been folded into the bias of the matrix that follows.

@@ -56,7 +56,8 @@ Footprint::Footprint(const DeviceInfo& device, const ModelSpec& spec, KvType kv_
 
 uint64_t Footprint::state_bytes(int tokens) const {
   uint64_t total = 0;
-  for (const LayerSpec& layer : layers_) {
+  for (const LayerSpec& layer :
+       layers_.first(spec_.is_encoder ? std::min<size_t>(layers_.size(), 1) : layers_.size())) {
     if (const auto* attention = std::get_if<AttentionSpec>(&layer.mixer)) {
       total += AttentionMixer::state_bytes(device_, *attention, kv_type_, tokens);
     } else if (const auto* net = std::get_if<DeltaNetSpec>(&layer.mixer)) {
@@ -76,9 +77,9 @@ uint64_t Footprint::chunk_bytes() const {
     active = std::max<uint64_t>(active, layer.routed.active);
   }
   uint64_t floats = device_.chunk_rows * widths.total() + RoutedBranch::kMostRowsApart * active * spec_.width;
-  if (const uint64_t size = spec_.layer_embedding; size > 0) {
-    floats += device_.chunk_rows * 3 * size + 2 * size * size;  // The last is its two selectors.
-  }
+  floats += static_cast<uint64_t>(device_.chunk_rows) * spec_.layer_embedding;
+  if (spec_.norms == NormKind::kLayer) floats += static_cast<uint64_t>(device_.chunk_rows) * spec_.width;
+  if (std::ranges::any_of(layers_, &LayerSpec::clipped)) floats += widths.projected * 2 * device_.chunk_rows;
   return array_bytes(floats);
 }
 

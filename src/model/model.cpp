@@ -43,10 +43,14 @@ void Model::add_stage(Backend& backend, LayerRange layers, const PackedFile& fil
   if (choice.with_embedding) {
     embedding_backend_ = &backend;
     embedding_ = loader.matrix("embedding", spec_.vocab, spec_.width);
+    if (spec_.token_types > 0) {
+      positions_ = loader.matrix("embedding.positions", spec_.context, spec_.width);
+      types_ = loader.matrix("embedding.types", spec_.token_types, spec_.width);
+    }
   }
   Part& part = parts_.emplace_back(*this, backend, layers, file, loader, options);
   if (choice.with_head) {
-    norm_ = loader.vector("norm", spec_.width);
+    norm_ = Norm(backend, loader, "norm", spec_);
     head_ = spec_.tied_head ? embedding_ : loader.matrix("head", spec_.vocab, spec_.width);
   }
   part.weights = loader.finish();
@@ -86,6 +90,23 @@ void Model::embed(std::span<const TokenId> tokens, Backend& to, DevicePtr<float>
   if (&owner != &to) copy_between(owner, rows, values, to, out);
 }
 
+// An encoder is never split, so all of this is in one backend.
+void Model::add_positions_and_types(const PassRows& rows, DevicePtr<float> embedded) {
+  std::vector<TokenId> ids(size_t{2} * rows.count());
+  for (size_t row = 0; const PassItem& item : rows.items()) {
+    for (int position = 0; position < item.rows(); ++position, ++row) {
+      ids[row] = position;
+      ids[rows.count() + row] = position >= item.second_type_from && spec_.token_types > 1 ? 1 : 0;
+    }
+  }
+  const auto added = embedded_.reserve(backend(), static_cast<size_t>(rows.count()) * spec_.width);
+  DevicePtr<const TokenId> own = positions_and_types_.assign(backend(), ids);
+  for (const Matrix* table : {&positions_, &types_}) {
+    backend().embed(*table, std::exchange(own, own + rows.count()), rows.count(), 1, added);
+    backend().sum_rows({{added, rows.count()}, spec_.width, embedded});
+  }
+}
+
 PassResult Model::forward(std::span<const PassItem> items, const PassOptions& options) {
   Pass& pass = pass_.value();
   begin(pass, items, options);
@@ -106,7 +127,11 @@ void Model::begin(Pass& pass, std::span<const PassItem> items, const PassOptions
     const size_t values = static_cast<size_t>(own.rows.count()) * spec_.width;
     own.tapped.reserve(backend, options.features.tapped.size() * values);
     const auto residual = own.residual.reserve(backend, values);
-    if (index == 0 || part.layer_embedding) embed(own.rows.tokens(), backend, residual);
+    if (index == 0 || part.layer_embedding) {
+      embed(own.rows.tokens(), backend, residual);
+      own.rows.place_pictures(residual);
+    }
+    if (spec_.token_types > 0) add_positions_and_types(own.rows, residual);
     if (part.layer_embedding)
       part.layer_embedding->make_inputs(own.rows, residual, own.layer_inputs, part.stage.scratch());
     if (index > 0) backend.submit();  // That, and the last commit, run beside the stage before.
@@ -121,7 +146,7 @@ bool Model::run_layer(Pass& pass) {
   Pass::Rows& own = pass.stages[index];
   if (experts_ && own.rows.has_prompt()) experts_->begin_pass();  // Another pass may have come between.
   if (index > 0 && layer == part.stage.layers().first) hand_over(pass, index - 1);
-  pass.expert_bytes += part.stage.run_layer(layer, own.rows, layer, own.residual.data());
+  pass.expert_bytes += part.stage.run_layer(layer, own.rows, spec_.is_encoder ? 0 : layer, own.residual.data());
   if (part.layer_embedding) {
     part.layer_embedding->finish_layer(layer, own.rows, own.layer_inputs.data(), own.residual.data(),
                                        part.stage.scratch());
@@ -159,11 +184,11 @@ PassResult Model::finish(Pass& pass) {
   for (const PassItem& item : last.rows.items()) rows += item.logit_rows;
   const auto logits = rows > 0 ? run_head(last, rows) : DevicePtr<const float>{};
   const auto hidden = pass.options.features.hidden ? last.residual.data() : DevicePtr<float>{};
-  if (hidden) backend().sum_rows({{hidden, last.rows.count(), norm_, spec_.norm_epsilon}, spec_.width, hidden, false});
+  if (hidden) norm_.apply(hidden, last.rows.count());
   backend().end_pass();
   const auto viewed =
       logits && pass.options.views_logits ? backend().view(logits, rows * spec_.vocab) : std::span<const float>();
-  last.rows.keep_prompts();
+  if (!spec_.is_encoder) last.rows.keep_prompts();
   return {viewed, logits, last.tapped.data(), hidden, pass.expert_bytes};
 }
 
@@ -189,7 +214,7 @@ DevicePtr<const float> Model::run_head(const Pass::Rows& last, size_t rows) {
   const auto gathered = gather_logit_rows(backend(), last.rows.items(), last.residual.data(), spec_.width,
                                           parts_.back().stage.scratch().projected);
   const auto logits = logits_.reserve(backend(), rows * spec_.vocab);
-  backend().project({gathered, static_cast<int>(rows), norm_, spec_.norm_epsilon},
+  backend().project(norm_.input(gathered, static_cast<int>(rows), parts_.back().stage.scratch().normed),
                     std::array{Projection{&head_, logits, false, spec_.logit_scale, spec_.logit_cap}});
   return logits;
 }

@@ -121,6 +121,7 @@ class Model {
 
   void add_stage(Backend& backend, LayerRange layers, const PackedFile& file, const ModelOptions& options);
   void embed(std::span<const TokenId> tokens, Backend& to, DevicePtr<float> out);
+  void add_positions_and_types(const PassRows& rows, DevicePtr<float> embedded);
   void hand_over(Pass& pass, size_t from);
   DevicePtr<const float> run_head(const Pass::Rows& last, size_t rows);
 
@@ -129,12 +130,15 @@ class Model {
   std::deque<Part> parts_;
   Backend* embedding_backend_ = nullptr;
   Matrix embedding_;
-  DevicePtr<const float> norm_;
+  Matrix positions_;  // These two are added to the embeddings, if the model has token types.
+  Matrix types_;
+  Norm norm_;
   Matrix head_;
 
   std::optional<Pass> pass_;
   GrowingArray<TokenId> tokens_;
-  GrowingArray<float> embedded_;  // On their way to another backend.
+  GrowingArray<TokenId> positions_and_types_;
+  GrowingArray<float> embedded_;  // On their way to another backend, or to be added to others.
   GrowingArray<float> logits_;
 };
 

@@ -44,6 +44,8 @@ constexpr std::array kFeatures = {
     InfoFeature{"linked_layers", [](const ModelInfo& info) { return info.spec.has_linked_layers(); }},
     InfoFeature{"matrix_signs", [](const ModelInfo& info) { return info.has_signs; }},
     InfoFeature{"weaver_positions", has_weaver_positions},
+    InfoFeature{"embedder", [](const ModelInfo& info) { return info.embedder.has_value(); }},
+    InfoFeature{"tower", [](const ModelInfo& info) { return info.tower.has_value(); }},
     InfoFeature{"suppressed_ids", [](const ModelInfo& info) { return !info.suppressed_ids.empty(); }},
 };
 
@@ -117,7 +119,11 @@ ModelInfo info_from_json(const Json& json, std::string_view origin) {
   }
   if (json.contains("drafter")) info.drafter = drafter_spec_from_json(json["drafter"], origin);
   info.is_drafter = info.drafter && json.contains("target");
-  if (info.is_drafter) json["target"].get_to(info.target);
+  if (json.contains("embedder")) info.embedder = embedder_spec_from_json(json["embedder"], origin);
+  if (json.contains("tower")) info.tower = tower_spec_from_json(json["tower"], info.spec, origin);
+  if (info.is_drafter || info.tower) json.at("target").get_to(info.target);
+  if (info.spec.is_encoder && !info.tower && (!info.embedder || info.spec.layers.empty()))
+    fail(ErrorKind::kCorrupt, "{}: the encoder is neither a vision tower nor an embedder", origin);
   if (!info.is_drafter && (info.spec.has_cross_attention() || (info.drafter && info.drafter->assistant))) {
     fail(ErrorKind::kCorrupt, "{}: only a drafter in a file of its own can have cross-attention", origin);
   }
@@ -180,7 +186,9 @@ std::string serialize_model_info(const ModelInfo& info) {
   }
   json[spec_key(json)] = spec_to_json(info.spec);
   if (info.drafter) json["drafter"] = spec_to_json(*info.drafter);
-  if (info.is_drafter) json["target"] = info.target;
+  if (info.embedder) json["embedder"] = spec_to_json(*info.embedder);
+  if (info.tower) json["tower"] = spec_to_json(*info.tower);
+  if (info.is_drafter || info.tower) json["target"] = info.target;
   try {
     return json.dump();
   } catch (const Json::type_error&) {

@@ -8,7 +8,9 @@
 #include "base/types.h"
 #include "format/packed_file.h"
 #include "model/drafter_spec.h"
+#include "model/embedder_spec.h"
 #include "model/text_conventions.h"
+#include "model/tower_spec.h"
 
 namespace coppice {
 
@@ -38,6 +40,12 @@ struct ModelInfo {
   std::optional<DrafterSpec> drafter;  // The model's own MTP head or DFlash, unless
   bool is_drafter = false;             // the file holds nothing else. `spec` is then the drafter's stack,
   std::string target;                  // and this the source of the model that it was made for, if that is known.
+
+  std::optional<EmbedderSpec> embedder;
+  std::optional<TowerSpec> tower;  // If set, the file holds only this. `spec` is its stack, and `target` its model.
+
+  std::string_view kind() const { return !embedder ? "chat" : embedder->reranks() ? "reranker" : "embedder"; }
+  bool can_chat() const { return !embedder && !chat_template.empty(); }
 };
 
 // Throws kInvalidArgument, naming both, if a trained drafter was made for another model.

@@ -21,7 +21,8 @@ class SpecChecker {
     within("vocabulary size", spec_.vocab, kMaxVocab);
     within("hidden size", spec_.width, kMaxWidth);
     within("context length", spec_.context, kMaxContext);
-    within("number of layers", std::ssize(spec_.layers), kMaxLayers);
+    if (!spec_.is_encoder || !spec_.layers.empty()) within("number of layers", std::ssize(spec_.layers), kMaxLayers);
+    check_encoder();
     require(spec_.norm_epsilon > 0 && spec_.norm_epsilon < 1, "the norm's epsilon must lie between 0 and 1");
     finite({spec_.embedding_scale, spec_.block_scale, spec_.logit_scale, spec_.logit_cap}, "a scale");
     for (const auto& rope : spec_.ropes) finite(rope, "a RoPE frequency");
@@ -72,6 +73,22 @@ class SpecChecker {
   }
 
  private:
+  void check_encoder() const {
+    if (spec_.token_types != 0) within("number of token types", spec_.token_types, kMaxTokenTypes);
+    require(spec_.is_encoder ? spec_.layer_embedding == 0 : spec_.norms == NormKind::kRms && spec_.token_types == 0,
+            "it mixes the parts of an encoder and a decoder");
+    for (const LayerSpec& layer : spec_.layers) {
+      require(!layer.clipped || (spec_.is_encoder && layer.post_norms && layer.dense.curve == Curve::kNone &&
+                                 spec_.activation == Activation::kGelu),
+              "a layer of this kind cannot be clipped");
+      if (!spec_.is_encoder) continue;
+      const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+      require(attention != nullptr && attention->both_ways && attention->has_own_kv() && layer.routed.experts == 0 &&
+                  layer == spec_.layers.front(),
+              "an encoder's layers must be alike, dense, and see both ways");
+    }
+  }
+
   void check_shared_kv(int layer) const {
     const int source = kv_layer_of(spec_.layers[layer]);
     if (source == -1) return;

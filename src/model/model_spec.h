@@ -19,11 +19,12 @@ constexpr int kMaxContext = 1 << 24;
 constexpr int kMaxLayers = 1024;
 constexpr int kMaxHeadDim = 1024;
 constexpr int kMaxTaps = 16;
+constexpr int kMaxTokenTypes = 16;
 constexpr int kMaxExperts = 1024;
 constexpr int kMaxActiveExperts = 32;
 constexpr int kMaxExpertsInAll = 1 << 16;
 
-// Causal attention with grouped heads and split-half RoPE.
+// Attention with grouped heads and split-half RoPE.
 struct AttentionSpec {
   int heads = 0;
   int kv_heads = 0;
@@ -37,7 +38,7 @@ struct AttentionSpec {
   bool value_norm = false;    // Each value head is, without.
   bool key_is_value = false;  // The values are the keys as projected.
   bool gated = false;         // Each query head is followed by a gate, whose sigmoid multiplies the head's result.
-  bool both_ways = false;     // Each node of a tree sees all of it. For drafters alone.
+  bool both_ways = false;     // Each row of a tree or prompt sees all of it. For drafters and encoders.
   // If set, the query at position p is multiplied by 1 + query_growth * ln(1 + floor(p / growth_period)).
   float query_growth = 0;
   int growth_period = 0;
@@ -73,7 +74,8 @@ using MixerSpec = std::variant<AttentionSpec, DeltaNetSpec, ConvolutionSpec>;
 struct DenseSpec {
   int width = 0;  // 0: the layer has no dense branch.
   bool bias = false;
-  bool has_share = false;  // The result is multiplied by the sigmoid of one more projection of x.
+  bool has_share = false;      // The result is multiplied by the sigmoid of one more projection of x.
+  Curve curve = Curve::kNone;  // If set, there is no gate: the block is down(curve(up x)).
 
   bool operator==(const DenseSpec&) const = default;
 };
@@ -104,6 +106,7 @@ struct LayerSpec {
   bool post_norms = false;    // The mixer's result, and the branches' sum, are normalised before they are added.
   bool branch_norms = false;  // The router and each branch have a norm of their own before, and each branch after.
   bool scaled = false;        // The layer ends by multiplying the residual by a number.
+  bool clipped = false;       // Each matrix's input and output are clamped to ranges of its own.
 
   bool operator==(const LayerSpec&) const = default;
 };
@@ -114,6 +117,13 @@ struct LongRopeSpec {
   std::vector<float> frequencies;
 
   bool operator==(const LongRopeSpec&) const = default;
+};
+
+// Of the norms before each block, and after the last.
+enum class NormKind : uint8_t {
+  kRms,
+  kLayer,         // LayerNorm, with a bias.
+  kLayerInPlace,  // The same, but its result replaces the residual, as in BERT.
 };
 
 // All that the engine knows of a model's structure. Families fill it in; nothing else knows their names.
@@ -133,6 +143,9 @@ struct ModelSpec {
   std::vector<float> rope_scales{};  // Multiply each RoPE's cosines and sines. Those past the last are 1.
   LongRopeSpec long_rope{};
   int layer_embedding = 0;  // If set, each layer has an embedding of this size for each token.
+  NormKind norms = NormKind::kRms;
+  bool is_encoder = false;  // It reads a whole input in one pass, and keeps nothing of it. So its layers share one KV.
+  int token_types = 0;      // If set, embeddings of a token's position and of its type are added to its own.
 
   float rope_scale(size_t rope) const { return rope < rope_scales.size() ? rope_scales[rope] : 1; }
   // Changes to the long RoPE if the user asks for a window that only it can give. It alters every position, so the

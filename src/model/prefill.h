@@ -9,9 +9,9 @@ namespace coppice {
 // reads each expert once for all that. If it is dropped or throws, the sequence keeps the passes that were finished.
 class Prefill {
  public:
-  // The prompt must outlive it.
+  // The prompt and the sequence's pictures must outlive it.
   Prefill(Model& model, Sequence& sequence, std::span<const TokenId> prompt, bool need_logits,
-          const PassOptions& options = {});
+          const PassOptions& options = {}, std::span<const PictureRows> pictures = {});
   Prefill(const Prefill&) = delete;
   Prefill& operator=(const Prefill&) = delete;
   ~Prefill() { model_.release_scratch(); }
@@ -23,11 +23,14 @@ class Prefill {
   const std::optional<PassResult>& result() const { return result_; }
 
  private:
+  size_t rows_of_next_pass() const;
+
   Model& model_;
   Sequence& sequence_;
   std::span<const TokenId> left_;
   bool need_logits_;
   PassOptions options_;
+  std::span<const PictureRows> pictures_;
   PassItem item_;
   std::optional<Pass> pass_;
   std::optional<PassResult> result_;

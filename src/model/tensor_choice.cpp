@@ -17,6 +17,7 @@ TensorChoice TensorChoice::of_stage(const ModelSpec& spec, LayerRange layers, bo
 bool TensorChoice::takes(std::string_view name) const {
   if (name == kInfoEntry || name == kTokenizerEntry || name == kStampEntry || name == kLayerEmbeddingEntry)
     return false;
+  if (name.starts_with(kScorerPrefix)) return false;
   if (!name.starts_with(prefix) || name.starts_with(kDrafterPrefix) != prefix.starts_with(kDrafterPrefix)) return false;
   if (!with_experts && is_expert_tensor(name)) return false;
   if (constexpr std::string_view kLayer = "layers."; layers && name.starts_with(kLayer)) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "model/blocks/clip.h"
+
 namespace coppice {
 namespace {
 
@@ -52,6 +54,10 @@ class TensorLister {
       add(kLayerEmbeddingEntry, TensorRole::kVocabulary, spec_.vocab, size * static_cast<int>(spec_.layers.size()));
       norm("layer_embedding_norm", size);
     }
+    if (spec_.token_types > 0) {
+      add("embedding.positions", TensorRole::kSteering, spec_.context, width_);
+      add("embedding.types", TensorRole::kSteering, spec_.token_types, width_);
+    }
     list_stack();
     if (!spec_.tied_head) add("head", TensorRole::kVocabulary, spec_.vocab, width_);
     for (TensorSpec& tensor : tensors_) tensor.narrowest = narrowest_for(tensor, spec_);
@@ -86,6 +92,29 @@ class TensorLister {
     if (weaver.learned_positions) add("positions", TensorRole::kSteering, width_, weaver.depth);
     list_stack();
     linear("out", target_width, width_, true);
+    return std::move(tensors_);
+  }
+
+  // A tower's layers, and what comes before and after them, are each loaded alone.
+  std::vector<TensorSpec> of_tower(const TowerSpec& tower) && {
+    if (tower.patch_norms) layer_norm("in.pixel_norm", tower.patch_values());
+    for (int frame = 0; frame < tower.patch_matrices; ++frame)
+      add(fmt::format("in.patch{}", frame), TensorRole::kSteering, width_, tower.patch_values());
+    if (tower.patch_bias) add("in.patch0.bias", TensorRole::kBias, 1, width_);
+    if (tower.patch_norms) {
+      layer_norm("in.patch_norm", width_);
+      layer_norm("in.position_norm", width_);
+    }
+    add("positions", TensorRole::kSteering, tower.position_rows(), width_);
+    list_layers();
+    if (!tower.pools) layer_norm("out.norm", width_);
+    if (tower.standardizes) {
+      add("pool.mean", TensorRole::kBias, 1, width_);
+      norm("pool.scale", width_);
+    }
+    const int merged = tower.merged_width(width_);
+    if (tower.has_hidden_rows) linear("out.hidden", merged, merged, true);
+    linear("out.projection", tower.out_width, merged, tower.has_hidden_rows);
     return std::move(tensors_);
   }
 
@@ -126,22 +155,26 @@ class TensorLister {
 
  private:
   void list_stack() {
+    list_layers();
+    block_norm("norm");
+  }
+
+  void list_layers() {
     for (const LayerSpec& layer : spec_.layers) {
       ++layer_;
-      norm("mixer.norm", width_);
+      block_norm("mixer.norm");
       std::visit(*this, layer.mixer);
       if (layer.post_norms) norm("mixer.post_norm", width_);
       list_feed_forward(layer);
       if (spec_.layer_embedding > 0) list_layer_embedding();
     }
     layer_ = -1;
-    norm("norm", width_);
   }
 
   void list_feed_forward(const LayerSpec& layer) {
-    norm("ffn.norm", width_);
+    block_norm("ffn.norm");
     if (const DenseSpec& dense = layer.dense; dense.width > 0) {
-      linear("ffn.gate", dense.width, width_, dense.bias);
+      if (dense.curve == Curve::kNone) linear("ffn.gate", dense.width, width_, dense.bias);
       linear("ffn.up", dense.width, width_, dense.bias);
       linear("ffn.down", width_, dense.width, dense.bias);
       if (dense.has_share) add("ffn.share", TensorRole::kSteering, 1, width_);
@@ -190,9 +223,20 @@ class TensorLister {
 
   void norm(const std::string& kind, int size) { add(kind, TensorRole::kNorm, 1, size); }
 
+  void layer_norm(const std::string& kind, int size) {
+    norm(kind, size);
+    add(kind + ".bias", TensorRole::kBias, 1, size);
+  }
+
+  void block_norm(const std::string& kind) {
+    spec_.norms == NormKind::kRms ? norm(kind, width_) : layer_norm(kind, width_);
+  }
+
   void linear(const std::string& kind, int rows, int cols, bool bias = false) {
     add(kind, TensorRole::kProjection, rows, cols);
     if (bias) add(kind + ".bias", TensorRole::kBias, 1, rows);
+    if (layer_ < 0 || !spec_.layers[layer_].clipped) return;
+    for (const char* bound : Clip::kSuffixes) add(kind + bound, TensorRole::kBound, 1, 1);
   }
 
   const ModelSpec& spec_;
@@ -215,6 +259,25 @@ std::vector<TensorSpec> tensors_of(const DrafterSpec& spec) {
 
 std::vector<TensorSpec> tensors_of(const WeaverSpec& spec, int target_width) {
   return TensorLister(spec.stack, kWeaverPrefix).of_weaver(spec, target_width);
+}
+
+std::vector<TensorSpec> tensors_of(const TowerSpec& tower, const ModelSpec& stack) {
+  return TensorLister(stack, {}).of_tower(tower);
+}
+
+std::vector<TensorSpec> tensors_of(const EmbedderSpec& spec, int width) {
+  std::vector<TensorSpec> tensors;
+  const auto add = [&](const char* part, TensorRole role, int rows, int cols) {
+    const std::string name = std::string(kScorerPrefix) + part;
+    tensors.push_back({name, name, role, rows, cols});
+  };
+  if (spec.scoring == Scoring::kNone || spec.scoring == Scoring::kYesOrNo) return tensors;
+  add("classifier", TensorRole::kHost, spec.scoring == Scoring::kTwoRows ? 2 : 1, width);
+  if (spec.scoring != Scoring::kPooler) return tensors;
+  add("classifier.bias", TensorRole::kBias, 1, 1);
+  add("pooler", TensorRole::kHost, width, width);
+  add("pooler.bias", TensorRole::kBias, 1, width);
+  return tensors;
 }
 
 uint64_t parameter_count(const ModelSpec& spec) {

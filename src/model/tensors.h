@@ -6,6 +6,8 @@
 
 #include "format/matrix.h"
 #include "model/drafter_spec.h"
+#include "model/embedder_spec.h"
+#include "model/tower_spec.h"
 
 namespace coppice {
 
@@ -22,6 +24,8 @@ enum class TensorRole {
   kTaps,    // A row for each channel, oldest input first.
   kDecay,   // Negative.
   kTokens,  // A list of token ids.
+  kBound,   // Of a clipped matrix.
+  kHost,    // A matrix that the host applies.
 };
 
 // A tensor of a packed model.
@@ -44,6 +48,8 @@ struct TensorSpec {
 std::vector<TensorSpec> tensors_of(const ModelSpec& spec);
 std::vector<TensorSpec> tensors_of(const DrafterSpec& spec);  // Its Weaver's come last.
 std::vector<TensorSpec> tensors_of(const WeaverSpec& spec, int target_width);
+std::vector<TensorSpec> tensors_of(const TowerSpec& tower, const ModelSpec& stack);
+std::vector<TensorSpec> tensors_of(const EmbedderSpec& spec, int width);  // Beside its model's.
 
 uint64_t parameter_count(const ModelSpec& spec);
 

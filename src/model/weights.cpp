@@ -19,6 +19,15 @@ ExpertReader::Read checked_expert_reads(const PackedFile& file) {
   return [reader](uint64_t offset, std::span<std::byte> out) { reader->read(offset, out); };
 }
 
+std::vector<float> read_vector(const PackedFile& file, const std::string& name, size_t size) {
+  const PackedEntry& entry = file.entry(name);
+  if (entry.matrix || entry.size != size * sizeof(float))
+    fail(ErrorKind::kCorrupt, "{}: the tensor {} is not a vector of {}", file.file().path().string(), name, size);
+  std::vector<float> values(size);
+  read_checked(file.file(), entry, 0, std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
 uint64_t loaded_bytes(const PackedFile& file, const TensorChoice& choice) {
   uint64_t total = 0;
   for (const auto& [name, entry] : file.entries()) {
@@ -109,10 +118,13 @@ DevicePtr<const float> WeightLoader::vector(const std::string& name, int size) {
   return load(claim_floats(name, size)).as<const float>();
 }
 
+float WeightLoader::number(const std::string& name) {
+  return read_vector(file_, claim_floats(name, 1).name, 1).front();
+}
+
 DevicePtr<const float> WeightLoader::transposed(const std::string& name, int rows, int cols) {
-  std::vector<float> stored(static_cast<size_t>(rows) * cols);
-  const PackedEntry& entry = claim_floats(name, stored.size());
-  read_checked(file_.file(), entry, 0, std::as_writable_bytes(std::span(stored)));
+  const PackedEntry& entry = claim_floats(name, static_cast<size_t>(rows) * cols);
+  const std::vector<float> stored = read_vector(file_, name, entry.size / sizeof(float));
   std::vector<float> turned(stored.size());
   for (size_t i = 0; i < stored.size(); ++i) turned[i % cols * rows + i / cols] = stored[i];
   const auto address = take(name, entry.size, false).as<float>();

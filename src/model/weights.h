@@ -33,6 +33,7 @@ class WeightLoader {
 
   Matrix matrix(const std::string& name, int rows, int cols, bool bias = false);
   DevicePtr<const float> vector(const std::string& name, int size);
+  float number(const std::string& name);                                           // A vector of one, for the host.
   DevicePtr<const float> transposed(const std::string& name, int rows, int cols);  // Of f32.
   // The three matrices whose names start with `prefix`, and any biases, in one piece as they lie in the file. Experts
   // that are asked for in turn lie one after another.
@@ -69,6 +70,9 @@ class WeightLoader {
 // Reads the model's experts for streaming, and checks each the first time. It keeps the file open, so a model that is
 // removed or replaced goes on working.
 ExpertReader::Read checked_expert_reads(const PackedFile& file);
+
+// A small tensor of floats, for the host.
+std::vector<float> read_vector(const PackedFile& file, const std::string& name, size_t size);
 
 // The memory that those of a file's tensors take once loaded.
 uint64_t loaded_bytes(const PackedFile& file, const TensorChoice& choice);

@@ -139,7 +139,9 @@ class Planner {
   }
 
   // A mixture of experts streams them instead, and in unified memory a split would free nothing.
-  bool can_split(const DeviceInfo& gpu) const { return !gpu.unified && !spec_.has_experts() && most_host_layers() > 0; }
+  bool can_split(const DeviceInfo& gpu) const {
+    return !gpu.unified && !spec_.has_experts() && !spec_.is_encoder && most_host_layers() > 0;
+  }
 
   // Gives the host the fewest of the first layers that let the GPU hold the rest.
   MemoryPlan split(DeviceInfo gpu) const {
@@ -194,6 +196,10 @@ void check_request(const PlanRequest& request) {
     fail(ErrorKind::kInvalidArgument, "{} is a drafter, which cannot answer by itself: give it to --draft",
          info.source);
   }
+  if (info.tower) fail(ErrorKind::kInvalidArgument, "{} is a vision tower, which cannot answer by itself", info.source);
+  if (request.draft != nullptr && (info.embedder || request.draft->info.embedder))
+    fail(ErrorKind::kInvalidArgument,
+         "an embedder or reranker writes no text, so it neither takes a drafter nor is one");
   if (request.draft != nullptr && request.draft->info.is_drafter) check_drafter_fits(request.draft->info, info);
   const int longest = std::max(info.spec.context, info.spec.long_rope.context);
   if (options.context < 0 || options.context > longest) {

@@ -108,6 +108,7 @@ uint64_t PoolPlanner::draft_state_bytes(int context) const {
 MemoryPlan PoolPlanner::least(int context, bool streams) const {
   MemoryPlan plan = base_;
   plan.context = context;
+  if (spec_.is_encoder) context = std::max(context, prefill_rows_);  // A pass takes many texts.
   plan.streams = streams;
   plan.program = device_.driver_bytes + (device_.unified ? host_program_bytes(context) : 0);
   plan.state = state_bytes(context);

@@ -144,6 +144,9 @@ class DeferredGpu final : public gpu::GpuBackend {
   void sum_rows(const RowSum& sum) override {
     later([=](Backend& cpu) { cpu.sum_rows(sum); }, sum.input.values, sum.input.norm, sum.out);
   }
+  void map_rows(const RowMap& map) override {
+    later([=](Backend& cpu) { cpu.map_rows(map); }, map.values, map.scales, map.factors, map.out);
+  }
   void project(const Input& input, std::span<const Projection> projections) override {
     for (Projection one : projections) {
       one.wanted_count = 0;

@@ -116,6 +116,13 @@ void MirroredBackend::sum_rows(const RowSum& sum) {
   copy_back();
 }
 
+void MirroredBackend::map_rows(const RowMap& map) {
+  RowMap own = map;
+  move_all(own.values, own.out, own.scales, own.shifts, own.factors);
+  inner_->map_rows(own);
+  copy_back();
+}
+
 void MirroredBackend::project(const Input& input, std::span<const Projection> projections) {
   std::vector<Projection> own(projections.begin(), projections.end());
   std::vector<Matrix> matrices(own.size());

@@ -29,6 +29,7 @@ class MirroredBackend final : public Backend {
   void copy(DevicePtr<const float> from, size_t count, DevicePtr<float> to) override;
   void clear(DevicePtr<float> values, size_t count) override;
   void sum_rows(const RowSum& sum) override;
+  void map_rows(const RowMap& map) override;
   void project(const Input& input, std::span<const Projection> projections) override;
   void project_gated(const Input& input, const Matrix& gate, const Matrix& up, Activation activation,
                      DevicePtr<float> out) override;

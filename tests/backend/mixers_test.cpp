@@ -25,13 +25,15 @@ struct AttentionCase {
   bool block = false;  // The prompt is only stored, and each node sees all the others.
   bool sinks = false;
   bool cross = false;  // The nodes store nothing, and see only the prompt.
+  int open_from = -1;  // If set, the prompt's rows from there on each see all of them.
 };
 
 Values attended(Backend& backend, const AttentionCase& test) {
-  const auto& [heads, shape, pairs, prompt, nodes, window, extras, block, has_sinks, cross] = test;
+  const auto& [heads, shape, pairs, prompt, nodes, window, extras, block, has_sinks, cross, open_from] = test;
   std::mt19937 random(prompt);
   std::vector<RowPlace> places = prompt_and_tree(random, prompt, nodes);
   for (int i = prompt; block && i < prompt + nodes; ++i) places[i] = {i, i, prompt + nodes, 0};
+  for (int i = open_from; i >= 0 && i < prompt; ++i) places[i].shared = prompt;
   if (cross) std::fill(places.begin() + prompt, places.end(), RowPlace{prompt, prompt - 1, prompt, 0});
   std::vector<std::vector<std::byte>> pages(ceil_div(prompt + nodes, kPageSlots));
   std::vector<DevicePtr<std::byte>> table;
@@ -64,6 +66,7 @@ Values attended(Backend& backend, const AttentionCase& test) {
                     .cache = {shape, device(table)},
                     .out = device(out) + first * heads * shape.head_dim,
                     .window = window,
+                    .ahead = open_from >= 0 && first == 0 ? prompt - open_from - 1 : 0,
                     .gated = extras,
                     .query_norm = extras ? device(norms) : DevicePtr<float>{},
                     .key_norm = extras ? device(norms) + shape.head_dim : DevicePtr<float>{},
@@ -93,11 +96,42 @@ TEST_P(BackendKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
                                             {6, {2, 16}, 8, 45, 9, 20, false, false, true},
                                             {8, {1, 290, KvType::kQ8}, 4, 70, 24},
                                             {8, {2, 32}, 16, 55, 16, 0, false, true},
+                                            {3, {3, 72}, 36, 200, 1, 0, false, false, false, false, 0},
+                                            {12, {12, 32}, 0, 37, 1, 0, false, false, false, false, 0},
+                                            {4, {2, 64}, 32, 290, 3, 40, true, false, false, false, 70},
                                             {4, {2, 22, KvType::kQ8}, 11, 75, 9, 66}}) {
     SCOPED_TRACE(test.prompt);
     // A normalised key may round to the other f16 or int8 than the reference's did.
     const double most_error = test.shape.type == KvType::kQ8 || test.norms_and_gates ? 5e-4 : 2e-6;
     expect_agreement(most_error, [&](Backend& backend) { return attended(backend, test); });
+  }
+}
+
+TEST_P(BackendKernels, RowMapsMatchTheReference) {
+  for (const int width : {1, 37, 384, 1153}) {
+    constexpr int kRows = 9;
+    const Values values = normal_values(random_, kRows * width, 3, 1);
+    const Values others = normal_values(random_, kRows * width);
+    for (const Curve curve : {Curve::kNone, Curve::kGelu, Curve::kExactGelu}) {
+      for (const bool is_norm : {true, false}) {
+        expect_agreement(2e-6, [&](Backend& backend) {
+          Values out = values;
+          Values given = others;
+          RowMap map{.values = device(out), .rows = kRows, .width = width, .out = device(out), .curve = curve};
+          if (is_norm) {
+            map.epsilon = 1e-5F;
+            map.scales = device(given);
+            map.shifts = map.scales + width;
+          } else {
+            map.low = -2;
+            map.high = 4;
+            map.factors = device(given);
+          }
+          backend.map_rows(map);
+          return out;
+        });
+      }
+    }
   }
 }
 

@@ -81,6 +81,18 @@ Values lookup_trial(Backend& backend, int step) {
   return data.read(out, size_t{kTreeRows} * kWidth);
 }
 
+Values layer_norm_trial(Backend& backend, int step) {
+  TestData data(backend);
+  const auto rows = data.normal(size_t{kTreeRows} * kWidth, 1, 0.5F);
+  const auto scales = data.normal(kWidth, 0.1F, 1);
+  const auto shifts = data.normal(kWidth, 0.1F);
+  in_steps(kTreeRows, step, [&](size_t first, int count) {
+    const auto own = rows + first * kWidth;
+    backend.map_rows({own, count, kWidth, own, kEpsilon, scales, shifts, -2, 2, Curve::kExactGelu});
+  });
+  return data.read(rows, size_t{kTreeRows} * kWidth);
+}
+
 Values experts_trial(Backend& backend, int step) {
   constexpr int kExperts = 8;
   constexpr int kActive = 2;
@@ -261,6 +273,7 @@ std::vector<Trial> all_trials() {
                       [=](Backend& backend, int step) { return gated_trial(backend, step, has_signs); }});
   }
   trials.push_back({"embedding and sums", kFloatTolerance, {kTreeRows, 1}, lookup_trial});
+  trials.push_back({"LayerNorm and GELU", kFloatTolerance, {kTreeRows, 1}, layer_norm_trial});
   trials.push_back({"experts", 3 * kRoundedTolerance, {64, 1, kTreeRows}, experts_trial});
   trials.push_back({"attention", kRoundedTolerance, {Text::kPrompt, 1}, [](Backend& backend, int step) {
                       return attention_trial(backend, step, {2, 128, KvType::kF16}, 0);

@@ -53,4 +53,8 @@ void CpuBackend::sum_rows(const RowSum& sum) {
   for_each_row(sum.input.rows, sum.width, [&](int row) { kernels_.sum_row(sum, row); });
 }
 
+void CpuBackend::map_rows(const RowMap& map) {
+  for_each_row(map.rows, map.width, [&](int row) { kernels_.map_row(map, row); });
+}
+
 }  // namespace coppice

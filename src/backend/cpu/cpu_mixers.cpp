@@ -64,7 +64,7 @@ void CpuBackend::attend(const Attention& attention) {
   const int kv_heads = attention.cache.shape.heads;
   const auto store = [&](int head, int /*thread*/) { kernels_.store_kv(attention, head); };
   if (attention.heads == 0) return pool().for_each(kv_heads, store);
-  const int reach = attention.window + std::max(attention.rows, kMostTreeNodes) + kPageSlots;
+  const int reach = attention.window + attention.ahead + std::max(attention.rows, kMostTreeNodes) + kPageSlots;
   const int seen = attention.window == 0 ? attention.slots : std::min(attention.slots, reach);
 
   // An item is some queries of one KV head: as many as can share a reading of it, while every thread has work.

@@ -104,6 +104,7 @@ struct Kernels {
   void (*float_row)(const InputRow& row, float* out);
   void (*multiply)(const Product& product, int first_tile, int end_tile);
   void (*sum_row)(const RowSum& sum, int row);
+  void (*map_row)(const RowMap& map, int row);
   void (*store_kv)(const Attention& call, int kv_head);
   void (*attend)(const Attention& call, const AttentionItem& item, AttentionStep step, int part, int parts);
   void (*convolve)(const Convolution& call, int first_channel, int end_channel);

@@ -173,7 +173,7 @@ void attend(Context& context, const Attention& attention) {
                     attention.scale,
                     0};
   store_heads(context.queue(), attention, queries);
-  if (a.rows <= kMostSplitRows) return launch_split_attention(context, a, attention.slots);
+  if (a.rows <= kMostSplitRows) return launch_split_attention(context, a, attention.slots, attention.ahead);
   launch_runs(context.queue(), a);
 }
 

@@ -74,7 +74,7 @@ struct Sight {
 
 __device__ inline Sight sight_of(const RowPlace& place, int window) {
   const int end = place.shared + __popcll(place.branch);
-  return {window > 0 ? max(end - window, 0) : 0, end};
+  return {window > 0 ? max((place.branch == 0 ? place.slot + 1 : end) - window, 0) : 0, end};
 }
 
 // Below this, the row's positions are their own slots.
@@ -301,7 +301,7 @@ auto kernel_for(const KvLayout& cache, void (*const (&kernels)[4])(Args)) {
 void launch_runs(Queue& queue, const Attending& attending, const PartialFolds& partials = {});
 
 constexpr int kMostSplitRows = 64;
-// For up to that many rows, none of whose slots is as high as `slots`.
-void launch_split_attention(Context& context, const Attending& attending, int slots);
+// For up to that many rows. `slots` and `ahead` are as in Attention.
+void launch_split_attention(Context& context, const Attending& attending, int slots, int ahead);
 
 }  // namespace coppice::cuda

@@ -39,6 +39,7 @@ class CudaBackend final : public gpu::GpuBackend, public DeviceSampler, public c
   }
   void clear(DevicePtr<float> values, size_t count) override { cuda::clear_words(queue_, values.address, count); }
   void sum_rows(const RowSum& sum) override { cuda::sum_rows(queue_, {&sum, 1}); }
+  void map_rows(const RowMap& map) override { cuda::map_rows(queue_, map); }
   void project(const Input& input, std::span<const Projection> projections) override {
     cuda::project(*this, input, projections);
   }

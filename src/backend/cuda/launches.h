@@ -56,6 +56,7 @@ void clear_words(Queue& queue, void* words, size_t count);
 void embed(Queue& queue, const Matrix& table, const TokenId* tokens, int rows, float scale, float* out);
 void copy_rows(Queue& queue, const Matrix& from, std::span<const RowMove> moves, std::byte* to);  // Pinned moves.
 void sum_rows(Queue& queue, std::span<const RowSum> sums);
+void map_rows(Queue& queue, const RowMap& map);
 void route(Queue& queue, const Routing& routing);
 
 void project(Context& context, const Input& input, std::span<const Projection> projections);

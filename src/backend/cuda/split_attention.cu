@@ -195,11 +195,11 @@ void launch_spans(Context& context, const Attending& a, const PartialFolds& part
 
 }  // namespace
 
-void launch_split_attention(Context& context, const Attending& all, int slots) {
+void launch_split_attention(Context& context, const Attending& all, int slots, int ahead) {
   const auto count_of = [&](int positions) {
     const int count = ceil_div(slots, positions);
     // The rows are less than kMostSplitRows positions apart.
-    return all.window > 0 ? std::min(count, ceil_div(all.window + kMostSplitRows, positions) + 1) : count;
+    return all.window > 0 ? std::min(count, ceil_div(all.window + ahead + kMostSplitRows, positions) + 1) : count;
   };
   const size_t fold_bytes = sizeof(float) * all.heads * (all.cache.padded_dims + PartialFolds::kFoldRoom);
   const bool by_runs = all.rows * fold_bytes * count_of(kSpan) > kMostSpanBytes && count_of(kSpan) > 2 * kRunSpans;

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <span>
 #include <vector>
+
+#include "backend/shapes.h"
 
 namespace coppice::reference {
 
@@ -12,6 +15,12 @@ inline double dot(std::span<const float> a, std::span<const float> b) {
 }
 
 inline double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+inline double curved(Curve curve, double x) {
+  if (curve == Curve::kGelu)
+    return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+  return curve == Curve::kExactGelu ? x / 2 * (1 + std::erf(x / std::numbers::sqrt2)) : x;
+}
 
 // RMS normalisation. The weights may be null.
 inline std::vector<float> normalized(std::span<const float> values, const float* weights, float epsilon) {

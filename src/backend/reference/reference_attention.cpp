@@ -74,7 +74,8 @@ std::vector<int> visible_slots(const RowPlace& place, int window) {
   for (int bit = 0; bit < 64; ++bit) {
     if (((place.branch >> bit) & 1U) != 0) slots.push_back(place.shared + bit);
   }
-  if (window > 0 && window < std::ssize(slots)) slots.erase(slots.begin(), slots.end() - window);
+  const auto past_own = std::ranges::upper_bound(slots, place.slot);
+  if (window > 0 && window < past_own - slots.begin()) slots.erase(slots.begin(), past_own - window);
   return slots;
 }
 

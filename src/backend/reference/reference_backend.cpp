@@ -116,6 +116,24 @@ void ReferenceBackend::sum_rows(const RowSum& sum) {
   }
 }
 
+void ReferenceBackend::map_rows(const RowMap& map) {
+  const size_t width = map.width;
+  for (size_t first = 0; first < map.rows * width; first += width) {
+    std::vector<float> row(map.values.address + first, map.values.address + first + width);
+    if (map.epsilon > 0) {
+      const auto mean = static_cast<float>(std::accumulate(row.begin(), row.end(), 0.0) / map.width);
+      for (float& value : row) value -= mean;
+      row = reference::normalized(row, nullptr, map.epsilon);
+    }
+    for (size_t col = 0; col < width; ++col) {
+      const double scaled =
+          map.scales ? double{row[col]} * map.scales.address[col] + map.shifts.address[col] : row[col];
+      const double value = reference::curved(map.curve, std::clamp<double>(scaled, map.low, map.high));
+      map.out.address[first + col] = static_cast<float>(value * (map.factors ? map.factors.address[first + col] : 1));
+    }
+  }
+}
+
 void ReferenceBackend::project(const Input& input, std::span<const Projection> projections) {
   for (const Projection& projection : projections) {
     float* out = projection.out.address;

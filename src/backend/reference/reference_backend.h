@@ -12,6 +12,7 @@ class ReferenceBackend : public HostBackend {
   explicit ReferenceBackend(const DeviceInfo& device = reference_device()) : HostBackend(device) {}
 
   void sum_rows(const RowSum& sum) override;
+  void map_rows(const RowMap& map) override;
   void project(const Input& input, std::span<const Projection> projections) override;
   void project_gated(const Input& input, const Matrix& gate, const Matrix& up, Activation activation,
                      DevicePtr<float> out) override;

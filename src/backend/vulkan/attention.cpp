@@ -72,8 +72,8 @@ void attend(Launcher& launcher, const Attention& attention) {
                             ? page_kernel(Shader::kAttendPrompt, shape, kPromptQueries, group, kPromptValueQueries)
                             : page_kernel(Shader::kAttend, shape, queries, group, queries);
   // The windows of a workgroup's rows may start in different spans.
-  const int spans = std::min(ceil_div(attention.slots, kSpan),
-                             attention.window > 0 ? (attention.window + kMostSpreadRows) / kSpan + 2 : INT_MAX);
+  const int reach = attention.window + attention.ahead + kMostSpreadRows;
+  const int spans = std::min(ceil_div(attention.slots, kSpan), attention.window > 0 ? reach / kSpan + 2 : INT_MAX);
   const bool spreads = !is_prompt && spans > 1;
   const size_t partial_bytes = sizeof(float) * attention.heads * spans * (padded_dims(shape) + kFoldRoom);
   const double row_work = 4.0 * static_cast<double>(row_floats) * spans * kSpan;  // It is slower than a product.

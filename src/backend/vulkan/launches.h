@@ -70,6 +70,7 @@ void embed(Queue& queue, const Matrix& table, DevicePtr<const TokenId> tokens, i
            DevicePtr<float> out);
 void copy_rows(Queue& queue, const Matrix& from, Address moves, int count, DevicePtr<std::byte> to);
 void sum_rows(Queue& queue, std::span<const RowSum> sums);
+void map_rows(Queue& queue, const RowMap& map);
 
 // products.cpp. With a net, the input is its bare results, which are gated as they are prepared.
 void project(Launcher& launcher, const Input& input, std::span<const Projection> projections,

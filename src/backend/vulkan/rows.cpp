@@ -96,4 +96,16 @@ void sum_rows(Queue& queue, std::span<const RowSum> sums) {
   }
 }
 
+void map_rows(Queue& queue, const RowMap& map) {
+  const Kernel kernel{Shader::kMap,
+                      {map.epsilon > 0 ? 1 : 0, map.scales ? 1 : 0, static_cast<int>(map.curve), map.factors ? 1 : 0},
+                      in_fours(map.values, map.scales, map.shifts, map.factors, map.out, map.width)};
+  in_batches(map.rows, Queue::kMostGroups, [&](int first, int count) {
+    queue.launch(kernel, {count},
+                 MapArgs{row_address(map.values, first, map.width), address_of(map.scales), address_of(map.shifts),
+                         row_address(map.factors, first, map.width), row_address(map.out, first, map.width), map.width,
+                         map.epsilon, map.low, map.high});
+  });
+}
+
 }  // namespace coppice::vulkan

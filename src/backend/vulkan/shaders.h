@@ -42,6 +42,7 @@ enum class Shader : uint8_t {
   kGate,
   kGroup,
   kHistory,
+  kMap,
   kMatrixProduct,
   kPrepare,
   kProduct,

@@ -35,6 +35,7 @@ class VulkanBackend final : public gpu::GpuBackend, public vulkan::Launcher {
   }
   void clear(DevicePtr<float> values, size_t count) override { copy({}, count, values); }
   void sum_rows(const RowSum& sum) override { vulkan::sum_rows(queue_, {&sum, 1}); }
+  void map_rows(const RowMap& map) override { vulkan::map_rows(queue_, map); }
   void project(const Input& input, std::span<const Projection> projections) override {
     vulkan::project(*this, input, projections);
   }

@@ -31,7 +31,8 @@ AttentionMixer::AttentionMixer(const BlockParts& parts, const AttentionSpec& spe
       query_norm_(parts.vector("mixer.query_norm", spec.head_dim, spec.head_norms)),
       key_norm_(parts.vector("mixer.key_norm", spec.head_dim, spec.head_norms && has_own_kv())),
       sinks_(parts.vector("mixer.sinks", spec.heads, spec.sinks)),
-      out_(parts.matrix("mixer.out", model_.width, spec.heads * spec.head_dim, spec.out_bias)) {}
+      out_(parts.matrix("mixer.out", model_.width, spec.heads * spec.head_dim, spec.out_bias)),
+      clips_(parts.clips({"mixer.query", "mixer.key", "mixer.value", "mixer.out"})) {}
 
 std::unique_ptr<MixerState> AttentionMixer::new_state() const {
   if (!has_own_kv()) return std::make_unique<NoMixerState>();
@@ -47,12 +48,15 @@ size_t AttentionMixer::state_bytes(const DeviceInfo& device, const AttentionSpec
 
 void AttentionMixer::forward(const Chunk& chunk, Activations& scratch) const {
   const auto mixed = scratch.mixed.reserve(backend_, static_cast<size_t>(chunk.rows) * out_.layout.cols);
-  attend(chunk, input(chunk), scratch, mixed);
-  add_result(chunk, out_, mixed, scratch.projected);
+  attend(chunk, input(chunk, scratch), scratch, mixed);
+  if (clips_.empty()) return add_result(chunk, out_, mixed, scratch.projected);
+  const Projection projection = output_projection(chunk, out_, scratch.projected);
+  clips_.back().project(backend_, {mixed, chunk.rows}, projection, scratch.clamped);
+  finish_output(chunk, projection);
 }
 
 void AttentionMixer::store(const Chunk& chunk, Activations& scratch, bool normalized) const {
-  attend(chunk, normalized ? Input{chunk.residual, chunk.rows} : input(chunk), scratch, {});
+  attend(chunk, normalized ? Input{chunk.residual, chunk.rows} : input(chunk, scratch), scratch, {});
 }
 
 // Neighbouring rows nearly always lie in one period, and are then scaled together.
@@ -84,29 +88,37 @@ void AttentionMixer::attend(const Chunk& chunk, const Input& rows, Activations& 
   if (shared != nullptr && has_own_kv()) shared->key_norm = key_norm_;
 
   const std::array projections{Projection{&query_, queries}, Projection{&key_, keys}, Projection{&value_, values}};
-  const size_t projected = !has_own_kv() ? 1 : spec_.key_is_value ? 2 : 3;
-  backend_.project(rows, std::span(projections).first(projected).subspan(mixed ? 0 : 1));
+  const size_t first = mixed ? 0 : 1;
+  const size_t end = !has_own_kv() || chunk.is_stored ? 1 : spec_.key_is_value ? 2 : 3;
+  if (clips_.empty()) backend_.project(rows, std::span(projections).first(end).subspan(first));
+  for (size_t i = first; i < end && !clips_.empty(); ++i)
+    clips_[i].project(backend_, rows, projections.at(i), scratch.clamped);
   if (mixed && spec_.query_growth != 0) grow_queries(chunk, queries);
   const int pairs = static_cast<int>(model_.ropes[spec_.rope].size());
   const bool cross = spec_.cross;
+  const bool only_reads = cross || chunk.is_stored;
   const int window = cross && spec_.window > 0 ? spec_.window - 1 : spec_.window;  // The row's own place holds no key.
   for (const Segment& segment : chunk.segments) {
     auto& cache = static_cast<KvCache&>(*segment.state);
     const size_t row = segment.first_row;
+    const auto places = chunk.host_places.subspan(row, segment.rows);
+    int ahead = 0;
+    for (const RowPlace& own : places) ahead = std::max(ahead, own.shared - own.slot - 1);
     backend_.attend(
         {.rows = segment.rows,
-         .slots = cross ? segment.length : segment.end_slot(),
+         .slots = cross ? segment.length : std::max(segment.end_slot(), places.back().shared),
          .heads = mixed ? spec_.heads : 0,
          .scale = spec_.scale,
          .rope_pairs = pairs,
-         .places = (spec_.both_ways ? chunk.open_places : chunk.places) + row,
+         .places = chunk.places + row,
          .cos_sin = chunk.cos_sin[spec_.rope] + row * 2 * pairs,
          .queries = queries + row * query_width,
-         .keys = cross ? DevicePtr<float>{} : keys + row * kv_width,
-         .values = cross ? DevicePtr<float>{} : values + row * kv_width,
-         .cache = cross ? cache.pages() : cache.reserve(segment.length + segment.first_node, segment.end_slot()),
+         .keys = only_reads ? DevicePtr<float>{} : keys + row * kv_width,
+         .values = only_reads ? DevicePtr<float>{} : values + row * kv_width,
+         .cache = only_reads ? cache.pages() : cache.reserve(segment.length + segment.first_node, segment.end_slot()),
          .out = mixed + row * mixed_width,
          .window = window,
+         .ahead = ahead,
          .gated = spec_.gated,
          .query_norm = query_norm_,
          .key_norm = shared != nullptr ? shared->key_norm : key_norm_,
@@ -114,7 +126,7 @@ void AttentionMixer::attend(const Chunk& chunk, const Input& rows, Activations& 
          .epsilon = model_.norm_epsilon,
          .sinks = sinks_});
     // Pages that later layers will read stay until the pass ends.
-    if (segment.is_prompt && shared == nullptr) cache.drop_passed(segment.length, segment.end_slot());
+    if (segment.is_prompt && shared == nullptr && mixed) cache.drop_passed(segment.length, segment.end_slot());
   }
 }
 

@@ -29,6 +29,7 @@ class AttentionMixer final : public Mixer {
   DevicePtr<const float> key_norm_;
   DevicePtr<const float> sinks_;
   Matrix out_;
+  std::vector<Clip> clips_;  // Of the query, key, value and output, if they are clipped.
 };
 
 }  // namespace coppice

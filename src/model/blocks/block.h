@@ -7,6 +7,8 @@
 #include "backend/growing_array.h"
 #include "base/function_ref.h"
 #include "model/blocks/advances.h"
+#include "model/blocks/clip.h"
+#include "model/blocks/norm.h"
 #include "model/blocks/page_pool.h"
 #include "model/model_spec.h"
 #include "model/weights.h"
@@ -69,12 +71,12 @@ struct Chunk {
   int rows;
   DevicePtr<float> residual;  // [rows][width]; each block adds to it.
   DevicePtr<const RowPlace> places;
-  DevicePtr<const RowPlace> open_places;            // For the layers that see both ways, if there are any.
   std::span<const DevicePtr<const float>> cos_sin;  // For each RoPE of the model.
   std::span<const Segment> segments;
   std::span<const RowPlace> host_places;  // As `places`, where the host can read them.
   int first_row;                          // In the pass.
   SharedKv* shared_kv;                    // Null unless several layers use the segments' states.
+  bool is_stored = false;                 // Its keys and values are in their pages already.
 };
 
 // What blocks hold while they run. Each is [rows][its own width], and lasts no longer than its block.
@@ -84,6 +86,8 @@ struct Activations {
   GrowingArray<float> mixed;  // What a mixer's output matrix takes.
   GrowingArray<float> keys;
   GrowingArray<float> values;
+  GrowingArray<float> normed;   // By LayerNorm.
+  GrowingArray<float> clamped;  // A clipped matrix's input.
 
   GrowingArray<float> gates;
   GrowingArray<float> step_sizes;  // DeltaNet's alphas, and then its betas.
@@ -130,6 +134,15 @@ struct BlockParts {
   DevicePtr<const float> vector(std::string_view kind, int size, bool present = true) const {
     return present ? weights.vector(name(kind), size) : DevicePtr<const float>{};
   }
+  Norm norm(std::string_view kind) const { return {backend, weights, name(kind), model}; }
+  // Of those matrices, or none if the layer is not clipped.
+  std::vector<Clip> clips(std::initializer_list<std::string_view> kinds) const {
+    std::vector<Clip> all;
+    for (const std::string_view kind : kinds) {
+      if (spec().clipped) all.emplace_back(weights, name(kind));
+    }
+    return all;
+  }
 };
 
 // The part of a layer that mixes across positions.
@@ -145,10 +158,12 @@ class Mixer {
       : backend_(parts.backend),
         pages_(parts.pages),
         model_(parts.model),
-        norm_(parts.vector("mixer.norm", model_.width)),
+        norm_(parts.norm("mixer.norm")),
         post_norm_(parts.vector("mixer.post_norm", model_.width, parts.spec().post_norms)) {}
 
-  Input input(const Chunk& chunk) const { return {chunk.residual, chunk.rows, norm_, model_.norm_epsilon}; }
+  Input input(const Chunk& chunk, Activations& scratch) const {
+    return norm_.input(chunk.residual, chunk.rows, scratch.normed, chunk.is_stored);
+  }
 
   // Adds out(mixed) to the residual. `spare` may not hold `mixed`.
   void add_result(const Chunk& chunk, const Matrix& out, DevicePtr<const float> mixed,
@@ -177,7 +192,7 @@ class Mixer {
   const ModelSpec& model_;
 
  private:
-  DevicePtr<const float> norm_;
+  Norm norm_;
   DevicePtr<const float> post_norm_;
 };
 

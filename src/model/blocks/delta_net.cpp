@@ -90,8 +90,8 @@ void DeltaNetMixer::forward(const Chunk& chunk, Activations& scratch) const {
     betas = static_cast<State&>(*first.state).betas.reserve(backend_, heads * chunk.rows);
   }
   const auto results = scratch.mixed.reserve(backend_, chunk.rows * value_width);
-  backend_.project(input(chunk), std::array{Projection{&qkv_, projected}, Projection{&gate_, gates},
-                                            Projection{&alpha_, alphas}, Projection{&beta_, betas}});
+  backend_.project(input(chunk, scratch), std::array{Projection{&qkv_, projected}, Projection{&gate_, gates},
+                                                     Projection{&alpha_, alphas}, Projection{&beta_, betas}});
 
   for (const Segment& segment : chunk.segments) {
     auto& state = static_cast<State&>(*segment.state);

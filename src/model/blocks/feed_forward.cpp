@@ -6,35 +6,57 @@ FeedForward::FeedForward(const BlockParts& parts)
     : backend_(parts.backend),
       model_(parts.model),
       spec_(parts.spec()),
-      norm_(parts.vector("ffn.norm", model_.width)),
+      norm_(parts.norm("ffn.norm")),
       dense_post_norm_(parts.vector("ffn.dense_post_norm", model_.width, spec_.branch_norms)),
       routed_post_norm_(parts.vector("ffn.routed_post_norm", model_.width, spec_.branch_norms)),
       post_norm_(parts.vector("ffn.post_norm", model_.width, spec_.post_norms)),
-      layer_scale_(parts.vector("scale", 1, spec_.scaled && model_.layer_embedding == 0)) {
+      layer_scale_(parts.vector("scale", 1, spec_.scaled && model_.layer_embedding == 0)),
+      clips_(parts.clips({"ffn.gate", "ffn.up", "ffn.down"})) {
   if (const DenseSpec& dense = spec_.dense; dense.width > 0) {
-    gate_ = parts.matrix("ffn.gate", dense.width, model_.width, dense.bias);
+    const bool is_gated = dense.curve == Curve::kNone;
+    if (is_gated) gate_ = parts.matrix("ffn.gate", dense.width, model_.width, dense.bias);
     up_ = parts.matrix("ffn.up", dense.width, model_.width, dense.bias);
     down_ = parts.matrix("ffn.down", model_.width, dense.width, dense.bias);
     if (dense.has_share) share_ = parts.matrix("ffn.share", 1, model_.width);
-    if (gate_.layout != up_.layout || gate_.input_signs.address != up_.input_signs.address ||
-        !gate_.output_signs != !up_.output_signs)
+    if (is_gated && (gate_.layout != up_.layout || gate_.input_signs.address != up_.input_signs.address ||
+                     !gate_.output_signs != !up_.output_signs))
       parts.weights.reject(parts.name("ffn.gate"), "is not stored as its up projection is");
   }
-  if (spec_.routed.experts > 0) routed_.emplace(parts, norm_);
+  if (spec_.routed.experts > 0) routed_.emplace(parts, norm_.weights());
 }
 
-void FeedForward::run_dense(DevicePtr<const float> residual, const PassRows& pass, Projection down,
-                            GrowingArray<float>& spare) const {
+void FeedForward::widen(const Input& input, DevicePtr<float> hidden, Activations& scratch) const {
+  RowMap curving{
+      .values = hidden, .rows = input.rows, .width = up_.layout.rows, .out = hidden, .curve = spec_.dense.curve};
+  if (curving.curve != Curve::kNone) {
+    backend_.project(input, std::array{Projection{&up_, hidden}});
+  } else if (clips_.empty()) {
+    return backend_.project_gated(input, gate_, up_, model_.activation, hidden);
+  } else {
+    const auto ups = scratch.gates.reserve(backend_, static_cast<size_t>(input.rows) * up_.layout.rows);
+    clips_[0].project(backend_, input, {&gate_, hidden}, scratch.clamped);
+    clips_[1].project(backend_, input, {&up_, ups}, scratch.clamped);
+    curving.curve = Curve::kGelu;
+    curving.factors = ups;
+  }
+  backend_.map_rows(curving);
+}
+
+void FeedForward::run_dense(DevicePtr<float> residual, const PassRows& pass, Projection down,
+                            Activations& scratch) const {
   const size_t width = model_.width;
   const int rows = pass.count();
   const int step = pass.chunk_rows();
   for (int first = 0; first < rows; first += step, down.out = down.out + step * width) {
     pass.check_cancelled();
     const int count = std::min(step, rows - first);
-    const auto hidden = spare.reserve(backend_, static_cast<size_t>(count) * up_.layout.rows);
-    backend_.project_gated({residual + first * width, count, norm_, model_.norm_epsilon}, gate_, up_, model_.activation,
-                           hidden);
-    backend_.project({hidden, count}, {&down, 1});
+    const auto hidden = scratch.projected.reserve(backend_, static_cast<size_t>(count) * up_.layout.rows);
+    widen(norm_.input(residual + first * width, count, scratch.normed), hidden, scratch);
+    if (clips_.empty()) {
+      backend_.project({hidden, count}, {&down, 1});
+    } else {
+      clips_.back().project(backend_, {hidden, count}, down, scratch.clamped);
+    }
   }
 }
 
@@ -62,7 +84,7 @@ void FeedForward::start_branches(DevicePtr<const float> residual, const PassRows
 uint64_t FeedForward::forward(DevicePtr<float> residual, const PassRows& pass, Activations& scratch,
                               FeedForward* next) {
   if (!routed_ && !post_norm_ && !layer_scale_) {
-    run_dense(residual, pass, {&down_, residual, true, model_.block_scale}, scratch.projected);
+    run_dense(residual, pass, {&down_, residual, true, model_.block_scale}, scratch);
     return 0;
   }
   const int rows = pass.count();
@@ -74,8 +96,8 @@ uint64_t FeedForward::forward(DevicePtr<float> residual, const PassRows& pass, A
   const auto total = routed_ ? scratch.routed_result.reserve(backend_, values) : dense;
   const auto shares = spec_.dense.has_share ? scratch.dense_shares.reserve(backend_, rows) : DevicePtr<float>{};
   const auto dense_branch = [&] {
-    if (dense) run_dense(residual, pass, {&down_, dense}, scratch.projected);
-    if (shares) backend_.project({residual, rows, norm_, epsilon}, std::array{Projection{&share_, shares}});
+    if (dense) run_dense(residual, pass, {&down_, dense}, scratch);
+    if (shares) backend_.project({residual, rows, norm_.weights(), epsilon}, std::array{Projection{&share_, shares}});
   };
   uint64_t expert_bytes = 0;
   std::array<RowSum, 3> sums;

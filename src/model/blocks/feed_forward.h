@@ -23,8 +23,9 @@ class FeedForward {
   }
 
  private:
-  void run_dense(DevicePtr<const float> residual, const PassRows& pass, Projection down,
-                 GrowingArray<float>& spare) const;
+  // Makes the dense branch's hidden rows.
+  void widen(const Input& input, DevicePtr<float> hidden, Activations& scratch) const;
+  void run_dense(DevicePtr<float> residual, const PassRows& pass, Projection down, Activations& scratch) const;
   // Routes the rows and asks for their experts, and gives the backend the dense branch when it can best fill a wait.
   void start_branches(DevicePtr<const float> residual, const PassRows& pass, Activations& scratch, FeedForward* next,
                       FunctionRef<void()> dense_branch);
@@ -32,7 +33,7 @@ class FeedForward {
   Backend& backend_;
   const ModelSpec& model_;
   const LayerSpec& spec_;
-  DevicePtr<const float> norm_;
+  Norm norm_;
   Matrix gate_;
   Matrix up_;
   Matrix down_;
@@ -42,6 +43,7 @@ class FeedForward {
   DevicePtr<const float> routed_post_norm_;
   DevicePtr<const float> post_norm_;
   DevicePtr<const float> layer_scale_;  // Null if a per-layer embedding's block follows, which then applies it.
+  std::vector<Clip> clips_;             // Of the gate, up and down matrices, if they are clipped.
 };
 
 }  // namespace coppice

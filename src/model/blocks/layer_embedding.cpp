@@ -23,9 +23,7 @@ LayerEmbedding::LayerEmbedding(Backend& backend, const ModelSpec& model, LayerRa
       file_(file.shared_file()),
       table_(file.entry(kLayerEmbeddingEntry)),
       table_layout_(table_.matrix.value_or(MatrixLayout{})),
-      norm_(weights.vector("layer_embedding_norm", size_)),
-      first_half_(make_selector(0, selector_memory_[0])),
-      second_half_(make_selector(size_, selector_memory_[1])) {
+      norm_(weights.vector("layer_embedding_norm", size_)) {
   if (table_layout_.rows != model.vocab || table_layout_.cols != size_ * std::ssize(model.layers)) {
     weights.reject(table_.name, "does not have an input for each token and layer");
   }
@@ -37,15 +35,6 @@ LayerEmbedding::LayerEmbedding(Backend& backend, const ModelSpec& model, LayerRa
                        weights.vector(prefix + "embedding.post_norm", model.width),
                        model.layers[layer].scaled ? weights.vector(prefix + "scale", 1) : DevicePtr<const float>{}});
   }
-}
-
-Matrix LayerEmbedding::make_selector(int first, GrowingArray<std::byte>& memory) const {
-  const MatrixLayout layout{size_, 2 * size_, Encoding::kF16, std::nullopt};
-  std::vector<float> values(static_cast<size_t>(layout.rows) * layout.cols);
-  for (size_t row = 0; row < static_cast<size_t>(size_); ++row) values[row * layout.cols + first + row] = 1;
-  std::vector<std::byte> tiles(layout.bytes());
-  pack_rows(layout, values, tiles);
-  return {layout, memory.assign(backend_, tiles), {}};
 }
 
 std::vector<float> LayerEmbedding::read_table_rows(const PassRows& rows) const {
@@ -98,14 +87,13 @@ void LayerEmbedding::finish_layer(int layer, const PassRows& rows, DevicePtr<con
     const auto chunk = residual + first * width;
     const auto result = scratch.projected.reserve(backend_, count * width);
     const auto hidden = scratch.gates.reserve(backend_, count * size);
-    const auto halves = scratch.mixed.reserve(backend_, count * size * 2);
-    const auto fill_half = [&](DevicePtr<const float> from, DevicePtr<float> to) {
-      backend_.sum_rows({.input = {from, count}, .width = size_, .out = to, .accumulate = false, .out_gap = size_});
-    };
     backend_.project({chunk, count}, std::array{Projection{&block.gate, hidden}});
-    fill_half(hidden, halves);
-    fill_half(inputs + (static_cast<size_t>(layer) * rows.count() + first) * size, halves + size);
-    backend_.project_gated({halves, count}, first_half_, second_half_, model_.activation, hidden);
+    backend_.map_rows({.values = hidden,
+                       .rows = count,
+                       .width = size_,
+                       .out = hidden,
+                       .curve = Curve::kGelu,
+                       .factors = inputs + (static_cast<size_t>(layer) * rows.count() + first) * size});
     backend_.project({hidden, count}, std::array{Projection{&block.out, result}});
     backend_.sum_rows({.input = {result, count, block.post_norm, model_.norm_epsilon},
                        .width = model_.width,

@@ -16,7 +16,7 @@ class LayerEmbedding {
   // embeddings.
   void make_inputs(const PassRows& rows, DevicePtr<const float> embedded, GrowingArray<float>& inputs,
                    Activations& scratch) const;
-  // residual = (residual + post_norm(out(activation(gate residual) * input))) * the layer's scale
+  // residual = (residual + post_norm(out(gelu(gate residual) * input))) * the layer's scale
   void finish_layer(int layer, const PassRows& rows, DevicePtr<const float> inputs, DevicePtr<float> residual,
                     Activations& scratch) const;
 
@@ -29,8 +29,6 @@ class LayerEmbedding {
     DevicePtr<const float> scale;
   };
 
-  // A matrix that copies half of its input, from column `first` on.
-  Matrix make_selector(int first, GrowingArray<std::byte>& memory) const;
   std::vector<float> read_table_rows(const PassRows& rows) const;  // Laid out as the inputs are.
 
   Backend& backend_;
@@ -42,10 +40,6 @@ class LayerEmbedding {
   MatrixLayout table_layout_;
   DevicePtr<const float> norm_;
   std::vector<Block> blocks_;
-  // A gated product with these two multiplies the activation of a row's first half by its second half.
-  std::array<GrowingArray<std::byte>, 2> selector_memory_;
-  Matrix first_half_;
-  Matrix second_half_;
 };
 
 }  // namespace coppice

@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "model/picture_rows.h"
 #include "model/sequence.h"
 #include "model/token_tree.h"
 
@@ -15,8 +16,10 @@ struct PassItem {
   const TokenTree* tree = nullptr;
   int first_node = 0;  // Earlier nodes went through earlier passes, as when a drafter grows its tree.
   std::span<const TokenId> prompt{};
-  int logit_rows = 0;  // How many of its last rows need logits.
-  int shift = 0;       // Added to a tree's positions.
+  int logit_rows = 0;                       // How many of its last rows need logits.
+  int shift = 0;                            // Added to a tree's positions.
+  std::span<const PictureRows> pictures{};  // All that the sequence has or will have, in order.
+  int second_type_from = INT_MAX;           // In a model with token types: the first row that has the second.
 
   int rows() const { return tree != nullptr ? tree->size() - first_node : static_cast<int>(prompt.size()); }
 };
@@ -39,9 +42,17 @@ class PassRows {
   bool has_prompt() const { return has_prompt_; }
   void check_cancelled() const;  // Throws kCancelled.
   std::span<const TokenId> tokens() const { return tokens_; }
+  // Puts the values of pictures in place of their rows' embeddings.
+  void place_pictures(DevicePtr<float> embedded) const;
+  // Whether any of its rows sees later ones in a layer of this attention, so that its chunks must be `open`.
+  bool opens(const AttentionSpec& attention) const {
+    return attention.both_ways || (has_open_pictures_ && attention.window > 0);
+  }
   // The rows from `first` on, as many as a chunk takes, with each sequence's state of that index.
   // It lasts until the next call.
-  Chunk chunk(int first, DevicePtr<float> residual, int state_index);
+  Chunk chunk(int first, DevicePtr<float> residual, int state_index, bool open = false);
+  // One past the last row of the pass that an open chunk from `first` sees.
+  int end_of_sight(int first) const;
   // Ends the pass by appending its prompts to their sequences.
   void keep_prompts() const;
 
@@ -51,7 +62,12 @@ class PassRows {
     GrowingArray<float> cos_sin;
   };
 
-  void open_trees();
+  // Calls visit(picture, first row of the pass, first row of the picture, count) for each part of one that it has.
+  template <class Visit>
+  void for_each_picture(const Visit& visit) const;
+  void add_rows(const PassItem& item);
+  void turn_with_grids();
+  void open_places();
 
   Backend& backend_;
   const ModelSpec& model_;
@@ -62,7 +78,9 @@ class PassRows {
   std::vector<RowPlace> places_;
   GrowingArray<RowPlace> device_places_;
   bool sees_both_ways_ = false;
-  GrowingArray<RowPlace> open_places_;
+  bool has_open_pictures_ = false;
+  std::vector<RowPlace> open_places_;
+  GrowingArray<RowPlace> device_open_places_;
   std::vector<Rope> ropes_;
   std::map<int, SharedKv> shared_kv_;  // By the layer that projects them.
   std::vector<Segment> chunk_segments_;

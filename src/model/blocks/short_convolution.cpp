@@ -54,7 +54,7 @@ void ConvolutionMixer::forward(const Chunk& chunk, Activations& scratch) const {
   const size_t width = model_.width;
   const auto projected = scratch.projected.reserve(backend_, 3 * width * chunk.rows);
   const auto mixed = scratch.mixed.reserve(backend_, width * chunk.rows);
-  backend_.project(input(chunk), std::array{Projection{&in_, projected}});
+  backend_.project(input(chunk, scratch), std::array{Projection{&in_, projected}});
   for (const Segment& segment : chunk.segments) {
     const size_t at = segment.first_row * width;
     const Convolution convolution{.rows = node_rows(chunk, segment),

@@ -76,6 +76,37 @@ RoutedSpec read_routed(const Config& config, const char* width_key) {
   return routed;
 }
 
+bool is_classifier(const Config& config) {
+  const auto classifies = [](const std::string& name) { return name.ends_with("ForSequenceClassification"); };
+  if (std::ranges::none_of(config.texts("architectures"), classifies)) return false;
+  const std::optional<Config> labels = config.object("id2label");
+  const int count = labels ? static_cast<int>(labels->keys().size()) : config.count("num_labels", kMaxWidth, 2);
+  if (count == 1) return true;
+  fail(ErrorKind::kUnsupported, "{}: a classifier of {} labels is not supported; a reranker has one", config.origin(),
+       count);
+}
+
+ModelSpec plain_encoder(int width, int heads, int hidden, int layers, double epsilon, Curve curve) {
+  ModelSpec spec;
+  spec.vocab = 1;
+  spec.width = width;
+  spec.context = kMaxContext;
+  spec.norm_epsilon = static_cast<float>(epsilon);
+  spec.tied_head = spec.is_encoder = true;
+  spec.norms = NormKind::kLayer;
+  spec.ropes.resize(1);
+  AttentionSpec attention{
+      .heads = heads, .kv_heads = heads, .head_dim = width / heads, .bias = true, .out_bias = true, .both_ways = true};
+  attention.scale = 1 / std::sqrt(static_cast<float>(attention.head_dim));
+  spec.layers.assign(layers, {attention, {.width = hidden, .bias = true, .curve = curve}, {}});
+  return spec;
+}
+
+Curve read_gelu(const Config& config, const char* key, const char* fallback) {
+  config.choice(key, {"gelu", "gelu_new", "gelu_pytorch_tanh"});
+  return config.text(key, fallback) == "gelu" ? Curve::kExactGelu : Curve::kGelu;
+}
+
 std::vector<std::string> llava_vision_tensors() {
   return {"vision_tower.", "multi_modal_projector.", "model.vision_tower.", "model.multi_modal_projector."};
 }

@@ -24,6 +24,13 @@ void read_optional_windows(const Config& config, int first, ModelSpec& spec);
 RoutedSpec read_routed(const Config& config, const char* width_key);
 
 // How the names start of the vision tower's tensors, in checkpoints that are laid out as LLaVA's.
+// Whether the checkpoint ends in a classifier. One with several labels is refused.
+bool is_classifier(const Config& config);
+
+// An encoder whose blocks have LayerNorms and biases, no gate, and no RoPE yet. Its context is the longest.
+ModelSpec plain_encoder(int width, int heads, int hidden, int layers, double epsilon, Curve curve);
+Curve read_gelu(const Config& config, const char* key, const char* fallback);
+
 std::vector<std::string> llava_vision_tensors();
 
 }  // namespace coppice

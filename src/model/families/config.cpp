@@ -67,6 +67,15 @@ std::vector<double> Config::positives(const char* key, size_t size) const {
   return list->get<std::vector<double>>();
 }
 
+std::vector<float> Config::numbers(const char* key, size_t size) const {
+  const Json* list = find(key);
+  if (list == nullptr || !list->is_array() || list->size() != size ||
+      !std::all_of(list->begin(), list->end(), std::mem_fn(&Json::is_number))) {
+    reject(key, fmt::format("a list of {} numbers", size));
+  }
+  return list->get<std::vector<float>>();
+}
+
 bool Config::flag(const char* key, bool fallback) const {
   const Json* value = find(key);
   if (value == nullptr) return fallback;

@@ -28,6 +28,7 @@ class Config {
   double positive(const char* key, std::optional<double> fallback = std::nullopt) const;
   double non_negative(const char* key) const;  // 0 if it is missing.
   std::vector<double> positives(const char* key, size_t size) const;
+  std::vector<float> numbers(const char* key, size_t size) const;
   bool flag(const char* key, bool fallback) const;
   std::string text(const char* key, const std::optional<std::string>& fallback = std::nullopt) const;
   int index(const char* key, int limit, int fallback) const;  // From 0 to `limit`.

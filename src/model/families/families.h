@@ -25,8 +25,12 @@ struct FamilyModel {
   // As in ImportPlan.
   bool ties_missing_head = false;
   std::vector<std::string> redundant{};
+  std::optional<EmbedderSpec> embedder{};
+  const NameScheme* scheme = nullptr;  // If set, in place of the usual one for its kind of file.
+  std::vector<std::pair<std::string, std::string>> other_spellings{};  // As allow_spelling takes them.
 };
 
+FamilyModel describe_bert(const Config& config);
 FamilyModel describe_dflash(const Config& config);
 void require_dflash_width(const Config& weaver, const char* key, const DrafterSpec& dflash);
 FamilyModel describe_gemma3(const Config& config);
@@ -42,10 +46,13 @@ FamilyModel describe_mistral3(const Config& config);
 FamilyModel describe_phi3(const Config& config);
 FamilyModel describe_qwen2(const Config& config);
 FamilyModel describe_qwen3(const Config& config);
+// Changes the model if its config, or what is stated of it, makes it an embedder or a reranker.
+void make_qwen3_embedder(const Config& config, std::optional<EmbedderSpec> stated, FamilyModel& model);
 FamilyModel describe_qwen3_5(const Config& config);
 FamilyModel describe_qwen3_5_mtp(const Config& config);
 TextConventions qwen3_5_conventions();
 FamilyModel describe_smollm3(const Config& config);
+FamilyModel describe_smolvlm(const Config& config);
 
 struct Family {
   std::string_view model_type;  // As config.json has it.
@@ -53,6 +60,7 @@ struct Family {
 };
 
 inline constexpr std::array kFamilies = {
+    Family{"bert", describe_bert},
     Family{"gemma3", describe_gemma3},
     Family{"gemma3_text", describe_gemma3},
     Family{"gemma4", describe_gemma4},
@@ -64,6 +72,7 @@ inline constexpr std::array kFamilies = {
     Family{"gpt_oss", describe_gpt_oss},
     Family{"granite", describe_granite},
     Family{"granitemoe", describe_granite},
+    Family{"idefics3", describe_smolvlm},
     Family{"lfm2", describe_lfm2},
     Family{"lfm2_moe", describe_lfm2},
     Family{"llama", describe_llama},
@@ -80,8 +89,10 @@ inline constexpr std::array kFamilies = {
     Family{"qwen3_5_moe_text", describe_qwen3_5},
     Family{"qwen3_5_mtp", describe_qwen3_5_mtp},
     Family{"smollm3", describe_smollm3},
+    Family{"smolvlm", describe_smolvlm},
 };
 
+FamilyModel describe_bert_gguf(GgufConfig& gguf);
 FamilyModel describe_gemma3_gguf(GgufConfig& gguf);
 FamilyModel describe_gemma4_gguf(GgufConfig& gguf);
 FamilyModel describe_gemma4_assistant_gguf(GgufConfig& gguf);
@@ -103,6 +114,7 @@ struct GgufFamily {
 };
 
 inline constexpr std::array kGgufFamilies = {
+    GgufFamily{"bert", "bert", describe_bert_gguf},
     GgufFamily{"gemma3", "gemma3", describe_gemma3_gguf},
     GgufFamily{"gemma4", "gemma4", describe_gemma4_gguf},
     GgufFamily{"gemma4-assistant", "gemma4_assistant", describe_gemma4_assistant_gguf},

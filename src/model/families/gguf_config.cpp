@@ -31,7 +31,7 @@ bool has_no_effect_on_text(std::string_view key) {
 GgufConfig::GgufConfig(const GgufFacts& facts, const Json& settings, std::string_view model_type, std::string origin)
     : facts_(facts), settings_(settings), origin_(std::move(origin)), rope_divisors_(facts.rope_divisors) {
   config_["model_type"] = model_type;
-  expect("attention.causal", true);
+  expect("attention.causal", model_type != "bert");
   copy_sizes();
   copy_rope();
   copy_rope_scaling();
@@ -147,6 +147,11 @@ void GgufConfig::expect(const char* key, const Json& value) {
   if (const Json found = take(key); !found.is_null() && found != value) {
     fail(ErrorKind::kUnsupported, "{}: \"{}\" is supported only as {}", origin_, key, value.dump());
   }
+}
+
+std::optional<Pooling> GgufConfig::pooling() {
+  constexpr std::array<std::optional<Pooling>, 5> kKinds = {{{}, Pooling::kMean, Pooling::kFirst, Pooling::kLast, {}}};
+  return kKinds.at(Config(settings_, origin_).index("pooling_type", kKinds.size() - 1, 0));
 }
 
 void GgufConfig::finish(ModelSpec& spec) {

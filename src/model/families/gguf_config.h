@@ -19,6 +19,9 @@ class GgufConfig {
   int layers() const { return layers_; }
   // Whether the layer has this tensor, named without "blk.N.".
   bool layer_has(int layer, std::string_view tensor) const;
+  bool has_tensor(const std::string& name) const { return facts_.shapes.contains(name); }
+  // As "pooling_type" gives it. Nothing if that is missing or none, or means a reranker.
+  std::optional<Pooling> pooling();
   bool any_layer_has(std::string_view tensor) const;
   // Sets "layer_types" by whether each layer has the tensor.
   void set_layer_types(std::string_view tensor, const char* with, const char* without);

@@ -13,6 +13,11 @@ std::string bias_of(const std::string& source) {
   return source.ends_with(".weight") ? source.substr(0, source.rfind('.')) + ".bias" : source + "_bias";
 }
 
+// A clipped matrix's weights may lie in a module of their own, inside the one that has its bounds.
+std::string module_of(const std::string& matrix) {
+  return matrix.substr(0, std::min(matrix.rfind(".linear."), matrix.rfind('.')));
+}
+
 class TensorLocator {
  public:
   TensorLocator(const ModelSpec& spec, std::vector<TensorSpec> tensors, const NameScheme& scheme)
@@ -23,13 +28,17 @@ class TensorLocator {
   std::vector<TensorPlan> locate(const NameRules& own) const {
     std::vector<TensorPlan> plans;
     for (const TensorSpec& tensor : tensors_) {
-      const std::string_view kind = without_bias(tensor.kind);
+      const bool is_bound = tensor.role == TensorRole::kBound;
+      const size_t last_dot = tensor.kind.rfind('.');
+      const std::string_view kind =
+          is_bound ? std::string_view(tensor.kind).substr(0, last_dot) : without_bias(tensor.kind);
       const NameRules& rules = std::ranges::count(own, kind, &NameRule::kind) > 0 ? own : scheme_.usual;
       TensorPlan& plan = plans.emplace_back(TensorPlan{tensor, {}});
       for (const NameRule& rule : rules) {
         if (rule.kind != kind) continue;
         plan.sources.push_back(slice_by_rule(rule, rules, tensor));
-        plan.transform = rule.transform;
+        plan.transform = is_bound ? Transform::kFinite : rule.transform;
+        if (is_bound) plan.sources.back() = {module_of(plan.sources.back().tensor) + tensor.kind.substr(last_dot), {}};
       }
       if (plan.sources.empty()) fail(ErrorKind::kUnsupported, "no checkpoint name is known for {}", tensor.name);
     }
@@ -49,7 +58,7 @@ class TensorLocator {
     }
     SourceSlice slice{std::string(rule.source), {rows, cols}, 0, {rule.order.rows, rule.order.transposed && !is_bias}};
     if (slice.order.transposed) slice.shape = {cols, rows};
-    if (is_bias || (rows == 1 && !tensor.is_matrix())) slice.shape = {rows * cols};
+    if (is_bias || (rows == 1 && !tensor.is_matrix())) slice.shape = {rows == 1 ? tensor.cols : rows * cols};
     if (rule.stacks_layers) {
       return {
           std::string(scheme_.others) + slice.tensor, {rows * spec_.layers.size(), cols}, rows * cols * tensor.layer};
@@ -61,9 +70,14 @@ class TensorLocator {
       first_row += rows * tensor.expert;
     }
     slice.first_value = first_row * cols;
+    int layer = tensor.layer;
+    if (!rule.source_of_first.empty()) {
+      layer = (layer < 0 ? spec_.all_layers().end : layer) - 1;  // What follows the layers counts as one more.
+      if (layer < 0) slice.tensor = rule.source_of_first;
+    }
     if (is_bias) slice.tensor = bias_of(slice.tensor);
-    slice.tensor.insert(0, tensor.layer < 0 ? std::string(scheme_.others)
-                                            : fmt::format("{}{}.", scheme_.layers, scheme_.first_layer + tensor.layer));
+    slice.tensor.insert(
+        0, layer < 0 ? std::string(scheme_.others) : fmt::format("{}{}.", scheme_.layers, scheme_.first_layer + layer));
     return slice;
   }
 
@@ -140,6 +154,17 @@ const NameScheme& gguf_names() {
 std::vector<TensorPlan> locate_tensors(const ModelSpec& spec, std::vector<TensorSpec> tensors, const NameRules& rules,
                                        const NameScheme& scheme) {
   return TensorLocator(spec, std::move(tensors), scheme).locate(rules);
+}
+
+void allow_spelling(std::vector<TensorPlan>& tensors, std::string_view from, std::string_view to) {
+  for (TensorPlan& tensor : tensors) {
+    for (SourceSlice other : std::vector(tensor.sources)) {
+      const size_t at = other.tensor.find(from);
+      if (at == std::string::npos) continue;
+      other.tensor.replace(at, from.size(), to);
+      tensor.sources.push_back(std::move(other));
+    }
+  }
 }
 
 }  // namespace coppice

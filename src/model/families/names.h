@@ -17,6 +17,8 @@ struct NameRule {
   Transform transform = Transform::kNone;
   bool stacks_layers = false;  // The source belongs to no layer, and has each layer's rows in turn.
   SourceOrder order{};
+  // If set, a layer has this tensor from the one before it. The first has its own, which belongs to no layer.
+  std::string_view source_of_first{};
 };
 
 using NameRules = std::vector<NameRule>;
@@ -36,5 +38,8 @@ const NameScheme& gguf_names();
 // name.
 std::vector<TensorPlan> locate_tensors(const ModelSpec& spec, std::vector<TensorSpec> tensors, const NameRules& rules,
                                        const NameScheme& scheme);
+
+// Lets each tensor also be found with `to` in place of the first `from` in its name. An empty `from` is at the start.
+void allow_spelling(std::vector<TensorPlan>& tensors, std::string_view from, std::string_view to);
 
 }  // namespace coppice

@@ -34,13 +34,37 @@ FamilyModel describe_qwen3(const Config& config) {
   return {.spec = spec, .conventions = qwen3_conventions()};
 }
 
+void make_qwen3_embedder(const Config& config, std::optional<EmbedderSpec> stated, FamilyModel& model) {
+  if (is_classifier(config)) stated = EmbedderSpec{Pooling::kLast, Scoring::kClassifier};
+  if (!stated) return;
+  if (stated->reranks()) {
+    // The prompt that Qwen's rerankers were trained on.
+    stated->frame = {
+        "<|im_start|>system\nJudge whether the Document meets the requirements based on the Query and the Instruct "
+        "provided. Note that the answer can only be \"yes\" or \"no\".<|im_end|>\n<|im_start|>user\n<Instruct>: ",
+        "\n<Query>: ", "\n<Document>: ", "<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"};
+    stated->instruction = "Given a web search query, retrieve relevant passages that answer the query";
+  }
+  if (stated->scoring != Scoring::kYesOrNo) model.spec.tied_head = true;  // It has no use for a head.
+  model.embedder = std::move(stated);
+  model.names = {{"scorer.classifier", "score.weight"}, {"scorer.classifier", "cls.output.weight"}};
+  model.other_spellings = {{"model.", ""}};
+  model.redundant = {"output."};
+}
+
 FamilyModel describe_qwen3_gguf(GgufConfig& gguf) {
   gguf["norm_topk_prob"] = true;  // The file does not say, and every published model does it.
   gguf.expect("expert_weights_norm", true);
   for (int layer = 0; layer < gguf.layers(); ++layer) {
     if (gguf.layer_has(layer, "ffn_up.weight")) gguf["mlp_only_layers"].push_back(layer);
   }
-  return describe_qwen3(gguf.config());
+  FamilyModel model = describe_qwen3(gguf.config());
+  if (gguf.has_tensor("cls.output.weight")) {
+    make_qwen3_embedder(gguf.config(), EmbedderSpec{Pooling::kLast, Scoring::kTwoRows}, model);
+  } else if (const std::optional<Pooling> pooling = gguf.pooling()) {
+    make_qwen3_embedder(gguf.config(), EmbedderSpec{*pooling}, model);
+  }
+  return model;
 }
 
 }  // namespace coppice

@@ -11,7 +11,9 @@ namespace coppice {
 namespace {
 
 COPPICE_INLINE int first_seen(const Attention& call, const RowPlace& place) {
-  return call.window == 0 ? 0 : larger(0, place.shared + __builtin_popcountll(place.branch) - call.window);
+  if (call.window == 0) return 0;
+  return larger(0,
+                (place.branch == 0 ? place.slot + 1 : place.shared + __builtin_popcountll(place.branch)) - call.window);
 }
 
 // Turns a query's scores by slot into weights by position, and returns their sum with its head's sink.

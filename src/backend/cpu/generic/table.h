@@ -2,6 +2,7 @@
 
 #include "backend/cpu/generic/attention.h"
 #include "backend/cpu/generic/inputs.h"
+#include "backend/cpu/generic/maps.h"
 #include "backend/cpu/generic/products.h"
 #include "backend/cpu/generic/recurrences.h"
 
@@ -13,7 +14,7 @@ constexpr bool kExactExperts = kLanes >= 8;
 
 constexpr Kernels kernel_table(const char* name) {
   return {name,    kExactExperts, kInt8Tiles, quantize_row, float_row, multiply,
-          sum_row, store_kv,      attend,     convolve,     delta_head};
+          sum_row, map_row,       store_kv,   attend,       convolve,  delta_head};
 }
 
 }  // namespace

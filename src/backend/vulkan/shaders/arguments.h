@@ -56,6 +56,18 @@ struct SumsArgs {
   int out_gap;
 };
 
+struct MapArgs {
+  Address values;
+  Address scales;
+  Address shifts;
+  Address factors;
+  Address results;
+  int width;
+  float epsilon;
+  float low;
+  float high;
+};
+
 // A prepared row is a run of blocks, each of which is some parts of 16 bytes.
 const int kByteInputs = 0;   // Four parts of int8 codes, and one with the scale and the sums.
 const int kHalfInputs = 1;   // The same with eight parts of codes as f16, for a narrow product on floats.

@@ -8,7 +8,8 @@ const vec2 kEmptyFold = vec2(-1e30, 0);
 // The first position that a row sees, and one past its last.
 ivec2 sight_of(Place place) {
   const int end = place.common_slots + node_count(place.branch);
-  return ivec2(args.window > 0 ? max(end - args.window, 0) : 0, end);
+  const int past_own = end == place.common_slots ? place.slot + 1 : end;
+  return ivec2(args.window > 0 ? max(past_own - args.window, 0) : 0, end);
 }
 
 float folded(float sum, float span_sum, vec2 factors) {
