@@ -54,5 +54,6 @@ coppice_export_only(coppice_node napi_register_module_)
 # `cmake --install build --component node --prefix FOLDER` makes FOLDER the npm package.
 set(in_package DESTINATION bindings/node COMPONENT node EXCLUDE_FROM_ALL)
 install(TARGETS coppice_node ${in_package})
-install(FILES node/events.js node/index.js node/models.js node/native.js node/session.js node/types.d.ts ${in_package})
+install(FILES node/embedder.js node/events.js node/index.js node/models.js node/native.js node/session.js node/types.d.ts
+        ${in_package})
 install(FILES ${PROJECT_SOURCE_DIR}/package.json DESTINATION . COMPONENT node EXCLUDE_FROM_ALL)

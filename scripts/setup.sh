@@ -17,7 +17,7 @@ debian_boost() {
 debian_libraries() {
   echo libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev \
     nlohmann-json3-dev libcmark-gfm-dev libcmark-gfm-extensions-dev libhwloc-dev libvulkan-dev libvulkan-volk-dev \
-    libtomlplusplus-dev "$(debian_boost)"
+    libtomlplusplus-dev libpng-dev libturbojpeg0-dev libwebp-dev "$(debian_boost)"
 }
 
 # Prints the packages that a purpose needs.
@@ -42,7 +42,7 @@ debian_packages() {
 homebrew_packages() {
   case $1 in
     build) echo cmake ninja pkgconf boost cli11 cmark-gfm fmt nlohmann-json openssl@3 pcre2 utf8proc xxhash glslang \
-      tomlplusplus molten-vk vulkan-headers vulkan-loader vulkan-volk ;;
+      tomlplusplus jpeg-turbo libpng webp molten-vk vulkan-headers vulkan-loader vulkan-volk ;;
     test) echo googletest node python spirv-cross spirv-tools vulkan-validationlayers ;;
     lint) echo llvm typescript ;;
     fuzz) echo llvm ;;

@@ -59,23 +59,24 @@ install_zig() {
 
 # Later builds of libcurl, and most of libxml2, bring ICU: 35 MB, which needs a newer libstdc++ than a wheel may assume.
 fill_prefix() {
-  local prefix=$root/build/$1/prefix blas='libopenblas=*=*pthreads*'
+  local prefix=$root/build/$1/prefix blas='libopenblas=*=*pthreads*' pictures=(libjpeg-turbo libpng libwebp-base zlib)
   rm -rf "$prefix"
   case $1 in
     windows)
       [[ -d build/windows/compiler ]] || from_conda_forge build/windows/compiler linux-64 gxx_impl_win-64=15
-      from_conda_forge "$prefix" win-64 'libcurl<8.21' openssl 'pcre2>=10.47' "$blas"
+      from_conda_forge "$prefix" win-64 'libcurl<8.21' openssl 'pcre2>=10.47' "$blas" "${pictures[@]}"
       link_headers "$prefix/Library"
       from_debian_sources windows "$prefix/Library" utf8proc xxhash cmark-gfm
       ;;
     macos)
-      from_conda_forge "$prefix" osx-arm64 libcurl openssl libedit
+      from_conda_forge "$prefix" osx-arm64 libcurl openssl libedit "${pictures[@]}"
       link_headers "$prefix"
       from_debian_sources macos "$prefix" utf8proc xxhash cmark-gfm pcre2
       ;;
     linux)
       from_conda_forge "$prefix" linux-64 gxx_linux-64=14 sysroot_linux-64=2.28 'libcurl<8.21' openssl 'pcre2>=10.47' \
-        "$blas" libutf8proc xxhash cmark-gfm libedit 'libhwloc=*=default*' libxml2-16=2.15.4=hbdfff7e_1
+        "$blas" libutf8proc xxhash cmark-gfm libedit 'libhwloc=*=default*' libxml2-16=2.15.4=hbdfff7e_1 \
+        "${pictures[@]}"
       link_headers "$prefix"
       ;;
     arm)

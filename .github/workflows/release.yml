@@ -58,7 +58,7 @@ jobs:
           msystem: ucrt64
           pacboy: >-
             gcc:p cmake:p ninja:p pkgconf:p boost:p cli11:p cmark-gfm:p curl-winssl:p fmt:p gtest:p nlohmann-json:p
-            openssl:p pcre2:p libutf8proc:p xxhash:p
+            openssl:p pcre2:p libutf8proc:p xxhash:p libjpeg-turbo:p libpng:p libwebp:p
       - run: |
           cmake --preset release -DCOPPICE_PROGRAM=OFF
           cmake --build build --target unit_tests

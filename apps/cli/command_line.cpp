@@ -110,16 +110,19 @@ void declare_pull(Arguments add, Options& options) {
            "A catalogue name, a hub repo (owner/name, with @revision or :Q4_K_M), a folder or a GGUF file",
            options.model)
       ->required();
-  add.value("--quant", "q4|q5|q6|q8|f16", "Bits for each weight (default: q4)", [&options](const std::string& text) {
-    options.quant = parse_quant(text);
-    if (!options.quant) refuse_choice("--quant", "q4, q5, q6, q8 or f16", text);
-  });
+  add.value("--quant", "q4|q5|q6|q8|f16", "Bits for each weight (default: q4, or q8 for an embedder)",
+            [&options](const std::string& text) {
+              options.quant = parse_quant(text);
+              if (!options.quant) refuse_choice("--quant", "q4, q5, q6, q8 or f16", text);
+            });
   add.text("--name", "NAME", "Install it under this name", options.name);
   add.text("--target", "MODEL", "The installed model that this trained drafter is for", options.target);
   add.flag("--random-weights", "Build it from config.json alone, for timing", options.random_weights);
   add.flag("--calibrate", "Round the weights with care for how the model uses them: slow, and more accurate",
            options.calibrate);
   add.text("--calibration-text", "FILE", "Calibrate on this text, not the built-in one", options.calibration_file);
+  add.setting("tower", options.engine, "Also install a vision tower now: the model's own (auto), or this one");
+  add.default_to([&options] { options.engine.tower = "off"; });
   add.flag("--force", "Download it even if it needs more memory than this machine has", options.force);
 }
 
@@ -135,7 +138,12 @@ void declare_run(Arguments add, Options& options) {
   CLI::Option* messages = add.text("--messages-file", "FILE", "A JSON list of messages or a Chat Completions request",
                                    options.messages_file);
   CLI::Option* system = add.text("--system", "TEXT", "The system message", options.system);
-  add.flag("--raw", "Continue the prompt without the chat template", options.raw)->excludes(messages)->excludes(system);
+  CLI::Option* image = add.option(
+      list_option("--image", "FILE", "A PNG, JPEG or WebP picture to ask about; may be repeated", options.images));
+  add.flag("--raw", "Continue the prompt without the chat template", options.raw)
+      ->excludes(messages)
+      ->excludes(system)
+      ->excludes(image);
   add.text("--schema", "FILE", "Answer in JSON of this JSON Schema, given as a file or as its text", options.schema);
   add.flag("-q,--quiet", "Leave out the thought, and the lines about the model and its speed", options.quiet);
   add_json_flag(add, options);
@@ -145,6 +153,7 @@ void declare_run(Arguments add, Options& options) {
 void declare_chat(Arguments add, Options& options) {
   add_model(add, options);
   add.text("--system", "TEXT", "The system message", options.system);
+  add.option(list_option("--image", "FILE", "A picture for the first message; may be repeated", options.images));
   add.text("--resume", "CHAT", "Go on with the saved chat that has this id, title or phrase", options.resumed_chat);
   add.flag("--continue", "Go on with the saved chat that was changed last", options.continues_chat)
       ->excludes("--resume");

@@ -4,10 +4,12 @@
 #include <utility>
 
 #include "api/cloud_model.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "cli/replies.h"
 #include "cli/text_input.h"
 #include "store/lookup.h"
+#include "text/chat_pictures.h"
 
 namespace coppice::cli {
 namespace {
@@ -18,17 +20,32 @@ constexpr size_t kListedChats = 20;
 InstalledModel default_chat_model() {
   std::optional<InstalledModel> best;
   for (const InstalledModel& model : Store().list().models) {
-    const bool can_chat = !model.info.random_weights && !model.info.chat_template.empty();
+    const bool can_chat = !model.info.random_weights && model.info.can_chat();
     if (can_chat && (!best || model.bytes > best->bytes)) best = model;
   }
   if (!best) fail(ErrorKind::kNotFound, "no chat model is installed; try: coppice chat {}", kStarterModel);
   return *best;
 }
 
+// A terminal writes a file that is dropped on it in quotes or with backslashes, as for a shell.
+std::string path_as_typed(std::string text) {
+  if (std::error_code unreachable; std::filesystem::exists(text, unreachable)) return text;
+  if (text.size() > 1 && (text.front() == '"' || text.front() == '\'') && text.back() == text.front())
+    return text.substr(1, text.size() - 2);
+  if (text.starts_with("~/")) text.replace(0, 1, environment_variable("HOME"));
+  for (size_t at = 0;
+       std::filesystem::path::preferred_separator == '/' && (at = text.find('\\', at)) != std::string::npos; ++at)
+    text.erase(at, 1);
+  return text;
+}
+
 }  // namespace
 
 Conversation::Conversation(Options options)
-    : options_(std::move(options)), model_was_named_(!options_.model.empty()), model_name_(options_.model) {
+    : options_(std::move(options)),
+      model_was_named_(!options_.model.empty()),
+      model_name_(options_.model),
+      pictures_(read_pictures(options_.images)) {
   if (options_.resumed_chat || options_.continues_chat) chat_ = SavedChat::find(options_.resumed_chat.value_or(""));
   if (const std::optional<std::string> system = std::exchange(options_.system, std::nullopt)) {
     require_utf8(*system, "--system");
@@ -66,9 +83,10 @@ ChatModel& Conversation::model() {
 
 void Conversation::send(const std::string& message) {
   ChatModel& loaded = model();
-  ChatRequest request = with_flags(chat_.request(message), options_);
+  ChatRequest request = with_flags(chat_.request(message, pictures_), options_);
   request.saved_chat = chat_.id();
   fill_from_flags(request, opened_.options);
+  fetch_tower(loaded, request);
   const WindowUse window = drop_old_turns(request, loaded);
   ReplyDisplay display(options_);
   ReplyControls controls = display.controls();
@@ -81,7 +99,7 @@ void Conversation::send(const std::string& message) {
   const ChatTurn turn = loaded.answer(request, controls);
   display.finish(turn);
   if (turn.reply.finish_reason == FinishReason::kCancelled && turn.reply.text.empty()) return;
-  chat_.add_turn(message, turn, window);
+  chat_.add_turn(message, std::exchange(pictures_, Json::array()), turn, window);
   keep_saved();
 }
 
@@ -99,8 +117,21 @@ void Conversation::keep_saved() {
 void Conversation::clear(const std::string& rest) {
   if (!rest.empty()) fail(ErrorKind::kInvalidArgument, "/clear takes nothing after it");
   chat_.clear();
+  pictures_.clear();
   dropped_ = 0;
   note("Started a new conversation.");
+}
+
+void Conversation::add_picture(const std::string& path) {
+  if (path.empty()) fail(ErrorKind::kInvalidArgument, "/image takes the path of a PNG, JPEG or WebP file");
+  Json pictures = Json::array();
+  if (path != "off") {
+    pictures = pictures_;
+    pictures.push_back(picture_part_of_path(path_as_typed(path)));
+    fetch_tower(model(), SavedChat().request("", pictures));
+  }
+  pictures_ = std::move(pictures);
+  note(fmt::format("The next message has {} picture{}.", pictures_.size(), pictures_.size() == 1 ? "" : "s"));
 }
 
 void Conversation::change_model(const std::string& name) {

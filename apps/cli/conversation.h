@@ -15,6 +15,7 @@ class Conversation {
   void send(const std::string& message);
 
   void clear(const std::string& rest);
+  void add_picture(const std::string& path);
   void change_model(const std::string& name);
   void change_system(const std::string& text);
   void save(const std::string& title);
@@ -33,6 +34,7 @@ class Conversation {
   std::string model_name_;
   OpenedModel opened_;  // Empty after a load has failed.
   SavedChat chat_;
+  Json pictures_;    // For the next message.
   int dropped_ = 0;  // Messages that the last turn left out.
 };
 

@@ -142,6 +142,12 @@ class LlamaTranslator {
       for (const SamplerStep step : steps_of_letters(value()))
         names.append(kSamplerNames[static_cast<size_t>(step)]) += ';';
       give("--samplers", names);
+    } else if (is("--no-mmproj --no-mmproj-auto")) {
+      give("--tower", "off");
+    } else if (is("--pooling")) {
+      if (value() == "none")
+        fail(ErrorKind::kInvalidArgument, "llama-server's --pooling none is not supported: a text gets one vector");
+      ignore("the pooling that the model states is used");
     } else if (is("--cors-origins")) {
       for (const std::string& origin : split_text(value(), ", ")) give("--allow-origin", origin);
     } else if (is("--api-key-file")) {

@@ -6,6 +6,7 @@
 #include "cli/progress_line.h"
 #include "cli/settings.h"
 #include "cli/terminal.h"
+#include "text/chat_pictures.h"
 
 namespace coppice::cli {
 namespace {
@@ -24,6 +25,16 @@ InstalledModel resolve_model(const std::string& model, std::optional<Encoding> q
   options.quant = quant;
   options.on_progress = progress.callback();
   return Store().resolve(model, options);
+}
+
+void fetch_tower(ChatModel& model, const ChatRequest& request) {
+  if (has_pictures(request.messages)) model.fetch_tower(request, ProgressLine("Pulling").callback());
+}
+
+Json read_pictures(const std::vector<std::string>& paths) {
+  Json parts = Json::array();
+  for (const std::string& path : paths) parts.push_back(picture_part_of_path(path));
+  return parts;
 }
 
 Json model_json(const InstalledModel& model) {
@@ -58,6 +69,7 @@ OpenedModel open_model(const std::string& model, const Options& options) {
     return {std::move(cloud), std::nullopt, with_cloud_settings(options, model)};
   }
   InstalledModel installed = resolve_model(model);
+  check_writes_text(installed.info);
   Options own = with_settings(options, installed);
   LoadOptions loading = load_options(own.engine, own.draft);
   loading.log = [quiet = options.quiet](std::string_view line) {

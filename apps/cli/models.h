@@ -16,6 +16,11 @@ constexpr const char* kStarterModel = "smollm2:1.7b";
 // Finds a MODEL in the store, pulling it with a progress line if it is not there.
 InstalledModel resolve_model(const std::string& model, std::optional<Encoding> quant = std::nullopt);
 
+// Fetches the model's vision tower with a progress line, if the request needs that.
+void fetch_tower(ChatModel& model, const ChatRequest& request);
+// The parts of the pictures that --image names.
+Json read_pictures(const std::vector<std::string>& paths);
+
 // The start of a command's JSON: model, quant and random_weights.
 Json model_json(const InstalledModel& model);
 Json memory_plan_json(const MemoryPlan& plan);

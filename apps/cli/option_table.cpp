@@ -166,7 +166,9 @@ std::vector<OptionGroup> generation_options(Options& options) {
        engine_option("tree_size", options.engine)}};
   OptionGroup machine = machine_options(options.engine);
   machine.options.push_back(engine_option("prefix_cache", options.engine));
-  return {reply_options(options), sampling_options(options), drafts, std::move(machine)};
+  const OptionGroup pictures = {
+      "Pictures", {engine_option("image_tokens", options.engine), engine_option("tower", options.engine)}};
+  return {reply_options(options), pictures, sampling_options(options), drafts, std::move(machine)};
 }
 
 }  // namespace coppice::cli

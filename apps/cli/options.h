@@ -49,6 +49,7 @@ struct Options {
 
   // run and chat
   std::optional<std::string> prompt;
+  std::vector<std::string> images;
   std::optional<std::string> system;
   std::optional<std::string> messages_file;
   std::optional<std::string> schema;

@@ -11,6 +11,7 @@
 #include "server/app/chat_store.h"
 #include "server/http/exchange.h"
 #include "text/chat_messages.h"
+#include "text/chat_pictures.h"
 #include "text/tokenizer/unicode.h"
 
 namespace coppice::cli {
@@ -25,6 +26,12 @@ std::string title_from(std::string_view message) {
   size_t end = 0;
   for (int count = 0; count < kTitleCharacters && end < message.size(); ++count) end += character_at(message, end).size;
   return std::string(message.substr(0, end));
+}
+
+Json saved_message(std::string_view text, const Json& pictures) {
+  Json message = make_message("user", text);
+  for (const Json& part : pictures) message["images"].push_back(data_address_of(part));
+  return message;
 }
 
 // The page keeps its form's fields as text, and an empty one is unset.
@@ -62,7 +69,7 @@ SavedChat SavedChat::find(const std::string& phrase) {
   SavedChat found;
   found.id_ = id_of_chat(phrase);
   found.chat_ = store.parse(found.id_, store.read(found.id_));
-  found.request("");  // Refuses now what every turn would.
+  found.request("", {});  // Refuses now what every turn would.
   return found;
 }
 
@@ -70,7 +77,7 @@ std::string SavedChat::model() const { return JsonField(chat_, "")["model"].stri
 
 std::string SavedChat::system() const { return chat_setting(chat_, "system"); }
 
-ChatRequest SavedChat::request(std::string_view message) const {
+ChatRequest SavedChat::request(std::string_view message, const Json& pictures) const {
   Json body;
   for (const char* name : {"temperature", "top_p", "top_k", "min_p", "max_tokens", "seed"}) {
     const std::string text = chat_setting(chat_, name);
@@ -87,13 +94,15 @@ ChatRequest SavedChat::request(std::string_view message) const {
   for (const Json& earlier : messages()) {
     sent.push_back({{"role", earlier["role"]},
                     {"content", earlier["content"]},
+                    {"images", earlier.value("images", Json())},
                     {"reasoning_content", earlier.value("reasoning_content", Json())}});
   }
-  sent.push_back(make_message("user", message));
+  sent.push_back(saved_message(message, pictures));
   return parse_chat_request(body, is_saved() ? "the chat " + id_ : "");
 }
 
-void SavedChat::add_turn(std::string_view message, const ChatTurn& turn, const WindowUse& window) {
+void SavedChat::add_turn(std::string_view message, const Json& pictures, const ChatTurn& turn,
+                         const WindowUse& window) {
   Json answer = make_message("assistant", turn.reply.text);
   if (!turn.reply.thought.empty()) answer["reasoning_content"] = turn.reply.thought;
   const FinishReason reason = turn.reply.finish_reason;
@@ -104,7 +113,7 @@ void SavedChat::add_turn(std::string_view message, const ChatTurn& turn, const W
         {"dropped", window.dropped}, {"tokens", turn.prompt_tokens + turn.reply_tokens}, {"size", window.context}};
   }
   if (title().empty()) set_title(title_from(message));
-  chat_["messages"].push_back(make_message("user", message));
+  chat_["messages"].push_back(saved_message(message, pictures));
   chat_["messages"].push_back(std::move(answer));
 }
 

@@ -22,9 +22,9 @@ class SavedChat {
   void set_system(std::string_view text) { chat_["settings"]["system"] = text; }
   const Json& messages() const { return chat_["messages"]; }
 
-  // With the chat's settings, and one more message from the user.
-  ChatRequest request(std::string_view message) const;
-  void add_turn(std::string_view message, const ChatTurn& turn, const WindowUse& window);
+  // With the chat's settings, and one more message from the user, which has these pictures' parts.
+  ChatRequest request(std::string_view message, const Json& pictures) const;
+  void add_turn(std::string_view message, const Json& pictures, const ChatTurn& turn, const WindowUse& window);
   // Starts another chat with the same settings. A saved one stays as it is.
   void clear();
   // If another window has changed the chat meanwhile, this one becomes a copy.

@@ -71,6 +71,8 @@ Json model_entry(const ModelPool::Listed& model) {
   if (model.random_weights) json["random_weights"] = true;
   if (model.installed) {
     const ModelSpec& spec = model.installed->info.spec;
+    json["kind"] = model.installed->info.kind();
+    json["takes_pictures"] = takes_pictures(model.installed->info, model.settings.load.engine);
     json["meta"] = {{"n_vocab", spec.vocab}, {"n_ctx", model.context.value_or(0)}, {"n_ctx_train", spec.context},
                     {"n_embd", spec.width},  {"n_params", parameter_count(spec)},  {"size", model.installed->bytes}};
   }

@@ -87,6 +87,14 @@ void answer_choices(Service& service, const ServedModel& served, Protocol& proto
   }
 }
 
+void fetch_tower(const Call& call, const ServedModel& served, const ChatRequest& request) {
+  bool is_logged = false;
+  served.model->fetch_tower(request, [&](const StoreProgress& progress) {
+    if (!std::exchange(is_logged, true)) call.service.log(fmt::format("Pulling {}", progress.name));
+    return !call.exchange.is_over();
+  });
+}
+
 }  // namespace
 
 ServedModel model_for(const Call& call, const Json& body) {
@@ -109,6 +117,7 @@ void generate(const Call& call, const Json& body, ProtocolReader read) {
   if (protocol->keep_alive_seconds) call.service.models.keep_alive(served.name, *protocol->keep_alive_seconds);
   ReplyRoom room(call.memory, *protocol, served.model->engine());
   call.exchange.drop_body();
+  fetch_tower(call, served, protocol->requests.front());
   Relay relay(*protocol, call.exchange, room);
   try {
     answer_choices(call.service, served, *protocol, relay);
@@ -126,6 +135,7 @@ PromptToRender prompt_to_render(const Call& call, ProtocolReader read) {
   ServedModel served = model_for(call, body);
   served.fill_defaults(request);
   take_prompt_room(call.memory, {&request, 1});
+  fetch_tower(call, served, request);
   return {std::move(served.model), std::move(request)};
 }
 

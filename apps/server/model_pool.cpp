@@ -17,6 +17,15 @@ constexpr std::chrono::milliseconds kPoolPoll(20);
 constexpr std::chrono::seconds kSweepTime(1);
 constexpr uint64_t kPoolCacheShare = 8;  // A model takes one part in this many of the memory for more texts, if it can.
 
+constexpr uint64_t kSmallEmbedderBytes = uint64_t{1} << 30;
+constexpr int kSmallEmbedderContext = 8192;
+constexpr uint64_t kEmbeddersShare = 4;  // Beside a model that is alone, they keep one part in this many of the memory.
+
+// It runs on the CPU, so that a search never takes the GPU or the streamed experts from the chat that it serves.
+bool is_small_embedder(const InstalledModel& model) {
+  return model.info.embedder && model.bytes <= kSmallEmbedderBytes;
+}
+
 InstalledModel installed_drafter(const std::string& name, std::optional<Encoding> quant) {
   for (const InstalledModel& model : Store().list().models_and_drafters()) {
     const bool is_from_there = model.info.source == name && !model.info.random_weights;
@@ -87,6 +96,10 @@ ModelSettings ModelPool::settings_of(const InstalledModel& model) const {
   EngineOptions& engine = settings.load.engine;
   if (engine.device == shared_.engine.device && engine.threads == shared_.engine.threads)
     engine.found_devices = shared_.engine.found_devices;
+  if (is_small_embedder(model) && engine.device == kAnyDevice) {
+    engine.found_devices = Devices{.host = engine.devices().host};
+    if (engine.context == 0) engine.context = std::min(model.info.spec.context, kSmallEmbedderContext);
+  }
   if (engine.memory != shared_.engine.memory) engine.memory = std::min(engine.memory, memory());
   try {
     if (engine.context > 0) plan_to_load(model, settings.load);
@@ -120,7 +133,9 @@ std::optional<ServedModel> ModelPool::use_loaded(const std::string& name) {
 
 // A request's text is only ever compared with the names and sources in the store.
 InstalledModel ModelPool::find_installed(const std::string& name) const {
-  const std::vector<InstalledModel> models = Store().list().models;
+  std::vector<InstalledModel> models = Store().list().models;
+  if (name.empty() && models.size() > 1)
+    std::erase_if(models, [](const InstalledModel& model) { return model.info.embedder.has_value(); });
   if (name.empty() && models.size() == 1) return models.front();
   if (name.empty()) fail(ErrorKind::kInvalidArgument, "model: name one of those in /v1/models");
   if (auto model = match_installed(models, name)) return std::move(*model);
@@ -147,12 +162,17 @@ void ModelPool::unload_unwanted() {
 }
 
 // Waits until the loaded models leave `needed` bytes, or there is none, and returns the bytes that they take.
-uint64_t ModelPool::make_room(uint64_t needed, const std::function<bool()>& cancelled) {
+uint64_t ModelPool::make_room(uint64_t needed, Company company, const std::function<bool()>& cancelled) {
   const Finally reprieve([&] {
     const std::lock_guard lock(mutex_);
     for (Entry& entry : entries_) entry.must_make_room = false;
   });
   const auto is_enough = [&](uint64_t taken) { return taken == 0 || (is_open_ && taken + needed <= memory()); };
+  const auto memory_of = [&](const Entry& entry) {
+    const bool must_go = (company == Company::kAlone || entry.company == Company::kAlone) &&
+                         company != Company::kAnyone && entry.company != Company::kAnyone;
+    return must_go ? memory() : entry.memory;
+  };
   while (true) {
     unload_unwanted();
     {
@@ -160,16 +180,16 @@ uint64_t ModelPool::make_room(uint64_t needed, const std::function<bool()>& canc
       uint64_t taken = 0;
       uint64_t staying = 0;
       for (Entry& entry : entries_) {
-        taken += entry.memory;
+        taken += memory_of(entry);
         entry.must_make_room = entry.must_make_room || entry.is_stale();
-        staying += entry.must_make_room ? 0 : entry.memory;
+        staying += entry.must_make_room ? 0 : memory_of(entry);
       }
       if (is_enough(taken)) return taken;
       for (const bool idle_only : {true, false}) {
         for (auto entry = entries_.rbegin(); entry != entries_.rend() && !is_enough(staying); ++entry) {
           if (entry->must_make_room || (idle_only && !entry->is_idle())) continue;
           entry->must_make_room = true;
-          staying -= entry->memory;
+          staying -= memory_of(*entry);
         }
       }
     }
@@ -178,26 +198,48 @@ uint64_t ModelPool::make_room(uint64_t needed, const std::function<bool()>& canc
   }
 }
 
+// Gives the model all the memory that small embedders leave, and returns how much of the host's it will take.
+uint64_t ModelPool::make_room_alone(const InstalledModel& model, const MemoryPlan& plan, LoadOptions& options,
+                                    const std::function<bool()>& cancelled) {
+  const uint64_t taken = make_room(memory() - memory() / kEmbeddersShare, Company::kAlone, cancelled);
+  if (plan.is_all_on_gpu() && !plan.streams && !plan.device.unified) return memory() / kEmbeddersShare;
+  if (taken == 0) return memory();
+  LoadOptions smaller = options;
+  smaller.engine.memory = std::min(options.engine.memory > 0 ? options.engine.memory : UINT64_MAX, memory() - taken);
+  try {
+    plan_to_load(model, smaller);
+  } catch (const Error&) {
+    return memory() - make_room(memory(), Company::kAlone, cancelled);
+  }
+  options = std::move(smaller);
+  return memory() - taken;
+}
+
 ModelPool::Entry ModelPool::load(const InstalledModel& model, const std::function<bool()>& cancelled) {
   const ModelSettings settings = settings_of(model);
   LoadOptions options = settings.load;
   EngineOptions& engine = options.engine;
   uint64_t counted = 1;  // A server's only model waits for the one before it, whatever their sizes.
+  Company company = is_small_embedder(model) ? Company::kAnyone : Company::kOthers;
   if (!is_open_) {
-    make_room(0, cancelled);
+    make_room(0, Company::kOthers, cancelled);
   } else if (const MemoryPlan alone = plan_to_load(model, options); alone.streams || alone.on_gpu()) {
-    // A model that streams, or has the GPU, shares with no other.
-    counted = memory();
-    make_room(counted, cancelled);
+    company = Company::kAlone;
+    counted = make_room_alone(model, alone, options, cancelled);
   } else {
     // All models share what is reserved for requests.
     const uint64_t reserved = std::exchange(engine.reserved, 0);
-    const uint64_t free = memory() - make_room(alone.total(), cancelled);
-    counted = engine.memory = std::min({free, alone.budget, alone.total() + alone.budget / kPoolCacheShare}) - reserved;
+    const uint64_t free = memory() - make_room(alone.total(), company, cancelled);
+    const uint64_t cache = model.info.embedder ? 0 : alone.budget / kPoolCacheShare;
+    counted = engine.memory = std::min({free, alone.budget, alone.total() + cache}) - reserved;
   }
   const auto written = time_written(model.path);
-  return {
-      {shown_name(model.name), load_model(model, options), settings.fill_defaults}, model, settings, counted, written};
+  return {{shown_name(model.name), load_model(model, options), settings.fill_defaults},
+          model,
+          settings,
+          counted,
+          written,
+          company};
 }
 
 ServedModel ModelPool::wait_and_load(const std::string& name, const std::function<bool()>& cancelled) {
@@ -257,7 +299,7 @@ void ModelPool::keep_alive(const std::string& name, double seconds) {
 ModelPool::Listed ModelPool::listing_of(InstalledModel model, ModelSettings settings) const {
   ModelInfo& info = model.info;
   if (const std::string& given = settings.load.engine.chat_template; !given.empty()) info.chat_template = given;
-  return {shown_name(model.name), std::nullopt,     !info.chat_template.empty(),
+  return {shown_name(model.name), std::nullopt,     info.can_chat(),
           info.random_weights,    std::move(model), std::move(settings)};
 }
 

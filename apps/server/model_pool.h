@@ -30,8 +30,8 @@ using SettingsOfModel = std::function<ModelSettings(const InstalledModel&)>;
 
 // The models that a server answers with: either one, whatever a request calls it, or every installed one. Those are
 // loaded when first asked for. They are unloaded once idle for long enough, and the longest unused first to make room.
-// A model whose file is replaced or removed finishes the requests that it has, and takes no more. No request makes it
-// download anything.
+// A model whose file is replaced or removed finishes the requests that it has, and takes no more. It downloads no
+// model for a request.
 class ModelPool {
  public:
   explicit ModelPool(ServedModel cloud);
@@ -78,13 +78,17 @@ class ModelPool {
  private:
   using Clock = std::chrono::steady_clock;
 
+  // Whom a model may stay loaded with. One that streams or has the GPU is alone, but for small embedders.
+  enum class Company { kOthers, kAlone, kAnyone };
+
   struct Entry {
     ServedModel served;
     std::optional<InstalledModel> installed{};  // Unset for a cloud model.
     ModelSettings settings{};
     uint64_t memory = 0;
     std::filesystem::file_time_type written{};  // That of the file that was loaded.
-    bool must_make_room = false;                // For the first in line, so it takes no more requests.
+    Company company = Company::kOthers;
+    bool must_make_room = false;  // For the first in line, so it takes no more requests.
     std::shared_ptr<std::atomic<Clock::time_point>> last_used =
         std::make_shared<std::atomic<Clock::time_point>>(Clock::now());
 
@@ -112,7 +116,9 @@ class ModelPool {
   InstalledModel find_installed(const std::string& name) const;
   ServedModel wait_and_load(const std::string& name, const std::function<bool()>& cancelled);
   Entry load(const InstalledModel& model, const std::function<bool()>& cancelled);
-  uint64_t make_room(uint64_t needed, const std::function<bool()>& cancelled);
+  uint64_t make_room(uint64_t needed, Company company, const std::function<bool()>& cancelled);
+  uint64_t make_room_alone(const InstalledModel& model, const MemoryPlan& plan, LoadOptions& options,
+                           const std::function<bool()>& cancelled);
   void unload_unwanted();
   void sweep();
 

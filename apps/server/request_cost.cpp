@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "api/embedding.h"
+#include "text/chat_pictures.h"
+
 namespace coppice::server {
 namespace {
 
@@ -14,6 +17,10 @@ constexpr uint64_t kCopiesToRender = 8;   // The forms that the template is trie
 constexpr uint64_t kCopiesOfAToken = 9;   // The JSON parser's buffers, and its error message, which quotes the token.
 constexpr uint64_t kTokenizerBytes = 48;  // For each byte of a text that is all one word.
 constexpr uint64_t kIndentBytes = 4;      // For each level of a value that a template prints indented.
+
+constexpr uint64_t kCopiesOfAPicture = 3;  // In the forms of a conversation that are tried against the window.
+constexpr uint64_t kResultBytes = 1024;    // Beside its numbers.
+constexpr uint64_t kNumberBytes = 56;  // Of a vector: the float, and its digits in the reply and in the text of that.
 
 constexpr uint64_t kChoiceBytes = 8 << 10;
 constexpr uint64_t kTokenBytes = 28;     // Its id and its place in the backlog.
@@ -88,15 +95,40 @@ uint64_t batch_cost(const Json& body) {
 
 uint64_t tokenizing_cost(size_t text_bytes) { return kTokenizerBytes * text_bytes; }
 
+uint64_t embedding_cost(const Json& texts, const Json& lead, int context, int width) {
+  const auto bytes_of = [](const Json& json) {
+    TreeSize size;
+    size.add(json, 1);
+    return size.printed;
+  };
+  const uint64_t lead_bytes = bytes_of(lead);
+  const bool is_list = texts.is_array() && !texts.empty() && !texts.front().is_number();
+  uint64_t longest = 0;
+  uint64_t kept = 0;
+  for (size_t index = 0; index < (is_list ? std::min(texts.size(), kMaxEmbeddedTexts) : 1); ++index) {
+    const uint64_t bytes = lead_bytes + bytes_of(is_list ? texts[index] : texts);
+    longest = std::max(longest, bytes);
+    kept += 2 * sizeof(int32_t) * std::min<uint64_t>(bytes, context) + kNumberBytes * width + kResultBytes;
+  }
+  return tokenizing_cost(longest) + kept;
+}
+
 PromptCost prompt_cost(const ChatRequest& request) {
   const Json& prompt = request.prompt;
   if (prompt.is_array() && std::all_of(prompt.begin(), prompt.end(), [](const Json& part) { return part.is_number(); }))
     return {0, 4 * sizeof(int32_t) * prompt.size()};
   TreeSize size;
   for (const Json* part : {&request.messages, &prompt, &request.tools, &request.template_variables}) size.add(*part, 0);
+  uint64_t pictures = 0;  // Their data goes through no template and no tokenizer.
+  for (const Json& message : request.messages) {
+    for (const Json& part : message["content"]) pictures += is_picture_part(part) ? data_address_of(part).size() : 0;
+  }
+  const uint64_t printed = size.printed - pictures;
   // What is kept is the text, and three lists of its tokens, which are at most as many as its bytes.
-  const uint64_t kept = (1 + 3 * sizeof(int32_t)) * size.printed;
-  return {std::max(kCopiesToRender * size.held, tokenizing_cost(size.printed) - kept), kept};
+  const uint64_t kept = (1 + 3 * sizeof(int32_t)) * printed;
+  return {std::max(kCopiesToRender * (size.held - pictures), tokenizing_cost(printed) - kept) +
+              kCopiesOfAPicture * pictures,
+          kept + pictures};
 }
 
 ReplyCost::ReplyCost(std::optional<int> logprobs, bool is_repeated)

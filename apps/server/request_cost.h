@@ -19,6 +19,9 @@ uint64_t batch_cost(const Json& body);
 
 uint64_t tokenizing_cost(size_t text_bytes);
 
+// Of texts that each follow `lead`: their tokens, and results of that width with their JSON.
+uint64_t embedding_cost(const Json& texts, const Json& lead, int context, int width);
+
 // Rendering and tokenizing its prompt.
 struct PromptCost {
   uint64_t making = 0;  // Needed only until the reply has begun.

@@ -4,6 +4,7 @@
 #include "base/finally.h"
 #include "server/api_routes.h"
 #include "server/app/app_routes.h"
+#include "server/embedding_routes.h"
 #include "server/llama/llama_routes.h"
 #include "server/ollama/ollama_routes.h"
 #include "store/hub/http.h"
@@ -22,7 +23,7 @@ std::pair<const Route*, std::string> find_route(const RequestHead& head) {
   const std::string_view path = without_version(head.path);
   const std::string_view method = head.method == "HEAD" ? std::string_view("GET") : head.method;
   std::string others;
-  for (const auto routes : {api_routes(), llama_routes(), ollama_routes(), app_routes()}) {
+  for (const auto routes : {api_routes(), embedding_routes(), llama_routes(), ollama_routes(), app_routes()}) {
     for (const Route& route : routes) {
       const std::string_view fixed = route.path.substr(0, route.path.find('*'));
       if (fixed == route.path ? path != fixed : !path.starts_with(fixed)) continue;

@@ -3,7 +3,7 @@
 /**
  * @typedef {import("./chat.js").Message} Message
  * @typedef {{name: string, text: string}} Attachment Its text is as the model gets it, with the name and a fence.
- * @typedef {{text: string, attachments: Attachment[]}} Draft
+ * @typedef {{text: string, attachments: Attachment[], images: string[]}} Draft
  */
 
 const MOST_BYTES = 2 ** 20;
@@ -36,18 +36,25 @@ export async function readAttachment(file) {
  * @param {Draft} draft
  * @returns {Message}
  */
-export function messageOf({ text, attachments }) {
-  const content = attachments.map((file) => file.text).join("") + text;
-  if (attachments.length === 0) return { role: "user", content };
-  return { role: "user", content, attachments: attachments.map((file) => ({ name: file.name, length: file.text.length })) };
+export function messageOf({ text, attachments, images }) {
+  /** @type {Message} */
+  const message = { role: "user", content: attachments.map((file) => file.text).join("") + text };
+  if (attachments.length > 0) message.attachments = attachments.map((file) => ({ name: file.name, length: file.text.length }));
+  if (images.length > 0) message.images = images;
+  return message;
+}
+
+/** @param {Draft} draft */
+export function isEmpty({ text, attachments, images }) {
+  return !text.trim() && attachments.length + images.length === 0;
 }
 
 /**
  * @param {Message} message
  * @returns {Draft}
  */
-export function draftOf({ content, attachments = [] }) {
+export function draftOf({ content, attachments = [], images = [] }) {
   let end = 0;
   const files = attachments.map(({ name, length }) => ({ name, text: content.slice(end, (end += length)) }));
-  return { attachments: files, text: content.slice(end) };
+  return { attachments: files, images, text: content.slice(end) };
 }

@@ -10,6 +10,7 @@ import { ServerError, call } from "./server.js";
  * @property {[number, number][]} [drafts] Ranges of the content that came from drafts.
  * @property {string} [ending] Why it is incomplete: "length", "content_filter" or "stopped".
  * @property {{name: string, length: number}[]} [attachments] The files with which the content starts.
+ * @property {string[]} [images] The pictures before it, as data: addresses.
  * @property {WindowUse} [window] Of a reply.
  *
  * @typedef {object} WindowUse
@@ -79,7 +80,7 @@ export class Chat {
   // As a Chat Completions request, which `coppice run --messages-file` takes too.
   request(turns = this.messages) {
     const { system, thinking } = this.settings;
-    const messages = turns.map(({ role, content, reasoning_content }) => ({ role, content, reasoning_content }));
+    const messages = turns.map(({ role, content, reasoning_content, images }) => ({ role, content, reasoning_content, images }));
     const numbers = NUMBERS.filter((name) => this.settings[name]).map((name) => [name, Number(this.settings[name])]);
     return {
       model: this.model,
@@ -90,9 +91,10 @@ export class Chat {
   }
 
   markdown() {
-    const turns = this.messages.map(({ role, content, reasoning_content }) => {
+    const turns = this.messages.map(({ role, content, reasoning_content, images = [] }) => {
+      const pictures = images.map((address) => `![](${address})\n\n`).join("");
       const thought = reasoning_content ? `${reasoning_content.replace(/^/gm, "> ")}\n\n` : "";
-      return `## ${role === "user" ? "You" : this.model}\n\n${thought}${content}\n`;
+      return `## ${role === "user" ? "You" : this.model}\n\n${pictures}${thought}${content}\n`;
     });
     const system = this.settings.system ? [`## System\n\n${this.settings.system}\n`] : [];
     return [`# ${this.title}\n`, ...system, ...turns].join("\n");

@@ -162,7 +162,7 @@ export class Conversation {
   #answer(kept, { draft, continued }) {
     const { chat } = this;
     if (this.#running.size >= MOST_REPLIES) throw new Error(`${MOST_REPLIES} chats are being answered. Stop one, or wait.`);
-    const firstLine = draft?.text.trim().split("\n")[0] || draft?.attachments[0].name || "";
+    const firstLine = draft?.text.trim().split("\n")[0] || draft?.attachments[0]?.name || (draft ? "A picture" : "");
     const title = [...firstLine].slice(0, TITLE_CHARACTERS).join("");
     const onChange = () => {
       if (chat !== this.chat || !this.busy) return;

@@ -1,8 +1,9 @@
 // How one message is shown.
 
-import { draftOf } from "./attachments.js";
+import { draftOf, isEmpty } from "./attachments.js";
 import { button, copyButton, element, isSendKey, pause } from "./dom.js";
 import { renderMarkdown } from "./markdown.js";
+import { pictureView } from "./pictures.js";
 
 /**
  * @typedef {import("./chat.js").Message} Message
@@ -36,11 +37,11 @@ function tinted({ content, drafts = [] }) {
 
 /** @param {Message} message */
 function withAttachments(message) {
-  const { text, attachments } = draftOf(message);
+  const { text, attachments, images } = draftOf(message);
   const files = attachments.map((file) => {
     return element("details", "", element("summary", "", file.name), element("div", "", file.text.trim()));
   });
-  return [...files, text];
+  return [...(images.length > 0 ? [element("div", "", ...images.map(pictureView))] : []), ...files, text];
 }
 
 export class MessageView {
@@ -114,12 +115,13 @@ export class MessageView {
   }
 
   #edit() {
-    const { text, attachments } = draftOf(this.message);
+    const draft = draftOf(this.message);
     const editor = element("textarea");
-    Object.assign(editor, { value: text, rows: 4, ariaLabel: "Edited message" });
+    Object.assign(editor, { value: draft.text, rows: 4, ariaLabel: "Edited message" });
     const cancel = () => this.node.replaceChildren(this.#body, this.#actions);
     const send = button("Send", "primary", () => {
-      if (editor.value.trim() || attachments.length > 0) return this.page.redo({ text: editor.value, attachments });
+      const edited = { ...draft, text: editor.value };
+      if (!isEmpty(edited)) return this.page.redo(edited);
     });
     editor.onkeydown = (event) => {
       if (event.key === "Escape") cancel();

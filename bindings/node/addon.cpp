@@ -5,6 +5,7 @@
 #include <coppice/coppice.h>
 #include <node_api.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <string>
@@ -82,8 +83,8 @@ class Call {
 
  private:
   napi_env env_;
-  std::array<napi_value, 3> arguments_{};
-  std::array<std::string, 3> texts_;
+  std::array<napi_value, 4> arguments_{};
+  std::array<std::string, 4> texts_;
 };
 
 napi_value reply_object(const Call& call, const coppice_reply& reply) {
@@ -126,10 +127,16 @@ napi_value load(Call& call) {
   return call.wrap<coppice_stream, coppice_stream_free>(stream);
 }
 
-template <auto Send>
-napi_value send_turn(Call& call) {
+template <auto Start>
+napi_value start_with_texts(Call& call) {
   coppice_stream* stream = nullptr;
-  call.check(Send(call.handle<coppice_session>(), call.text(1), call.text(2), &stream));
+  call.check(Start(call.handle<coppice_session>(), call.text(1), call.text(2), &stream));
+  return call.wrap<coppice_stream, coppice_stream_free>(stream);
+}
+
+napi_value rerank(Call& call) {
+  coppice_stream* stream = nullptr;
+  call.check(coppice_session_rerank(call.handle<coppice_session>(), call.text(1), call.text(2), call.text(3), &stream));
   return call.wrap<coppice_stream, coppice_stream_free>(stream);
 }
 
@@ -199,10 +206,22 @@ napi_value remove_model(Call& call) {
   return nullptr;
 }
 
+napi_value values_buffer(const Call& call, const coppice_event& event) {
+  const size_t count = event.rows * event.columns;
+  void* data = nullptr;
+  napi_value buffer = call.make(napi_create_arraybuffer, count * sizeof(float), &data);
+  std::copy_n(event.values, count, static_cast<float*>(data));
+  return buffer;
+}
+
 napi_value next_event(Call& call) {
   const coppice_event* event = nullptr;
   call.check(coppice_stream_next(call.handle<coppice_stream>(), 0, &event));
   if (event == nullptr) return nullptr;
+  if (event->kind == COPPICE_EVENT_VECTORS)
+    return call.object({{"kind", call.number(event->kind)},
+                        {"values", values_buffer(call, *event)},
+                        {"columns", call.number(event->columns)}});
   return call.object(
       {{"kind", call.number(event->kind)},
        {"text", call.string(event->text)},
@@ -245,8 +264,10 @@ NAPI_MODULE_INIT() {
                               method<shut_down>("shutdown"),
                               method<open_session>("open"),
                               method<load>("load"),
-                              method<send_turn<coppice_session_send>>("send"),
-                              method<send_turn<coppice_session_send_messages>>("sendMessages"),
+                              method<start_with_texts<coppice_session_send>>("send"),
+                              method<start_with_texts<coppice_session_send_messages>>("sendMessages"),
+                              method<start_with_texts<coppice_session_embed>>("embed"),
+                              method<rerank>("rerank"),
                               method<command<coppice_session, coppice_session_cancel>>("cancel"),
                               method<command<coppice_session, coppice_session_reset>>("reset"),
                               method<messages>("messages"),

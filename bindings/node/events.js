@@ -1,10 +1,10 @@
-// Reads the events of a load, a turn or a pull.
+// Reads the events of a load, a turn, an embedding or a pull.
 "use strict";
 
 const { Socket } = require("node:net");
 const { native } = require("./native.js");
 
-const [END, TEXT, THOUGHT, TOOL_CALL, PROGRESS, LOG, INSTALLED] = [0, 1, 2, 3, 4, 5, 6];
+const [END, TEXT, THOUGHT, TOOL_CALL, PROGRESS, LOG, INSTALLED, VECTORS] = [0, 1, 2, 3, 4, 5, 6, 7];
 
 /**
  * @typedef {object} Listeners
@@ -14,6 +14,7 @@ const [END, TEXT, THOUGHT, TOOL_CALL, PROGRESS, LOG, INSTALLED] = [0, 1, 2, 3, 4
  * @property {(progress: import("./types").Progress) => void} [onProgress]
  * @property {(line: string) => void} [onLog]
  * @property {(name: string) => void} [onInstalled]
+ * @property {(values: Float32Array, columns: number) => void} [onVectors]
  * @property {(reply?: import("./types").Reply) => void} [onEnd]
  */
 
@@ -49,7 +50,7 @@ class Bell {
  * @param {() => object} start
  * @param {Listeners} listeners
  */
-async function* readEvents(start, { signal, tools, onThought, onProgress, onLog, onInstalled, onEnd }) {
+async function* readEvents(start, { signal, tools, onThought, onProgress, onLog, onInstalled, onVectors, onEnd }) {
   signal?.throwIfAborted();
   const stream = start();
   /** @type {Bell | undefined} */
@@ -74,6 +75,7 @@ async function* readEvents(start, { signal, tools, onThought, onProgress, onLog,
       else if (event.kind === THOUGHT) onThought?.(event.text);
       else if (event.kind === LOG) onLog?.(event.text);
       else if (event.kind === INSTALLED) onInstalled?.(event.name);
+      else if (event.kind === VECTORS) onVectors?.(new Float32Array(event.values), event.columns);
       else if (event.kind === PROGRESS) {
         onProgress?.({ model: event.name, doneBytes: event.doneBytes, totalBytes: event.totalBytes });
       } else if (event.kind === TOOL_CALL) {

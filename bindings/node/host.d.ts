@@ -10,6 +10,8 @@ declare module "*/coppice.node" {
     doneBytes: number;
     totalBytes: number;
     reply?: Reply;
+    values: ArrayBuffer;
+    columns: number;
   }
 
   export function version(): string;
@@ -18,6 +20,8 @@ declare module "*/coppice.node" {
   export function load(session: object): object;
   export function send(session: object, message: string, options: string): object;
   export function sendMessages(session: object, messages: string, options: string): object;
+  export function embed(session: object, texts: string, options: string): object;
+  export function rerank(session: object, query: string, documents: string, options: string): object;
   export function cancel(session: object): void;
   export function reset(session: object): void;
   export function messages(session: object): string;
@@ -44,6 +48,8 @@ declare module "node:net" {
 declare module "node:worker_threads" {
   export const isMainThread: boolean;
 }
+
+declare const Buffer: { from(bytes: Uint8Array): { toString(encoding: "base64"): string } };
 
 declare const process: {
   argv: string[];

@@ -9,6 +9,11 @@ const { native, toJson } = require("./native.js");
 /** @typedef {import("./types").ReplyOptions} ReplyOptions */
 /** @typedef {import("./types").ChatSession} Declared */
 
+/** @param {string | Uint8Array} picture */
+function pictureText(picture) {
+  return picture instanceof Uint8Array ? `data:;base64,${Buffer.from(picture).toString("base64")}` : picture;
+}
+
 /** @implements {Declared} */
 class ChatSession {
   #handle;
@@ -32,9 +37,9 @@ class ChatSession {
   }
 
   /** @param {Input} message @param {ReplyOptions} options */
-  stream(message, { signal, onThought, ...options } = {}) {
+  stream(message, { signal, onThought, images, ...options } = {}) {
     if ("tools" in options) throw new TypeError("tools are given to the ChatSession, not to one reply");
-    const json = toJson(options);
+    const json = toJson({ ...options, images: images?.map(pictureText) });
     const list = Array.isArray(message) ? JSON.stringify(message) : undefined;
     const start = () =>
       list ? native.sendMessages(this.#handle, list, json) : native.send(this.#handle, /** @type {string} */ (message), json);

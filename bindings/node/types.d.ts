@@ -35,17 +35,15 @@ export interface ReplyOptions extends ReplySettings {
   /** Cancels the reply, which then rejects with the signal's reason. */
   signal?: AbortSignal;
   onThought?: (piece: string) => void;
+  /** PNG, JPEG or WebP files that go before the message: paths, `data:` addresses or their bytes. */
+  images?: readonly (string | Uint8Array)[];
 }
 
-export interface SessionOptions extends ReplySettings {
-  system?: string;
-  messages?: readonly Message[];
-  tools?: readonly Tool[];
+export interface ModelOptions {
   onProgress?: (progress: Progress) => void;
   /** Told where the model runs, and any warning. */
   onLog?: (line: string) => void;
   home?: string;
-  draft?: string;
   device?: "auto" | "cpu" | "cuda" | "vulkan" | `${"cuda" | "vulkan"}:${number}`;
   threads?: number;
   context?: number;
@@ -53,6 +51,15 @@ export interface SessionOptions extends ReplySettings {
   memory?: number | string;
   gpuMemory?: number | string;
   kv?: "f16" | "q8";
+}
+
+export interface SessionOptions extends ReplySettings, ModelOptions {
+  system?: string;
+  messages?: readonly Message[];
+  tools?: readonly Tool[];
+  draft?: string;
+  tower?: string;
+  imageTokens?: number;
   treeSize?: number;
   prefixCache?: number | string;
   skipExperts?: number;
@@ -71,7 +78,8 @@ export interface Tool {
 /** As in Chat Completions. */
 export interface Message {
   role: string;
-  content: string;
+  /** A list of parts if it has pictures. */
+  content: any;
   [field: string]: unknown;
 }
 
@@ -129,6 +137,37 @@ export class ChatSession {
   close(): Promise<void>;
   /** A copy of the conversation. Another session goes on from it if given it as `messages`. */
   readonly messages: Message[];
+}
+
+export interface EmbedOptions {
+  /** Cuts a text that is too long, which is otherwise an error. */
+  truncate?: boolean;
+  normalize?: boolean;
+  dimensions?: number;
+  /** Goes before each text, */
+  prompt?: string;
+  /** or the model's own of this name does. */
+  promptName?: string;
+  signal?: AbortSignal;
+}
+
+export interface RerankOptions {
+  truncate?: boolean;
+  instruction?: string;
+  /** Gives logits, rather than scores from 0 to 1. */
+  rawScores?: boolean;
+  signal?: AbortSignal;
+}
+
+/** An embedder or a reranker, which is fetched and loaded on first use. Any number of calls may run at once. */
+export class Embedder {
+  constructor(model: string, options?: ModelOptions);
+  /** A vector for each text. */
+  embed(texts: readonly string[], options?: EmbedOptions): Promise<number[][]>;
+  /** A score for each document, in their order. */
+  rerank(query: string, documents: readonly string[], options?: RerankOptions): Promise<number[]>;
+  /** Cancels its work, and lets go of the model. */
+  close(): Promise<void>;
 }
 
 /** An installed model. */

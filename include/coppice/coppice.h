@@ -49,7 +49,7 @@ typedef enum coppice_status {
   COPPICE_IO = 7,
   COPPICE_NETWORK = 8,
   COPPICE_BUSY = 9,
-  COPPICE_CANCELLED = 10,  // Of a load or a pull. A cancelled turn ends with a reply.
+  COPPICE_CANCELLED = 10,  // Of any stream but a turn, which ends with a reply.
   COPPICE_CLOSED = 11,
   COPPICE_INTERNAL = 12,  // A fault in Coppice.
 } coppice_status;
@@ -89,6 +89,7 @@ typedef enum coppice_event_kind {
   COPPICE_EVENT_PROGRESS = 4,   // Model `name` is being fetched.
   COPPICE_EVENT_LOG = 5,        // `text` says where the model runs, or starts with "warning: ".
   COPPICE_EVENT_INSTALLED = 6,  // A pull has installed the model `name`.
+  COPPICE_EVENT_VECTORS = 7,    // `values` has a row for each text that was embedded or reranked, in their order.
 } coppice_event_kind;
 
 // Fields that its kind does not use are empty.
@@ -100,6 +101,9 @@ typedef struct coppice_event {
   uint64_t done_bytes;
   uint64_t total_bytes;  // 0 until it is known.
   const coppice_reply* reply;
+  const float* values;  // [rows][columns]
+  size_t rows;
+  size_t columns;
 } coppice_event;
 
 // An installed model.
@@ -112,9 +116,10 @@ typedef struct coppice_model {
 } coppice_model;
 
 typedef struct coppice_model_list coppice_model_list;
-// A conversation with one model. Open sessions that name a model alike, and load it alike, share one copy of it.
+// A conversation with one model, or the use of an embedder or a reranker. Open sessions that name a model alike, and
+// load it alike, share one copy of it.
 typedef struct coppice_session coppice_session;
-// A load, a turn or a pull, which runs on a thread of the library's, and the events that it has produced.
+// A load, a turn, an embedding or a pull, which runs on a thread of the library's, and the events that it has produced.
 typedef struct coppice_stream coppice_stream;
 
 // Such as "0.1.0".
@@ -139,6 +144,13 @@ COPPICE_API coppice_status coppice_session_send(coppice_session* session, coppic
 // assistant's, the reply continues it.
 COPPICE_API coppice_status coppice_session_send_messages(coppice_session* session, coppice_text messages,
                                                          coppice_text options, coppice_stream** stream);
+// For an embedder: starts to turn a JSON list of texts into vectors, which come as one COPPICE_EVENT_VECTORS. Any
+// number of these may run at once.
+COPPICE_API coppice_status coppice_session_embed(coppice_session* session, coppice_text texts, coppice_text options,
+                                                 coppice_stream** stream);
+// The same for a reranker and a JSON list of documents. Each row is one score.
+COPPICE_API coppice_status coppice_session_rerank(coppice_session* session, coppice_text query, coppice_text documents,
+                                                  coppice_text options, coppice_stream** stream);
 // Cancels the session's streams, without waiting.
 COPPICE_API coppice_status coppice_session_cancel(coppice_session* session);
 // Starts a new conversation, from the opening messages. The model stays loaded.

@@ -29,7 +29,7 @@ class Error : public std::runtime_error {
   coppice_status status_;
 };
 
-// An option's value: a number, a bool, a string, or Value::json(TEXT) for anything else.
+// An option's value: a number, a bool, a string, a vector of strings, or Value::json(TEXT) for anything else.
 class Value {
  public:
   // NOLINTBEGIN(google-explicit-constructor): options are written as {{"temperature", 0.5}}.
@@ -56,6 +56,10 @@ class Value {
       }
     }
     json_ += '"';
+  }
+  Value(const std::vector<std::string>& texts) : json_("[") {
+    for (const std::string& text : texts) json_.append(json_.size() > 1 ? "," : "").append(Value(text).json_);
+    json_ += ']';
   }
   // NOLINTEND(google-explicit-constructor)
 
@@ -122,6 +126,20 @@ inline std::string to_json(const Options& options) {
     json.append(Value(name).as_json()).append(":").append(value.as_json());
   }
   return json.empty() ? json : json + '}';
+}
+
+struct Close {
+  void operator()(coppice_session* session) const {
+    coppice_session_close(session);
+    coppice_session_free(session);
+  }
+};
+using Session = std::unique_ptr<coppice_session, Close>;
+
+inline Session open(std::string_view model, const Options& options) {
+  coppice_session* session = nullptr;
+  check(coppice_session_open(text_of(model), text_of(to_json(options)), &session));
+  return Session(session);
 }
 
 // Takes over the stream, and gives each of its events to its callback and to `on_event`. Returns a turn's reply.
@@ -201,9 +219,7 @@ class ChatSession {
                                {"parameters", Value::json(tool.parameters.empty() ? "null" : tool.parameters)}});
     }
     if (!list.empty()) options.insert_or_assign("tools", Value::json(list + ']'));
-    coppice_session* session = nullptr;
-    detail::check(coppice_session_open(detail::text_of(model), detail::text_of(detail::to_json(options)), &session));
-    session_.reset(session);
+    session_ = detail::open(model, options);
   }
 
   void load(const Callbacks& callbacks = {}) {
@@ -252,13 +268,6 @@ class ChatSession {
   }
 
  private:
-  struct Close {
-    void operator()(coppice_session* session) const {
-      coppice_session_close(session);
-      coppice_session_free(session);
-    }
-  };
-
   std::string run_tool(std::string_view name, std::string_view arguments) const {
     for (const Tool& tool : tools_) {
       if (tool.name == name) return tool.run(arguments);
@@ -275,7 +284,47 @@ class ChatSession {
   }
 
   std::vector<Tool> tools_;
-  std::unique_ptr<coppice_session, Close> session_;
+  detail::Session session_;
+};
+
+// An embedder or a reranker, which is fetched and loaded on first use. Any number of threads may use it at once.
+class Embedder {
+ public:
+  explicit Embedder(std::string_view model, const Options& options = {}) : session_(detail::open(model, options)) {}
+
+  // A vector for each text.
+  std::vector<std::vector<float>> embed(const std::vector<std::string>& texts, const Options& options = {},
+                                        const Callbacks& callbacks = {}) {
+    coppice_stream* stream = nullptr;
+    detail::check(coppice_session_embed(session_.get(), detail::text_of(Value(texts).as_json()),
+                                        detail::text_of(detail::to_json(options)), &stream));
+    std::vector<std::vector<float>> vectors;
+    detail::read_events(stream, callbacks, [&](const coppice_event& event) {
+      for (size_t row = 0; row < event.rows; ++row)
+        vectors.emplace_back(event.values + row * event.columns, event.values + (row + 1) * event.columns);
+    });
+    return vectors;
+  }
+
+  // A score for each document, in their order.
+  std::vector<float> rerank(std::string_view query, const std::vector<std::string>& documents,
+                            const Options& options = {}, const Callbacks& callbacks = {}) {
+    coppice_stream* stream = nullptr;
+    detail::check(coppice_session_rerank(session_.get(), detail::text_of(query),
+                                         detail::text_of(Value(documents).as_json()),
+                                         detail::text_of(detail::to_json(options)), &stream));
+    std::vector<float> scores;
+    detail::read_events(stream, callbacks, [&](const coppice_event& event) {
+      scores.insert(scores.end(), event.values, event.values + event.rows);
+    });
+    return scores;
+  }
+
+  // Cancels its work and lets go of the model, as the destructor does.
+  void close() { detail::check(coppice_session_close(session_.get())); }
+
+ private:
+  detail::Session session_;
 };
 
 }  // namespace v1

@@ -15,10 +15,13 @@ class Coppice < Formula
   depends_on "vulkan-headers" => :build
   depends_on "vulkan-volk" => :build
   depends_on "fmt"
+  depends_on "jpeg-turbo"
+  depends_on "libpng"
   depends_on "openssl@3"
   depends_on "pcre2"
   depends_on "utf8proc"
   depends_on "vulkan-loader"
+  depends_on "webp"
   depends_on "xxhash"
 
   uses_from_macos "curl"

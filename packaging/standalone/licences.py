@@ -19,7 +19,7 @@ COMPILED_IN = [
 COMPILED_IN += ["libvulkan-volk-dev", "libjs-katex", "fonts-katex", "node-prismjs", "gcc-[0-9]*-base"]
 ALSO_ON_WINDOWS = ["libutf8proc-dev", "libxxhash-dev", "libcmark-gfm-dev", "mingw-w64-common"]
 FORMULAS = ["boost", "cli11", "cmark-gfm", "fmt", "nlohmann-json", "openssl@3", "pcre2", "utf8proc", "xxhash"]
-FORMULAS += ["molten-vk", "tomlplusplus", "vulkan-headers", "vulkan-volk"]
+FORMULAS += ["jpeg-turbo", "libpng", "webp", "molten-vk", "tomlplusplus", "vulkan-headers", "vulkan-volk"]
 
 
 def copy_into(folder: Path, files: Iterable[Path]) -> None:

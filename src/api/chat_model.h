@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/request.h"
+#include "store/progress.h"
 #include "text/chat_request.h"
 #include "text/tools/call_splitter.h"
 
@@ -12,6 +13,7 @@ struct ReplyControls : ReplyCallbacks {
   std::function<void(const CallPiece&)> on_call;
   std::function<void(const ReplyToken&)> on_prompt_token;  // Of a scored prompt, after `on_accepted`.
   std::function<void(std::string_view)> on_refusal;        // Of a cloud model. If this is unset, `on_text` gets it.
+  ProgressCallback on_fetch;                               // For a ChatSession: of fetching a vision tower.
   bool may_continue = true;  // False spares a model that cannot rewind the work of saving its state for a next turn.
 };
 
@@ -38,6 +40,9 @@ class ChatModel {
   virtual bool has_thinking_switch() const = 0;
   // Throws what any request with messages would, if the model has no usable chat template.
   virtual void check_can_chat() const {}
+  // If the request has pictures, fetches the model's vision tower, which would otherwise be done in silence. Throws
+  // only if the answer would.
+  virtual void fetch_tower(const ChatRequest& /*request*/, const ProgressCallback& /*on_progress*/) {}
   virtual Engine* engine() { return nullptr; }
 };
 

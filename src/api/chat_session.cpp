@@ -30,6 +30,7 @@ ChatTurn ChatSession::answer(Json messages, bool continues_reply, const ReplyCon
   ChatRequest request = opening_;
   request.messages = normalize_messages(messages);
   request.continues_reply = continues_reply;
+  model_.fetch_tower(request, controls.on_fetch);
   ChatTurn turn = model_.answer(request, controls);
   const Reply& reply = turn.reply;
   const bool cancelled = reply.finish_reason == FinishReason::kCancelled;

@@ -12,6 +12,8 @@
 #include "base/system.h"
 #include "decode/sampling.h"
 #include "store/hub/http.h"
+#include "text/chat_messages.h"
+#include "text/chat_pictures.h"
 
 namespace coppice {
 namespace {
@@ -145,6 +147,12 @@ ChatTurn CloudModel::answer(const ChatRequest& request, const ReplyControls& con
     // A reply that has begun cannot be taken back.
     const std::optional<double> wait = transfer.status() == 200 ? std::nullopt : wait_before_retry(transfer, retries);
     if (!wait && !transfer.failure().empty()) fail(ErrorKind::kNetwork, "{}: {}", shown_url_, transfer.failure());
+    // A model that takes text only must not end a conversation over a picture in its history.
+    if (transfer.status() == 400 && has_pictures(request.messages) && !has_new_picture(request.messages)) {
+      ChatRequest plain = request;
+      for (Json& message : plain.messages) replace_pictures_by_notes(message);
+      return answer(plain, controls);
+    }
     if (!wait) report_cloud_error(shown_url_, transfer.status(), without_key(transfer.body()));
     for (const Stopwatch waited; waited.seconds() < *wait; std::this_thread::sleep_for(kCloudPollTime)) {
       if (is_cancelled(controls)) return stream.cancel();

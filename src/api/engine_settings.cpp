@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "decode/pass_costs.h"
+#include "model/tower_spec.h"
 
 namespace coppice {
 
@@ -36,6 +37,12 @@ std::span<const EngineSetting> engine_settings() {
       {"prefix_cache", "--prefix-cache", "SIZE|off",
        "Store prompts' states on disk, to outlast a restart (default: only saved chats', in 8G)",
        [](Value value, Options options) { options.prefix_bytes = value.is("off") ? 0 : value.bytes(); }},
+      {"tower", "--tower", "auto|off|SOURCE",
+       "The vision tower: a checkpoint or mmproj file (default: the model's own)",
+       [](Value value, Options options) { options.tower = value.text(); }},
+      {"image_tokens", "--image-tokens", "N",
+       "The most tokens that a picture takes; fewer are quicker (default: the model's)",
+       [](Value value, Options options) { options.image_tokens = value.integer(1, kMaxPictureTokens); }},
       {"tree_size", "--tree-size", "N", "Nodes in each pass (default: chosen by measurement)",
        [](Value value, Options options) { options.tree_size = value.integer(1, PassCosts::kMaxRows); }},
       {"skip_experts", "--skip-experts", "X",

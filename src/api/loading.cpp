@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "calibration/linear_algebra.h"
 #include "store/lookup.h"
+#include "store/towers.h"
 
 namespace coppice {
 namespace {
@@ -99,7 +100,7 @@ std::unique_ptr<LocalModel> start_model(const InstalledModel& model, const LoadO
                                         const Drafting& drafting) {
   EngineOptions settings = drafting.settings;
   settings.home = Store::of(model).home();
-  auto loaded = std::make_unique<LocalModel>(model.path, settings);
+  auto loaded = std::make_unique<LocalModel>(model, settings);
   const Engine& engine = *loaded->engine();
   if (const std::string& remark = engine.memory_plan().remark; !remark.empty()) options.log("Using the CPU: " + remark);
   options.log(fmt::format("{} on {}, window of {} tokens{}", model_label(model), engine.device(), engine.context(),
@@ -118,6 +119,7 @@ std::unique_ptr<LocalModel> start_model(const InstalledModel& model, const LoadO
 template <class Work>
 auto with_drafter(const InstalledModel& model, const LoadOptions& options,
                   const std::function<void(std::string_view)>& warn, const Work& work) {
+  if (model.info.embedder) return work(without_draft_model(options));
   if (options.draft != "auto") return work(drafting_with(options.draft, model, options));
   std::string warning;
   const auto attempt = [&](const Drafting& drafting) {
@@ -140,7 +142,7 @@ auto with_drafter(const InstalledModel& model, const LoadOptions& options,
 }  // namespace
 
 std::vector<std::string> automatic_drafters(const InstalledModel& model, const EngineOptions& options) {
-  if (model.info.is_drafter) return {};
+  if (model.info.is_drafter || model.info.embedder) return {};
   const std::optional<MemoryPlan> alone = plan_without_drafter(model, options);
   std::vector<std::string> names = default_drafters(model.info, alone && alone->is_all_on_gpu());
   if (names.empty() && alone && gains_from_general_drafter(model.info, *alone)) names = general_drafters();
@@ -161,6 +163,9 @@ MemoryPlan plan_to_load(const InstalledModel& model, const LoadOptions& options)
 }
 
 std::unique_ptr<LocalModel> load_model(const InstalledModel& model, const LoadOptions& options) {
+  // One that was named is checked now, rather than at the first picture.
+  if (const std::string& tower = options.engine.tower; tower != "auto" && tower != "off" && !model.info.embedder)
+    resolve_tower(model, tower, {});
   const auto load = [&](const LoadOptions& chosen) {
     return with_drafter(model, chosen, chosen.log,
                         [&](const Drafting& drafting) { return start_model(model, chosen, drafting); });

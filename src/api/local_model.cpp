@@ -4,6 +4,7 @@
 #include "api/prompt_scores.h"
 #include "base/error.h"
 #include "text/chat_messages.h"
+#include "text/chat_pictures.h"
 #include "text/grammar/reply_constraint.h"
 #include "text/harmony.h"
 #include "text/raw_prompt.h"
@@ -36,13 +37,6 @@ Request settings_of(const ChatRequest& chat) {
   request.logprobs = chat.logprobs;
   request.saved_chat = chat.saved_chat;
   return request;
-}
-
-// How many tokens surely lie before the last `bytes` of their text.
-int tokens_before(const Tokenizer& tokenizer, std::span<const TokenId> tokens, size_t bytes) {
-  size_t count = tokens.size();
-  for (size_t passed = 0; count > 0 && passed <= bytes; --count) passed += tokenizer.piece(tokens[count - 1]).size();
-  return static_cast<int>(count);
 }
 
 // A grammar enforces most keywords, but not all, and a stop string can cut an answer short.
@@ -82,10 +76,25 @@ LocalModel::LocalModel(const std::filesystem::path& model, const EngineOptions& 
   }
 }
 
+LocalModel::LocalModel(const InstalledModel& model, const EngineOptions& options) : LocalModel(model.path, options) {
+  towers_ = std::make_unique<TowerLoader>(model, options, engine_.has_room_for_page_cache());
+}
+
+void LocalModel::fetch_tower(const ChatRequest& request, const ProgressCallback& on_progress) {
+  if (!towers_ || !has_pictures(request.messages)) return;
+  const bool is_needed = has_new_picture(request.messages);
+  try {
+    towers_->get(is_needed, on_progress);
+  } catch (const Error& error) {
+    if (is_needed || error.kind() == ErrorKind::kCancelled) throw;
+  }
+}
+
 const LocalModel::ChatFormat& LocalModel::chat_format() const {
   std::call_once(chat_format_made_, [&] {
     const ModelInfo& info = engine_.info();
     try {
+      check_writes_text(info);
       if (info.chat_template.empty()) {
         fail(ErrorKind::kUnsupported, "{} has no chat template, so it can only continue raw text", info.source);
       }
@@ -102,7 +111,7 @@ void LocalModel::check_can_chat() const {
   if (chat_format().failure) std::rethrow_exception(chat_format().failure);
 }
 
-PromptText LocalModel::render(const ChatRequest& chat) const {
+ChatPrompt LocalModel::render(const ChatRequest& chat) const {
   check_can_chat();
   const ChatTemplate& chat_template = *chat_format().chat_template;
   Json messages = chat.messages;
@@ -116,46 +125,43 @@ PromptText LocalModel::render(const ChatRequest& chat) const {
   if (markers_.channels && !chat.schema.is_null()) add_instruction(messages, harmony::response_format(chat.schema));
   Json variables = chat.template_variables;
   if (chat.continues_reply) variables["enable_thinking"] = false;
-  const auto apply = [&](const Json& given) { return chat_template.render(given, chat.tools, variables); };
-  PromptText prompt = markers_.channels               ? harmony::render_as_text(messages, apply)
-                      : chat_template.renders_calls() ? apply(messages)
-                                                      : render_with_calls(messages, syntax_, apply);
+  ChatPrompt whole(std::move(messages), towers_.get(), [&](const Json& plain, std::string_view picture_stand_in) {
+    const auto apply = [&](const Json& given) {
+      return chat_template.render(given, chat.tools, variables, true, picture_stand_in);
+    };
+    return markers_.channels               ? harmony::render_as_text(plain, apply)
+           : chat_template.renders_calls() ? apply(plain)
+                                           : render_with_calls(plain, syntax_, apply);
+  });
+  PromptText& prompt = whole.text();
   if (markers_.channels) prompt.text += harmony::opening_for(start_on_channels(chat));
   if (thinking_is_off(chat) && thought_state_after(prompt, markers_) == ThoughtState::kOpen)
     prompt.text += markers_.close;
   if (!begun.empty()) prompt.literal_ranges.emplace_back(prompt.text.size(), prompt.text.size() + begun.size());
   prompt.text += begun;
-  return prompt;
+  return whole;
 }
 
 std::string LocalModel::prompt_text(const ChatRequest& request) {
-  return without_start_token(engine_.tokenizer(), render(request).text);
+  return without_start_token(engine_.tokenizer(), render(request).text().text);
 }
 
 int LocalModel::count_tokens(const ChatRequest& request) {
   if (request.may_truncate) return count_tokens(truncated_to_fit(request, *this, engine_.context()));
   const Tokenizer& tokenizer = engine_.tokenizer();
-  return static_cast<int>(
-      (request.prompt.is_null() ? tokenizer.encode(render(request)) : encode_raw_prompt(tokenizer, request.prompt))
-          .size());
+  return request.prompt.is_null() ? render(request).count_tokens(tokenizer)
+                                  : static_cast<int>(encode_raw_prompt(tokenizer, request.prompt).size());
 }
 
-void LocalModel::set_prompt(const ChatRequest& chat, const PromptText& prompt, bool may_continue,
-                            Request& request) const {
+void LocalModel::set_prompt(const ChatRequest& chat, ChatPrompt& prompt, bool may_continue, Request& request) const {
   const bool off = thinking_is_off(chat);
-  const ThoughtState start = markers_.channels ? start_on_channels(chat) : thought_state_after(prompt, markers_);
-  request.prompt = engine_.tokenizer().encode(prompt);
+  const ThoughtState start = markers_.channels ? start_on_channels(chat) : thought_state_after(prompt.text(), markers_);
+  prompt.fill(engine_.tokenizer(), may_continue, request);
   request.thinking.markers = markers_;
   request.thinking.start = start;
   request.thinking.expected =
       start == ThoughtState::kOpen || (start == ThoughtState::kUndecided && has_thinking_switch() && !off);
   request.thinking.forbidden = off && start == ThoughtState::kUndecided && !has_thinking_switch();
-  if (!may_continue || prompt.literal_ranges.empty()) return;
-  // The next turn keeps all up to the end of the last message; an edit or another chat, all before it.
-  const auto [first, end] = prompt.literal_ranges.back();
-  for (const size_t offset : {first, end}) {
-    request.checkpoints.push_back(tokens_before(engine_.tokenizer(), request.prompt, prompt.text.size() - offset));
-  }
 }
 
 void LocalModel::constrain(const ChatRequest& chat, const ToolSet* tools, Request& request) {
@@ -259,11 +265,12 @@ ChatTurn LocalModel::answer(const ChatRequest& request, const ReplyControls& con
   if (request.max_tokens == 0) return cache_prompt(request, controls);
   if (!request.prompt.is_null()) return continue_raw(request, controls);
   Request settings = settings_of(request);
-  PromptText prompt = render(request);
+  ChatPrompt prompt = render(request);
   set_prompt(request, prompt, controls.may_continue, settings);
   ChatTurn turn = generate(request, settings, controls);
+  if (turn.reply.warning.empty()) turn.reply.warning = prompt.warning();
   if (!settings.thinking.forbidden || !turn.reply.ended_in_thought) return turn;
-  prompt.text += markers_.open + markers_.close;
+  prompt.text().text += markers_.open + markers_.close;
   set_prompt(request, prompt, false, settings);
   ReplyControls again = controls;
   again.on_accepted = nullptr;

@@ -13,12 +13,13 @@ Decoder::Decoder(Model& target, int vocab, DraftSources drafters, const BatchGro
   if (DraftSession* drafter = grower_->model()) drafter->watch(sequence_);
 }
 
-void Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling) {
+void Decoder::start(std::span<const TokenId> prompt, const Sampling& sampling, std::span<const PictureRows> pictures) {
   if (prompt.empty()) fail(ErrorKind::kInvalidArgument, "the prompt is empty");
   release();
   sampler_.start(sampling, prompt);
   const size_t kept = std::ranges::mismatch(text_, prompt).in1 - text_.begin();
   text_.assign(prompt.begin(), prompt.end());
+  pictures_ = pictures;
   replying_ = false;
   grower_->follow(text_, kept);
 }
@@ -54,9 +55,9 @@ int Decoder::read(int end, const std::function<bool()>* cancelled, Picker& picke
   if (!reading_) {
     reading_end_ = std::min(end, read_limit());
     if (drafter != nullptr && drafter->read(reading_end_)) return 0;
-    reading_.emplace(target_, sequence_, std::span(text_).first(reading_end_).subspan(length()),
-                     reading_end_ == std::ssize(text_),
-                     PassOptions{.features = draft_traits_.features, .cancelled = cancelled, .views_logits = false});
+    reading_.emplace(
+        target_, sequence_, std::span(text_).first(reading_end_).subspan(length()), reading_end_ == std::ssize(text_),
+        PassOptions{.features = draft_traits_.features, .cancelled = cancelled, .views_logits = false}, pictures_);
   }
   const int before = length();
   reading_->advance();

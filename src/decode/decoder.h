@@ -42,8 +42,10 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() = default;
 
-  void start(std::span<const TokenId> prompt, const Sampling& sampling);
+  // The pictures must last as long as the text is in use, and have their values by the time that they are read.
+  void start(std::span<const TokenId> prompt, const Sampling& sampling, std::span<const PictureRows> pictures = {});
   std::span<const TokenId> text() const { return text_; }
+  std::span<const PictureRows> pictures() const { return pictures_; }
   // Takes over the state of some start of the text, short of its last token. The rest must then be read.
   void restore(TextState state);
   TextState save() const;
@@ -61,7 +63,8 @@ class Decoder {
   // The rest is for a Batch.
   TreeGrower& grower() { return *grower_; }
   PassItem tree_item() {
-    return {.sequence = &sequence_, .tree = &grower_->tree(), .logit_rows = grower_->tree().size()};
+    return {
+        .sequence = &sequence_, .tree = &grower_->tree(), .logit_rows = grower_->tree().size(), .pictures = pictures_};
   }
   // Samples down the tree with the logits of its nodes, commits that path and returns it.
   std::span<const int> walk(const PassResult& pass, Picker& picker, int first_row, Emit emit);
@@ -77,6 +80,7 @@ class Decoder {
   DraftModel::Traits draft_traits_;
   Sequence sequence_;  // Once replying, it holds all of the text but its last token, which is the next tree's root.
   std::vector<TokenId> text_;
+  std::span<const PictureRows> pictures_;
   bool replying_ = false;
   std::optional<Prefill> reading_;
   int reading_end_ = 0;

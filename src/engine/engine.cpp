@@ -6,6 +6,7 @@
 #include "decode/drafters/foreign_model.h"
 #include "decode/drafters/suffix_lookup.h"
 #include "decode/drafters/token_recycling.h"
+#include "engine/embedder.h"
 #include "engine/scheduler.h"
 #include "plan/planner.h"
 
@@ -36,7 +37,7 @@ std::optional<PackedFile> open_draft_file(const EngineOptions& options) {
 }
 
 // The page cache makes the next start quicker, but only if there is room for a second copy.
-bool has_room_for_page_cache(const MemoryPlan& plan, const EngineOptions& options) {
+bool leaves_room_for_page_cache(const MemoryPlan& plan, const EngineOptions& options) {
   if (plan.streams) return false;
   const uint64_t files = plan.weights + plan.experts + plan.drafter;
   if (plan.host_part) return plan.host_part->total() + plan.host_part->weights + files <= plan.host_part->budget;
@@ -49,6 +50,13 @@ MemoryPlan plan_memory(const std::filesystem::path& model, const EngineOptions& 
   return plan_for(PackedFile(model), open_draft_file(options), options);
 }
 
+void check_writes_text(const ModelInfo& model) {
+  if (!model.embedder || model.embedder->scoring == Scoring::kYesOrNo) return;
+  fail(ErrorKind::kInvalidArgument, "{} is {}, which writes no text: use it through /v1/{} or an SDK's Embedder",
+       model.source, model.embedder->reranks() ? "a reranker" : "an embedder",
+       model.embedder->reranks() ? "rerank" : "embeddings");
+}
+
 struct Engine::Parts {
   Parts(PackedFile file, const EngineOptions& chosen) : options(chosen), info(read_model_info(file)) {
     info.spec.reach_window(options.context);
@@ -57,7 +65,7 @@ struct Engine::Parts {
     const auto draft_info = draft_file ? std::optional(read_model_info(*draft_file)) : std::nullopt;
     plan = plan_for(file, draft_file, options);
     backend = plan.device.make_backend(plan.device);
-    if (!has_room_for_page_cache(plan, options)) {
+    if (!leaves_room_for_page_cache(plan, options)) {
       file.bypass_cache();
       if (draft_file) draft_file->bypass_cache();
     }
@@ -83,6 +91,7 @@ struct Engine::Parts {
     } else if (const auto& spec = (draft_info ? *draft_info : info).drafter; spec && (draft_info || options.mtp)) {
       draft = load_trained_drafter(*target, draft_file ? *draft_file : file, *spec, vocab, options.draft_vocab);
     }
+    if (info.embedder) embedder.emplace(*target, file, *info.embedder, *tokenizer, plan.context);
     scheduler.emplace(
         *target, draft.get(), vocab, [this] { return drafters(); }, plan, options, stored_texts(file, draft_file));
   }
@@ -143,6 +152,8 @@ struct Engine::Parts {
   std::unique_ptr<Backend> host_backend;  // For a split model's first layers, or for experts in RAM.
   std::optional<Model> target;
   std::unique_ptr<DraftModel> draft;
+  std::optional<Embedder> embedder;
+  std::mutex next_in_line;  // Held while waiting for the embedder, so that the call which has it cannot keep it.
   TokenRecycling recycling;
   std::optional<Scheduler> scheduler;
 };
@@ -157,6 +168,7 @@ const Tokenizer& Engine::tokenizer() const { return *parts_->tokenizer; }
 int Engine::vocab() const { return parts_->vocab; }
 int Engine::context() const { return parts_->plan.context; }
 const MemoryPlan& Engine::memory_plan() const { return parts_->plan; }
+bool Engine::has_room_for_page_cache() const { return leaves_room_for_page_cache(parts_->plan, parts_->options); }
 std::string Engine::device() const {
   if (!parts_->host_backend) return parts_->backend->description();
   if (!parts_->plan.host_part)
@@ -178,13 +190,32 @@ bool Engine::is_lost() const { return parts_->backend->is_lost(); }
 void Engine::reset() { parts_->scheduler->clear(); }
 
 Reply Engine::generate(const Request& request) {
+  check_writes_text(info());
   parts_->check_fits(request.prompt.size(), 1);
   Job job(request, info(), tokenizer(), vocab(), context() - static_cast<int>(request.prompt.size()));
   parts_->scheduler->submit(job);
   return job.await();
 }
 
+std::vector<std::vector<float>> Engine::embed(std::span<const EmbedderInput> inputs,
+                                              const std::function<bool()>& cancelled) {
+  if (!parts_->embedder) fail(ErrorKind::kInvalidArgument, "{} is neither an embedder nor a reranker", info().source);
+  for (const EmbedderInput& input : inputs) {
+    if (input.tokens.empty()) fail(ErrorKind::kInvalidArgument, "a text is empty");
+    parts_->check_fits(input.tokens.size(), 0);
+  }
+  std::vector<std::vector<float>> results;
+  while (results.size() < inputs.size()) {
+    std::unique_lock waiting(parts_->next_in_line);
+    const auto lock = parts_->scheduler->clear();
+    waiting.unlock();
+    parts_->embedder->run_some(inputs.subspan(results.size()), cancelled, results);
+  }
+  return results;
+}
+
 void Engine::score(std::span<const TokenId> tokens, const std::function<void(int, std::span<const float>)>& visit) {
+  check_writes_text(info());
   parts_->check_fits(tokens.size(), 0);
   const auto lock = parts_->scheduler->clear();
   Sequence sequence = parts_->target->new_sequence();
@@ -208,6 +239,7 @@ void Engine::score(std::span<const TokenId> tokens, const std::function<void(int
 }
 
 void Engine::lend(FunctionRef<void(Model& target, DraftSources drafters)> borrower) {
+  check_writes_text(info());
   const auto lock = parts_->scheduler->clear();
   borrower(*parts_->target, parts_->drafters());
 }

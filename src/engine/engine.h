@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "engine/embedder_input.h"
 #include "engine/engine_load.h"
 #include "engine/engine_options.h"
 #include "engine/request.h"
@@ -14,6 +15,9 @@
 namespace coppice {
 
 class Tokenizer;
+
+// Throws kInvalidArgument for an embedder or a reranker, unless that scores by the word that it would write.
+void check_writes_text(const ModelInfo& model);
 
 // What an Engine with these options would be given.
 MemoryPlan plan_memory(const std::filesystem::path& model, const EngineOptions& options);
@@ -31,6 +35,7 @@ class Engine {
   int vocab() const;  // The ids that both the model and the tokenizer have.
   int context() const;
   const MemoryPlan& memory_plan() const;
+  bool has_room_for_page_cache() const;
   std::string device() const;     // Such as "cpu (avx2, 2 threads)".
   uint64_t weight_bytes() const;  // Of the target, without streamed experts.
   uint64_t token_bytes() const;   // Of the weights that one token reads.
@@ -41,6 +46,10 @@ class Engine {
   // Waits for the reply, which is the same whatever else the engine is doing or has cached. Throws kBusy if the queue
   // is full.
   Reply generate(const Request& request);
+
+  // Of an embedder, each text's vector, and of a reranker its one logit. Calls take turns, a pass at a time. Throws
+  // kCancelled once `cancelled`, which may be empty, says so.
+  std::vector<std::vector<float>> embed(std::span<const EmbedderInput> inputs, const std::function<bool()>& cancelled);
 
   // Forgets the cached texts and all that the drafters learnt from them. So do the next two, and they keep requests
   // waiting.

@@ -26,6 +26,10 @@ struct EngineOptions : PlanOptions {
   std::filesystem::path home{};          // If set, prefixes may be stored in this store:
   std::optional<uint64_t> prefix_bytes;  // those of any text, in this many bytes, or if unset those of saved chats.
   std::string chat_template{};           // If set, in place of the model's.
+  // For whoever makes prompts of pictures: "auto", "off" or the source of a vision tower, and the most tokens that a
+  // picture may take, if not as many as its tower says.
+  std::string tower = "auto";
+  int image_tokens = 0;
 
   Devices devices() const { return found_devices ? *found_devices : choose_devices(device, threads); }
 };

@@ -33,6 +33,10 @@ void check_request(const Request& request, int vocab) {
     fail(ErrorKind::kInvalidArgument, "{}: token {} is outside the model's vocabulary of {}", place, token, vocab);
   };
   for (const TokenId token : request.prompt) check_token("the prompt", token);
+  for (int end = 0; const PromptPicture& picture : request.pictures) {
+    if (picture.firsts.front() < std::exchange(end, picture.end()) || end > std::ssize(request.prompt))
+      fail(ErrorKind::kInvalidArgument, "a picture's rows lie outside the prompt or in another picture's");
+  }
   for (const ScoredToken& bias : request.logit_bias) check_token("logit_bias", bias.token);
 }
 

@@ -1,20 +1,30 @@
 #include "engine/prefix_cache.h"
 
 namespace coppice {
-namespace {
 
-int shared_length(std::span<const TokenId> one, std::span<const TokenId> other) {
-  return static_cast<int>(std::ranges::mismatch(one, other).in1 - one.begin());
+int PrefixCache::Entry::shared_with(std::span<const TokenId> text, const PictureKeys& keys) const {
+  int shared = static_cast<int>(std::ranges::mismatch(tokens, text).in1 - tokens.begin());
+  const auto [own, other] = std::ranges::mismatch(pictures, keys);
+  if (own != pictures.end()) shared = std::min(shared, own->first);
+  if (other != keys.end()) shared = std::min(shared, other->first);
+  return shared;
 }
 
-}  // namespace
+PrefixCache::PictureKeys PrefixCache::keys_before(int length, std::span<const PictureRows> pictures) {
+  PictureKeys keys;
+  for (const PictureRows& picture : pictures) {
+    if (picture.first < length) keys.emplace_back(picture.first, picture.identity);
+  }
+  return keys;
+}
 
-PrefixCache::Match PrefixCache::find(std::span<const TokenId> text) {
+PrefixCache::Match PrefixCache::find(std::span<const TokenId> text, std::span<const PictureRows> pictures) {
+  const PictureKeys keys = keys_before(static_cast<int>(text.size()), pictures);
   Match match;
   auto best = entries_.end();
   int length = 0;
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    const int shared = shared_length(entry->tokens, text.first(text.size() - 1));
+    const int shared = entry->shared_with(text.first(text.size() - 1), keys);
     match.shared = std::max(match.shared, shared);
     if (shared <= length || !entry->state.can_truncate(shared)) continue;
     best = entry;
@@ -27,13 +37,13 @@ PrefixCache::Match PrefixCache::find(std::span<const TokenId> text) {
   return match;
 }
 
-void PrefixCache::add(std::span<const TokenId> text, TextState state) {
+void PrefixCache::add(std::span<const TokenId> text, TextState state, std::span<const PictureRows> pictures) {
   const int length = state.target.length();
   if (length == 0) return;
-  Entry added{{text.begin(), text.begin() + length}, std::move(state)};
+  Entry added{{text.begin(), text.begin() + length}, keys_before(length, pictures), std::move(state)};
   const auto covers = [](const Entry& longer, const Entry& shorter) {
     const int size = static_cast<int>(shorter.tokens.size());
-    return shared_length(longer.tokens, shorter.tokens) == size && longer.state.can_truncate(size);
+    return longer.shared_with(shorter.tokens, shorter.pictures) == size && longer.state.can_truncate(size);
   };
   entries_.remove_if([&](const Entry& entry) { return covers(added, entry); });
   if (std::ranges::any_of(entries_, [&](const Entry& entry) { return covers(entry, added); })) return;

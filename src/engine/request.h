@@ -8,6 +8,7 @@
 
 #include "base/token_constraint.h"
 #include "decode/ranking.h"
+#include "engine/prompt_picture.h"
 #include "experts/expert_stats.h"
 #include "model/text_conventions.h"
 #include "text/thoughts.h"
@@ -51,6 +52,7 @@ struct Request {
   static constexpr int kMostLogprobs = 20;
 
   std::vector<TokenId> prompt;
+  std::vector<PromptPicture> pictures;  // In order. The prompt has some token in the place of each of their rows.
   // Ascending lengths of the prompt at which a later one may well differ. A model that cannot rewind saves its state
   // there.
   std::vector<int> checkpoints;

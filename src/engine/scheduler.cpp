@@ -46,11 +46,12 @@ Scheduler::~Scheduler() {
 }
 
 void Scheduler::submit(Job& job) {
+  PictureReader pictures(job.request().pictures, target_);
   const std::lock_guard lock(mutex_);
   if (static_cast<size_t>(load_.running) + load_.waiting >= most_running_ + most_waiting_) {
     fail(ErrorKind::kBusy, "the queue is full: {} requests are waiting; try again shortly", load_.waiting);
   }
-  arrivals_.push_back({&job});
+  arrivals_.push_back({&job, std::move(pictures)});
   load_.waiting += 1;
   has_work_.notify_one();
 }
@@ -147,7 +148,7 @@ size_t Scheduler::running() const { return std::ranges::count_if(tasks_, &Task::
 void Scheduler::share_memory() {
   for (auto task = tasks_.rbegin(); running() > 1 && !memory_.holds(bytes_needed(0)); ++task) {
     if (!std::exchange(task->has_memory, false)) continue;
-    attempt(*task, [&] { save(*task), task->decoder->release(); });
+    attempt(*task, [&] { save(*task), release(*task); });
   }
   bool one_runs_alone = false;
   for (Task& task : tasks_) {
@@ -166,7 +167,7 @@ void Scheduler::run_alone_later(std::span<Task* const> tasks) {
   for (Task* task : tasks) {
     task->has_memory = false;
     task->runs_alone = true;
-    attempt(*task, [&] { task->decoder->release(); });
+    attempt(*task, [&] { release(*task); });
   }
   cache_.clear();
   memory_.trim();
@@ -181,18 +182,19 @@ void Scheduler::start(Task& task) {
     Decoder& decoder =
         found != decoders_.end() ? *found : decoders_.emplace_back(target_, vocab_, make_drafters_(), batch_.grower());
     task.since_start = {};
-    decoder.start(request.prompt, task.job->sampling());
+    decoder.start(request.prompt, task.job->sampling(), task.pictures.rows());
     task.decoder = &decoder;
     if (stored_ && stores_all_) task.folder = PrefixFolders::kShared;
     if (stored_ && !request.saved_chat.empty()) task.folder = PrefixFolders::of_chat(request.saved_chat);
   }
-  PrefixCache::Match match = cache_.find(task.decoder->text());
+  PrefixCache::Match match = cache_.find(task.decoder->text(), task.pictures.rows());
   if (match.state) task.decoder->restore(std::move(*match.state));
   if (stored_ && !task.folder.empty()) stored_->load(task.folder, *task.decoder);
   const int cached = task.decoder->length();
   task.has_memory = true;
   task.pass_seconds = 0;
   task.first_unread = task.decoder->unread();
+  task.is_long = task.first_unread > kFewestChunkRows || task.pictures.has_rows_after(cached);
   task.checkpoints.clear();
   if (!is_new) return;
 
@@ -211,7 +213,12 @@ void Scheduler::plan_checkpoints(Task& task, int shared) const {
   std::vector<int> wanted = request.checkpoints;
   if (!task.folder.empty() && wanted.empty()) wanted.push_back(end - 1);
   wanted.push_back(shared);
-  for (int& length : wanted) length -= task.folder.empty() ? 0 : length % kPageSlots;
+  for (int& length : wanted) {
+    length -= task.folder.empty() ? 0 : length % kPageSlots;
+    for (const PromptPicture& picture : request.pictures) {
+      if (picture.firsts.front() < length) length = std::max(length, picture.end());
+    }
+  }
   std::ranges::sort(wanted);
   for (int last = task.decoder->length(); const int length : wanted) {
     if (length >= last + kWorthACheckpoint && length < end) task.checkpoints.push_back(last = length);
@@ -224,8 +231,8 @@ Scheduler::Task* Scheduler::next_reader(bool is_long) {
   Task* oldest = nullptr;
   for (Task& task : tasks_) {
     if (!task.can_run || task.over || task.decoder->unread() == 0) continue;
-    if ((task.first_unread > kFewestChunkRows) != is_long) continue;
-    if (task.decoder->in_pass()) return &task;
+    if (task.is_long != is_long) continue;
+    if (task.decoder->in_pass() || task.pictures.in_pass()) return &task;
     if (oldest == nullptr) oldest = &task;
   }
   return oldest;
@@ -234,15 +241,20 @@ Scheduler::Task* Scheduler::next_reader(bool is_long) {
 void Scheduler::read(Task& task) {
   Job& job = *task.job;
   Decoder& decoder = *task.decoder;
+  std::optional<int> readable = INT32_MAX;
+  if (!decoder.in_pass())
+    readable = task.pictures.prepare(decoder.length(), &job.cancelled(), [&](uint64_t bytes) { memory_.lend(bytes); });
+  if (!readable) return target_.backend().wait();
   const bool is_prompt = job.reply().tokens.empty();
   const ExpertStats before = target_.expert_stats();
   const Stopwatch watch;
   const int end = task.checkpoints.empty() ? INT32_MAX : task.checkpoints.front();
-  const int rows = decoder.read(end, &job.cancelled(), batch_.picker(), [&](const Settled& settled) {
-    job.report_progress(1);
-    job.reply().prefill_seconds = task.since_start.seconds();
-    return job(settled);
-  });
+  const int rows =
+      decoder.read(std::min(end, *readable), &job.cancelled(), batch_.picker(), [&](const Settled& settled) {
+        job.report_progress(1);
+        job.reply().prefill_seconds = task.since_start.seconds();
+        return job(settled);
+      });
   // A GPU would otherwise be given the whole prompt at once, and no reply could come between.
   if (rows > 0 || !replying_.empty()) target_.backend().wait();
   const ExpertStats used = target_.expert_stats() - before;
@@ -250,6 +262,7 @@ void Scheduler::read(Task& task) {
   if (decoder.in_pass() || rows > 0) task.pass_seconds += watch.seconds() - used.wait_seconds;
   if (rows > 0) batch_.budget().observe_prompt(rows, std::exchange(task.pass_seconds, 0));
 
+  if (decoder.unread() == 0) task.pictures.release();
   if (decoder.length() == end) {
     save(task);
     store(task);
@@ -287,7 +300,7 @@ void Scheduler::step() {
 
 void Scheduler::save(Task& task) {
   if (task.decoder->in_pass()) task.decoder->abandon_pass();
-  cache_.add(task.decoder->text(), task.decoder->save());
+  cache_.add(task.decoder->text(), task.decoder->save(), task.pictures.rows());
 }
 
 void Scheduler::store(Task& task) {
@@ -296,13 +309,18 @@ void Scheduler::store(Task& task) {
   if (!warning.empty()) task.job->reply().warning = std::move(warning);
 }
 
+void Scheduler::release(Task& task) {
+  task.decoder->release();
+  task.pictures.release();
+}
+
 void Scheduler::retire() {
   std::list<Task> ended;
   for (auto next = tasks_.begin(); next != tasks_.end();) {
     const auto task = next++;
     if (!task->over && task->job->room() > 0) continue;
     if (task->has_memory && !task->failure) attempt(*task, [&] { save(*task), store(*task); });
-    if (task->decoder != nullptr) attempt(*task, [&] { task->decoder->release(); });
+    if (task->decoder != nullptr) attempt(*task, [&] { release(*task); });
     ended.splice(ended.end(), tasks_, task);
   }
   if (!ended.empty()) {

@@ -8,6 +8,7 @@
 #include "engine/engine_load.h"
 #include "engine/engine_options.h"
 #include "engine/job.h"
+#include "engine/picture_reader.h"
 #include "engine/prefix_cache.h"
 #include "engine/stored_texts.h"
 #include "engine/text_memory.h"
@@ -36,6 +37,7 @@ class Scheduler {
  private:
   struct Task {
     Job* job;
+    PictureReader pictures;
     Decoder* decoder = nullptr;  // From when it first leaves the queue.
     bool has_memory = false;
     bool can_run = false;  // In this turn.
@@ -43,6 +45,7 @@ class Scheduler {
     std::vector<int> checkpoints{};  // Those still ahead.
     std::string folder{};            // In which its prefix is stored, if any.
     double first_unread = 0;
+    bool is_long = false;
     double pass_seconds = 0;  // Of the prompt's pass in progress, without waiting for the disk.
     Stopwatch since_start{};
     bool over = false;
@@ -64,6 +67,7 @@ class Scheduler {
   void step();
   void save(Task& task);
   void store(Task& task);
+  static void release(Task& task);
   void retire();
 
   Model& target_;

@@ -1,8 +1,6 @@
 #include "engine/stored_prefixes.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <openssl/sha.h>
 
 #include <nlohmann/json.hpp>
 
@@ -10,6 +8,7 @@
 #include "base/numbers.h"
 #include "base/random_id.h"
 #include "format/checksum.h"
+#include "format/sha256.h"
 
 namespace coppice {
 
@@ -86,10 +85,7 @@ bool is_there(const std::filesystem::path& path) {
 }  // namespace
 
 std::string state_identity(const PackedFile& file, const ModelSpec& spec, KvType kv_type) {
-  uint64_t weights = 0;
-  for (const auto& [name, entry] : file.entries())
-    weights = checksum(std::as_bytes(std::span(entry.checksums)), checksum(name, weights));
-  return fmt::format("{} {:x} {:x} {}", kKernelSourcesHash, weights, checksum(json_text(spec_to_json(spec))),
+  return fmt::format("{} {:x} {:x} {}", kKernelSourcesHash, file.fingerprint(), checksum(json_text(spec_to_json(spec))),
                      static_cast<int>(kv_type));
 }
 
@@ -100,13 +96,15 @@ StoredPrefixes::StoredPrefixes(const Model& model, std::string identity, PrefixF
       most_bytes_(most_bytes),
       has_passing_state_(!model.spec().can_rewind()) {}
 
-StoredPrefixes::Paths StoredPrefixes::paths_for(const std::string& folder, std::span<const TokenId> text) const {
+StoredPrefixes::Paths StoredPrefixes::paths_for(const std::string& folder, std::span<const TokenId> text,
+                                                std::span<const PictureRows> pictures) const {
   Paths paths;
   for (std::string hashed = identity_; text.size() >= kPageSlots; text = text.subspan(kPageSlots)) {
     hashed.append(reinterpret_cast<const char*>(text.data()), kPageSlots * sizeof(TokenId));
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-    SHA256(reinterpret_cast<const unsigned char*>(hashed.data()), hashed.size(), digest.data());
-    hashed = fmt::format("{:02x}", fmt::join(digest, ""));
+    const int end = static_cast<int>(paths.size() + 1) * kPageSlots;
+    for (; !pictures.empty() && pictures.front().first < end; pictures = pictures.subspan(1))
+      hashed += fmt::format("{} {};", pictures.front().first, pictures.front().identity);
+    hashed = sha256_hex(hashed);
     paths.push_back(folders_.path_of(folder) / (hashed + ".kv"));
   }
   return paths;
@@ -118,9 +116,9 @@ size_t StoredPrefixes::stored_pages(const Paths& paths) const {
   return count;
 }
 
-std::optional<Sequence> StoredPrefixes::load(const std::string& folder, std::span<const TokenId> text,
-                                             int least) const {
-  Paths paths = paths_for(folder, text);
+std::optional<Sequence> StoredPrefixes::load(const std::string& folder, std::span<const TokenId> text, int least,
+                                             std::span<const PictureRows> pictures) const {
+  Paths paths = paths_for(folder, text, pictures);
   while (true) {
     paths.resize(stored_pages(paths));
     const int length = static_cast<int>(paths.size()) * kPageSlots;
@@ -138,10 +136,11 @@ std::optional<Sequence> StoredPrefixes::load(const std::string& folder, std::spa
   }
 }
 
-void StoredPrefixes::store(const std::string& folder, std::span<const TokenId> text, Sequence state) const {
+void StoredPrefixes::store(const std::string& folder, std::span<const TokenId> text, Sequence state,
+                           std::span<const PictureRows> pictures) const {
   const int length = std::min(state.length(), static_cast<int>(text.size())) / kPageSlots * kPageSlots;
   if (length < kFewestTokens || !state.can_truncate(length) || !is_there(folders_.path_of(folder))) return;
-  Paths paths = paths_for(folder, text.first(length));
+  Paths paths = paths_for(folder, text.first(length), pictures);
   // Passing state is large, so a few more tokens do not earn another copy.
   const int stored = static_cast<int>(stored_pages(paths)) * kPageSlots;
   if (length < stored + (has_passing_state_ ? kFewestTokens : kPageSlots)) return;

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/error.h"
+#include "base/numbers.h"
+
 namespace coppice {
 
 StateBytes StateBytes::operator+(const StateBytes& other) const {
@@ -17,7 +20,7 @@ bool StateBytes::exceeds(const StateBytes& other) const {
 
 TextMemory::TextMemory(Model& target, const DraftModel* draft, const MemoryPlan& plan,
                        const std::function<bool()>& reclaim)
-    : target_(target), draft_(draft), context_(plan.context) {
+    : target_(target), draft_(draft), context_(plan.context), reclaim_(reclaim) {
   for (size_t i = 0; i < target.stage_count(); ++i) {
     const PoolPlan& pool = i == 0 && plan.host_part ? *plan.host_part : plan;
     text_room_.stages.at(i) = pool.text_room;
@@ -48,6 +51,17 @@ StateBytes TextMemory::used() const {
 uint64_t TextMemory::used_bytes() const {
   const StateBytes bytes = used();
   return std::reduce(bytes.stages.begin(), bytes.stages.end());
+}
+
+void TextMemory::lend(uint64_t bytes) {
+  const uint64_t room = text_room_.stages.at(target_.stage_count() - 1);
+  while (target_.pages().used_bytes() + bytes > room) {
+    if (reclaim_()) continue;
+    fail(ErrorKind::kOutOfMemory,
+         "the picture needs {} of memory, and {} is left: use a smaller picture, a lower --image-tokens or more memory",
+         format_size(bytes), format_size(room - std::min(room, target_.pages().used_bytes())));
+  }
+  trim();
 }
 
 void TextMemory::trim() {

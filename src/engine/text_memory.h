@@ -29,6 +29,8 @@ class TextMemory {
   // Whether cached texts take more than their share beside these.
   bool is_cache_too_large(const StateBytes& kept) const { return used().exceeds(kept + cache_room_); }
   uint64_t used_bytes() const;
+  // Drops cached texts until this much of their room is free in the last stage, for a picture. Throws kOutOfMemory.
+  void lend(uint64_t bytes);
   void trim();  // Frees the slabs that no text uses.
 
  private:
@@ -37,6 +39,7 @@ class TextMemory {
   Model& target_;
   const DraftModel* draft_;
   int context_;
+  std::function<bool()> reclaim_;
   StateBytes text_room_;
   StateBytes cache_room_;
 };

@@ -68,4 +68,11 @@ void PackedFile::verify_padding(uint64_t begin, const PackedEntry& next) const {
   }
 }
 
+uint64_t PackedFile::fingerprint() const {
+  uint64_t sum = 0;
+  for (const auto& [name, entry] : entries())
+    sum = checksum(std::as_bytes(std::span(entry.checksums)), checksum(name, sum));
+  return sum;
+}
+
 }  // namespace coppice

@@ -19,6 +19,7 @@ class PackedFile {
   const File& file() const { return *file_; }
   std::shared_ptr<const File> shared_file() const { return file_; }
   uint64_t size() const { return size_; }
+  uint64_t fingerprint() const;  // Of all its entries.
   void bypass_cache() { file_->bypass_cache(); }
   const std::map<std::string, PackedEntry>& entries() const { return entries_; }
   const PackedEntry& entry(const std::string& name) const;  // kCorrupt if missing.

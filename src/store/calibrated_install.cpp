@@ -39,6 +39,8 @@ void write_plainly(const PackedFile& wide, size_t index, PackedWriter& writer) {
 void check_calibration(const ModelOutline& wide, std::string_view text, const Staging& staging, uint64_t memory) {
   if (wide.info.is_drafter)
     fail(ErrorKind::kUnsupported, "{} is a drafter, which cannot be calibrated", wide.info.source);
+  if (wide.info.embedder)
+    fail(ErrorKind::kUnsupported, "{} writes no text, so it cannot be calibrated", wide.info.source);
   if (wide.info.spec.has_linked_layers()) {
     fail(ErrorKind::kUnsupported, "{} has per-layer embeddings or shared KV, so it cannot be calibrated",
          wide.info.source);

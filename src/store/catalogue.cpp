@@ -42,7 +42,8 @@ std::vector<CatalogueEntry> read_catalogue() {
                        item.value("qat_assistant", ""),
                        shape.at(0),
                        shape.at(1),
-                       shape.at(2)});
+                       shape.at(2),
+                       item.value("kind", "chat")});
   }
   return entries;
 }

@@ -30,6 +30,7 @@ struct CatalogueEntry {
   int vocab = 0;
   int width = 0;
   int layers = 0;
+  std::string kind;  // "chat", "embedder" or "reranker".
 
   std::string family() const { return name.substr(0, name.find(':')); }
   const std::string& download_source() const { return smaller_source.empty() ? source : smaller_source; }

@@ -28,6 +28,7 @@ Json CatalogueView::json() const {
   for (const CatalogueEntry& entry : catalogue()) {
     Json& json = entries.emplace_back();
     json["model"] = entry.name;
+    json["kind"] = entry.kind;
     json["source"] = entry.source;
     json["download_source"] = entry.download_source();
     json["default"] = entry.is_default;

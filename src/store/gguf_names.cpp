@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/error.h"
@@ -66,7 +67,50 @@ bool may_be_drafter(const std::string& file) {
   return std::ranges::any_of(words, [&](const char* word) { return has_words(spaced, word); });
 }
 
+constexpr std::array kMmprojWidths = {"f16", "bf16", "q8_0", "f32"};  // The best first.
+
+// The words of an mmproj file's name that tell its model, which may be none.
+std::string model_words_of(const std::string& file) {
+  std::string words = as_dashed_words(gguf_title(std::filesystem::path(file).filename().string()));
+  const auto drop = [&](const char* word) {
+    const std::string dashed = as_dashed_words(word);
+    if (const size_t at = words.find(dashed); at != std::string::npos) words.replace(at, dashed.size(), "-");
+  };
+  std::ranges::for_each(kMmprojWidths, drop);
+  drop("mmproj");
+  drop("model");
+  return words;
+}
+
 }  // namespace
+
+std::string choose_mmproj_file(Source& source, const std::string& model_source) {
+  std::map<std::string, std::vector<std::string>> by_model;
+  std::vector<std::string> all;
+  for (const std::string& file : source.list()) {
+    if (is_hidden_file(file) || !file.ends_with(kGgufExtension)) continue;
+    const bool is_mmproj = in_lower_case(file).find("mmproj") != std::string::npos;
+    if (file == source.variant() && (is_mmproj || source.name() != model_source)) return file;
+    if (is_mmproj) by_model[model_words_of(file)].push_back(all.emplace_back(file));
+  }
+  if (all.empty()) fail(ErrorKind::kNotFound, "there is no mmproj file beside {}", source.name());
+  // In a folder of several models, the longest name that the model's own contains. "-" is in any.
+  std::string own = as_dashed_words(model_source);
+  std::ranges::replace_if(
+      own, [](char letter) { return letter == ':' || letter == '\\'; }, '-');
+  auto best = by_model.size() == 1 ? by_model.begin() : by_model.end();
+  for (auto named = by_model.begin(); named != by_model.end(); ++named) {
+    const bool is_longer = best == by_model.end() || named->first.size() > best->first.size();
+    if (is_longer && own.find(named->first) != std::string::npos) best = named;
+  }
+  if (best == by_model.end()) {
+    fail(ErrorKind::kInvalidArgument, "there is more than one mmproj file beside {}: {:.2000}", source.name(),
+         fmt::format("{}", fmt::join(all, ", ")));
+  }
+  return std::ranges::min(best->second, {}, [](const std::string& file) {
+    return std::ranges::find_if(kMmprojWidths, [&](const char* width) { return has_words(file, width); });
+  });
+}
 
 std::string gguf_title(const std::string& file) {
   if (count_gguf_parts(file) > 0) return file.substr(0, file.size() - kPartPattern.size());

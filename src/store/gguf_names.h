@@ -15,4 +15,8 @@ std::string gguf_title(const std::string& file);
 // one fits.
 std::vector<std::string> choose_gguf_files(Source& source);
 
+// The mmproj file that the source's variant names. Otherwise the one for the model from `model_source`, at the best
+// of the widths that are there. Throws kNotFound if there is none, and kInvalidArgument if it could be either of two.
+std::string choose_mmproj_file(Source& source, const std::string& model_source);
+
 }  // namespace coppice

@@ -84,9 +84,11 @@ void pair_with(const ModelInfo& target, ModelInfo& drafter) {
 }
 
 void install_from(Source& source, const InstallRequest& request, const Staging& staging, Meter& meter) {
-  const auto importer = request.random_weights ? make_random_importer(source, request.quant.value_or(Encoding::kQ4))
-                                               : make_checkpoint_importer(source, request.quant);
+  const auto importer = request.tower_of         ? make_tower_importer(source, *request.tower_of)
+                        : request.random_weights ? make_random_importer(source, request.quant.value_or(Encoding::kQ4))
+                                                 : make_checkpoint_importer(source, request.quant);
   if (request.target) pair_with(*request.target, importer->outline().info);
+  if (request.tower_of) importer->outline().info.target = request.tower_mark;
   const OutputPlan output(importer->outline(), source.stamp());
   if (request.keep_if_current && !source.stamp().empty() &&
       is_already_installed(output, staging.paths().model, meter)) {

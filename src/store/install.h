@@ -16,6 +16,9 @@ struct InstallRequest {
   bool random_weights = false;
   bool keep_if_current = false;     // Leave alone an installed model that has the source's stamp and verifies.
   std::optional<ModelInfo> target;  // The source must be a drafter that fits this model, and is paired with it.
+  // If set, the source's vision tower is imported for this model, and is marked with `tower_mark` as its target.
+  std::optional<ModelInfo> tower_of;
+  std::string tower_mark;
   std::function<void(const ModelOutline&)> admit;  // May throw to refuse the model, before any weights are read.
 };
 

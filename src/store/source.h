@@ -45,7 +45,7 @@ class SourceFile {
   }
 };
 
-// Where a checkpoint's files come from. A file's name has a folder part only if `list` gave it one.
+// Where a checkpoint's files come from. A file's name has a folder part only if `list` or modules.json gave it one.
 class Source {
  public:
   virtual ~Source() = default;

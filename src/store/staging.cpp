@@ -22,11 +22,12 @@ double in_megabytes(uint64_t bytes) { return static_cast<double>(bytes) / 1e6; }
 
 }  // namespace
 
-ModelPaths::ModelPaths(const std::filesystem::path& home, const std::string& model_name) : name(model_name) {
-  const std::string stem = file_stem_for(name, home / kFolder);
-  model = home / kFolder / (stem + kModelExtension);
-  partial = home / kFolder / (stem + kPartialExtension);
-  journal = home / kFolder / (stem + ".journal");
+ModelPaths::ModelPaths(const std::filesystem::path& home, const std::string& model_name, const char* folder)
+    : name(model_name) {
+  const std::string stem = file_stem_for(name, home / folder);
+  model = home / folder / (stem + kModelExtension);
+  partial = home / folder / (stem + kPartialExtension);
+  journal = home / folder / (stem + ".journal");
 }
 
 Staging::Staging(ModelPaths paths) : paths_(std::move(paths)), file_(lock_partial_file(paths_)) {}

@@ -10,10 +10,11 @@ namespace coppice {
 // Where the store keeps one name's files.
 struct ModelPaths {
   static constexpr const char* kFolder = "models";
+  static constexpr const char* kTowerFolder = "towers";  // Has a model's vision tower, under the model's name.
   static constexpr const char* kModelExtension = ".coppice";
   static constexpr const char* kPartialExtension = ".partial";
 
-  ModelPaths(const std::filesystem::path& home, const std::string& model_name);
+  ModelPaths(const std::filesystem::path& home, const std::string& model_name, const char* folder = kFolder);
 
   std::string name;
   std::filesystem::path model;

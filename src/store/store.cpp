@@ -212,11 +212,14 @@ uint64_t Store::remove(const std::string& name) const {
       }
       if (!full_name) fail_as_not_installed(name, installed);
     }
-    const ModelPaths paths(home_, *full_name);
-    const uint64_t freed = disk_bytes_of(paths.model) + disk_bytes_of(paths.partial);
-    // Taking the lock creates the partial file, which a full disk may refuse; without one there is no pull to stop.
-    if (exists(paths.partial)) Staging(paths).clear();
-    std::filesystem::remove(paths.model);
+    uint64_t freed = 0;
+    for (const char* folder : {ModelPaths::kTowerFolder, ModelPaths::kFolder}) {
+      const ModelPaths paths(home_, *full_name, folder);
+      freed += disk_bytes_of(paths.model) + disk_bytes_of(paths.partial);
+      // Taking the lock creates the partial file, which a full disk may refuse; without one there is no pull to stop.
+      if (exists(paths.partial)) Staging(paths).clear();
+      std::filesystem::remove(paths.model);
+    }
     return freed;
   });
 }

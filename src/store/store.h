@@ -79,7 +79,7 @@ class Store {
   InstalledModel find(const std::string& name) const;
   // Reads the whole file; throws kCorrupt naming the damaged entry.
   InstalledModel verify(const std::string& name, const ProgressCallback& on_progress = {}) const;
-  // Removes the model and any unfinished pull of it, and returns the bytes freed.
+  // Removes the model, its vision tower and any unfinished pull of either, and returns the bytes freed.
   uint64_t remove(const std::string& name) const;
 
  private:

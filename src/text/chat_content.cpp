@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
+#include "text/chat_pictures.h"
+
 namespace coppice {
 namespace {
 
@@ -15,6 +18,20 @@ bool is_thought_type(std::string_view type) {
 bool is_media_type(std::string_view type) {
   constexpr std::string_view kWords[] = {"image", "audio", "video", "file", "document", "screenshot", "upload"};
   return std::ranges::any_of(kWords, [&](std::string_view word) { return type.find(word) != std::string_view::npos; });
+}
+
+bool is_picture_type(std::string_view type) {
+  return type == "image" || type == "image_url" || type == "input_image" || type == "computer_screenshot";
+}
+
+// Each protocol has its own place for it.
+JsonField picture_data_in(const JsonField& part) {
+  for (const char* key : {"image_url", "source", "data", "image", "url"}) {
+    const JsonField field = part[key];
+    if (field.json().is_object()) return field[field["data"].given() ? "data" : "url"];
+    if (field.given()) return field;
+  }
+  return part;
 }
 
 void append_separated(std::string& text, std::string_view more, std::string_view separator) {
@@ -98,6 +115,33 @@ std::string content_text(const JsonField& content, Media media, std::string_view
     if (part.given()) append_separated(text, part_text(part, media), separator);
   }
   return text;
+}
+
+Json picture_content(const JsonField& data, Media media) {
+  try {
+    if (auto part = data.json().is_string() ? picture_part_of_data(data.string()) : std::nullopt)
+      return std::move(*part);
+  } catch (const Error& error) {
+    if (media == Media::kRefuse) data.invalid(error.what());
+    return fmt::format("[Image omitted: {}]", error.what());
+  }
+  if (media == Media::kRefuse) data.unsupported("a picture that is not sent as Base64 data");
+  return "[Image omitted: it was not sent as data]";
+}
+
+Json part_content(const JsonField& part, Media media) {
+  const bool has_type = part.json().is_object() && part["type"].json().is_string();
+  return has_type && is_picture_type(part["type"].string()) ? picture_content(picture_data_in(part), media)
+                                                            : Json(part_text(part, media));
+}
+
+Json read_content(const JsonField& content, Media media, std::string_view separator) {
+  if (!content.json().is_structured()) return content_text(content, media, separator);
+  Json result = "";
+  for (const JsonField& part : content.json().is_array() ? content.list() : std::vector{content}) {
+    if (part.given()) append_content(result, part_content(part, media), separator);
+  }
+  return result;
 }
 
 std::string thought_text(const JsonField& part) {

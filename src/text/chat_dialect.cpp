@@ -22,6 +22,11 @@ class DialectTrials {
       // Nothing can be learnt from a template that fails even this, so let it speak for itself.
       if (!shows({ask}, {"zq-ask"})) return {};
     }
+    const std::string with_picture = render_(Json::parse(R"([{"role": "user", "content": [
+        {"type": "image", "zq_key": 1}, {"type": "text", "text": "zq-ask"}]}])"),
+                                             {});
+    dialect_.picture_parts =
+        with_picture.find("zq-ask") != std::string::npos && with_picture.find("zq_key") == std::string::npos;
     dialect_.system = shows({rule, ask}, {"zq-rule"}) && shows({rule, ask, reply, again}, {"zq-rule"});
     dialect_.late_system = shows({ask, reply, rule, again}, {"zq-reply", "zq-rule", "zq-again"}) &&
                            shows({make_message("system", "zq-top"), ask, reply, rule, again}, {"zq-reply", "zq-rule"});

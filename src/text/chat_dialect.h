@@ -10,6 +10,7 @@ namespace coppice {
 // Which conversations a template renders in full. Many refuse some shapes, and many more drop them without a word.
 struct ChatDialect {
   bool string_content = true;     // Else content must be a list of parts.
+  bool picture_parts = false;     // A part of the type "image" in a user's list.
   bool system = true;             // A system message at the start,
   bool lone_system = true;        // even with nothing after it,
   bool late_system = true;        // or later on, rendered where it stands.

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "text/chat_content.h"
+#include "text/chat_pictures.h"
 
 namespace coppice {
 namespace {
@@ -98,8 +99,14 @@ Json read_message(const JsonField& message, Media media) {
   Json result = make_message(role, "");
   auto& fields = result.get_ref<Json::object_t&>();
   fields.reserve(message.json().size() + 2);  // Growing would copy every value.
-  result["content"] = is_bare_value ? content.json().dump() : content_text(content, media, "");
   const bool is_assistant = role == "assistant";
+  const bool keeps_pictures = !is_assistant && role != "system";
+  for (const JsonField& picture : message["images"].list_or_empty())
+    append_paragraph(result,
+                     keeps_pictures ? picture_content(picture, media) : Json(media_note(picture, "image", media)));
+  append_paragraph(result, is_bare_value    ? Json(content.json().dump())
+                           : keeps_pictures ? read_content(content, media, "")
+                                            : Json(content_text(content, media, "")));
   if (is_assistant) read_assistant_fields(message, result);
   // Text under a misspelt key must not pass for an empty message.
   if (!message.json().contains("content") && result == make_message(role, "") &&
@@ -108,8 +115,9 @@ Json read_message(const JsonField& message, Media media) {
   }
   for (const auto& [key, field] : message.members()) {
     const Json& value = field.json();
-    if (key == "role" || key == "content" || value.is_null() || (value.is_array() && value.empty())) continue;
-    if (key == "audio" || key == "images") {
+    if (key == "role" || key == "content" || key == "images" || value.is_null() || (value.is_array() && value.empty()))
+      continue;
+    if (key == "audio") {
       append_paragraph(result, media_note(field, key, media));
     } else if (!is_assistant_field(key)) {
       fields.emplace_back(key, key == "name" || key == "tool_call_id" ? Json(read_id(field)) : value);
@@ -139,7 +147,7 @@ Json normalize_messages(const Json& messages) {
   for (const JsonField& entry : entries) {
     Json message = read_message(entry, &entry == newest ? Media::kRefuse : Media::kNote);
     if (result.size() == 1 && result[0]["role"] == "system" && message["role"] == "system") {
-      append_paragraph(result[0], message["content"].get_ref<const std::string&>());
+      append_paragraph(result[0], std::move(message["content"]));
     } else {
       result.push_back(std::move(message));
     }
@@ -158,6 +166,12 @@ const JsonField* find_new_message(std::span<const JsonField> messages, Speaker (
     last = &*message;
   }
   return last;
+}
+
+bool has_new_picture(const Json& messages) {
+  const std::vector<JsonField> entries = JsonField(messages, "messages").list();
+  const JsonField* newest = find_new_message(entries, speaker_of_message);
+  return newest != nullptr && newest->json()["content"].is_array();
 }
 
 Json normalize_tools(const Json& tools) {
@@ -197,6 +211,12 @@ void check_template_variables(const Json& variables, std::string_view path) {
 
 Json make_message(std::string_view role, std::string_view content) { return {{"role", role}, {"content", content}}; }
 
+Json make_message_of(std::string_view role, Json content) {
+  Json message = make_message(role, "");
+  message["content"] = std::move(content);
+  return message;
+}
+
 Json make_call(std::string_view id, std::string_view name, std::string_view arguments) {
   return {{"id", id}, {"type", "function"}, {"function", {{"name", name}, {"arguments", arguments}}}};
 }
@@ -212,10 +232,6 @@ void add_instruction(Json& messages, std::string_view text) {
   append_paragraph(messages[0], text);
 }
 
-void append_paragraph(Json& message, std::string_view text) {
-  auto& content = message["content"].get_ref<std::string&>();
-  if (!content.empty() && !text.empty()) content += "\n\n";
-  content += text;
-}
+void append_paragraph(Json& message, Json content) { append_content(message["content"], std::move(content), "\n\n"); }
 
 }  // namespace coppice

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "text/chat_messages.h"
+#include "text/chat_pictures.h"
 #include "text/chat_request.h"
 
 namespace coppice {
@@ -17,6 +18,7 @@ Json write_messages(Json messages, std::string_view thought_key) {
   bool after_calls = false;
   for (int count = 0; Json & message : messages) {
     if (message["role"] == "tool") {
+      replace_pictures_by_notes(message);  // Services take none in a result.
       if (!message.contains("tool_call_id") && !made_ids.empty()) {
         message["tool_call_id"] = std::move(made_ids.front());
         made_ids.pop_front();

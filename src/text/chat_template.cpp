@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "text/chat_messages.h"
+#include "text/chat_pictures.h"
 #include "text/chat_request.h"
 #include "text/chat_translation.h"
 
@@ -68,7 +69,7 @@ Json ChatTemplate::with_known_effort(Json variables) const {
 }
 
 PromptText ChatTemplate::render(const Json& messages, const Json& tools, const Json& variables,
-                                bool add_generation_prompt) const {
+                                bool add_generation_prompt, std::string_view picture_stand_in) const {
   const Json offered = translate_tools(normalize_tools(tools), dialect_);
   check_template_variables(variables, "variables");
   const Json settings = with_known_effort(variables);
@@ -81,11 +82,13 @@ PromptText ChatTemplate::render(const Json& messages, const Json& tools, const J
                                   plain_turns(dialect_)};
   for (const ChatDialect& dialect : dialects) {
     Json conversation = normalize_messages(messages);
+    for (Json& message : conversation) replace_pictures_by_notes(message);
     // Last of all, for a template that finds no turn which it takes to be the user's own.
     if (&dialect == std::end(dialects) - 1) {
       conversation.insert(conversation.begin(), {make_message("user", ""), make_message("assistant", "")});
     }
     conversation = translate_messages(std::move(conversation), offered, dialect);
+    if (dialect.picture_parts && !picture_stand_in.empty()) split_at_pictures(conversation, picture_stand_in);
     try {
       return render_as_given(conversation, dialect.tools ? offered : no_tools, settings, add_generation_prompt, {});
     } catch (const Error& error) {

@@ -21,8 +21,9 @@ class ChatTemplate {
   // `messages` and `tools` (null or a list) are as in Chat Completions. `variables` is null or an object of further
   // template variables, such as enable_thinking. Whatever the template would drop or refuse is first rewritten in a
   // form it takes (see chat_translation.h). All text from these three arguments lies in the result's literal ranges.
-  PromptText render(const Json& messages, const Json& tools, const Json& variables,
-                    bool add_generation_prompt = true) const;
+  // Pictures become notes, unless stand-ins have taken their place (see chat_pictures.h).
+  PromptText render(const Json& messages, const Json& tools, const Json& variables, bool add_generation_prompt = true,
+                    std::string_view picture_stand_in = {}) const;
 
   bool renders_calls() const { return dialect_.calls; }
   // Whether enable_thinking changes the prompt.

@@ -21,6 +21,7 @@ class JsonField {
 
   // Present and not null.
   bool given() const;
+  const std::string& path() const { return path_; }
   const Json& json() const { return *json_; }
 
   JsonField operator[](std::string_view key) const;

@@ -7,6 +7,7 @@
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/pre_tokenizer.h"
 #include "text/tokenizer/unicode.h"
+#include "text/tokenizer/word_piece.h"
 
 namespace coppice {
 namespace {
@@ -39,7 +40,9 @@ struct Tokenizer::Parts {
 
   void encode(const MarkedText& text, std::vector<TokenId>& ids) const {
     WordMerger merger(tables.bpe);
-    const PreTokenizer::WordSink encode_word = [&](std::string_view word) { merger.encode(word, ids); };
+    const PreTokenizer::WordSink encode_word = [&](std::string_view word) {
+      tables.word_piece.longest_word > 0 ? encode_word_pieces(tables, word, ids) : merger.encode(word, ids);
+    };
     for (const AddedTokenFinder::Segment& outer : raw_tokens.split(text)) {
       if (outer.id != kNoToken) {
         ids.push_back(outer.id);
@@ -125,6 +128,9 @@ std::vector<TokenId> Tokenizer::encode(const PromptText& prompt) const {
   parts_->encode(text, ids);
   return ids;
 }
+
+std::span<const TokenId> Tokenizer::opening() const { return parts_->tables.prefix; }
+std::span<const TokenId> Tokenizer::closing() const { return parts_->tables.suffix; }
 
 int Tokenizer::size() const { return static_cast<int>(parts_->tables.pieces.size()); }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -14,8 +15,8 @@ namespace coppice {
 
 struct TokenizerTables;
 
-// Byte-pair encoding as a Hugging Face tokenizer.json describes it. Immutable: copies are cheap, and threads may
-// share one.
+// Byte-pair encoding or WordPiece, as a Hugging Face tokenizer.json describes it. Immutable: copies are cheap, and
+// threads may share one.
 class Tokenizer {
  public:
   // Throws kUnsupported, naming the part, for what we do not implement, and kCorrupt for a malformed file.
@@ -38,6 +39,9 @@ class Tokenizer {
   // As encode(prompt.text, false), except that no added token is matched where it would touch a literal range. Added
   // tokens made of white space alone mark nothing, so they are matched everywhere.
   std::vector<TokenId> encode(const PromptText& prompt) const;
+  // What the tables put around a text as its special tokens.
+  std::span<const TokenId> opening() const;
+  std::span<const TokenId> closing() const;
 
   // One more than the highest id. A model may have more rows of logits than this.
   int size() const;

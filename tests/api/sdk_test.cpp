@@ -71,6 +71,28 @@ class SdkTest : public StoreFixture {
   coppice_stream* stream_ = nullptr;
 };
 
+TEST_F(SdkTest, EmbedsAndReranks) {
+  const Options home = {{"home", store_.home().string()}, {"device", "cpu"}};
+  for (const std::string name : {"BertModel", "BertForSequenceClassification"}) {
+    checkpoint_.files["config.json"] = R"({"model_type": "bert", "vocab_size": 300, "hidden_size": 64, "num_labels": 1,
+        "num_attention_heads": 2, "intermediate_size": 64, "num_hidden_layers": 1, "architectures": [")" +
+                                       name + "\"]}";
+    store_.pull(checkpoint_.write(folder_), pull_as(std::nullopt, name, true));
+  }
+  Embedder embedder("BertModel", home);
+  const std::vector<std::vector<float>> vectors = embedder.embed({"one", "t\"wo", "one"}, {{"dimensions", 10}});
+  ASSERT_THAT(vectors, testing::AllOf(testing::SizeIs(3), testing::Each(testing::SizeIs(10))));
+  EXPECT_EQ(vectors[0], vectors[2]);
+  EXPECT_NE(vectors[0], vectors[1]);
+  EXPECT_THAT(failure_of([&] { embedder.embed({"a"}, {{"top_k", 1}}); }), HasSubstr("no option named"));
+  EXPECT_THAT(Embedder("BertForSequenceClassification", home).rerank("a", {"b", "c"}), testing::SizeIs(2));
+  EXPECT_THAT(failure_of([&] { open({}, {}, "BertModel").reply("Hi"); }), HasSubstr("is an embedder"));
+  EXPECT_THAT(failure_of([&] {
+                open().reply("Hi", {{"images", std::vector<std::string>{"none.png"}}});
+              }),
+              HasSubstr("images[0]"));
+}
+
 TEST_F(SdkTest, StreamsAConversationAndStartsAnotherOnTheLoadedModel) {
   std::string streamed;
   int loads = 0;

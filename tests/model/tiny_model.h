@@ -56,11 +56,14 @@ inline void write_tiny_model(const std::filesystem::path& path, Encoding quant, 
   std::mt19937 random(seed);
   std::vector<std::string> contents = {serialize_model_info(info), tokenizer};
   std::vector<EntryPlan> entries = {{kInfoEntry, contents[0].size(), {}}, {kTokenizerEntry, tokenizer.size(), {}}};
-  std::vector<TensorSpec> tensors = info.is_drafter ? std::vector<TensorSpec>() : tensors_of(info.spec);
+  std::vector<TensorSpec> tensors = info.is_drafter ? std::vector<TensorSpec>()
+                                    : info.tower    ? tensors_of(*info.tower, info.spec)
+                                                    : tensors_of(info.spec);
   if (info.drafter) std::ranges::move(tensors_of(*info.drafter), std::back_inserter(tensors));
   for (const TensorSpec& tensor : tensors) {
     const float mean = tensor.role == TensorRole::kNorm ? 1.0F : tensor.role == TensorRole::kDecay ? -1.0F : 0.0F;
     auto values = normal_values(random, tensor.rows * tensor.cols, 0.2F, mean);
+    if (tensor.role == TensorRole::kBound) values = {tensor.name.ends_with("min") ? -2.0F : 2.0F};
     if (tensor.role == TensorRole::kTokens) {
       std::iota(values.begin(), values.end(), 0.0F);
       std::ranges::shuffle(values, random);

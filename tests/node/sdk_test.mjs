@@ -3,11 +3,12 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { Worker } from "node:worker_threads";
-import { ChatSession, CoppiceError, listModels, pullModel, removeModel } from "coppice";
+import { ChatSession, CoppiceError, Embedder, listModels, pullModel, removeModel } from "coppice";
 
-const { home, folder, tokens } = JSON.parse(process.argv[2]);
+const { home, folder, tokens, encoders } = JSON.parse(process.argv[2]);
 const QUESTION = "What is the capital of France?";
 const ENDLESS = { ignoreEos: true };
 const talk = () => new ChatSession("small", { temperature: 0 });
@@ -32,6 +33,21 @@ test("gives the command line's tokens, and lets the event loop run", async () =>
   assert.deepEqual([text, stream.reply.cachedTokens > 0], [reply.text, true]);
   const schema = { enum: ["Paris"] };
   assert.equal(JSON.parse((await session.reply("Again", { schema })).text), "Paris");
+});
+
+test("takes pictures, embeds and reranks", async () => {
+  const { home, picture, texts } = encoders;
+  for (const image of [picture, readFileSync(picture)]) {
+    const session = new ChatSession("seer", { home, seed: 1, maxTokens: 9 });
+    assert.deepEqual((await session.reply("Hi", { images: [image] })).tokens, encoders.tokens);
+  }
+  const embedder = new Embedder("minilm", { home });
+  assert.deepEqual(await embedder.embed(texts), encoders.vectors.map((vector) => vector.map(Math.fround)));
+  assert.deepEqual(await embedder.embed([]), []);
+  await assert.rejects(embedder.rerank("Where is Paris?", texts), { code: "invalid_argument" });
+  await embedder.close();
+  const [bread, paris] = await new Embedder("marco", { home }).rerank("Where is Paris?", texts, { rawScores: true });
+  assert.ok(bread < 0 && paris > 0);
 });
 
 test("stops on break, abort, cancel and close", async () => {

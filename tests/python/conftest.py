@@ -12,6 +12,11 @@ from loopback_hub import Hub
 ROOT = Path(__file__).resolve().parents[2]
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BERTS = {
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "e5": "intfloat/e5-small-v2",
+    "marco": "cross-encoder/ms-marco-MiniLM-L6-v2",
+}
 HUB_CACHE_VARIABLES = ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE"]
 
 # No test takes this machine's GPU unless it asks for it, by giving Vulkan's drivers back.
@@ -76,6 +81,12 @@ def smollm2_folder():
     """The SmolLM2-135M-Instruct checkpoint, in Hugging Face's cache."""
     files = ["config.json", "generation_config.json", "model.safetensors", "special_tokens_map.json", "tokenizer*.json"]
     return Path(snapshot_download(SMOLLM2, allow_patterns=files))
+
+
+@pytest.fixture(scope="session")
+def bert_folders():
+    files = {"allow_patterns": ["*.json", "model.safetensors"], "ignore_patterns": ["onnx/*"]}
+    return {name: Path(snapshot_download(repo, **files)) for name, repo in BERTS.items()}
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from reciter import THOUGHT, write_reciter
 from scripted import install_scripted
 from selenium.webdriver.common.keys import Keys
 from serving import Server, user, wait_for
+from tiny_towers import TinySeer, data_of, picture
 
 MARKDOWN = "**Bold** <img src=x onerror=\"document.title='hit'\"> [a](javascript:x) ![b](/health)"
 MARKDOWN += "\n\n```py\nif a < b: go()\n```"
@@ -339,10 +340,37 @@ def test_text_files_are_attached_and_others_refused_by_name(page, app, tmp_path)
     page.visit(app)
     page.choose_files("attach", *(tmp_path / name for name in files))
     problem = page.one("#problem").text
-    assert [text in problem for text in ("photo.png is not", "wide.txt is not", "huge.log is too large")] == [True] * 3
+    assert [
+        text in problem
+        for text in ("photo.png cannot be read as a picture", "wide.txt is not", "huge.log is too large")
+    ] == [True] * 3
     page.say("Well?")
     assert saved_texts(app) == ["File: notes.md\n````\na\n```\né\n````\n\nWell?", "One two three."]
     assert (page.one(".user .body").text, page.texts("#attachments li")) == ("notes.md\nWell?", [])
+
+
+GIVE_FILE = """const [kind, data, type] = arguments;
+const files = new DataTransfer();
+files.items.add(new File([Uint8Array.from(atob(data), (letter) => letter.charCodeAt(0))], "a", { type }));
+const options = { bubbles: true, cancelable: true, clipboardData: files, dataTransfer: files };
+document.getElementById("prompt").dispatchEvent(new (kind === "paste" ? ClipboardEvent : DragEvent)(kind, options));"""
+
+
+def test_pictures_are_pasted_and_dropped_and_kept_with_the_chat(page, cli, tmp_path):
+    cli("pull", TinySeer("gemma4_moe", tmp_path).folder, "--name", "seer")
+    small, large = data_of(picture(60, 40)), data_of(picture(2400, 300))
+    with Server(cli, "--no-browser", "--max-tokens", 2, command="app") as server:
+        page.visit(server)
+        for count, (kind, data) in enumerate([("paste", small), ("drop", large)], 1):
+            page.execute_script(GIVE_FILE, kind, data, "image/png")
+            wait_for(lambda count=count: len(page.texts("#attachments img")) == count)
+        page.say("Well?")
+        (chat,) = server.json("/app/chats")
+        asked, answered = server.json(f"/app/chats/{chat['id']}")["messages"]
+        assert asked["images"][0].endswith(small) and answered["window"]["tokens"] > 100
+        page.visit(server, chat["id"])
+        widths = "return [...document.querySelectorAll('.user img')].map((image) => image.naturalWidth)"
+        wait_for(lambda: page.execute_script(widths) == [60, 2048])
 
 
 def test_a_full_window_drops_old_turns_and_a_refused_message_comes_back(page, app):

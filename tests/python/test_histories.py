@@ -5,9 +5,10 @@ import json
 import pytest
 from scripted import install_scripted
 from serving import CHAT, Server, user
+from tiny_towers import data_of, picture
 
 RESPONSES, MESSAGES = "/v1/responses", "/v1/messages"
-PICTURE = "data:image/png;base64," + "A" * 2000
+PICTURE = "data:image/png;base64," + data_of(picture(30, 20))
 NOTE = "[Image omitted: only text can be read here]"
 GO = {"role": "user", "content": "Go."}
 DONE = {"role": "assistant", "content": "Done."}
@@ -56,9 +57,9 @@ def round_of_calls(path, output):
 
 
 @pytest.mark.parametrize("path", IMAGES)
-def test_an_image_is_refused_when_new_and_a_note_in_history(server, path):
+def test_a_text_model_refuses_a_new_picture_and_gets_a_note_for_an_old_one(server, path):
     key, image = "input" if path == RESPONSES else "messages", [IMAGES[path]]
-    assert f"{key}[2].content[0]: content of type" in server.refusal(path, {key: [GO, DONE, *user(image)]})
+    assert "takes text only" in server.refusal(path, {key: [GO, DONE, *user(image)]})
     assert texts(server, path, **{key: [*user(image), GO]}) == [("user", NOTE), ("user", "Go.")]
     assert texts(server, path, **{key: [GO, *round_of_calls(path, image)]})[-1] == ("tool", NOTE)
     assert texts(server, path, **{key: [GO, *round_of_calls(path, "See."), *user(image)]})[-1] == ("user", NOTE)
@@ -81,7 +82,7 @@ def test_odd_chat_messages(server):
         {"id": "b", "type": "custom", "custom": {"name": "sh", "input": "ls"}},
     ]
     history = [
-        {"role": "user", "content": ["Go", {"text": "."}], "images": ["AA=="]},
+        {"role": "user", "content": ["Go", {"text": "."}], "images": [PICTURE]},
         {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hm."}], "tool_calls": calls},
         {"role": "tool", "tool_call_id": 7, "content": {"rows": 2}},
         {"role": "tool", "tool_call_id": "b", "content": 0},
@@ -90,7 +91,7 @@ def test_odd_chat_messages(server):
     ]
     messages, _ = shown(server, CHAT, messages=history)
     assert [message["content"] for message in messages] == [
-        f"Go.\n\n{NOTE}",
+        f"{NOTE}\n\nGo.",
         "",
         '{"rows":2}',
         "0",

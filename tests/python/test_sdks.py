@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from enum import Enum
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Literal
 
 import jsonschema
@@ -21,6 +22,7 @@ from cloud_mock import mock_service, streamed
 from conftest import ROOT
 from reciter import ANSWER, THOUGHT, write_reciter
 from serving import Server
+from tiny_towers import TinySeer, picture
 
 QUESTION = "What is the capital of France?"
 # Its last token sets the reciter off: on a call if there are tools and no result yet, and else on a thought.
@@ -426,9 +428,49 @@ def test_python_runs_no_call_of_a_filtered_reply(coppice, monkeypatch):
     assert (reply.text, reply.finish_reason) == ("Half", "content_filter")
 
 
-def test_node(app, small, reciter, expected):
+@pytest.fixture(scope="module")
+def encoders(make_cli, bert_folders, tmp_path_factory):
+    """A store with a model that sees, an embedder and a reranker, and what the command line and the server get of them."""
+    cli, folder = make_cli(), tmp_path_factory.mktemp("seer")
+    for name, source in {"seer": TinySeer("qwen3_5", folder).folder, **bert_folders}.items():
+        cli("pull", source, "--name", name)
+    picture(70, 50).save(folder / "a.png")
+    facts = {"home": str(cli.home), "picture": str(folder / "a.png"), "texts": ["Bread rises.", "Paris is in France."]}
+    facts["tokens"] = cli.json("run", "seer", "Hi", "--image", facts["picture"], "--seed", 1, "--max-tokens", 9)[
+        "tokens"
+    ]
+    with Server(cli) as server:
+        facts["vectors"] = server.json("/api/embed", {"model": "minilm", "input": facts["texts"]})["embeddings"]
+    return facts
+
+
+def test_pictures_vectors_and_scores(coppice, encoders):
+    home, path, texts = encoders["home"], Path(encoders["picture"]), encoders["texts"]
+    with coppice.ChatSession("seer", home=home, seed=1, max_tokens=9) as session:
+        for image in (path, path.read_bytes()):
+            session.reset()
+            assert session.reply("Hi", images=[image]).tokens == encoders["tokens"]
+        assert session.messages[0]["content"][0]["type"] == "image_url"
+        with pytest.raises(coppice.Error, match=r"images\[0\]: the picture is in an unknown format"):
+            session.reply("Hi", images=[b"text"])
+    with coppice.Embedder("minilm", home=home) as embedder:
+        for vectors in (embedder.embed(texts), asyncio.run(embedder.embed_async(texts))):
+            assert vectors == [pytest.approx(vector, abs=1e-7) for vector in encoders["vectors"]]
+        assert embedder.embed([]) == [] and len(embedder.embed(["a " * 600], truncate=True, dimensions=8)[0]) == 8
+        with pytest.raises(coppice.Error, match=r"texts\[0\]: the text is too long"):
+            embedder.embed(["a " * 600])
+    bread, paris = coppice.Embedder("marco", home=home).rerank("Where is Paris?", texts)
+    assert bread < 0.01 and paris > 0.9
+
+
+def test_node(app, small, reciter, expected, encoders):
     shutil.copy(ROOT / "tests/node/sdk_test.mjs", app)
-    facts = {"home": str(reciter.home), "folder": str(reciter.folder), "tokens": expected["tokens"]}
+    facts = {
+        "home": str(reciter.home),
+        "folder": str(reciter.folder),
+        "tokens": expected["tokens"],
+        "encoders": encoders,
+    }
     run("node", "--expose-gc", "sdk_test.mjs", json.dumps(facts), cwd=app, env=small.env)
 
 

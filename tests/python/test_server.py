@@ -232,7 +232,7 @@ def test_a_cloud_model_goes_through_the_same_commands(server, small, tmp_path):
         == small("chat", "small", *flags, stdin=turns).stdout
     )
     request = {"messages": ASK, "tools": [tool("rate", stars={"enum": [5]})], "tool_choice": "required"}
-    (tmp_path / "r.json").write_text(json.dumps({**request, "parallel_tool_calls": False}))
+    (tmp_path / "r.json").write_text(json.dumps({**request, "parallel_tool_calls": False, "temperature": 0}))
     (call,) = small.json("run", "openai:x", "--messages-file", tmp_path / "r.json", env=env)["tool_calls"]
     assert call["function"] == {"name": "rate", "arguments": '{"stars":5}'}
     assert "prompt is too long" in small.error("run", "openai:x", "q " * 9000, env=env)

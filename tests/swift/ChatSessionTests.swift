@@ -30,6 +30,16 @@ final class ChatSessionTests: XCTestCase {
     return Tool(name: "clock", description: "Tells the time.", parameters: parameters, run: run)
   }
 
+  func testEmbedsAndReranks() async throws {
+    let texts = ["Bread rises.", "Paris is in France."]
+    let options = ["home": home + " embedders"]
+    defer { try? FileManager.default.removeItem(atPath: home + " embedders") }
+    let vectors = try await Embedder("all-minilm", options: options).embed(texts)
+    XCTAssertEqual(vectors.map(\.count), [384, 384])
+    let scores = try await Embedder("ms-marco-minilm", options: options).rerank("Where is Paris?", documents: texts)
+    XCTAssertLessThan(scores[0], scores[1])
+  }
+
   func testAStreamsPiecesMakeItsReply() async throws {
     var text = ""
     var last: Reply?

@@ -123,9 +123,11 @@ TEST(ChatRequest, NamesTheOptionThatIsWrong) {
 
 TEST(ChatRequest, RefusesByNameWhatIsNotImplemented) {
   expect_refusal(ErrorKind::kUnsupported, R"([{"role": "user", "content": [{"type": "image_url"}]}])",
-                 "messages[0].content[0]: content of type 'image_url' is not supported");
-  expect_refusal(ErrorKind::kUnsupported, R"([{"role": "user", "content": "", "images": ["AA=="]}])",
-                 "messages[0].images: ");
+                 "messages[0].content[0]: a picture that is not sent as Base64 data is not supported");
+  expect_refusal(ErrorKind::kUnsupported, R"([{"role": "user", "content": "", "images": ["http://a.invalid/b.png"]}])",
+                 "messages[0].images[0]: ");
+  expect_refusal(ErrorKind::kUnsupported, R"([{"role": "user", "content": [{"type": "input_audio"}]}])",
+                 "messages[0].content[0]: content of type 'input_audio' is not supported");
   const std::pair<const char*, const char*> cases[] = {
       {R"("best_of": 2)", "best_of: a value other than 1 is not supported"},
       {R"("json_schema": {"items": {"$dynamicRef": "#a"}})", "json_schema: #/items/$dynamicRef: "},

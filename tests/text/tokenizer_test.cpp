@@ -87,7 +87,7 @@ TEST(Tokenizer, NamesWhatItDoesNotSupport) {
   const ErrorKind kind = ErrorKind::kUnsupported;
   expect_tokenizer_error(R"("normalizer": {"type": "NFKC"})", kind, "NFKC");
   expect_tokenizer_error(R"("pre_tokenizer": {"type": "Whitespace"})", kind, "Whitespace");
-  expect_tokenizer_error(R"("post_processor": {"type": "BertProcessing"})", kind, "BertProcessing");
+  expect_tokenizer_error(R"("post_processor": {"type": "RobertaProcessing"})", kind, "RobertaProcessing");
   expect_tokenizer_error(R"("decoder": {"type": "CTC"})", kind, "CTC");
   expect_tokenizer_error(R"("model": {"type": "Unigram"})", kind, "Unigram");
   expect_tokenizer_error(R"("model": {"dropout": 0.1})", kind, "dropout");

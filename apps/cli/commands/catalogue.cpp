@@ -14,7 +14,7 @@ namespace {
 
 void print_catalogue(const CatalogueView& view) {
   const auto print_row = [](const auto&... cells) {
-    print(fmt::format("{:<20}  {:>10}  {:>10}  {:>10}  {:<10}  {:<6}  {}\n", cells...));
+    print(fmt::format("{:<22}  {:>10}  {:>10}  {:>10}  {:<10}  {:<6}  {}\n", cells...));
   };
   print_row("NAME", "DOWNLOAD", "DISK", "MEMORY", "FITS", "TESTED", "SOURCE");
   for (const CatalogueEntry& entry : catalogue()) {
@@ -25,7 +25,8 @@ void print_catalogue(const CatalogueView& view) {
                              : view.streams(entry)      ? "streamed"
                                                         : "yes";
     print_row(entry.name + (entry.is_default ? " *" : ""), size(entry.download_bytes), size(entry.size.total()),
-              size(memory_needed(entry.size)), fits, entry.tested ? "yes" : "no", entry.download_source());
+              size(memory_needed(entry.size)), fits, entry.tested ? "yes" : "no",
+              entry.download_source() + (entry.kind == "chat" ? "" : " (" + entry.kind + ")"));
   }
   note(
       fmt::format("Judged against {} of memory and {} of free disk. ~ marks an estimate, and * the size that a "

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::string_view kChatQuotes = R"(""")";
 constexpr std::string_view kChatHelp = R"(/clear            Start a new conversation
+/image FILE       Send a picture with the next message; "off" takes them back
 /model [NAME]     Show the model, or go on with another
 /system [TEXT]    Show the system prompt, or change it; "off" removes it
 /save [TITLE]     Save this chat and its later turns; the chat page shows them too
@@ -32,7 +33,7 @@ constexpr ChatCommand kChatCommands[] = {
     {"/clear", &Conversation::clear},          {"/model", &Conversation::change_model},
     {"/system", &Conversation::change_system}, {"/save", &Conversation::save},
     {"/chats", &Conversation::list_chats},     {"/resume", &Conversation::resume},
-    {"/load", &Conversation::resume},
+    {"/load", &Conversation::resume},          {"/image", &Conversation::add_picture},
 };
 
 // The first word, if it is a slash and then letters. A path or a comment in code is not, nor is a paste of several

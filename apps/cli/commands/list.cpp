@@ -26,6 +26,7 @@ Json listing_json(const StoreListing& listing) {
   for (const InstalledModel& model : listing.models_and_drafters()) {
     Json& entry = json[model.info.is_drafter ? "drafters" : "models"].emplace_back(model_json(model));
     entry["bytes"] = model.bytes;
+    if (!model.info.is_drafter) entry["kind"] = model.info.kind();
     entry["source"] = model.info.source;
   }
   json["damaged"] = unusable_json(listing.damaged);
@@ -44,6 +45,7 @@ void print_model_table(const std::vector<InstalledModel>& models) {
   for (const InstalledModel& model : models) {
     print_row(model.name, to_string(model.info.quant), format_size(model.bytes),
               model.info.source + (model.info.is_drafter ? " (drafter)" : "") +
+                  (model.info.embedder ? fmt::format(" ({})", model.info.kind()) : "") +
                   (model.info.random_weights ? " (random weights)" : ""));
   }
 }

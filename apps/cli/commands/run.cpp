@@ -6,6 +6,7 @@
 #include "cli/run_prompt.h"
 #include "cli/text_input.h"
 #include "text/chat_messages.h"
+#include "text/chat_pictures.h"
 #include "text/schema/schema_check.h"
 
 namespace coppice::cli {
@@ -64,13 +65,16 @@ Json run_json(const OpenedModel& opened, const Options& options, const ChatTurn&
 void run_command(const Options& options) {
   // Bad input is refused before anything is downloaded.
   ChatRequest request = read_run_request(options);
+  Json pictures = read_pictures(options.images);
   RunPrompt input(options);
   const OpenedModel opened = open_model(options.model, options);
   fill_from_flags(request, opened.options);
   const std::optional<std::string> prompt = input.finish();
-  if (prompt) request.messages.push_back(make_message("user", *prompt));
+  if (prompt || !pictures.empty())
+    attach_pictures(request.messages.emplace_back(make_message("user", prompt.value_or(""))), std::move(pictures));
+  fetch_tower(*opened.model, request);
   const bool is_base = opened.installed && opened.installed->info.chat_template.empty();
-  if (options.raw || (is_base && !options.system && !options.messages_file)) {
+  if (options.raw || (is_base && !options.system && !options.messages_file && options.images.empty())) {
     if (!options.raw)
       note(fmt::format("{} has no chat template: continuing the prompt as raw text", opened.installed->name));
     request.prompt = prompt.value_or("");

@@ -8,6 +8,7 @@
 #include "cli/models.h"
 #include "cli/numbers.h"
 #include "cli/terminal.h"
+#include "store/towers.h"
 
 namespace coppice::cli {
 namespace {
@@ -28,6 +29,9 @@ Json description_json(const InstalledModel& model, const EngineOptions& options)
   if (!info.target.empty()) json["target"] = info.target;
   if (info.is_drafter) return json;
   json["context"] = info.spec.context;
+  json["kind"] = info.kind();
+  if (info.embedder) return json;
+  if (may_have_tower(info)) json["tower"] = installed_tower(model) ? "installed" : "not yet fetched";
   json["chat_template"] = !info.chat_template.empty();
   json["stop_ids"] = info.stop_ids;
   json["sampling"] = sampling_to_json(with_defaults({}, info.sampling, info.conventions, false));

@@ -8,6 +8,7 @@
 #include "server/app/recommendations.h"
 #include "server/app/uploads.h"
 #include "store/names.h"
+#include "store/towers.h"
 
 namespace coppice::server {
 namespace {
@@ -20,6 +21,7 @@ Json stored_files(const StoreListing& listing) {
   for (const UnusableModel& model : listing.damaged) files[model.name] = {{"bytes", model.bytes}, {"note", "damaged"}};
   for (const InstalledModel& model : listing.models_and_drafters()) {
     const char* note = model.info.is_drafter              ? "a drafter"
+                       : model.info.embedder              ? "for embeddings or reranking"
                        : model.info.chat_template.empty() ? "it has no chat template"
                                                           : "";
     files[model.name] = {{"bytes", model.bytes}, {"note", note}};
@@ -49,7 +51,15 @@ std::string source_to_install(const Call& call, const JsonField& name, PullOptio
   return "hf://" + source->location + (source->revision.empty() ? "" : "@" + source->revision);
 }
 
-void install_with_events(const Call& call, const std::string& source, PullOptions options) {
+// An upload is removed once it is installed, so its tower cannot wait until it is needed.
+void keep_uploaded_tower(const Call& call, const InstalledModel& model, const ProgressCallback& on_progress) try {
+  if (may_have_tower(model.info)) resolve_tower(model, "", on_progress);
+} catch (const Error& error) {
+  if (error.kind() == ErrorKind::kCancelled) throw;
+  call.service.log(error.what());
+}
+
+void install_with_events(const Call& call, const std::string& source, PullOptions options, bool is_upload = false) {
   call.exchange.drop_body();
   call.memory.give_back(call.memory.taken());  // A download takes too long for others to wait.
   options.on_progress = [&](const StoreProgress& progress) {
@@ -61,6 +71,7 @@ void install_with_events(const Call& call, const std::string& source, PullOption
   };
   try {
     const InstalledModel model = Store().resolve(source, options);
+    if (is_upload) keep_uploaded_tower(call, model, options.on_progress);
     const auto resolve = [&](const std::string& drafter, std::optional<Encoding> quant) {
       options.quant = quant;
       return Store().resolve(drafter, options);
@@ -86,7 +97,10 @@ void describe_page_models(const Call& call) {
   if (pool.is_open()) {
     const Store store;
     const CatalogueView view(store, pool.memory());
-    json["catalogue"] = view.json()["models"];
+    const Json catalogue = view.json();
+    for (const Json& entry : catalogue["models"]) {
+      if (entry["kind"] == "chat") json["catalogue"].push_back(entry);
+    }
     json["recommended"] = recommend_models(view);
     json["stored"] = stored_files(store.list());
     Uploads(store).remove_abandoned();
@@ -107,7 +121,7 @@ void install_model(const Call& call) {
   const Uploads uploads{Store()};
   const std::filesystem::path path = uploads.path_of(upload.string());
   if (!exists(path)) upload.invalid("nothing of that name has been uploaded");
-  install_with_events(call, path.string(), {});
+  install_with_events(call, path.string(), {}, true);
   uploads.remove(upload.string());
 }
 

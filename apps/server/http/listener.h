@@ -23,7 +23,7 @@ class Listener {
  public:
   static constexpr size_t kMaxHeadBytes = 32 << 10;
   static constexpr ptrdiff_t kMaxHeaders = 128;
-  static constexpr size_t kMaxBodyBytes = 16 << 20;
+  static constexpr size_t kMaxBodyBytes = 32 << 20;
   static constexpr size_t kMaxConnections = 256;  // Past it, the one that has been idle longest is closed.
 
   // Throws kIo, naming the address, if it cannot listen there. Port 0 takes any that is free. A client has

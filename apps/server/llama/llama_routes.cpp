@@ -46,7 +46,7 @@ void show_properties(const Call& call) {
       {"total_slots", model.settings.load.engine.parallel},
       {"model_alias", model.name},
       {"model_path", model.installed.value().name},
-      {"modalities", {{"vision", false}, {"audio", false}}},
+      {"modalities", {{"vision", takes_pictures(info, model.settings.load.engine)}, {"audio", false}}},
       {"endpoint_slots", true},
       {"endpoint_props", false},
       {"endpoint_metrics", true},

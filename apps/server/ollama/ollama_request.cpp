@@ -62,11 +62,12 @@ ChatRequest read_ollama_chat_request(const JsonField& body) {
 }
 
 ChatRequest read_ollama_generate_request(const JsonField& body) {
-  for (const char* key : {"template", "context", "images"}) {
+  for (const char* key : {"template", "context"}) {
     if (!body[key].json().empty() && body[key].json() != "") body[key].unsupported("this field");
   }
   const std::string prompt = body["prompt"].string_or_empty();
   if (body["raw"].boolean_or(false) || !body["suffix"].string_or_empty().empty()) {
+    if (!body["images"].json().empty()) body["images"].unsupported("a picture in a raw prompt");
     ChatRequest request;
     parse_reply_settings(ollama_settings(body), UnknownFields::kIgnore, request);
     request.prompt = prompt;
@@ -75,7 +76,7 @@ ChatRequest read_ollama_generate_request(const JsonField& body) {
   Json messages = Json::array();
   if (const std::string system = body["system"].string_or_empty(); !system.empty())
     messages.push_back(make_message("system", system));
-  messages.push_back(make_message("user", prompt));
+  messages.emplace_back(make_message("user", prompt))["images"] = body["images"].json();
   return ollama_conversation(body, std::move(messages), ollama_settings(body));
 }
 

@@ -1,12 +1,12 @@
 #include "server/ollama/ollama_routes.h"
 
 #include "engine/sampling_in_force.h"
+#include "format/sha256.h"
 #include "model/tensors.h"
 #include "server/build_name.h"
 #include "server/generation.h"
 #include "server/ollama/ollama_reply.h"
 #include "server/ollama/ollama_time.h"
-#include "store/sha256.h"
 
 namespace coppice::server {
 namespace {
@@ -39,7 +39,8 @@ void ollama_generate(const Call& call) {
   const Json body = call.body();
   const JsonField field(body, "");
   call.exchange.stream_type = kJsonLinesType;
-  if (!field["prompt"].string_or_empty().empty() || !field["suffix"].string_or_empty().empty())
+  if (!field["prompt"].string_or_empty().empty() || !field["suffix"].string_or_empty().empty() ||
+      !field["images"].json().empty())
     return generate(call, body, read_ollama_generate);
   load_or_unload(call, field, {{"response", ""}});
 }
@@ -68,12 +69,12 @@ Json model_details(const ModelPool::Listed& model) {
 // The digest only tells installs apart. It is no checksum of the weights.
 Json tag_of(const ModelPool::Listed& model) {
   const std::string modified = modified_time(model);
-  const std::string identity = model.name + modified;
-  Sha256 digest;
-  digest.update(std::as_bytes(std::span(identity)));
-  return {{"name", model.name},      {"model", model.name},
-          {"modified_at", modified}, {"size", model.installed ? model.installed->bytes : 0},
-          {"digest", digest.hex()},  {"details", model_details(model)}};
+  return {{"name", model.name},
+          {"model", model.name},
+          {"modified_at", modified},
+          {"size", model.installed ? model.installed->bytes : 0},
+          {"digest", sha256_hex(model.name + modified)},
+          {"details", model_details(model)}};
 }
 
 void list_tags(const Call& call) {
@@ -127,6 +128,8 @@ void show_ollama_model(const Call& call) {
   if (model.installed) {
     const ModelInfo& info = model.installed->info;
     if (template_has_thoughts(info)) json["capabilities"].push_back("thinking");
+    if (takes_pictures(info, model.settings.load.engine)) json["capabilities"].push_back("vision");
+    if (info.embedder) json["capabilities"] = Json::array({info.embedder->reranks() ? "rerank" : "embedding"});
     json["template"] = info.chat_template;
     json["parameters"] = default_parameters(model, info);
     // Clients size their prompts by the context length, so it is the window in force.

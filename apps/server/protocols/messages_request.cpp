@@ -7,6 +7,7 @@
 #include "server/protocols/offered_tools.h"
 #include "text/chat_content.h"
 #include "text/chat_messages.h"
+#include "text/chat_pictures.h"
 
 namespace coppice::server {
 namespace {
@@ -184,6 +185,7 @@ class MessagesReader {
   }
 
   static void add_text(const JsonField& block, Media media, Json& message) {
+    if (message["role"] == "user") return append_paragraph(message, part_content(block, media));
     std::string text = part_text(block, media);
     if (message["role"] == "system" && text.starts_with(kBillingLine)) {
       text.erase(0, text.find_first_not_of('\n', text.find('\n')));
@@ -193,13 +195,13 @@ class MessagesReader {
 
   // Templates have no place for a result's status, so it goes in the text.
   void add_result(const JsonField& block) {
-    std::string text = content_text(block["content"], Media::kNote, "\n\n");
     const char* status = block["is_error"].boolean_or(false) || block["status"].json() == "failed" ? "Error"
                          : block["status"].json() == "running"                                     ? "Still running"
                                                                                                    : nullptr;
-    if (status != nullptr) text = fmt::format("{}{}{}", status, text.empty() ? "" : ": ", text);
-    messages_.push_back(
-        {{"role", "tool"}, {"content", std::move(text)}, {"tool_call_id", block["tool_use_id"].string()}});
+    Json& message = messages_.emplace_back(make_message("tool", status != nullptr ? status : ""));
+    Json content = read_content(block["content"], Media::kNote, "\n\n");
+    append_content(message["content"], std::move(content), ": ");
+    message["tool_call_id"] = block["tool_use_id"].string();
     for (const JsonField& part : blocks_of(block["content"])) {
       if (part.json().contains("tool_name")) tools_.set_offered(part["tool_name"].string(), true);
     }

@@ -138,9 +138,7 @@ class ResponsesReader {
     }
   }
 
-  static std::string text_of(const JsonField& content, Media media = Media::kNote) {
-    return content_text(content, media, "\n\n");
-  }
+  static std::string text_of(const JsonField& content) { return content_text(content, Media::kNote, "\n\n"); }
 
   // A turn's thought, text and calls are items of their own.
   Json& assistant_turn() {
@@ -161,7 +159,7 @@ class ResponsesReader {
         return add_output(item, type);
       default:
         if (type != "message") return add_other_item(item, type);
-        messages_.push_back(make_message(item["role"].string(), text_of(item["content"], media)));
+        messages_.push_back(make_message_of(item["role"].string(), read_content(item["content"], media, "\n\n")));
     }
   }
 
@@ -187,10 +185,12 @@ class ResponsesReader {
   }
 
   void add_output(const JsonField& item, const std::string& type) {
-    const bool is_plain = type == "message" || type == "function_call_output" || type == "custom_tool_call_output";
-    Json result = make_message("tool", is_plain ? text_of(item[type == "message" ? "content" : "output"])
-                                       : type == "tool_search_output" ? "The tools that were found can now be called."
-                                                                      : json_text(readable_fields(item.json())));
+    const bool is_plain = type == "message" || type == "function_call_output" || type == "custom_tool_call_output" ||
+                          type == "computer_call_output";
+    Json result = make_message_of(
+        "tool", is_plain ? read_content(item[type == "message" ? "content" : "output"], Media::kNote, "\n\n")
+                : type == "tool_search_output" ? Json("The tools that were found can now be called.")
+                                               : Json(json_text(readable_fields(item.json()))));
     if (item["call_id"].given()) result["tool_call_id"] = item["call_id"].string();
     messages_.push_back(std::move(result));
   }

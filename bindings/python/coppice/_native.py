@@ -3,11 +3,11 @@
 import atexit
 import ctypes
 import sys
-from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_double, c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
-END, TEXT, THOUGHT, TOOL_CALL, PROGRESS, LOG, INSTALLED = range(7)
+END, TEXT, THOUGHT, TOOL_CALL, PROGRESS, LOG, INSTALLED, VECTORS = range(8)
 
 
 class Error(Exception):
@@ -64,6 +64,9 @@ class Event(ctypes.Structure):
         ("done_bytes", c_uint64),
         ("total_bytes", c_uint64),
         ("reply", POINTER(Reply)),
+        ("values", POINTER(c_float)),
+        ("rows", c_size_t),
+        ("columns", c_size_t),
     )
 
 
@@ -122,6 +125,8 @@ session_open = _checked("session_open", Text, Text, POINTER(SessionHandle))
 session_load = _checked("session_load", SessionHandle, POINTER(StreamHandle))
 session_send = _checked("session_send", SessionHandle, Text, Text, POINTER(StreamHandle))
 session_send_messages = _checked("session_send_messages", SessionHandle, Text, Text, POINTER(StreamHandle))
+session_embed = _checked("session_embed", SessionHandle, Text, Text, POINTER(StreamHandle))
+session_rerank = _checked("session_rerank", SessionHandle, Text, Text, Text, POINTER(StreamHandle))
 session_cancel = _checked("session_cancel", SessionHandle)
 session_reset = _checked("session_reset", SessionHandle)
 session_messages = _checked("session_messages", SessionHandle, POINTER(StringHandle))

@@ -1,5 +1,6 @@
 """The options' names and types. The library checks their values, and None stands for an option's default."""
 
+import base64
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,8 @@ from typing import Any, Literal, TypedDict, get_origin
 
 from ._schemas import schema_of
 from ._values import plain
+
+Picture = str | os.PathLike[str] | bytes  # A path, a data: address or a file's contents.
 
 
 class ReplyOptions(TypedDict, total=False):
@@ -32,21 +35,40 @@ class ReplyOptions(TypedDict, total=False):
     max_tool_rounds: int | None
 
 
-class SessionOptions(ReplyOptions, total=False):
-    system: str | None
-    messages: Sequence[Mapping[str, Any]] | None
+class ModelOptions(TypedDict, total=False):
     home: str | os.PathLike[str] | None
-    draft: str | os.PathLike[str] | None
     device: str | None
     threads: int | None
     context: int | None
     memory: int | str | None
     gpu_memory: int | str | None
     kv: Literal["f16", "q8"] | None
+
+
+class SessionOptions(ReplyOptions, ModelOptions, total=False):
+    system: str | None
+    messages: Sequence[Mapping[str, Any]] | None
+    draft: str | os.PathLike[str] | None
+    tower: str | os.PathLike[str] | None
+    image_tokens: int | None
     tree_size: int | None
     prefix_cache: int | str | None
     skip_experts: float | None
     parallel: int | None
+
+
+class EmbedOptions(TypedDict, total=False):
+    truncate: bool | None
+    normalize: bool | None
+    dimensions: int | None
+    prompt: str | None
+    prompt_name: str | None
+
+
+class RerankOptions(TypedDict, total=False):
+    truncate: bool | None
+    instruction: str | None
+    raw_scores: bool | None
 
 
 class PullOptions(TypedDict, total=False):
@@ -58,6 +80,10 @@ class PullOptions(TypedDict, total=False):
 
 def to_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, default=plain)
+
+
+def picture_text(picture: Picture) -> str:
+    return "data:;base64," + base64.b64encode(picture).decode() if isinstance(picture, bytes) else os.fspath(picture)
 
 
 def is_type(schema: object) -> bool:

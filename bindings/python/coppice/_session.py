@@ -6,7 +6,7 @@ from typing import Any, Self, Unpack
 
 from . import _native
 from ._native import Text
-from ._options import ReplyOptions, SessionOptions, options_json, to_json
+from ._options import Picture, ReplyOptions, SessionOptions, options_json, picture_text, to_json
 from ._stream import Progress, Reply, Stream
 from ._tools import Tool
 
@@ -47,32 +47,41 @@ class ChatSession:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def reply(self, message: Input, **options: Unpack[ReplyOptions]) -> Reply:
+    def reply(self, message: Input, *, images: Sequence[Picture] = (), **options: Unpack[ReplyOptions]) -> Reply:
         """Answers a message, calling tools as the model asks.
 
         A list of Chat Completions messages is added to the conversation. If its last is the assistant's, the reply
-        continues that.
+        continues that. `images` go before the message: PNG, JPEG or WebP files, as paths or bytes.
         """
-        with self.stream(message, **options) as stream:
+        with self.stream(message, images=images, **options) as stream:
             for _ in stream:
                 pass
             return stream.reply
 
-    async def reply_async(self, message: Input, **options: Unpack[ReplyOptions]) -> Reply:
+    async def reply_async(
+        self, message: Input, *, images: Sequence[Picture] = (), **options: Unpack[ReplyOptions]
+    ) -> Reply:
         """Cancelling its task cancels the reply."""
-        with self.stream(message, **options) as stream:
+        with self.stream(message, images=images, **options) as stream:
             async for _ in stream:
                 pass
             return stream.reply
 
     def stream(
-        self, message: Input, *, on_thought: Callable[[str], object] | None = None, **options: Unpack[ReplyOptions]
+        self,
+        message: Input,
+        *,
+        images: Sequence[Picture] = (),
+        on_thought: Callable[[str], object] | None = None,
+        **options: Unpack[ReplyOptions],
     ) -> Stream:
         """Starts to answer a message."""
         if "tools" in options:
             raise TypeError("tools are given to ChatSession(), not to one reply")
+        if isinstance(images, str | bytes | os.PathLike):
+            raise TypeError("images must be a list of pictures")
         handle = _native.StreamHandle()
-        settings = Text.of(options_json(options))
+        settings = Text.of(options_json({**options, "images": [picture_text(picture) for picture in images]}))
         if isinstance(message, Sequence) and not isinstance(message, str | bytes | bytearray):
             _native.session_send_messages(self._handle, Text.of(to_json(list(message))), settings, handle)
         else:

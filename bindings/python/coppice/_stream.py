@@ -87,11 +87,12 @@ class Stream:
         on_thought: Callable[[str], object] | None = None,
         *,
         on_installed: Callable[[str], object] | None = None,
+        on_vector: Callable[[list[float]], object] | None = None,
         schema: object = None,
     ) -> None:
         self._bell: socket.socket | None = None
         self._handle, self._tools, self._on_progress, self._on_thought = handle, tools, on_progress, on_thought
-        self._on_installed, self._schema = on_installed, schema
+        self._on_installed, self._on_vector, self._schema = on_installed, on_vector, schema
         self._reply: Reply | None = None
 
     def __del__(self) -> None:
@@ -170,6 +171,9 @@ class Stream:
             self._on_progress(Progress(str(event.name), event.done_bytes, event.total_bytes))
         elif event.kind == _native.INSTALLED and self._on_installed:
             self._on_installed(str(event.name))
+        elif event.kind == _native.VECTORS and self._on_vector:
+            for row in range(event.rows):
+                self._on_vector(event.values[row * event.columns : (row + 1) * event.columns])
         elif event.kind == _native.LOG:
             line = str(event.text)
             _logger.log(logging.WARNING if line.startswith("warning: ") else logging.INFO, "%s", line)

@@ -172,6 +172,26 @@ coppice_status coppice_session_send_messages(coppice_session* session, coppice_t
   });
 }
 
+coppice_status coppice_session_embed(coppice_session* session, coppice_text texts, coppice_text options,
+                                     coppice_stream** stream) {
+  return sdk::guarded([&] {
+    coppice_stream*& result = sdk::place(stream);
+    sdk::EmbedRequest request =
+        sdk::read_embed_request(std::nullopt, sdk::text_of(texts, "the list of texts"), sdk::options_of(options));
+    result = new coppice_stream{{sdk::object_of(session).embed(std::move(request))}};
+  });
+}
+
+coppice_status coppice_session_rerank(coppice_session* session, coppice_text query, coppice_text documents,
+                                      coppice_text options, coppice_stream** stream) {
+  return sdk::guarded([&] {
+    coppice_stream*& result = sdk::place(stream);
+    sdk::EmbedRequest request = sdk::read_embed_request(
+        sdk::text_of(query, "the query"), sdk::text_of(documents, "the list of documents"), sdk::options_of(options));
+    result = new coppice_stream{{sdk::object_of(session).embed(std::move(request))}};
+  });
+}
+
 coppice_status coppice_session_cancel(coppice_session* session) {
   return sdk::guarded([&] { sdk::object_of(session).cancel(); });
 }

@@ -7,6 +7,7 @@
 #include "api/sizes.h"
 #include "base/error.h"
 #include "text/chat_messages.h"
+#include "text/chat_pictures.h"
 #include "text/json_field.h"
 #include "text/schema/schema_check.h"
 
@@ -20,7 +21,9 @@ constexpr std::string_view kOpeningOptions[] = {"system", "messages"};
 constexpr std::string_view kRequestOptions[] = {"seed",    "max_tokens", "stop",       "ignore_eos", "reasoning_effort",
                                                 "grammar", "tools",      "tool_choice"};
 // and these are our own.
-constexpr std::string_view kTurnOptions[] = {"schema", "thinking", "max_tool_rounds"};
+constexpr std::string_view kTurnOptions[] = {"schema", "thinking", "max_tool_rounds", "images"};
+constexpr std::string_view kEmbedOptions[] = {"truncate", "normalize", "dimensions", "prompt", "prompt_name"};
+constexpr std::string_view kRerankOptions[] = {"truncate", "instruction", "raw_scores"};
 
 bool is_among(std::span<const std::string_view> names, std::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
@@ -92,7 +95,27 @@ Json read_opening(const JsonField& options) {
   return messages;
 }
 
+Json read_picture_option(const JsonField& given) {
+  const std::string& text = given.string();
+  check_name(text, given.path());
+  try {
+    return text.starts_with("data:") ? picture_part_of_data(text).value() : picture_part_of_path(text);
+  } catch (const Error& error) {
+    fail(error.kind(), "{}: {}", given.path(), error.what());
+  }
+}
+
 }  // namespace
+
+EmbedRequest read_embed_request(std::optional<std::string_view> query, std::string_view texts,
+                                std::string_view options) {
+  EmbedRequest request{query ? Json(*query) : Json(), parse_argument(texts, query ? "documents" : "texts"),
+                       parse_options(options)};
+  for (const auto& [name, value] : request.options.items()) {
+    if (!is_among(query ? std::span<const std::string_view>(kRerankOptions) : kEmbedOptions, name)) refuse_option(name);
+  }
+  return request;
+}
 
 StoreOptions read_store_options(std::string_view json) {
   const Json given = parse_options(json);
@@ -140,6 +163,8 @@ SessionOptions read_session_options(std::string_view model, std::string_view jso
   if (!model.starts_with(CloudModel::kPrefix)) choice.home = read_home(fields["home"]);
   choice.key += choice.home.string() + '\0' + choice.model;
   options.messages = read_opening(fields);
+  if (fields["images"].given())
+    fail(ErrorKind::kInvalidArgument, "images is an option of one reply, not of the session");
   for (const auto& [name, value] : given.get_ref<const Json::object_t&>()) {
     if (!is_session_option(name)) options.turn_defaults[name] = value;
   }
@@ -170,6 +195,8 @@ TurnOptions read_turn_options(const Json& defaults, std::string_view json) {
     check_schema(schema);
     request.schema = schema.json();
   }
+  for (const JsonField& picture : fields["images"].list_or_empty())
+    options.pictures.push_back(read_picture_option(picture));
   if (fields["thinking"].given()) request.template_variables["enable_thinking"] = fields["thinking"].boolean();
   if (fields["max_tool_rounds"].given())
     options.max_tool_rounds = static_cast<int>(fields["max_tool_rounds"].integer(1, 1000));

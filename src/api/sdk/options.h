@@ -24,6 +24,13 @@ struct SessionOptions {
 struct TurnOptions {
   ChatRequest request;  // Without messages.
   int max_tool_rounds = 8;
+  Json pictures = Json::array();  // Their parts, for the turn's last message.
+};
+
+struct EmbedRequest {
+  Json query;  // Null unless the texts are to be reranked.
+  Json texts;
+  Json options;
 };
 
 // Of listing, pulling or removing.
@@ -37,6 +44,8 @@ StoreOptions read_pull_options(std::string_view json);
 // Normalises a JSON list of messages.
 Json read_messages(std::string_view json);
 SessionOptions read_session_options(std::string_view model, std::string_view json);
+EmbedRequest read_embed_request(std::optional<std::string_view> query, std::string_view texts,
+                                std::string_view options);
 TurnOptions read_turn_options(const Json& defaults, std::string_view json);
 
 }  // namespace coppice::sdk

@@ -1,7 +1,9 @@
 #include "api/sdk/session.h"
 
+#include "api/embedding.h"
 #include "api/sdk/turn.h"
 #include "base/error.h"
+#include "text/chat_pictures.h"
 
 namespace coppice::sdk {
 
@@ -36,6 +38,11 @@ std::shared_ptr<Stream> Session::load() {
 
 std::shared_ptr<Stream> Session::send(Json messages, std::string_view options) {
   TurnOptions chosen = read_turn_options(options_.turn_defaults, options);
+  if (!chosen.pictures.empty()) {
+    if (messages.back()["role"] != "user")
+      fail(ErrorKind::kInvalidArgument, "images: the last message must be the user's");
+    attach_pictures(messages.back(), std::move(chosen.pictures));
+  }
   const std::lock_guard lock(mutex_);
   check_idle();
   turn_ = start([model = model_, history = history_, added = std::move(messages),
@@ -56,6 +63,25 @@ std::shared_ptr<Stream> Session::send(Json messages, std::string_view options) {
     }
   });
   return turn_;
+}
+
+std::shared_ptr<Stream> Session::embed(EmbedRequest request) {
+  const std::lock_guard lock(mutex_);
+  check_open();
+  return start([model = model_, asked = std::move(request)](Stream& stream) {
+    Engine* engine = model->load(stream).engine();
+    if (engine == nullptr) fail(ErrorKind::kUnsupported, "a cloud model cannot embed or rerank here");
+    const JsonField options(asked.options, "");
+    const EmbeddingBatch batch =
+        asked.query.is_null()
+            ? EmbeddingBatch::to_embed(*engine, {asked.texts, "texts"}, options)
+            : EmbeddingBatch::to_rerank(*engine, {asked.query, "query"}, {asked.texts, "documents"}, options);
+    std::vector<float> values;
+    for (const std::vector<float>& row : batch.run(*engine, [&] { return stream.cancelled(); }))
+      values.insert(values.end(), row.begin(), row.end());
+    stream.post_vectors(std::move(values), batch.width());
+    return std::nullopt;
+  });
 }
 
 void Session::cancel() {

@@ -11,6 +11,7 @@ class Session {
 
   std::shared_ptr<Stream> load();
   std::shared_ptr<Stream> send(Json messages, std::string_view options);  // The messages are normalised.
+  std::shared_ptr<Stream> embed(EmbedRequest request);
   void cancel();
   void reset();
   std::string messages() const;

@@ -53,7 +53,7 @@ ChatModel& SharedModel::load(Stream& stream) {
   };
   options.engine.devices();  // One that cannot be used is refused before anything is downloaded.
   std::unique_ptr<ChatModel> loaded = load_model(options.resolve(choice_.model, std::nullopt), options);
-  loaded->check_can_chat();
+  if (!loaded->engine()->info().embedder) loaded->check_can_chat();
   model_ = std::move(loaded);
   return *model_;
 }

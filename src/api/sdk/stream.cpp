@@ -54,7 +54,7 @@ void Stream::run(Work& work) {
   work = nullptr;  // It may be the last to hold a model.
 
   const std::lock_guard lock(mutex_);
-  end_ = {sizeof end_, COPPICE_EVENT_END, {"", 0}, {"", 0}, 0, 0, nullptr};
+  end_ = {sizeof end_, COPPICE_EVENT_END, {"", 0}, {"", 0}, 0, 0, nullptr, nullptr, 0, 0};
   if (result) {
     TurnResult& kept = result_.emplace(std::move(*result));
     kept.figures.size = sizeof kept.figures;
@@ -129,9 +129,28 @@ bool Stream::has_ended() const {
 
 void Stream::post(coppice_event_kind kind, std::string_view text, std::string_view name, uint64_t done_bytes,
                   uint64_t total_bytes) {
+  Event event{std::string(text), std::string(name)};
+  event.view.kind = kind;
+  event.view.done_bytes = done_bytes;
+  event.view.total_bytes = total_bytes;
+  add(std::move(event));
+}
+
+void Stream::post_vectors(std::vector<float> values, size_t columns) {
+  Event event{{}, {}, std::move(values)};
+  event.view.kind = COPPICE_EVENT_VECTORS;
+  event.view.rows = event.values.size() / columns;
+  event.view.columns = columns;
+  add(std::move(event));
+}
+
+void Stream::add(Event event) {
   std::unique_lock lock(mutex_);
-  Event& event = events_.emplace_back(Event{std::string(text), std::string(name)});
-  event.view = {sizeof event.view, kind, view_of(event.text), view_of(event.name), done_bytes, total_bytes, nullptr};
+  Event& kept = events_.emplace_back(std::move(event));
+  kept.view.size = sizeof kept.view;
+  kept.view.text = view_of(kept.text);
+  kept.view.name = view_of(kept.name);
+  kept.view.values = kept.values.data();
   const int bell = bell_;  // Only this thread closes it.
   lock.unlock();           // Or the reader would wake just to wait again.
   changed_.notify_all();

@@ -62,6 +62,7 @@ class Stream {
   bool cancelled() const { return cancelled_; }
   void post(coppice_event_kind kind, std::string_view text, std::string_view name = {}, uint64_t done_bytes = 0,
             uint64_t total_bytes = 0);
+  void post_vectors(std::vector<float> values, size_t columns);
   // Waits for the reader to run a tool. Nothing if the stream is cancelled first.
   std::optional<std::string> call_tool(std::string_view name, std::string_view arguments);
 
@@ -69,10 +70,12 @@ class Stream {
   struct Event {
     std::string text;
     std::string name;
+    std::vector<float> values{};
     coppice_event view{};
   };
 
   void run(Work& work);
+  void add(Event event);
 
   std::atomic<bool> cancelled_ = false;
   std::atomic<bool> end_was_read_ = false;

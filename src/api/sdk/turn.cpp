@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/sdk/models.h"
 #include "base/error.h"
 
 namespace coppice::sdk {
@@ -48,6 +49,7 @@ TurnResult take_turn(ChatSession& chat, const Json& messages, int max_tool_round
   controls.on_text = [&](std::string_view piece) { stream.post(COPPICE_EVENT_TEXT, piece); };
   controls.on_thought = [&](std::string_view piece) { stream.post(COPPICE_EVENT_THOUGHT, piece); };
   controls.cancelled = [&] { return stream.cancelled(); };
+  controls.on_fetch = progress_events(stream);
   ChatRequest& settings = chat.settings();
   TurnResult turn;
   coppice_reply& figures = turn.figures;

@@ -7,8 +7,8 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "format/sha256.h"
 #include "store/folder_source.h"
-#include "store/sha256.h"
 
 namespace coppice {
 namespace {

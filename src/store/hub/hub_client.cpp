@@ -10,9 +10,9 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/utf16.h"
+#include "format/sha256.h"
 #include "store/hub/hub_cache.h"
 #include "store/names.h"
-#include "store/sha256.h"
 
 namespace coppice {
 namespace {

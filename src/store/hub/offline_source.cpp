@@ -5,10 +5,10 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/lower_case.h"
+#include "format/sha256.h"
 #include "store/folder_source.h"
 #include "store/hub/hub_cache.h"
 #include "store/names.h"
-#include "store/sha256.h"
 
 namespace coppice {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "model/families/lalamo.h"
 #include "store/import/lalamo_importer.h"
-#include "store/import/opened_model.h"
+#include "store/import/opened_tower.h"
 #include "store/import/stored_values.h"
 #include "store/import/widths.h"
 
@@ -76,6 +76,12 @@ class CheckpointImporter final : public Importer {
 };
 
 }  // namespace
+
+std::unique_ptr<Importer> make_tower_importer(Source& source, const ModelInfo& model) {
+  if (model.random_weights) return make_random_tower_importer(source);
+  return std::make_unique<CheckpointImporter>(open_tower(source, model),
+                                              model.quant == Encoding::kF16 ? Encoding::kF16 : Encoding::kQ8);
+}
 
 std::unique_ptr<Importer> make_checkpoint_importer(Source& source, std::optional<Encoding> quant) {
   if (auto gguf = open_gguf_if_chosen(source)) return std::make_unique<CheckpointImporter>(std::move(*gguf), quant);

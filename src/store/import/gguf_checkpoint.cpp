@@ -59,10 +59,13 @@ std::vector<float> read_rope_divisors(const ListedGgufTensor& tensor, const Chec
 }
 
 GgufFacts gather_gguf_facts(const GgufHeader& header, const std::vector<ListedGgufTensor>& tensors,
-                            const Checkpoint& checkpoint) {
+                            const Checkpoint& checkpoint, bool is_tower) {
   const Json general = header.settings("general.");
   const Config about(general, header.origin() + ": general");
-  about.choice("type", {"model"});
+  if (about.text("architecture") == "clip" && !is_tower)
+    fail(ErrorKind::kUnsupported, "{} is a vision tower, not a model: give it to --tower beside its model",
+         header.origin());
+  if (!is_tower) about.choice("type", {"model"});
   if (header.has("prism.hadamard.version")) {
     fail(ErrorKind::kUnsupported, "{}: weights stored with prism.hadamard are not supported", header.origin());
   }
@@ -80,7 +83,7 @@ GgufFacts gather_gguf_facts(const GgufHeader& header, const std::vector<ListedGg
 
 }  // namespace
 
-OpenedModel open_gguf_model(Source& source, const std::vector<std::string>& files) {
+OpenedModel open_gguf_model(Source& source, const std::vector<std::string>& files, const ModelSpec* tower_of) {
   Checkpoint checkpoint;
   for (const std::string& name : files) {
     auto file = source.open(name);
@@ -99,8 +102,10 @@ OpenedModel open_gguf_model(Source& source, const std::vector<std::string>& file
   list_tensors(header, 0);
   for (int part = 1; part < parts; ++part) list_tensors(read_gguf_header(checkpoint.shards[part], part, parts), part);
 
-  const GgufFacts facts = gather_gguf_facts(header, tensors, checkpoint);
-  ImportPlan plan = plan_gguf_import(facts, header.settings(facts.architecture + "."), header.origin());
+  const GgufFacts facts = gather_gguf_facts(header, tensors, checkpoint, tower_of != nullptr);
+  ImportPlan plan = tower_of != nullptr
+                        ? plan_mmproj_import(facts, header.settings("clip."), *tower_of, header.origin())
+                        : plan_gguf_import(facts, header.settings(facts.architecture + "."), header.origin());
   PlannedModel model = outline_model(source, std::move(plan), Encoding::kQ4);
   TensorMatcher matcher(model.plan, checkpoint, "the header");
   for (const ListedGgufTensor& tensor : tensors) {
@@ -108,7 +113,7 @@ OpenedModel open_gguf_model(Source& source, const std::vector<std::string>& file
     matcher.place(locate_gguf_tensor(tensor, checkpoint.shards[tensor.shard].origin), tensor.shape);
   }
   matcher.finish(source.name());
-  if (!model.plan.is_drafter) read_gguf_text_settings(header, model);
+  if (!model.plan.is_drafter && !model.plan.tower) read_gguf_text_settings(header, model);
   return {std::move(model), std::move(checkpoint)};
 }
 

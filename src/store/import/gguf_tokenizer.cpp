@@ -85,11 +85,15 @@ class GgufTokenizerReader {
     std::string model = settings_.text("model");
     // Ollama writes Gemma 4's tokenizer as "llama", with scores that only count up. Its merges are what holds.
     if (model == "llama" && settings_.text("pre", "") == "gemma4") model = "gemma4";
-    if (model != "gpt2" && model != "llama" && model != "gemma4") refuse("tokenizer", model);
-    read_vocabulary();
-    const bool adds_bos = model == "gpt2" ? describe_byte_level() : describe_characters(model == "llama");
-    root_["model"]["merges"] = model == "llama" ? merges_from_scores() : listed_merges();
-    describe_framing(adds_bos);
+    if (model == "bert") {
+      describe_word_pieces();
+    } else {
+      if (model != "gpt2" && model != "llama" && model != "gemma4") refuse("tokenizer", model);
+      read_vocabulary();
+      const bool adds_bos = model == "gpt2" ? describe_byte_level() : describe_characters(model == "llama");
+      root_["model"]["merges"] = model == "llama" ? merges_from_scores() : listed_merges();
+      describe_framing(adds_bos);
+    }
     try {
       return root_.dump();
     } catch (const TokenizerNode::type_error&) {
@@ -135,6 +139,36 @@ class GgufTokenizerReader {
       const bool ascii = std::ranges::all_of(token, [](unsigned char c) { return c < 0x80; });
       if (!added || !byte_level || ascii) vocabulary[token] = id;
     }
+  }
+
+  // The file marks the tokens that start a word, where tokenizer.json marks the others.
+  void describe_word_pieces() {
+    const auto token_of = [&](const char* key, const char* older_key) {
+      const int id = settings_.index(settings_.has(key) ? key : older_key, static_cast<int>(tokens_.size()) - 1, -1);
+      if (id < 0) fail(ErrorKind::kCorrupt, "{}: tokenizer.ggml.{} is missing", header_.origin(), key);
+      return TokenizerNode::array({tokens_[id], id});
+    };
+    TokenizerNode& model = root_["model"] = {{"type", "WordPiece"},
+                                             {"continuing_subword_prefix", "##"},
+                                             {"max_input_chars_per_word", 100},
+                                             {"unk_token", token_of("unknown_token_id", "unknown_token_id")[0]}};
+    for (size_t id = 0; id < tokens_.size(); ++id) {
+      const std::string token(tokens_[id]);
+      const bool is_bracketed = token.starts_with('[') && token.ends_with(']');
+      model["vocab"][token.starts_with(kSpaceMark) ? token.substr(std::string_view(kSpaceMark).size())
+                     : is_bracketed                ? token
+                                                   : "##" + token] = id;
+      if (is_bracketed && is(id, GgufTokenKind::kControl))
+        root_["added_tokens"].push_back({{"id", id}, {"content", token}, {"special", true}});
+    }
+    const bool lowers = settings_.flag("normalizer.lowercase", true);
+    root_["normalizer"] = {{"type", "BertNormalizer"},
+                           {"lowercase", lowers},
+                           {"strip_accents", settings_.flag("normalizer.strip_accents", lowers)}};
+    root_["pre_tokenizer"]["type"] = "BertPreTokenizer";
+    root_["post_processor"] = {{"type", "BertProcessing"},
+                               {"cls", token_of("cls_token_id", "bos_token_id")},
+                               {"sep", token_of("seperator_token_id", "eos_token_id")}};
   }
 
   // Both return whether a text starts with BOS by default.

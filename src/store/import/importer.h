@@ -34,5 +34,8 @@ class Importer {
 std::unique_ptr<Importer> make_checkpoint_importer(Source& source, std::optional<Encoding> quant);
 // Seeded noise in the shapes that config.json gives, with a byte tokenizer.
 std::unique_ptr<Importer> make_random_importer(Source& source, Encoding quant);
+// The vision tower for that model: of noise if the model is, in f16 if the model is, and otherwise in 8 bits.
+std::unique_ptr<Importer> make_tower_importer(Source& source, const ModelInfo& model);
+std::unique_ptr<Importer> make_random_tower_importer(Source& source);
 
 }  // namespace coppice

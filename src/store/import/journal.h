@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "base/file.h"
-#include "store/sha256.h"
+#include "format/sha256.h"
 
 namespace coppice {
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/utf16.h"
 #include "store/fit.h"
+#include "store/import/embedder_settings.h"
 
 namespace coppice {
 
@@ -23,6 +24,11 @@ std::string read_required_file(Source& source, const char* file, size_t limit) {
   return std::move(*text);
 }
 
+Json read_optional_json(Source& source, const std::string& file) {
+  const std::optional<std::string> text = read_text_file(source, file.c_str(), kMaxSettingsBytes);
+  return text ? parse_json(*text, source.origin(file)) : Json();
+}
+
 PlannedModel outline_model(const Source& source, ImportPlan plan, Encoding quant) {
   PlannedModel model;
   model.plan = std::move(plan);
@@ -35,6 +41,8 @@ PlannedModel outline_model(const Source& source, ImportPlan plan, Encoding quant
   info.drafter = model.plan.drafter;
   info.is_drafter = model.plan.is_drafter;
   info.target = model.plan.target;
+  info.embedder = model.plan.embedder;
+  info.tower = model.plan.tower;
   for (const TensorPlan& tensor : model.plan.tensors) model.outline.tensors.push_back(entry_for(tensor, quant));
   return model;
 }
@@ -50,7 +58,9 @@ void append_weaver(const ImportPlan& weaver, Encoding quant, PlannedModel& dflas
 PlannedModel plan_model(Source& source, Encoding quant) {
   const std::string origin = source.origin(kConfigFile);
   std::string config = read_required_file(source, kConfigFile, kMaxSettingsBytes);
-  PlannedModel model = outline_model(source, plan_import(parse_json(config, origin), origin), quant);
+  const Json fields = parse_json(config, origin);
+  const auto stated = may_be_embedder(fields) ? read_embedder_settings(source) : std::nullopt;
+  PlannedModel model = outline_model(source, plan_import(fields, origin, stated), quant);
   model.config = std::move(config);
   return model;
 }

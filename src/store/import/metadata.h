@@ -23,5 +23,6 @@ void append_weaver(const ImportPlan& weaver, Encoding quant, PlannedModel& dflas
 // Both refuse a Git LFS pointer, and a file of more than `limit` bytes.
 std::optional<std::string> read_text_file(Source& source, const char* file, size_t limit);
 std::string read_required_file(Source& source, const char* file, size_t limit);
+Json read_optional_json(Source& source, const std::string& file);  // Null if it is not there.
 
 }  // namespace coppice

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <map>
 #include <mutex>
@@ -8,7 +9,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "format/checksum.h"
-#include "store/import/metadata.h"
+#include "store/import/opened_tower.h"
 #include "store/import/work_queue.h"
 #include "text/tokenizer.h"
 
@@ -70,12 +71,15 @@ void write_noise(PackedWriter& writer, size_t index, size_t first, ExpertNoise* 
 
 float neutral_value(const TensorSpec& tensor) {
   if (tensor.role == TensorRole::kTaps) return 1 / static_cast<float>(tensor.cols);
+  if (tensor.role == TensorRole::kBound) return tensor.name.ends_with("min") ? -FLT_MAX : FLT_MAX;
   if (tensor.role == TensorRole::kDecay) return -0.1F;
   return tensor.role == TensorRole::kNorm ? 1 : 0;
 }
 
 class RandomImporter final : public Importer {
  public:
+  explicit RandomImporter(PlannedModel tower) : model_(std::move(tower)) { model_.outline.info.random_weights = true; }
+
   RandomImporter(Source& source, Encoding quant) : model_(plan_model(source, quant)) {
     const Tokenizer tokenizer = Tokenizer::bytes();
     ModelInfo& info = model_.outline.info;
@@ -131,6 +135,10 @@ class RandomImporter final : public Importer {
 };
 
 }  // namespace
+
+std::unique_ptr<Importer> make_random_tower_importer(Source& source) {
+  return std::make_unique<RandomImporter>(plan_tower(source, Encoding::kQ8));
+}
 
 std::unique_ptr<Importer> make_random_importer(Source& source, Encoding quant) {
   return std::make_unique<RandomImporter>(source, quant);

@@ -1,6 +1,7 @@
 #include "store/import/stored_tensor.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstring>
 
@@ -21,14 +22,16 @@ uint64_t source_bytes_of(const SourceType& type, size_t run, uint64_t values) {
   return values / blocks.block_values * blocks.block_bytes;
 }
 
-// Moves each head's even outputs to its first half and its odd ones to its second.
+// Moves the first output of each of a head's RoPE pairs to its first half, and the second to its second.
 void split_rope_pairs(const TensorPlan& plan, const SourceType& type, JobBytes& bytes) {
   const size_t head = plan.paired_head;
   for (size_t run = 0; head > 0 && run < bytes.size(); ++run) {
     const size_t size = source_bytes_of(type, run, plan.is_matrix() ? plan.cols : 1);
     const std::vector<std::byte> paired = bytes[run];
     for (size_t output = 0; output < paired.size() / size; ++output) {
-      const size_t place = output - output % head + output % head / 2 + output % 2 * head / 2;
+      const size_t apart = plan.halves_turn_apart ? head / 4 : 1;  // The two of a pair.
+      const size_t own = output % head;
+      const size_t place = output - own + own / (2 * apart) * apart + own % apart + own / apart % 2 * head / 2;
       std::copy_n(&paired[output * size], size, &bytes[run][place * size]);
     }
   }
@@ -105,7 +108,11 @@ std::vector<float> decode_floats(const TensorPlan& plan, const StoredTensor& sto
     values = decode_own_codes(plan, stored.type, bytes).floats();
   }
   if (stored.transform == Transform::kNone) return values;
-  for (float& value : values) value = stored.transform == Transform::kAddOne ? value + 1 : -std::exp(value);
+  for (float& value : values) {
+    value = stored.transform == Transform::kAddOne   ? value + 1
+            : stored.transform == Transform::kFinite ? std::clamp(value, -FLT_MAX, FLT_MAX)
+                                                     : -std::exp(value);
+  }
   return values;
 }
 

@@ -156,7 +156,7 @@ std::string describe_cost(const ImportPlan& plan, const Checkpoint& checkpoint, 
 
 WidthChoice choose_widths(const ImportPlan& plan, const Checkpoint& checkpoint, std::optional<Encoding> asked) {
   const std::optional<Encoding> own = own_quant(plan, checkpoint);
-  if (!own) return widths_for_floats(plan, checkpoint, asked.value_or(Encoding::kQ4));
+  if (!own) return widths_for_floats(plan, checkpoint, asked.value_or(plan.usual_quant()));
   WidthChoice choice;
   choice.quant = asked.value_or(*own);
   std::map<std::pair<int, std::string>, std::vector<SourceType>> groups;

@@ -9,7 +9,7 @@
 namespace coppice {
 
 void WordMerger::encode(std::string_view word, std::vector<TokenId>& ids) {
-  if (const TokenId id = find_whole_word(word); id != kNoToken) {
+  if (const TokenId id = tables_.whole_word_id(word); id != kNoToken) {
     ids.push_back(id);
     return;
   }
@@ -19,14 +19,6 @@ void WordMerger::encode(std::string_view word, std::vector<TokenId>& ids) {
   symbols_.back().next = -1;
   merge_all();
   for (int32_t at = 0; at >= 0; at = symbols_[at].next) ids.push_back(symbols_[at].id);
-}
-
-TokenId WordMerger::find_whole_word(std::string_view word) const {
-  const std::vector<TokenId>& ids = tables_.whole_word_ids;
-  const auto word_of = [&](const TokenId& id) { return tables_.whole_words[&id - ids.data()]; };
-  const auto found =
-      std::partition_point(ids.begin(), ids.end(), [&](const TokenId& id) { return word_of(id) < word; });
-  return found != ids.end() && word_of(*found) == word ? *found : kNoToken;
 }
 
 void WordMerger::add_symbol(TokenId id) {

@@ -29,7 +29,6 @@ class WordMerger {
     bool operator>(const Candidate& other) const { return rank != other.rank ? rank > other.rank : left > other.left; }
   };
 
-  TokenId find_whole_word(std::string_view word) const;
   void add_symbol(TokenId id);
   void add_characters(std::string_view word);
   const Merge* find_merge(int32_t left) const;

@@ -14,7 +14,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "the tables are stored as they lie in memory");
 
 constexpr uint32_t kTablesMagic = 0x4B4F5443;  // "CTOK"
-constexpr uint32_t kTablesVersion = 1;
+constexpr uint32_t kBpeVersion = 1;
+constexpr uint32_t kWordPieceVersion = 2;  // The same tables, and then WordPiece's.
 
 template <class T, class Record>
 concept TablesRecord = std::is_same_v<std::remove_const_t<T>, Record>;
@@ -106,7 +107,8 @@ bool is_short_text(std::string_view text, size_t limit) {
 bool is_sound_normalizer(const std::vector<NormalizerStep>& steps) {
   size_t growth = 1;
   for (const NormalizerStep& step : steps) {
-    if (step.kind > NormalizerStep::Kind::kReplace) return false;
+    if (step.kind > NormalizerStep::Kind::kLowerCase) return false;
+    if (step.kind > NormalizerStep::Kind::kDropControls) growth *= 3;
     if (step.kind == NormalizerStep::Kind::kReplace) {
       if (!is_short_text(step.pattern, kMaxPatternBytes)) return false;
       growth *= std::max<size_t>(1, ceil_div(step.content.size(), step.pattern.size()));
@@ -132,9 +134,19 @@ bool is_sound_pre_tokenizer(const std::vector<PreTokenizerStep>& steps) {
 
 }  // namespace
 
+TokenId BpeTables::whole_word_id(std::string_view word) const {
+  const std::vector<TokenId>& ids = whole_word_ids;
+  const auto word_of = [&](const TokenId& id) { return whole_words[&id - ids.data()]; };
+  const auto found =
+      std::partition_point(ids.begin(), ids.end(), [&](const TokenId& id) { return word_of(id) < word; });
+  return found != ids.end() && word_of(*found) == word ? *found : kNoToken;
+}
+
 std::string serialize_tables(const TokenizerTables& tables) {
   TablesWriter write;
-  write(kTablesMagic, kTablesVersion, tables);
+  const WordPieceTables& word_piece = tables.word_piece;
+  write(kTablesMagic, word_piece.longest_word > 0 ? kWordPieceVersion : kBpeVersion, tables);
+  if (word_piece.longest_word > 0) write(word_piece.longest_word, word_piece.continuation);
   return write.take();
 }
 
@@ -144,12 +156,13 @@ TokenizerTables deserialize_tables(std::string_view bytes, std::string_view orig
   uint32_t version = 0;
   read(magic, version);
   if (magic != kTablesMagic) fail(ErrorKind::kCorrupt, "{}: these are not a tokenizer's tables", origin);
-  if (version != kTablesVersion) {
-    fail(ErrorKind::kUnsupported, "{}: the tokenizer's tables are version {}, not {}: pull the model again", origin,
-         version, kTablesVersion);
+  if (version != kBpeVersion && version != kWordPieceVersion) {
+    fail(ErrorKind::kUnsupported, "{}: the tokenizer's tables are version {}, not {} or {}: pull the model again",
+         origin, version, kBpeVersion, kWordPieceVersion);
   }
   TokenizerTables tables;
   read(tables);
+  if (version == kWordPieceVersion) read(tables.word_piece.longest_word, tables.word_piece.continuation);
   if (!read.at_end()) fail(ErrorKind::kCorrupt, "{}: stray bytes follow the tokenizer's tables", origin);
   return tables;
 }
@@ -183,6 +196,10 @@ void validate_tables(const TokenizerTables& tables, std::string_view origin) {
   require(is_sound_table(bpe.whole_words) && bpe.whole_word_ids.size() == bpe.whole_words.size() &&
               all(bpe.whole_word_ids, is_id),
           "list of words");
+  const auto& [longest_word, continuation] = tables.word_piece;
+  require(longest_word == 0 || (longest_word <= kMaxWordPieceCharacters && continuation.size() <= kMaxAddedTokenBytes &&
+                                is_id(bpe.unknown)),
+          "WordPiece model");
 }
 
 }  // namespace coppice

@@ -14,7 +14,8 @@ constexpr size_t kMaxVocabulary = size_t{1} << 21;
 constexpr size_t kMaxAddedTokenBytes = 1024;
 constexpr size_t kMaxTextSteps = 16;  // Of the normaliser, and of the pre-tokenizer.
 constexpr size_t kMaxPatternBytes = 4096;
-constexpr size_t kMaxNormalizerGrowth = 64;  // Bytes out for each byte in.
+constexpr size_t kMaxWordPieceCharacters = 1024;  // Of a word.
+constexpr size_t kMaxNormalizerGrowth = 64;       // Bytes out for each byte in.
 
 // Strings stored end to end.
 struct StringTable {
@@ -34,7 +35,16 @@ struct StringTable {
 };
 
 struct NormalizerStep {
-  enum class Kind : uint32_t { kNfc, kPrepend, kReplace };
+  enum class Kind : uint32_t {
+    kNfc,
+    kPrepend,
+    kReplace,
+    // BERT's, which map each character alone.
+    kDropControls,
+    kSpaceOutIdeographs,
+    kDropAccents,
+    kLowerCase,
+  };
   Kind kind = Kind::kNfc;
   std::string pattern;  // kReplace: a plain string.
   std::string content;
@@ -94,6 +104,14 @@ struct BpeTables {
   // Words that are one token whatever the merges say. Sorted; empty unless the model sets ignore_merges.
   StringTable whole_words;
   std::vector<TokenId> whole_word_ids;
+
+  TokenId whole_word_id(std::string_view word) const;  // Or kNoToken.
+};
+
+// WordPiece looks up BpeTables' whole words, and falls back on its unknown token.
+struct WordPieceTables {
+  uint32_t longest_word = 0;  // In characters. 0: the tokenizer is BPE.
+  std::string continuation;   // What the names of tokens start with that go on with a word.
 };
 
 // A tokenizer.json boiled down to flat arrays.
@@ -105,6 +123,7 @@ struct TokenizerTables {
   BpeTables bpe;
   std::vector<TokenId> prefix;  // What add_special_tokens puts around the text.
   std::vector<TokenId> suffix;
+  WordPieceTables word_piece;
 };
 
 TokenizerTables read_tokenizer_json(std::string_view text, std::string_view origin);

@@ -22,6 +22,9 @@ namespace {
 constexpr const char* kByteLevelPattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
+// BERT's words: each mark of punctuation, as which all of ASCII's symbols count, and the runs between them and spaces.
+constexpr const char* kBertPattern = R"([\p{P}$+<=>^`|~]|[^\s\p{P}$+<=>^`|~]+)";
+
 // Byte-level vocabularies write printable bytes as themselves, and the other 68 as U+0100 onwards.
 std::optional<std::string> byte_level_name_to_bytes(std::string_view name) {
   std::string bytes;
@@ -70,8 +73,9 @@ class TokenizerJsonReader {
     read_added_tokens();
     read_pieces();
     read_alphabet(model);
-    read_merges(model);
-    if (flag(model, "ignore_merges", false)) read_whole_words();
+    if (!is_word_piece(model)) read_merges(model);
+    tables_.bpe.merge_starts.resize(names_.size() + 1, static_cast<uint32_t>(tables_.bpe.merges.size()));
+    if (is_word_piece(model) || flag(model, "ignore_merges", false)) read_whole_words();
     return std::move(tables_);
   }
 
@@ -143,6 +147,12 @@ class TokenizerJsonReader {
       tables_.normalizer.push_back({Kind::kPrepend, "", text(step, "prepend")});
     } else if (type == "Replace") {
       tables_.normalizer.push_back({Kind::kReplace, plain_pattern(step, "normalizer"), text(step, "content")});
+    } else if (type == "BertNormalizer") {
+      const bool lowers = flag(step, "lowercase", true);
+      if (flag(step, "clean_text", true)) tables_.normalizer.push_back({Kind::kDropControls, "", ""});
+      if (flag(step, "handle_chinese_chars", true)) tables_.normalizer.push_back({Kind::kSpaceOutIdeographs, "", ""});
+      if (flag(step, "strip_accents", lowers)) tables_.normalizer.push_back({Kind::kDropAccents, "", ""});
+      if (lowers) tables_.normalizer.push_back({Kind::kLowerCase, "", ""});
     } else {
       refuse("normalizer", type);
     }
@@ -163,6 +173,8 @@ class TokenizerJsonReader {
       read_split(step);
     } else if (type == "Metaspace") {
       read_metaspace(step);
+    } else if (type == "BertPreTokenizer") {
+      steps.push_back({Kind::kSplitByRegex, kBertPattern, PreTokenizerStep::Matches::kRemove, 1});
     } else {
       refuse("pre_tokenizer", type);
     }
@@ -200,6 +212,12 @@ class TokenizerJsonReader {
 
   void read_post_processor(const Node& step, const std::string& type) {
     if (type == "ByteLevel") return;  // It only adjusts offsets.
+    if (type == "BertProcessing") {
+      expect(list(step, "cls").size() == 2 && list(step, "sep").size() == 2, type, "two tokens with their ids");
+      tables_.prefix = {as_id(list(step, "cls")[1], "cls")};
+      tables_.suffix = {as_id(list(step, "sep")[1], "sep")};
+      return;
+    }
     if (type != "TemplateProcessing") refuse("post_processor", type);
     std::vector<TokenId> before;
     int sequences = 0;
@@ -229,18 +247,35 @@ class TokenizerJsonReader {
                                       type == "Replace" ? text(step, "content") : " "});
       const NormalizerStep& replace = decoder_replacement_.back();
       expect(!replace.pattern.empty() && replace.content.size() <= kMaxNormalizerGrowth, type, "a short replacement");
-    } else if (type != "Fuse" && type != "Strip") {
+    } else if (type != "Fuse" && type != "Strip" && type != "WordPiece") {
       refuse("decoder", type);
     }
   }
 
-  void read_vocabulary(const Node& model) {
-    expect(model.is_object(), "model", "an object");
+  // Old files do not state a model's type.
+  static bool is_word_piece(const Node& model) {
+    return member(model, "type") == "WordPiece" ||
+           (!model.contains("type") && model.contains("max_input_chars_per_word"));
+  }
+
+  void read_model_options(const Node& model) {
+    if (is_word_piece(model)) {
+      const Node& longest = member(model, "max_input_chars_per_word");
+      expect(longest.is_number_unsigned() && longest > 0 && longest <= kMaxWordPieceCharacters,
+             "max_input_chars_per_word", "a small number");
+      tables_.word_piece = {longest.get<uint32_t>(), text(model, "continuing_subword_prefix")};
+      return;
+    }
     if (model.contains("type") && text(model, "type") != "BPE") refuse("model", text(model, "type"));
     for (const char* option : {"continuing_subword_prefix", "end_of_word_suffix"}) {
       if (!member(model, option).is_null() && !text(model, option).empty()) refuse("BPE option", option);
     }
     if (!member(model, "dropout").is_null() && member(model, "dropout") != 0) refuse("BPE option", "dropout");
+  }
+
+  void read_vocabulary(const Node& model) {
+    expect(model.is_object(), "model", "an object");
+    read_model_options(model);
     const Node& vocabulary = member(model, "vocab");
     expect(vocabulary.is_object(), "vocab", "an object");
     for (const auto& [name, id] : vocabulary.get_ref<const Node::object_t&>()) {
@@ -349,7 +384,6 @@ class TokenizerJsonReader {
       bpe.merge_starts.resize(pair.first + 1, static_cast<uint32_t>(bpe.merges.size()));
       bpe.merges.push_back(merge);
     }
-    bpe.merge_starts.resize(names_.size() + 1, static_cast<uint32_t>(bpe.merges.size()));
   }
 
   void read_whole_words() {

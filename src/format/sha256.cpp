@@ -1,4 +1,4 @@
-#include "store/sha256.h"
+#include "format/sha256.h"
 
 // The EVP functions that replace these cannot export a hash's state.
 #define OPENSSL_SUPPRESS_DEPRECATED

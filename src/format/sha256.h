@@ -30,4 +30,10 @@ class Sha256 {
   std::array<std::byte, 112> state_{};
 };
 
+inline std::string sha256_hex(std::string_view bytes) {
+  Sha256 hash;
+  hash.update(std::as_bytes(std::span(bytes)));
+  return hash.hex();
+}
+
 }  // namespace coppice
