@@ -61,7 +61,7 @@ def time_picture(address: str) -> dict[str, float]:
             "content": [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "What is this?"}],
         }
     ]
-    figures = {}
+    figures: dict[str, float] = {}
     for name in ("first turn", "next turn"):
         start = time.perf_counter()
         reply = post(address, "/v1/chat/completions", {"messages": messages, "max_tokens": 1, "temperature": 0})

@@ -27,7 +27,7 @@ bool is_picture_type(std::string_view type) {
 // Each protocol has its own place for it.
 JsonField picture_data_in(const JsonField& part) {
   for (const char* key : {"image_url", "source", "data", "image", "url"}) {
-    const JsonField field = part[key];
+    JsonField field = part[key];
     if (field.json().is_object()) return field[field["data"].given() ? "data" : "url"];
     if (field.given()) return field;
   }

@@ -96,7 +96,7 @@ TEST_P(BackendKernels, AttentionMatchesTheReferenceOnPromptsAndTrees) {
                                             {6, {2, 16}, 8, 45, 9, 20, false, false, true},
                                             {8, {1, 290, KvType::kQ8}, 4, 70, 24},
                                             {8, {2, 32}, 16, 55, 16, 0, false, true},
-                                            {3, {3, 72}, 36, 200, 1, 0, false, false, false, false, 0},
+                                            {3, {3, 72}, 0, 200, 1, 0, false, false, false, false, 0},
                                             {12, {12, 32}, 0, 37, 1, 0, false, false, false, false, 0},
                                             {4, {2, 64}, 32, 290, 3, 40, true, false, false, false, 70},
                                             {4, {2, 22, KvType::kQ8}, 11, 75, 9, 66}}) {

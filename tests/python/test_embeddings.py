@@ -3,6 +3,7 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import ollama
@@ -126,8 +127,9 @@ def test_qwen3s_embedder_and_reranker_match_transformers(cli, smollm2_folder, tm
             texts, scores(server, "ranks", texts, instruction="Find it", raw_scores=True), strict=True
         ):
             prompt = (
-                "<|im_start|>system\nJudge whether the Document meets the requirements based on the Query and the Instruct "
-                'provided. Note that the answer can only be "yes" or "no".<|im_end|>\n<|im_start|>user\n<Instruct>: Find it\n'
+                "<|im_start|>system\nJudge whether the Document meets the requirements based on the Query and the "
+                'Instruct provided. Note that the answer can only be "yes" or "no".<|im_end|>\n'
+                "<|im_start|>user\n<Instruct>: Find it\n"
                 f"<Query>: {QUERY}\n<Document>: {text}<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"
             )
             logits = model(**tokenizer(prompt, return_tensors="pt")).logits[0, -1]
@@ -197,3 +199,14 @@ def test_a_chat_keeps_streaming_beside_a_batch(server):
         assert server.chat(user("Hi"), model="chat", max_tokens=3)["completion_tokens"] == 3
         assert len(batch.result()) == 60
     assert {"chat", "minilm"} <= {model["name"] for model in server.json("/api/ps")["models"]}
+
+
+def test_an_embedder_stays_loaded_beside_a_model_that_streams(cli, bert_folders, granite, server):
+    cli("pull", bert_folders["minilm"], "--name", "minilm")
+    path = Path(granite.json("show", "granite")["path"])
+    Path(cli.json("show", "minilm")["path"]).with_name(path.name).hardlink_to(path)
+    with Server(cli, "--memory", "1G", "--ctx", 256) as shared:
+        assert (vectors(shared, "minilm", DOCUMENTS) == vectors(server, "minilm", DOCUMENTS)).all()
+        assert shared.chat(user("Hi"), model="granite", max_tokens=2)["completion_tokens"] == 2
+        assert "of experts in memory" in shared.log
+        assert {model["name"] for model in shared.json("/api/ps")["models"]} == {"granite", "minilm"}

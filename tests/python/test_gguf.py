@@ -275,7 +275,7 @@ def test_what_cannot_be_imported_is_named(cli, tools, llama, tmp_path):
         'architecture "mamba" is not supported': {"strings": {"general.architecture": "mamba"}},
         'type "adapter" is not supported': {"strings": {"general.type": "adapter"}},
         'pre-tokenizer "new" is not supported': {"strings": {"tokenizer.ggml.pre": "new"}},
-        'tokenizer "bert" is not supported': {"strings": {"tokenizer.ggml.model": "bert"}},
+        'tokenizer "rwkv" is not supported': {"strings": {"tokenizer.ggml.model": "rwkv"}},
         "llama.attention.clamp_kqv is not supported": {"numbers": {"llama.attention.clamp_kqv": 8}},
         '"block_count" must be': {"numbers": {"llama.block_count": 2**32 - 1}},
         "blk.1.attn_norm.weight is missing": {"numbers": {"llama.block_count": 2}},

@@ -430,7 +430,7 @@ def test_python_runs_no_call_of_a_filtered_reply(coppice, monkeypatch):
 
 @pytest.fixture(scope="module")
 def encoders(make_cli, bert_folders, tmp_path_factory):
-    """A store with a model that sees, an embedder and a reranker, and what the command line and the server get of them."""
+    """A store with a model that sees, an embedder and a reranker, and what the command and the server get of them."""
     cli, folder = make_cli(), tmp_path_factory.mktemp("seer")
     for name, source in {"seer": TinySeer("qwen3_5", folder).folder, **bert_folders}.items():
         cli("pull", source, "--name", name)

@@ -64,7 +64,7 @@ def test_the_key_guards_all_but_health_and_a_wide_bind_warns_without_one(tiny):
 def test_limits_on_requests_and_connections(tiny):
     head = b"POST /v1/messages HTTP/1.1\r\nHost: localhost\r\n"
     with Server(tiny, "lfm2", "--idle-timeout", 1) as server:
-        assert "the body is larger than" in server.refusal(CHAT, b" " * (17 << 20), status=413)
+        assert "the body is larger than" in server.refusal(CHAT, b" " * (33 << 20), status=413)
         assert raw_status(server, head + b"Transfer-Encoding: chunked\r\n\r\nFFFFFFF\r\n") == 413
         assert raw_status(server, head + b"X: " + b"x" * 40_000 + b"\r\n\r\n") == 431
         assert raw_status(server, head + b"X: x\r\n" * 200 + b"\r\n") == 431

@@ -16,7 +16,9 @@ void pull_command(const Options& options) {
   const std::string& tower = options.engine.tower;
   const InstalledModel model = [&] {
     // A tower can be added to an installed model whose source is gone.
-    if (tower != "off" && !options.quant && options.name.empty() && is_installed(Store().home(), options.model))
+    const bool changes_model = options.quant || !options.name.empty() || options.calibrate ||
+                               options.calibration_file || options.random_weights;
+    if (tower != "off" && !changes_model && is_installed(Store().home(), options.model))
       return Store().find(options.model);
     ProgressLine progress("Pulling");
     PullOptions pull{options.quant, options.name, options.random_weights, progress.callback()};
