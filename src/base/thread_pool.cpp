@@ -12,6 +12,8 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 constexpr int kMostSharesEach = 8;
+// Taking items waits for all a core's stores, so they go in runs. Those shrink, so that the threads end together.
+constexpr int kRunsInWhatIsLeft = 4;
 constexpr int kSpinsBeforeYield = 2000;   // Tens of microseconds: longer than the gaps inside a pass.
 constexpr int kSpinsBeforeSleep = 10000;  // Milliseconds: longer than the gaps between passes.
 
@@ -71,7 +73,7 @@ void ThreadPool::for_each(int count, Body body) {
   work(0);
   state_ -= kOpen;
   for (int spins = 0; (state_.load(std::memory_order_acquire) & kWorkerMask) != 0; spins += spins < kSpinsBeforeYield) {
-    relax(spins);
+    if (!shares_[0].warmer.step()) relax(spins);
   }
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
@@ -91,7 +93,7 @@ void ThreadPool::serve(int thread) {
       finished = state / kSerial;
       spins = 0;
     } else if (spins < kSpinsBeforeSleep) {
-      relax(spins);
+      if (!shares_[thread].warmer.step()) relax(spins);
     } else {
       state_.wait(state);
       spins = 0;
@@ -104,9 +106,10 @@ void ThreadPool::work(int thread) {
     // The caller looks at every share, so that none is left. If all did, that would cost threads squared.
     for (int offset = 0; offset < (thread == 0 ? sharers_ : std::min(sharers_, kMostSharesEach)); ++offset) {
       Share& share = shares_[(thread + offset) % sharers_];
-      while (share.next.load(std::memory_order_relaxed) < share.end) {
-        const int item = share.next.fetch_add(1, std::memory_order_relaxed);
-        if (item < share.end) (*body_)(item, thread);
+      for (int left = 0; (left = share.end - share.next.load(std::memory_order_relaxed)) > 0;) {
+        const int run = std::max(left / kRunsInWhatIsLeft, 1);
+        const int first = share.next.fetch_add(run, std::memory_order_relaxed);
+        for (int item = first; item < std::min(first + run, share.end); ++item) (*body_)(item, thread);
       }
     }
   } catch (...) {

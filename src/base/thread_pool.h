@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/cache_warmer.h"
 #include "base/function_ref.h"
 
 namespace coppice {
@@ -28,10 +29,14 @@ class ThreadPool {
   // is not running when the loop starts is not waited for.
   void for_each(int count, Body body);
 
+  // For a body, with its own `thread`: what to fetch when that next waits.
+  void warm_when_idle(int thread, const CacheWarmer& memory) { shares_[thread].warmer = memory; }
+
  private:
   struct alignas(128) Share {
     std::atomic<int> next = 0;
     int end = 0;
+    alignas(128) CacheWarmer warmer;  // Only its own thread touches it.
   };
 
   void serve(int thread);

@@ -41,13 +41,13 @@ class BackendKernels : public testing::TestWithParam<KernelSet> {
 
   static std::unique_ptr<Backend> make(int threads) {
     if (GetParam().kernels == nullptr) return std::make_unique<MirroredBackend>(GetParam().make_gpu());
-    return std::make_unique<CpuBackend>(*GetParam().kernels, cpu_device(*GetParam().kernels, threads));
+    return std::make_unique<CpuBackend>(*GetParam().kernels, cpu_device(*GetParam().kernels, threads), threads > 1);
   }
 
   std::mt19937 random_{7};
   std::array<std::unique_ptr<Backend>, 2> backends_{make(3), make(1)};
   Backend& tested_ = *backends_[0];
-  Backend& twin_ = *backends_[1];  // On a CPU it has one thread.
+  Backend& twin_ = *backends_[1];  // On a CPU it has one thread, and reads tiles in the other order.
   ReferenceBackend reference_;
 };
 

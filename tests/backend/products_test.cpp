@@ -60,7 +60,7 @@ TEST_P(BackendKernels, TheLargestCodesDoNotOverflow) {
 // A quantiser gives a group's largest magnitude the lowest level, so the highest must be written by hand.
 TEST_P(BackendKernels, CodesOfAllOnesDoNotOverflow) {
   Values values(128, 1);
-  values.resize(256, -1);
+  values.resize(size_t{8} * 128, -1);
   for (const Encoding encoding : kEncodings) {
     if (encoding == Encoding::kF16) continue;
     const MatrixLayout layout{16, 128, encoding, {}};
@@ -71,7 +71,11 @@ TEST_P(BackendKernels, CodesOfAllOnesDoNotOverflow) {
       }
     });
     const Matrix matrix{layout, device(tiles), {}};
-    expect_agreement(1e-3, [&](Backend& backend) { return projected(backend, {device(values), 2, {}, 0}, matrix); });
+    for (const int rows : {2, 8}) {
+      expect_agreement(1e-3, [&](Backend& backend) {
+        return projected(backend, {device(values), rows, {}, 0}, matrix);
+      });
+    }
   }
 }
 

@@ -2,7 +2,9 @@
 
 #include <vector>
 
+#include "backend/cpu/instruction_sets.h"
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/read_ahead.h"
 #include "backend/host_backend.h"
 
 namespace coppice {
@@ -12,7 +14,8 @@ DeviceInfo cpu_device(const Kernels& kernels, int threads);
 // Cuts each operation into items for the thread pool, and runs them with one instruction set's kernels.
 class CpuBackend final : public HostBackend {
  public:
-  CpuBackend(const Kernels& kernels, const DeviceInfo& device) : HostBackend(device), kernels_(kernels) {}
+  CpuBackend(const Kernels& kernels, const DeviceInfo& device, bool one_stream = prefers_one_stream())
+      : HostBackend(device), kernels_(kernels), one_stream_(one_stream), read_aheads_(device.threads) {}
 
   // The most that each kind of operation asks of the one scratch buffer.
   static uint64_t product_scratch_bytes(const Workload& workload);
@@ -39,6 +42,7 @@ class CpuBackend final : public HostBackend {
     int input_job;  // The first job with the same rows.
   };
 
+  Product product_of(const MatrixLayout& layout, KernelMatrix matrix) const;
   // The matrices all take their input in the form that `first` does.
   void multiply(const Input& input, const Matrix& first, std::span<Product> products,
                 std::span<const RowTarget> first_rows, std::span<const int> only_items = {});
@@ -49,6 +53,9 @@ class CpuBackend final : public HostBackend {
   std::byte* scratch(size_t bytes);
 
   const Kernels& kernels_;
+  bool one_stream_;                     // As in Product.
+  std::vector<ReadAhead> read_aheads_;  // By thread.
+  uint64_t loops_ = 0;
   Buffer scratch_;
   std::vector<ExpertJob> jobs_;
   std::vector<int> pairs_;         // Indices of routes: those of the jobs,

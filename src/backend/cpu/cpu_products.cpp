@@ -10,8 +10,9 @@ namespace coppice {
 namespace {
 
 constexpr size_t kMaxFusedProducts = 4;
-constexpr size_t kItemBytes = 16 << 10;  // Weights per item: about a microsecond, so threads end together.
-constexpr size_t kMostExpertPairs = 96;  // Of row and expert at a time, so that their inputs stay in L2.
+constexpr size_t kItemBytes = 16 << 10;        // Weights per item: about a microsecond, so threads end together.
+constexpr size_t kReadAheadBytes = 128 << 10;  // Half of the smallest L2. More gains nothing.
+constexpr size_t kMostExpertPairs = 96;        // Of row and expert at a time, so that their inputs stay in L2.
 
 bool takes_same_input(const Matrix& a, const Matrix& b) {
   return a.layout.rotation == b.layout.rotation && a.layout.encoding == b.layout.encoding &&
@@ -24,16 +25,6 @@ KernelMatrix for_kernel(const Matrix& matrix) {
 
 KernelMatrix expert_part(const std::byte* start, size_t offset, size_t bias_offset) {
   return {start + offset, bias_offset == 0 ? nullptr : reinterpret_cast<const float*>(start + bias_offset), nullptr};
-}
-
-Product product_of(const MatrixLayout& layout, KernelMatrix matrix) {
-  Product product{};
-  product.encoding = layout.encoding;
-  product.outputs = layout.rows;
-  product.blocks = layout.blocks();
-  product.tile_bytes = layout.tile_bytes();
-  product.matrix = matrix;
-  return product;
 }
 
 int tiles_per_item(const Kernels& kernels, const Product& product) {
@@ -59,6 +50,14 @@ void list_wanted_items(const Kernels& kernels, const Projection& projection, con
 void run_item(const Kernels& kernels, const Product& product, int item) {
   const int tiles = tiles_per_item(kernels, product);
   kernels.multiply(product, item * tiles, std::min((item + 1) * tiles, ceil_div(product.outputs, kTileRows)));
+}
+
+// The first weights of so many items from this one.
+CacheWarmer start_of_items(const Kernels& kernels, const Product& product, int item, int count) {
+  const size_t item_bytes = tiles_per_item(kernels, product) * product.tile_bytes;
+  const bool is_gated = product.gate.tiles != nullptr;
+  return {{product.matrix.tiles + item * item_bytes, is_gated ? product.gate.tiles + item * item_bytes : nullptr},
+          static_cast<ptrdiff_t>(std::min(count * item_bytes, kReadAheadBytes / (is_gated ? 2 : 1)))};
 }
 
 // Puts rows into the form that the products of one layout read.
@@ -105,6 +104,17 @@ class RowPreparer {
 int batch_rows(int left) { return ceil_div(left, ceil_div(left, kMaxKernelRows)); }
 
 }  // namespace
+
+Product CpuBackend::product_of(const MatrixLayout& layout, KernelMatrix matrix) const {
+  Product product{};
+  product.encoding = layout.encoding;
+  product.outputs = layout.rows;
+  product.blocks = layout.blocks();
+  product.tile_bytes = layout.tile_bytes();
+  product.matrix = matrix;
+  product.one_stream = one_stream_;
+  return product;
+}
 
 // An input is largest as floats.
 uint64_t CpuBackend::product_scratch_bytes(const Workload& workload) {
@@ -166,10 +176,15 @@ void CpuBackend::multiply(const Input& input, const Matrix& first, std::span<Pro
       products[i].targets = targets;
     }
     const int items = only_items.empty() ? first_items[products.size()] : static_cast<int>(only_items.size());
-    pool().for_each(items, [&](int index, int /*thread*/) {
+    pool().for_each(items, [&, loop = ++loops_](int index, int thread) {
       const int item = only_items.empty() ? index : only_items[index];
       size_t i = 0;
       while (item >= first_items[i + 1]) ++i;
+      if (ReadAhead& ahead = read_aheads_[thread]; ahead.begins(loop) && first_row == 0) {
+        ahead.note(first.tiles.address,
+                   start_of_items(kernels_, products[i], item - first_items[i], ceil_div(items, pool().threads())));
+        pool().warm_when_idle(thread, ahead.expected());
+      }
       run_item(kernels_, products[i], item - first_items[i]);
     });
   }
@@ -237,7 +252,13 @@ void CpuBackend::run_expert_jobs(const ExpertPass& pass) {
   Product up = product_of(layout.in, {});
   up.activation = pass.activation;
   const int up_items = item_count(kernels_, up);
-  pool().for_each(static_cast<int>(jobs_.size()) * up_items, [&](int item, int /*thread*/) {
+  Product down = product_of(layout.down, expert_part(jobs_.front().weights, layout.down_offset, 0));
+  down.accumulate = true;
+  const int down_items = item_count(kernels_, down);
+  pool().for_each(static_cast<int>(jobs_.size()) * up_items, [&, loop = ++loops_](int item, int thread) {
+    if (const int threads = pool().threads(); read_aheads_[thread].begins(loop))
+      pool().warm_when_idle(thread,
+                            start_of_items(kernels_, down, down_items * thread / threads, down_items / threads));
     const ExpertJob& job = jobs_[item / up_items];
     Product product = aimed(up, job, jobs_[job.input_job]);
     product.gate = expert_part(job.weights, 0, layout.gate_bias_offset);
@@ -251,9 +272,8 @@ void CpuBackend::run_expert_jobs(const ExpertPass& pass) {
     hiddens.prepare({{hidden}, pairs}, pair, prepared + job.first * row_bytes, pair - job.first, job.rows);
   });
   // An item takes its outputs through every expert in turn, so that no two threads add to one value.
-  Product down = product_of(layout.down, {});
-  down.accumulate = true;
-  pool().for_each(item_count(kernels_, down), [&](int item, int /*thread*/) {
+  pool().for_each(down_items, [&](int item, int thread) {
+    pool().warm_when_idle(thread, read_aheads_[thread].expected());
     for (const ExpertJob& job : jobs_) {
       Product product = aimed(down, job, job);
       product.matrix = expert_part(job.weights, layout.down_offset, layout.down_bias_offset);

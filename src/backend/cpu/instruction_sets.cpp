@@ -50,6 +50,14 @@ std::vector<InstructionSet> instruction_sets() {
   return sets;
 }
 
+bool prefers_one_stream() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 const Kernels& chosen_kernels() {
   const std::string wanted = environment_variable("COPPICE_ISA");
   std::string supported;

@@ -17,4 +17,7 @@ std::vector<InstructionSet> instruction_sets();
 // The fastest that is supported, or the one that the environment variable COPPICE_ISA names.
 const Kernels& chosen_kernels();
 
+// Whether this CPU reads memory fastest from one address upwards, as AMD's do. Intel's are faster with two streams.
+bool prefers_one_stream();
+
 }  // namespace coppice

@@ -25,6 +25,8 @@ struct InputBlock {
   // centre, which is -centre times the sum of these codes.
   int32_t centring[4];  // NOLINT(modernize-avoid-c-arrays)
 };
+// With groups of 32, this place has both centrings plus 32768, in 16 bits each. The first is in the high half.
+constexpr int kPairedCentring = 2;
 
 struct InputRow {
   const float* values;
@@ -63,6 +65,7 @@ struct Product {
   const RowTarget* targets;
   bool accumulate;
   float cap;
+  bool one_stream;  // With few rows, a set that takes several tiles at once reads them in turn.
 };
 
 // One step of the delta rule, from one copy of the state to another.

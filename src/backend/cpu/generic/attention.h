@@ -107,10 +107,10 @@ class AttentionSteps {
   // Each product prefetches what the next one reads: the next page, the first values, or the next head's first keys.
   void score(int part, int parts) const {
     float* queries = item_.heads;
-    for (int i = 0; i < item_.count; ++i) {
-      load_turned_head(call_, rows_[i], call_.queries.address + offset(i) * (call_.gated ? 2 : 1),
-                       call_.query_norm.address, queries + i * padded_);
-    }
+    const auto given = [&](int i) { return call_.queries.address + offset(i) * (call_.gated ? 2 : 1); };
+    for (int i = 0; i < item_.count; ++i) prefetch_head(call_, given(i));
+    for (int i = 0; i < item_.count; ++i)
+      load_turned_head(call_, rows_[i], given(i), call_.query_norm.address, queries + i * padded_);
     const int pages = (slots_ - base_ + kPageSlots - 1) / kPageSlots;
     const int end = base_ + pages * (part + 1) / parts * kPageSlots;
     for (int slot = base_ + pages * part / parts * kPageSlots; slot < end; slot += kPageSlots) {

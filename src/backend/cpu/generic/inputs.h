@@ -102,6 +102,9 @@ COPPICE_INLINE void quantize_block(const InputRow& row, int start, float scale, 
     out->centring[2 * half] = -row.centre * first;
     out->centring[2 * half + 1] = -row.centre * (totals[half] - first);
   }
+  if (row.group != kGroupCols) return;
+  const auto raised = [&](int half) { return static_cast<uint32_t>(32768 - row.centre * totals[half]); };
+  out->centring[kPairedCentring] = static_cast<int32_t>(raised(0) << 16 | raised(1));
 }
 
 inline void quantize_row(const InputRow& row, InputBlock* out, int index, int rows) {

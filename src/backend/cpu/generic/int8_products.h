@@ -13,11 +13,17 @@ constexpr int kInt8Rows = COPPICE_INT8_ROWS;  // How many rows share one unpacki
 constexpr int kPrefetchBytes = COPPICE_PREFETCH_BYTES;
 constexpr int kLineBytes = 64;
 constexpr int kPanelParts = kInt8Tiles * kParts;
+constexpr int kMostOneStreamRows = 4;  // More are bound by arithmetic.
 
-using PanelRow = Floats[kPanelParts];
+// Some rows' results, of which each has kPanelParts vectors.
+struct PanelSums {
+  Floats* first;
 
-// The blocks of kInt8Tiles tiles that have the same columns.
-template <class Block>
+  COPPICE_INLINE Floats* operator[](ptrdiff_t row) const { return first + row * kPanelParts; }
+};
+
+// The blocks that have the same columns, in as many tiles as make Width vectors of outputs.
+template <class Block, int Width>
 struct Panel {
   const Block* first;
   size_t stride;  // In bytes. It is 0 if the matrix has run out of tiles.
@@ -38,20 +44,20 @@ inline void pin(Ints& value);
 
 constexpr int kNibbles = 0x0F0F0F0F;
 constexpr int kBytes = -1;
+constexpr int kFewestSumsInHalves = kLanes - 1;  // A set has 2 * kLanes registers, and the operands take four.
 
 // Adds four columns: the bits `Mask` at `shift` in each byte of a line of codes, times each row's inputs at `col`.
-template <int Mask, int Rows, class Block>
-COPPICE_INLINE void add_columns(Panel<Block> panel, int line, int shift, const InputBlock* in, int col,
-                                Ints (&sums)[Rows][kPanelParts]) {
-  Ints codes[kPanelParts];
+template <int Mask, int Rows, class Block, int Width>
+COPPICE_INLINE void add_columns(Panel<Block, Width> panel, int line, int shift, const InputBlock* in, int col,
+                                Ints (&sums)[Rows][Width]) {
+  Ints codes[Width];
   COPPICE_UNROLL
-  for (int part = 0; part < kPanelParts; ++part)
-    codes[part] = (load_part(panel[part].codes[line], part) >> shift) & Mask;
+  for (int part = 0; part < Width; ++part) codes[part] = (load_part(panel[part].codes[line], part) >> shift) & Mask;
   COPPICE_UNROLL
   for (int row = 0; row < Rows; ++row) {
     const int8_t* inputs = &in[row].codes[col];
     COPPICE_UNROLL
-    for (int part = 0; part < kPanelParts; ++part) {
+    for (int part = 0; part < Width; ++part) {
       Ints& sum = sums[row][part];
       if constexpr (kWideSums || Mask == kNibbles) {
         sum = dot_bytes(sum, codes[part], inputs);
@@ -74,14 +80,63 @@ COPPICE_INLINE Ints spread_half(Ints pairs, int half) {
   return half == 0 ? spread_half<0>(pairs, Halves{}) : spread_half<1>(pairs, Halves{});
 }
 
+COPPICE_INLINE Ints swap_halves(Ints pairs) {
+  return Ints(swap_lanes<1>(Shorts(pairs), std::make_integer_sequence<int, 2 * kLanes>{}));
+}
+
+// In a lane's two 16-bit halves: each group's scale, and that times its zero point.
+COPPICE_INLINE Ints paired_scales(Shorts groups) { return Ints((groups & 0xFF) << 3); }
+COPPICE_INLINE Ints paired_zeros(Shorts groups) {
+  return Ints((groups & 0xFF) * ((groups >> 8) - (kWideSums ? 64 : 0)));
+}
+
+// For wide sums that are too many to keep two of each in registers, with the same results. Each group in turn is summed
+// in a lane's low half, from a start that leaves it between 0 and 65535, so that it does not touch the other half.
+template <int Rows, int Width>
+COPPICE_INLINE void add_block_in_halves(Panel<Q4Block, Width> panel, const InputBlock* in, PanelSums out) {
+  Ints sums[Rows][Width];
+  COPPICE_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    COPPICE_UNROLL
+    for (Ints& sum : sums[row]) sum = splat_word(&in[row].centring[kPairedCentring]);
+  }
+  COPPICE_UNROLL
+  for (int col = kGroupCols; col < kBlockCols; col += 4) add_columns<kNibbles>(panel, col / 8, col & 4, in, col, sums);
+  COPPICE_UNROLL
+  for (auto& row : sums) {
+    COPPICE_UNROLL
+    for (Ints& sum : row) pin(sum = swap_halves(sum));
+  }
+  COPPICE_UNROLL
+  for (int col = 0; col < kGroupCols; col += 4) add_columns<kNibbles>(panel, col / 8, col & 4, in, col, sums);
+  Ints scales[Width];
+  Ints zeros[Width];
+  COPPICE_UNROLL
+  for (int part = 0; part < Width; ++part) {
+    const auto groups = Shorts(load_part(panel[part].groups, part));
+    scales[part] = paired_scales(groups);
+    zeros[part] = paired_zeros(groups);
+  }
+  COPPICE_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    COPPICE_UNROLL
+    for (int part = 0; part < Width; ++part) {
+      const Ints scaled = dot_shorts(Ints{}, sums[row][part] ^ ~0x7FFF7FFF, scales[part]);
+      const Ints total = dot_shorts(scaled, zeros[part], splat_word(in[row].negated_sums));
+      out[row][part] = multiply_add(to_floats(total), splat(in[row].scale), out[row][part]);
+    }
+  }
+}
+
 // A group's sum must fit in 16 bits for dot_shorts to scale it. Narrow sums do, at 16 products a half. A wide sum does
 // if the codes count from -8, so it starts at -8 times the inputs' sum and the zero points move by as much.
-template <int Rows>
-COPPICE_INLINE void add_block(Panel<Q4Block> panel, const InputBlock* in, PanelRow* out) {
-  Ints totals[Rows][kPanelParts] = {};
+template <int Rows, int Width>
+COPPICE_INLINE void add_block(Panel<Q4Block, Width> panel, const InputBlock* in, PanelSums out) {
+  if constexpr (kWideSums && Rows * Width >= kFewestSumsInHalves) return add_block_in_halves<Rows>(panel, in, out);
+  Ints totals[Rows][Width] = {};
   COPPICE_UNROLL
   for (int group = 0; group < 2; ++group) {
-    Ints sums[Rows][kPanelParts];
+    Ints sums[Rows][Width];
     COPPICE_UNROLL
     for (int row = 0; row < Rows; ++row) {
       COPPICE_UNROLL
@@ -92,11 +147,11 @@ COPPICE_INLINE void add_block(Panel<Q4Block> panel, const InputBlock* in, PanelR
       add_columns<kNibbles>(panel, col / 8, col & 4, in, col, sums);
     }
     COPPICE_UNROLL
-    for (int part = 0; part < kPanelParts; ++part) {
+    for (int part = 0; part < Width; ++part) {
       const auto groups = Shorts(load_part(panel[part].groups, part));
-      Ints scales = spread_half(Ints((groups & 0xFF) << 3), group);
+      Ints scales = spread_half(paired_scales(groups), group);
       if constexpr (kWideSums) scales &= 0xFFFF;
-      const auto zeros = Ints((groups & 0xFF) * ((groups >> 8) - (kWideSums ? 64 : 0)));
+      const Ints zeros = paired_zeros(groups);
       COPPICE_UNROLL
       for (int row = 0; row < Rows; ++row) {
         Ints& total = totals[row][part];
@@ -111,18 +166,18 @@ COPPICE_INLINE void add_block(Panel<Q4Block> panel, const InputBlock* in, PanelR
   }
 }
 
-template <int Rows, int Groups>
-COPPICE_INLINE void add_block(Panel<Q4AffineBlock<Groups>> panel, const InputBlock* in, PanelRow* out) {
-  Ints totals[Rows][kPanelParts] = {};
+template <int Rows, int Groups, int Width>
+COPPICE_INLINE void add_block(Panel<Q4AffineBlock<Groups>, Width> panel, const InputBlock* in, PanelSums out) {
+  Ints totals[Rows][Width] = {};
   COPPICE_UNROLL
   for (int half = 0; half < 2; ++half) {
-    Ints sums[Rows][kPanelParts] = {};
+    Ints sums[Rows][Width] = {};
     COPPICE_UNROLL
     for (int col = half * kGroupCols; col < (half + 1) * kGroupCols; col += 4) {
       add_columns<kNibbles>(panel, col / 8, col & 4, in, col, kWideSums && Groups == 1 ? totals : sums);
     }
     COPPICE_UNROLL
-    for (int part = 0; part < kPanelParts; ++part) {
+    for (int part = 0; part < Width; ++part) {
       const Floats scales = load_half_part(panel[part].scales[half % Groups], part);
       const Floats biases = load_half_part(panel[part].biases[half % Groups], part) * (Groups == 1 ? 1 : -0.125F);
       COPPICE_UNROLL
@@ -145,13 +200,13 @@ COPPICE_INLINE void add_block(Panel<Q4AffineBlock<Groups>> panel, const InputBlo
 }
 
 // Narrow sums hold only one pair of products of whole bytes, and only because of how the inputs were rounded.
-template <int Rows>
-COPPICE_INLINE void add_block(Panel<Q8Block> panel, const InputBlock* in, PanelRow* out) {
-  Ints totals[Rows][kPanelParts] = {};
+template <int Rows, int Width>
+COPPICE_INLINE void add_block(Panel<Q8Block, Width> panel, const InputBlock* in, PanelSums out) {
+  Ints totals[Rows][Width] = {};
   COPPICE_UNROLL
   for (int col = 0; col < kBlockCols; col += 4) add_columns<kBytes>(panel, col / 4, 0, in, col, totals);
   COPPICE_UNROLL
-  for (int part = 0; part < kPanelParts; ++part) {
+  for (int part = 0; part < Width; ++part) {
     const Floats scales = load_half_part(panel[part].scales, part);
     const Floats biases = load_half_part(panel[part].biases, part);
     COPPICE_UNROLL
@@ -163,26 +218,26 @@ COPPICE_INLINE void add_block(Panel<Q8Block> panel, const InputBlock* in, PanelR
 }
 
 // Adds the products of `Cols` columns from `start` to sums that are whole lanes.
-template <int Cols, int Rows, class Block>
-COPPICE_INLINE void add_levels(Panel<Block> panel, const InputBlock* in, int start, Ints (&sums)[Rows][kPanelParts]) {
+template <int Cols, int Rows, class Block, int Width>
+COPPICE_INLINE void add_levels(Panel<Block, Width> panel, const InputBlock* in, int start, Ints (&sums)[Rows][Width]) {
   // As many lines of levels as one sum takes at a time. For narrow sums, no more than 16 bits can hold.
   constexpr int kLargest = kLargestLevel<Block>;
   constexpr int kRun = kWideSums || kLargest > 63 ? 1 : kLargest > 31 ? 2 : 4;
   constexpr int kHeld = kWideSums ? 1 : 4;
   COPPICE_UNROLL
   for (int col = start; col < start + Cols; col += 4 * kHeld) {
-    Ints levels[kHeld][kPanelParts];
+    Ints levels[kHeld][Width];
     COPPICE_UNROLL
-    for (int i = 0; i < kHeld * kPanelParts; ++i) {
-      const int part = i % kPanelParts;
-      levels[i / kPanelParts][part] = unsigned_levels(panel[part], part, col + i / kPanelParts * 4);
+    for (int i = 0; i < kHeld * Width; ++i) {
+      const int part = i % Width;
+      levels[i / Width][part] = unsigned_levels(panel[part], part, col + i / Width * 4);
     }
     COPPICE_UNROLL
     for (int row = 0; row < Rows; ++row) {
       COPPICE_UNROLL
       for (int run = 0; run < kHeld; run += kRun) {
         COPPICE_UNROLL
-        for (int part = 0; part < kPanelParts; ++part) {
+        for (int part = 0; part < Width; ++part) {
           Ints& sum = sums[row][part];
           Ints products = kWideSums ? sum : Ints{};
           COPPICE_UNROLL
@@ -199,14 +254,14 @@ COPPICE_INLINE void add_levels(Panel<Block> panel, const InputBlock* in, int sta
 
 // Any other block goes through its unpackers. A group's sum starts at the inputs' centring, and so comes out as if
 // the levels were signed.
-template <int Rows, class Block>
-COPPICE_INLINE void add_block(Panel<Block> panel, const InputBlock* in, PanelRow* out) {
+template <int Rows, class Block, int Width>
+COPPICE_INLINE void add_block(Panel<Block, Width> panel, const InputBlock* in, PanelSums out) {
   constexpr int kGroups = kBlockCols / Block::kGroup;
   constexpr bool kHasZeros = kHasTileHeader<Block>;
-  Floats totals[Rows][kPanelParts];
+  Floats totals[Rows][Width] = {};
   COPPICE_UNROLL
   for (int group = 0; group < kGroups; ++group) {
-    Ints sums[Rows][kPanelParts];
+    Ints sums[Rows][Width];
     COPPICE_UNROLL
     for (int row = 0; row < Rows; ++row) {
       COPPICE_UNROLL
@@ -214,7 +269,7 @@ COPPICE_INLINE void add_block(Panel<Block> panel, const InputBlock* in, PanelRow
     }
     add_levels<Block::kGroup>(panel, in, group * Block::kGroup, sums);
     COPPICE_UNROLL
-    for (int part = 0; part < kPanelParts; ++part) {
+    for (int part = 0; part < Width; ++part) {
       const Floats scales = group_scales(panel[part], part, group);
       COPPICE_UNROLL
       for (int row = 0; row < Rows; ++row) {
@@ -232,15 +287,16 @@ COPPICE_INLINE void add_block(Panel<Block> panel, const InputBlock* in, PanelRow
 }
 
 // Asks for a block's worth of each tile's weights, some way ahead. Past a tile's end, those of the next panel's tile.
-template <class Block>
-COPPICE_INLINE void prefetch(Panel<Block> panel, size_t bytes_left) {
-  size_t distance = kPrefetchBytes;
-  if constexpr (kInt8Tiles > 1) {
+template <class Block, int Width>
+COPPICE_INLINE void prefetch(Panel<Block, Width> panel, size_t bytes_left) {
+  constexpr int kTiles = Width / kParts;
+  size_t distance = size_t{kPrefetchBytes} * kInt8Tiles / kTiles;
+  if constexpr (kTiles > 1) {
     distance = smaller(distance, panel.stride);
-    if (distance >= bytes_left) distance += (kInt8Tiles - 1) * panel.stride;
+    if (distance >= bytes_left) distance += (kTiles - 1) * panel.stride;
   }
   COPPICE_UNROLL
-  for (int part = 0; part < kPanelParts; part += kParts) {
+  for (int part = 0; part < Width; part += kParts) {
     const char* ahead = reinterpret_cast<const char*>(&panel[part]) + distance;
     COPPICE_UNROLL
     for (size_t i = 0; i < sizeof(Block); i += kLineBytes) __builtin_prefetch(ahead + i);
@@ -249,43 +305,53 @@ COPPICE_INLINE void prefetch(Panel<Block> panel, size_t bytes_left) {
 
 // The rows go in `full` batches of Rows and then batches of one fewer. Every batch uses a block before the next is
 // touched, so the weights are read at an even pace while the arithmetic goes on.
-template <int Rows, class Block>
-[[gnu::noinline]] void add_blocks(Panel<Block> panel, int blocks, const InputBlock* in, int rows, int full,
-                                  PanelRow* out) {
+template <int Rows, class Block, int Width>
+[[gnu::noinline]] void add_blocks(Panel<Block, Width> panel, int blocks, const InputBlock* in, int rows, int full,
+                                  PanelSums out) {
   for (; blocks > 0; --blocks, ++panel.first, in += rows) {
     prefetch(panel, blocks * sizeof(Block));
     int row = 0;
     for (; row < full * Rows; row += Rows) {
-      Panel<Block> fresh = panel;
+      Panel<Block, Width> fresh = panel;
       asm("" : "+r"(fresh.first) : "r"(row));  // Unpacking again is cheaper than the spills of hoisting it.
-      add_block<Rows>(fresh, in + row, out + row);
+      add_block<Rows>(fresh, in + row, {out[row]});
     }
-    if constexpr (Rows > 1) {
+    if constexpr (Rows > 1 && 2 * Rows >= kInt8Rows && Width == kPanelParts) {  // Otherwise there is one batch.
       for (; row < rows; row += Rows - 1) {
-        Panel<Block> fresh = panel;
+        Panel<Block, Width> fresh = panel;
         asm("" : "+r"(fresh.first) : "r"(row));
-        add_block<Rows - 1>(fresh, in + row, out + row);
+        add_block<Rows - 1>(fresh, in + row, {out[row]});
       }
     }
   }
 }
 
 template <class Block>
-COPPICE_INLINE void multiply_blocks(const Product& product, const void* blocks, size_t stride, PanelRow* out) {
+COPPICE_INLINE void multiply_blocks(const Product& product, const void* blocks, size_t stride, PanelSums out) {
   constexpr int kMost = kInt8Rows - (!kWideSums && std::is_same_v<Block, Q8Block> ? 1 : 0);
+  const Panel<Block, kPanelParts> panel{static_cast<const Block*>(blocks), stride};
+  const auto* in = static_cast<const InputBlock*>(product.input);
   const int batches = (product.rows + kMost - 1) / kMost;
   const int size = (product.rows + batches - 1) / batches;
   with_count<kMost>(size, [&]<int Rows>(Count<Rows>) {
-    add_blocks<Rows, Block>({static_cast<const Block*>(blocks), stride}, product.blocks,
-                            static_cast<const InputBlock*>(product.input), product.rows,
-                            product.rows - batches * (Rows - 1), out);
+    if constexpr (kInt8Tiles > 1 && Rows <= kMostOneStreamRows) {
+      if (product.one_stream && batches == 1) {
+        for (int part = 0; part < (stride > 0 ? kPanelParts : kParts); part += kParts) {
+          if (kHasTileHeader<Block>)
+            __builtin_prefetch(reinterpret_cast<const char*>(&panel[part]) + kInt8Tiles * kPrefetchBytes - kLineBytes);
+          add_blocks<Rows, Block, kParts>({&panel[part], 0}, product.blocks, in, Rows, 1, {out.first + part});
+        }
+        return;
+      }
+    }
+    add_blocks<Rows>(panel, product.blocks, in, product.rows, product.rows - batches * (Rows - 1), out);
   });
 }
 
 inline void multiply_int8_tiles(const Product& product, const std::byte* tile, int tiles, TileRow* out) {
-  auto* sums = reinterpret_cast<PanelRow*>(out);
+  const PanelSums sums{reinterpret_cast<Floats*>(out)};
   const size_t stride = tiles > 1 ? product.tile_bytes : 0;
-  std::memset(sums, 0, product.rows * sizeof(PanelRow));
+  std::memset(out, 0, product.rows * sizeof(TileRow) * kInt8Tiles);
   const bool has_row_scales = visit_block_type(product.encoding, [&]<class Block>(BlockType<Block>) {
     if (kHasTileHeader<Block>) __builtin_prefetch(tile + kPrefetchBytes);
     multiply_blocks<Block>(product, tile + (kHasTileHeader<Block> ? sizeof(TileHeader) : 0), stride, sums);

@@ -10,6 +10,13 @@ namespace {
 
 constexpr int kMostHeadDims = 1024;
 
+constexpr int kHeadsAhead = 4;
+
+// One head's rows lie too far apart for the processor to foresee.
+COPPICE_INLINE void prefetch_head(const Attention& call, const float* head) {
+  for (int i = 0; i < call.cache.shape.head_dim; i += kTileRows) __builtin_prefetch(head + i);
+}
+
 // Copies a head, padded with zeros to whole vectors. With `normalize` the weights may be null.
 inline void load_head(const Attention& call, const float* from, bool normalize, const float* weights, float* head) {
   const int dims = call.cache.shape.head_dim;
@@ -72,6 +79,11 @@ void store_rows(const Attention& call, int kv_head) {
     const int slot = call.places.address[row].slot;
     auto* page = kv_page<Element>(call, slot);
     const size_t at = (static_cast<size_t>(row) * call.cache.shape.heads + kv_head) * dims;
+    if (row + kHeadsAhead < call.rows) {
+      const size_t ahead = at + size_t{kHeadsAhead} * call.cache.shape.heads * dims;
+      prefetch_head(call, call.keys.address + ahead);
+      prefetch_head(call, call.values.address + ahead);
+    }
     load_turned_head(call, row, call.keys.address + at, call.key_norm.address, head);
     const float key_scale = narrow_head(head, dims, narrow);
     Element* key = page + kv_key_index(dims, kv_head, slot, 0);
