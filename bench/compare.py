@@ -9,7 +9,7 @@ import json
 import shlex
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -56,6 +56,7 @@ CASES = {
     "SmolLM2-1.7B, AVX2": Case(SMOLLM2, avx2=True),
 }
 PASS_MODELS = {"SmolLM2-1.7B": SMOLLM2, "SmolLM3-3B": SMOLLM3, "Granite 1B-A400M": GRANITE}
+DENSE_SHAPE = "Qwen3.5-9B, random weights"
 
 
 def peer_flags(args: argparse.Namespace, model: str) -> list[object]:
@@ -140,6 +141,7 @@ def time_restart(args: argparse.Namespace) -> report.Table:
 
 def time_streaming(args: argparse.Namespace) -> report.Table:
     arguments = [args.shape, "2G", "3150M", "8G", "--ctx", 1024, "--disk", args.disk, "--trace", args.trace]
+    arguments += ["--rounds", args.rounds]
     arguments += ["--chart", DOCS / "streaming.svg", "--title", "Gemma 4 26B-A4B, random weights and replayed routes"]
     return streaming.measure(streaming.parser().parse_args(list(map(str, arguments))))
 
@@ -156,6 +158,7 @@ def measurements() -> dict[str, tuple[tuple[str, ...], Callable[[argparse.Namesp
             for name, case in CASES.items()
         },
         **{f"passes/{name}": (peers, partial(time_passes, model)) for name, model in PASS_MODELS.items()},
+        f"passes/{DENSE_SHAPE}": ((*peers, "dense_shape"), lambda args: time_passes(args.dense_shape, args)),
         "unforeseen": ((), time_unforeseen),
         "restart": ((), time_restart),
         "streaming": (("shape", "trace", "disk"), time_streaming),
@@ -176,8 +179,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--speculate", help="llama-server's flags for speculating, on SmolLM2")
     parser.add_argument("--prompts", type=Path, help="lines of {task, id, messages}")
     parser.add_argument("--every", type=int, default=1, help="take every Nth prompt of each task")
-    parser.add_argument("--rounds", type=int, default=3, help="of timing single passes and prefill")
+    parser.add_argument("--rounds", type=int, default=3, help="of timing single passes, prefill and streaming")
     parser.add_argument("--ceiling", type=Path, help="a program that prints 'memory_gb_per_s N', run in each round")
+    parser.add_argument("--dense-shape", help="an installed Qwen3.5-9B with random weights, and its GGUF file's name")
     parser.add_argument("--shape", help="an installed Gemma 4 26B-A4B, whose experts to stream")
     parser.add_argument("--trace", type=Path, help="BigMoeOnEdge's trace of its routes")
     parser.add_argument("--disk", type=float, help="the disk's uncached speed in GB/s")
@@ -197,7 +201,7 @@ def main() -> None:
         results[name] = measure(args)
         args.results.write_text(json.dumps(results))
 
-    def group(kind: str, names: dict[str, Any]) -> dict[str, Any]:
+    def group(kind: str, names: Iterable[str]) -> dict[str, Any]:
         return {name: results[f"{kind}/{name}"] for name in names if f"{kind}/{name}" in results}
 
     tables = {name: table for name, table in results.items() if "/" not in name}
@@ -206,7 +210,7 @@ def main() -> None:
         report.draw_chart(
             replies, f"Real weights at four bits, {args.threads} threads of {args.machine}", DOCS / "speed.svg"
         )
-    if passes := group("passes", PASS_MODELS):
+    if passes := group("passes", [*PASS_MODELS, DENSE_SHAPE]):
         tables["passes"] = report.passes_table(passes)
     report.write_tables(tables, DOCS / "performance.md")
 

@@ -63,6 +63,8 @@ def replies_table(cases: dict[str, Replies]) -> Table:
                 ratio = f"{ours[MEAN] / speeds[MEAN]:.2f}x"
                 if mode == PEER:
                     ratio = f"**{ratio}**; on chat {ours['chat'] / speeds['chat']:.2f}x"
+                if mode == EARLIER:
+                    ratio += "; by task " + ", ".join(f"{ours[task] / speeds[task]:.2f}x" for task in TASKS)
                 table.append(["", mode, *(f"{speed:.1f}" for speed in speeds.values()), ratio])
     return table
 
