@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import report
@@ -122,8 +123,9 @@ def time_unforeseen(args: argparse.Namespace) -> report.Table:
     flags = ("--threads", args.threads, "--temperature", 0, "--thinking", "off", "--max-tokens", 96, "--draft")
     rows = []
     for language, text in zip(("Chinese", "Russian", "Arabic"), UNFORESEEN, strict=True):
-        runs = [coppice_reply(SMOLLM3, [{"role": "user", "content": text}], *flags, draft) for draft in ("off", "auto")]
-        plain, drafted = (run.tokens / run.seconds for run in runs)
+        reply = partial(coppice_reply, SMOLLM3, [{"role": "user", "content": text}], *flags)
+        rounds = [(reply("off"), reply("auto")) for _ in range(args.rounds)]
+        plain, drafted = (median(run.tokens / run.seconds for run in runs) for runs in zip(*rounds, strict=True))
         rows.append([language, f"{plain:.1f}", f"{drafted:.1f}", f"{drafted / plain:.2f}x"])
     return [["", "No drafts", "Default", "Ratio"], *rows]
 
@@ -179,7 +181,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--speculate", help="llama-server's flags for speculating, on SmolLM2")
     parser.add_argument("--prompts", type=Path, help="lines of {task, id, messages}")
     parser.add_argument("--every", type=int, default=1, help="take every Nth prompt of each task")
-    parser.add_argument("--rounds", type=int, default=3, help="of timing single passes, prefill and streaming")
+    parser.add_argument("--rounds", type=int, default=3, help="of timing passes, other languages and streaming")
     parser.add_argument("--ceiling", type=Path, help="a program that prints 'memory_gb_per_s N', run in each round")
     parser.add_argument("--dense-shape", help="an installed Qwen3.5-9B with random weights, and its GGUF file's name")
     parser.add_argument("--shape", help="an installed Gemma 4 26B-A4B, whose experts to stream")
