@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cfloat>
+#include <limits>
 
 #include "backend/buffer.h"
 #include "backend/row_place.h"
@@ -9,6 +9,8 @@
 
 // The arguments of a backend's operations. Plain data, so that each instruction set's kernels can read them too.
 namespace coppice {
+
+constexpr float kLargestFloat = std::numeric_limits<float>::max();
 
 struct Matrix {
   MatrixLayout layout;
@@ -69,8 +71,8 @@ struct RowMap {
   float epsilon = 0;                // If set, each row first gets a mean of 0 and a variance of 1, as in LayerNorm.
   DevicePtr<const float> scales{};  // Optional, and then with shifts: one of each for each column.
   DevicePtr<const float> shifts{};
-  float low = -FLT_MAX;
-  float high = FLT_MAX;
+  float low = -kLargestFloat;
+  float high = kLargestFloat;
   Curve curve = Curve::kNone;
   DevicePtr<const float> factors{};  // Optional: [rows][width]
 };

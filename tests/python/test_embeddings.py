@@ -205,8 +205,9 @@ def test_an_embedder_stays_loaded_beside_a_model_that_streams(cli, bert_folders,
     cli("pull", bert_folders["minilm"], "--name", "minilm")
     path = Path(granite.json("show", "granite")["path"])
     Path(cli.json("show", "minilm")["path"]).with_name(path.name).hardlink_to(path)
-    with Server(cli, "--memory", "1G", "--ctx", 256) as shared:
+    settings = ("--memory", "1G", "--ctx", 256)
+    assert cli.json("show", "granite", *settings)["memory_plan"]["streams"]
+    with Server(cli, *settings) as shared:
         assert (vectors(shared, "minilm", DOCUMENTS) == vectors(server, "minilm", DOCUMENTS)).all()
         assert shared.chat(user("Hi"), model="granite", max_tokens=2)["completion_tokens"] == 2
-        assert "of experts in memory" in shared.log
         assert {model["name"] for model in shared.json("/api/ps")["models"]} == {"granite", "minilm"}

@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <mutex>
 #include <nlohmann/json.hpp>
@@ -71,7 +71,8 @@ void write_noise(PackedWriter& writer, size_t index, size_t first, ExpertNoise* 
 
 float neutral_value(const TensorSpec& tensor) {
   if (tensor.role == TensorRole::kTaps) return 1 / static_cast<float>(tensor.cols);
-  if (tensor.role == TensorRole::kBound) return tensor.name.ends_with("min") ? -FLT_MAX : FLT_MAX;
+  if (tensor.role == TensorRole::kBound)
+    return tensor.name.ends_with("min") ? -std::numeric_limits<float>::max() : std::numeric_limits<float>::max();
   if (tensor.role == TensorRole::kDecay) return -0.1F;
   return tensor.role == TensorRole::kNorm ? 1 : 0;
 }

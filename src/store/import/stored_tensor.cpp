@@ -1,9 +1,9 @@
 #include "store/import/stored_tensor.h"
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "base/error.h"
 #include "format/narrow_codes.h"
@@ -109,9 +109,10 @@ std::vector<float> decode_floats(const TensorPlan& plan, const StoredTensor& sto
   }
   if (stored.transform == Transform::kNone) return values;
   for (float& value : values) {
-    value = stored.transform == Transform::kAddOne   ? value + 1
-            : stored.transform == Transform::kFinite ? std::clamp(value, -FLT_MAX, FLT_MAX)
-                                                     : -std::exp(value);
+    value = stored.transform == Transform::kAddOne ? value + 1
+            : stored.transform == Transform::kFinite
+                ? std::clamp(value, -std::numeric_limits<float>::max(), std::numeric_limits<float>::max())
+                : -std::exp(value);
   }
   return values;
 }
