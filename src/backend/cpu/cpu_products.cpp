@@ -272,8 +272,8 @@ void CpuBackend::run_expert_jobs(const ExpertPass& pass) {
     hiddens.prepare({{hidden}, pairs}, pair, prepared + job.first * row_bytes, pair - job.first, job.rows);
   });
   // An item takes its outputs through every expert in turn, so that no two threads add to one value.
-  pool().for_each(down_items, [&](int item, int thread) {
-    pool().warm_when_idle(thread, read_aheads_[thread].expected());
+  pool().for_each(down_items, [&, loop = ++loops_](int item, int thread) {
+    if (ReadAhead& ahead = read_aheads_[thread]; ahead.begins(loop)) pool().warm_when_idle(thread, ahead.expected());
     for (const ExpertJob& job : jobs_) {
       Product product = aimed(down, job, job);
       product.matrix = expert_part(job.weights, layout.down_offset, layout.down_bias_offset);

@@ -286,11 +286,15 @@ COPPICE_INLINE void add_block(Panel<Block, Width> panel, const InputBlock* in, P
   }
 }
 
+// How far ahead each of so many tiles is prefetched, so that as much is in flight however many are read at once.
+template <int Tiles>
+constexpr size_t kPrefetchDistance = size_t{kPrefetchBytes} * kInt8Tiles / Tiles;
+
 // Asks for a block's worth of each tile's weights, some way ahead. Past a tile's end, those of the next panel's tile.
 template <class Block, int Width>
 COPPICE_INLINE void prefetch(Panel<Block, Width> panel, size_t bytes_left) {
   constexpr int kTiles = Width / kParts;
-  size_t distance = size_t{kPrefetchBytes} * kInt8Tiles / kTiles;
+  size_t distance = kPrefetchDistance<kTiles>;
   if constexpr (kTiles > 1) {
     distance = smaller(distance, panel.stride);
     if (distance >= bytes_left) distance += (kTiles - 1) * panel.stride;
@@ -338,7 +342,7 @@ COPPICE_INLINE void multiply_blocks(const Product& product, const void* blocks, 
       if (product.one_stream && batches == 1) {
         for (int part = 0; part < (stride > 0 ? kPanelParts : kParts); part += kParts) {
           if (kHasTileHeader<Block>)
-            __builtin_prefetch(reinterpret_cast<const char*>(&panel[part]) + kInt8Tiles * kPrefetchBytes - kLineBytes);
+            __builtin_prefetch(reinterpret_cast<const char*>(&panel[part]) + kPrefetchDistance<1> - kLineBytes);
           add_blocks<Rows, Block, kParts>({&panel[part], 0}, product.blocks, in, Rows, 1, {out.first + part});
         }
         return;
